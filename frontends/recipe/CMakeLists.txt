@@ -1,0 +1,7 @@
+# dtc-run links this library, so it must stay free of LLVM.
+add_library(dtc_recipe STATIC
+  recipe.cpp
+  setting.cpp
+  table_reader.cpp
+)
+target_link_libraries(dtc_recipe PUBLIC dtc_support PRIVATE tomlplusplus::tomlplusplus)

@@ -1,0 +1,330 @@
+#include "frontends/recipe/recipe.h"
+
+#include "frontends/recipe/table_reader.h"
+#include "support/file.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+namespace dtc {
+namespace {
+
+using Folder = std::filesystem::path;
+
+constexpr int64_t kMaxCount = int64_t{1} << 40;
+/// A failed check reports its row in 32 bits.
+constexpr int64_t kMaxBatchSize = std::numeric_limits<int32_t>::max();
+constexpr int64_t kMaxRanks = int64_t{1} << 20;
+constexpr int64_t kMaxRank = 16;
+
+const Setting kEmptyList{Setting::List{}};
+const Setting kOne{int64_t{1}};
+
+/// "f32[3,224,224]".
+std::optional<TensorSpec> parseSpec(std::string text) {
+  std::erase(text, ' ');
+  size_t open = text.find('[');
+  std::optional<DType> dtype = parseDType(text.substr(0, open));
+  if (!dtype || open == std::string::npos || !text.ends_with(']'))
+    return std::nullopt;
+  TensorSpec spec{*dtype};
+  int64_t elements = 1;
+  const char *last = text.data() + text.size() - 1;
+  for (const char *next = text.data() + open + 1; next < last; ++next) {
+    int64_t size = 0;
+    auto [end, error] = std::from_chars(next, last, size);
+    if (error != std::errc() || size < 1 || size > kMaxCount / elements ||
+        (end != last && *end != ',') || std::ssize(spec.shape) == kMaxRank)
+      return std::nullopt;
+    elements *= size;
+    spec.shape.push_back(size);
+    next = end;
+  }
+  return spec;
+}
+
+WeightRule readWeightRule(TableReader &table) {
+  WeightRule rule;
+  rule.from = table.strings("from").value_or(rule.from);
+  rule.to = table.strings("to").value_or(rule.to);
+  rule.concat = table.integer("concat", -kMaxRank, kMaxRank);
+  rule.split = table.integer("split", -kMaxRank, kMaxRank);
+  table.read("transpose", rule.transpose);
+  table.finish();
+
+  if (rule.concat && rule.split)
+    throw table.error("split", "a rule takes concat or split, not both");
+  if (rule.from.empty() || (rule.from.size() > 1) != rule.concat.has_value())
+    throw table.expected("from", "one glob, or a list of several together with concat = DIM");
+  if (rule.to.empty() || (rule.to.size() > 1) != rule.split.has_value())
+    throw table.expected("to", "one glob, or a list of several together with split = DIM");
+  ptrdiff_t stars = std::ranges::count(rule.from.front(), '*');
+  for (const auto &[key, globs] : {std::pair{"from", &rule.from}, std::pair{"to", &rule.to}})
+    for (const std::string &glob : *globs)
+      if (std::ranges::count(glob, '*') != stars)
+        throw table.error(key, fmt::format("\"{}\" and \"{}\" need the same number of '*'",
+                                           rule.from.front(), glob));
+  return rule;
+}
+
+void readModel(TableReader table, const Folder &folder, Recipe::Model &model) {
+  model.source = table.path("source", folder);
+  model.evalSource = table.path("eval_source", folder);
+  model.args = table.table("args").rest();
+  model.weights = table.path("weights", folder);
+  for (TableReader &rule : table.tables("weight_rules"))
+    model.weightRules.push_back(readWeightRule(rule));
+  model.fresh = table.strings("fresh").value_or(model.fresh);
+  model.frozen = table.strings("frozen").value_or(model.frozen);
+  model.trainable = table.strings("trainable");
+  table.finish();
+  if (model.trainable && !model.frozen.empty())
+    throw table.error("trainable", "give model.frozen or model.trainable, not both");
+}
+
+void readFormat(TableReader &table, std::string &format) {
+  const std::vector<std::string> supported = {"arrays", "idx"};
+  const std::vector<std::string> unsupported = {"cifar",      "image_folder", "tfrecord",
+                                                "image_text", "tokens",       "text"};
+  table.read("format", format);
+  if (std::ranges::count(unsupported, format))
+    throw table.unsupportedValue("format", R"("arrays" or "idx")");
+  if (!std::ranges::count(supported, format))
+    throw table.expected("format", R"("arrays" or "idx")");
+}
+
+void readData(TableReader table, const Folder &folder, Recipe::Data &data) {
+  readFormat(table, data.format);
+  data.train = table.path("train", folder);
+  if (const Setting *validation = table.get("validation"); validation && validation->number())
+    throw table.unsupportedValue("validation", "a path");
+  data.validation = table.path("validation", folder);
+  data.test = table.path("test", folder);
+  table.read("batch_size", data.batchSize, 1, kMaxBatchSize);
+  table.read("shuffle", data.shuffle);
+
+  TableReader shapes = table.table("shapes");
+  for (const std::string &input : shapes.keys()) {
+    const auto *text = shapes.get(input)->as<std::string>();
+    std::optional<TensorSpec> spec = text ? parseSpec(*text) : std::nullopt;
+    if (!spec)
+      throw shapes.expected(input, R"(the type of one example, such as "f32[3,32,32]" or "i64[]")");
+    data.shapes[input] = *spec;
+  }
+  TableReader inputs = table.table("inputs");
+  for (const std::string &input : inputs.keys())
+    inputs.read(input, data.inputs[input]);
+
+  table.refuse("transforms", kEmptyList);
+  table.refuse("eval_transforms", kEmptyList);
+  table.finish();
+}
+
+void readTrain(TableReader table, Recipe::Train &train) {
+  std::optional<int64_t> steps = table.integer("steps", 1, kMaxCount);
+  std::optional<int64_t> epochs = table.integer("epochs", 1, kMaxCount);
+  if (steps && epochs)
+    throw table.error("epochs", "give train.steps or train.epochs, not both");
+  if (steps)
+    train.length = {*steps, /*inEpochs=*/false};
+  if (epochs)
+    train.length = {*epochs, /*inEpochs=*/true};
+  train.clipGradNorm = table.positiveNumber("clip_grad_norm");
+  table.refuse("accumulate", kOne);
+  table.refuse("precision", Setting{std::string("f32")});
+  table.refuse("loss_scale");
+  table.finish();
+}
+
+void readOptimizer(TableReader table, const Folder &folder, Recipe::Optimizer &optimizer) {
+  table.read("name", optimizer.name);
+  optimizer.source = table.path("source", folder);
+  for (TableReader &group : table.tables("groups")) {
+    std::vector<std::string> match = group.strings("match").value_or(std::vector<std::string>{});
+    if (match.empty())
+      throw group.expected("match", "a list of globs over parameter names");
+    for (const char *key : {"name", "source"})
+      if (group.get(key))
+        throw group.error(key, "all groups use the same optimizer");
+    optimizer.groups.push_back({std::move(match), group.rest()});
+  }
+  optimizer.keys = table.rest();
+}
+
+void readSchedule(TableReader table, const Folder &folder, Recipe::Schedule &schedule) {
+  table.read("name", schedule.name);
+  schedule.source = table.path("source", folder);
+  table.refuse("restart_after", Setting{int64_t{0}});
+  schedule.keys = table.rest();
+}
+
+void readParallel(TableReader table, Recipe::Parallel &parallel) {
+  table.read("data", parallel.data, 1, kMaxRanks);
+  table.read("zero", parallel.zero, 0, 3);
+  table.refuse("shard_ranks", Setting{parallel.data});
+  table.refuse("tensor", kOne);
+  table.refuse("expert", kOne);
+  table.refuse("split", kEmptyList);
+  table.refuse("gradient_compression", Setting{std::string("none")});
+  table.refuse("gradient_predivide_factor", kOne);
+  table.finish();
+}
+
+void readRecompute(TableReader &table, Recipe::Memory &memory) {
+  constexpr std::string_view kSupported = R"("none", "all" or a list of class names and globs)";
+  const Setting *setting = table.get("recompute");
+  if (const auto *list = setting ? setting->as<Setting::List>() : nullptr) {
+    if (std::ranges::any_of(*list, [](const Setting &item) { return item.as<Setting::Table>(); }))
+      throw table.unsupportedValue("recompute", kSupported);
+    memory.recompute = table.strings("recompute").value_or(memory.recompute);
+    return;
+  }
+  if (setting && !setting->as<std::string>())
+    throw table.expected("recompute", kSupported);
+  std::string policy = "none";
+  table.read("recompute", policy);
+  if (policy == "auto")
+    throw table.unsupportedValue("recompute", kSupported);
+  if (policy != "none" && policy != "all")
+    throw table.expected("recompute", kSupported);
+  memory.recomputeAll = policy == "all";
+}
+
+void readMemory(TableReader table, Recipe::Memory &memory) {
+  readRecompute(table, memory);
+  table.refuse("offload", kEmptyList);
+  table.refuse("offload_dir");
+  table.refuse("budget");
+  table.finish();
+}
+
+void readEval(TableReader table, Recipe::Eval &eval) {
+  eval.every = table.interval("every").value_or(eval.every);
+  eval.batchSize = table.integer("batch_size", 1, kMaxBatchSize);
+  table.refuse("metrics", kEmptyList);
+  table.finish();
+}
+
+void readSave(TableReader table, const Folder &folder, Recipe::Save &save) {
+  save.every = table.interval("every");
+  table.read("keep", save.keep, 1, kMaxCount);
+  save.dir = table.path("dir", folder);
+  table.refuse("best");
+  table.finish();
+}
+
+void readLog(TableReader table, Recipe::Log &log) {
+  table.read("window", log.window, 1, kMaxCount);
+  table.finish();
+}
+
+void readTarget(TableReader &table, std::string &target) {
+  table.read("target", target);
+  std::string kind = target.substr(0, target.find(':'));
+  if (kind == "cuda")
+    throw table.unsupportedValue("target", R"("cpu" or "cpu:ARCHITECTURE")");
+  if (kind != "cpu" || target.ends_with(':'))
+    throw table.expected("target", R"("cpu", or an architecture such as "cpu:x86-64-v3")");
+}
+
+/// A length on the command line replaces the recipe's, in whichever unit that was given.
+void dropReplacedLength(Setting &settings) {
+  const Setting *steps = settings.find("train.steps");
+  const Setting *epochs = settings.find("train.epochs");
+  if (steps && epochs && (steps->origin == kCommandLine) != (epochs->origin == kCommandLine))
+    TableReader(settings, "")
+        .table("train")
+        .erase(steps->origin == kCommandLine ? "epochs" : "steps");
+}
+
+} // namespace
+
+int64_t Interval::steps(int64_t stepsPerEpoch) const {
+  int64_t product = 0;
+  if (__builtin_mul_overflow(count, inEpochs ? stepsPerEpoch : 1, &product))
+    return std::numeric_limits<int64_t>::max();
+  return product;
+}
+
+std::string Recipe::Data::fieldOf(const std::string &input) const {
+  auto entry = inputs.find(input);
+  return entry == inputs.end() ? input : entry->second;
+}
+
+Recipe Recipe::load(const std::string &path, const std::vector<std::string> &overrides) {
+  if (!path.ends_with(".dt") && !path.ends_with(".pt2"))
+    return parse(readTextFile(path), path, overrides);
+  Setting source{std::filesystem::path(path).filename().string(), path};
+  Setting model{Setting::Table{{"source", source}}, path};
+  return resolve({Setting::Table{{"model", model}}, path}, path, overrides);
+}
+
+Recipe Recipe::parse(std::string_view text, const std::string &path,
+                     const std::vector<std::string> &overrides) {
+  return resolve(parseToml(text, path), path, overrides);
+}
+
+Recipe Recipe::resolve(Setting settings, const std::string &path,
+                       const std::vector<std::string> &overrides) {
+  for (const std::string &assignment : overrides)
+    applyOverride(settings, assignment);
+  dropReplacedLength(settings);
+
+  Recipe recipe;
+  recipe.settings = std::move(settings);
+  Folder folder = std::filesystem::path(path).parent_path();
+  TableReader root(recipe.settings, "");
+  root.read("seed", recipe.seed, 0, std::numeric_limits<int64_t>::max());
+  readTarget(root, recipe.target);
+  readModel(root.table("model"), folder, recipe.model);
+  readData(root.table("data"), folder, recipe.data);
+  readTrain(root.table("train"), recipe.train);
+  readOptimizer(root.table("optimizer"), folder, recipe.optimizer);
+  root.refuse("preconditioner");
+  readSchedule(root.table("schedule"), folder, recipe.schedule);
+  readParallel(root.table("parallel"), recipe.parallel);
+  readMemory(root.table("memory"), recipe.memory);
+  readEval(root.table("eval"), recipe.eval);
+  readSave(root.table("save"), folder, recipe.save);
+  readLog(root.table("log"), recipe.log);
+  root.finish();
+  if (recipe.model.source.empty())
+    throw recipe.error("model.source", "missing; name a .dt or a .pt2 file");
+  return recipe;
+}
+
+std::optional<double> Recipe::number(std::string_view key) const {
+  const Setting *setting = find(key);
+  if (!setting)
+    return std::nullopt;
+  std::optional<double> value = setting->number();
+  if (!value || !std::isfinite(*value))
+    throw error(key, "expected a finite number, but found " + setting->str());
+  return value;
+}
+
+const std::string &Recipe::origin(std::string_view key) const {
+  while (true) {
+    if (const Setting *setting = find(key))
+      return setting->origin;
+    size_t dot = key.rfind('.');
+    if (dot == std::string_view::npos)
+      return settings.origin;
+    key = key.substr(0, dot);
+  }
+}
+
+InputError Recipe::error(std::string_view key, std::string_view cause) const {
+  return InputError("{}: {}: {}", origin(key), key, cause);
+}
+
+void Recipe::checkRunnable() const {
+  if (data.train.empty())
+    throw error("data.train", "missing; training needs data");
+  if (!train.length)
+    throw error("train.steps", "missing; give train.steps or train.epochs");
+}
+
+} // namespace dtc

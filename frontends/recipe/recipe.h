@@ -1,0 +1,151 @@
+// A training job as its user describes it. docs/recipe.md gives the meaning of each key.
+#pragma once
+
+#include "frontends/recipe/setting.h"
+#include "support/error.h"
+#include "support/tensor_spec.h"
+
+namespace dtc {
+
+/// "Every so many steps", or epochs.
+struct Interval {
+  int64_t count = 1;
+  bool inEpochs = false;
+
+  int64_t steps(int64_t stepsPerEpoch) const;
+};
+
+/// How names in a file of weights map to the model's. The nth `*` of each glob is the same text.
+struct WeightRule {
+  /// Several, exactly when `concat` is set.
+  std::vector<std::string> from;
+  /// Several, exactly when `split` is set.
+  std::vector<std::string> to;
+  std::optional<int64_t> concat;
+  std::optional<int64_t> split;
+  bool transpose = false;
+};
+
+/// A checked recipe. Its paths are absolute, and empty when absent.
+class Recipe {
+public:
+  /// Reads a TOML file, or takes a `.dt` or `.pt2` file as `model.source` of an otherwise empty
+  /// recipe. Each override is "KEY=VALUE".
+  static Recipe load(const std::string &path, const std::vector<std::string> &overrides = {});
+  /// Reads `text` as if it were the contents of the file `path`.
+  static Recipe parse(std::string_view text, const std::string &path,
+                      const std::vector<std::string> &overrides = {});
+
+  /// The recipe with its overrides, defaults and absolute paths. It parses to an equal recipe.
+  std::string toToml() const { return printToml(settings); }
+  /// The value of a dotted key such as "optimizer.groups.1.lr", or null.
+  const Setting *find(std::string_view key) const { return settings.find(key); }
+  /// Likewise for a number, such as "optimizer.betas.0". Empty if the key is absent, as it is when
+  /// the optimizer's own default holds. Throws if the value is not a number.
+  std::optional<double> number(std::string_view key) const;
+  /// The keys whose values differ, down to the elements of lists: "optimizer.betas.0".
+  std::vector<std::string> keysDifferingFrom(const Recipe &other) const {
+    return differingKeys(settings, other.settings);
+  }
+  /// Where the key, or else the nearest table around it, was set: "file:line:column" or "--set".
+  const std::string &origin(std::string_view key) const;
+  /// The error "ORIGIN: KEY: cause", to be thrown.
+  InputError error(std::string_view key, std::string_view cause) const;
+  /// Throws unless the recipe has what training needs beyond compiling: data and a length.
+  void checkRunnable() const;
+
+  int64_t seed = 0;
+  /// "cpu" or "cpu:ARCHITECTURE".
+  std::string target = "cpu";
+
+  struct Model {
+    std::string source;
+    std::string evalSource;
+    Setting::Table args;
+    std::string weights;
+    std::vector<WeightRule> weightRules;
+    std::vector<std::string> fresh;
+    std::vector<std::string> frozen;
+    /// If present, all other parameters are frozen.
+    std::optional<std::vector<std::string>> trainable;
+  } model;
+
+  struct Data {
+    /// "arrays" or "idx".
+    std::string format = "arrays";
+    std::string train;
+    std::string validation;
+    std::string test;
+    int64_t batchSize = 32;
+    bool shuffle = true;
+    /// The type of one example, by model input.
+    std::map<std::string, TensorSpec> shapes;
+    /// The format's field for each model input that does not share its name.
+    std::map<std::string, std::string> inputs;
+
+    std::string fieldOf(const std::string &input) const;
+  } data;
+
+  struct Train {
+    /// `steps` or `epochs`; present once checkRunnable has passed.
+    std::optional<Interval> length;
+    std::optional<double> clipGradNorm;
+  } train;
+
+  /// Here and in `schedule`, the definition that `name` picks decides which `keys` are valid.
+  struct Optimizer {
+    struct Group {
+      std::vector<std::string> match;
+      Setting::Table keys;
+    };
+    std::string name = "adamw";
+    std::string source;
+    Setting::Table keys;
+    std::vector<Group> groups;
+  } optimizer;
+
+  struct Schedule {
+    std::string name = "constant";
+    std::string source;
+    Setting::Table keys;
+  } schedule;
+
+  struct Parallel {
+    int64_t data = 1;
+    int64_t zero = 0;
+  } parallel;
+
+  struct Memory {
+    bool recomputeAll = false;
+    /// Globs over the class names and the paths of modules.
+    std::vector<std::string> recompute;
+  } memory;
+
+  struct Eval {
+    Interval every = {1, true};
+    /// Absent: `data.batchSize`.
+    std::optional<int64_t> batchSize;
+  } eval;
+
+  struct Save {
+    /// Absent: only the last step is saved.
+    std::optional<Interval> every;
+    int64_t keep = 3;
+    std::string dir;
+  } save;
+
+  struct Log {
+    int64_t window = 100;
+  } log;
+
+  bool evaluates() const { return !data.validation.empty() || !data.test.empty(); }
+  int64_t evalBatchSize() const { return eval.batchSize.value_or(data.batchSize); }
+
+private:
+  static Recipe resolve(Setting settings, const std::string &path,
+                        const std::vector<std::string> &overrides);
+
+  Setting settings;
+};
+
+} // namespace dtc
