@@ -1,4 +1,12 @@
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+
 add_library(dtc_support STATIC
+  checksum.cpp
+  convert.cpp
+  file.cpp
+  nearest_name.cpp
+  safetensors.cpp
   tensor_spec.cpp
 )
-target_link_libraries(dtc_support PUBLIC fmt::fmt)
+target_link_libraries(dtc_support PUBLIC fmt::fmt
+                                  PRIVATE nlohmann_json::nlohmann_json ${XXHASH_LIBRARY})

@@ -42,6 +42,14 @@ std::optional<DType> parseDType(std::string_view name) {
   return std::nullopt;
 }
 
+bool TensorSpec::isValid() const {
+  int64_t total = bytesOf(dtype);
+  for (int64_t size : shape)
+    if (size < 0 || __builtin_mul_overflow(total, size == 0 ? 1 : size, &total))
+      return false;
+  return true;
+}
+
 int64_t TensorSpec::elements() const {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
 }

@@ -22,6 +22,8 @@ struct TensorSpec {
   DType dtype = DType::F32;
   std::vector<int64_t> shape;
 
+  /// Whether no size is negative and the bytes fit 64 bits. Ask this of a shape from a file.
+  bool isValid() const;
   int64_t elements() const;
   int64_t bytes() const { return elements() * bytesOf(dtype); }
   /// "f32[3,224,224]".

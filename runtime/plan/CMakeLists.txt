@@ -1,0 +1,13 @@
+add_custom_command(
+  OUTPUT plan_generated.h
+  COMMAND flatbuffers::flatc --cpp --cpp-std c++17 --scoped-enums --gen-object-api
+          -o ${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/plan.fbs
+  DEPENDS plan.fbs)
+
+add_library(dtc_plan STATIC
+  ${CMAKE_CURRENT_BINARY_DIR}/plan_generated.h
+  plan_file.cpp
+  shard.cpp
+  validate.cpp
+)
+target_link_libraries(dtc_plan PUBLIC dtc_support)

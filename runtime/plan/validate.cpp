@@ -1,0 +1,260 @@
+#include "runtime/plan/validate.h"
+
+#include "runtime/plan/shard.h"
+#include "support/error.h"
+
+#include <algorithm>
+#include <set>
+
+namespace dtc {
+namespace {
+
+class Validator {
+public:
+  Validator(const fb::PlanT &plan, const std::string &path)
+      : plan_(plan), path_(path), mesh_(Mesh::of(plan)) {}
+
+  void run() {
+    place_ = "header";
+    require(plan_.target && plan_.init && plan_.train, "it lacks its target or a program");
+    require(plan_.arena_bytes >= 0, "the arena has a negative size");
+    require(mesh_.isValid(), "the mesh has no ranks or too many");
+
+    for (const auto &state : plan_.state)
+      checkState(*state);
+    place_ = "literals";
+    for (const auto &literal : plan_.literals)
+      checkSpan(literal->offset, std::ssize(literal->data));
+    for (const auto &kernel : plan_.kernels)
+      checkKernel(*kernel);
+    checkProgram("init", *plan_.init);
+    checkProgram("train", *plan_.train);
+    if (plan_.evaluate)
+      checkProgram("evaluate", *plan_.evaluate);
+  }
+
+private:
+  template <typename... Args>
+  void require(bool holds, fmt::format_string<Args...> cause, Args &&...args) const {
+    if (!holds)
+      throw InputError("{}: {}: the plan is invalid: {}", path_, place_,
+                       fmt::format(cause, std::forward<Args>(args)...));
+  }
+
+  int64_t multiply(int64_t a, int64_t b) const {
+    int64_t product = 0;
+    require(a >= 0 && b >= 0 && !__builtin_mul_overflow(a, b, &product),
+            "a size is negative or too large");
+    return product;
+  }
+
+  /// How many elements there are from the first to the last of a strided box.
+  int64_t reach(const std::vector<int64_t> &shape, const std::vector<int64_t> &strides) const {
+    require(shape.size() == strides.size(), "a shape and its strides differ in length");
+    if (std::ranges::find(shape, 0) != shape.end())
+      return 0;
+    int64_t elements = 1;
+    for (size_t i = 0; i < shape.size(); ++i)
+      require(shape[i] > 0 &&
+                  !__builtin_add_overflow(elements, multiply(shape[i] - 1, strides[i]), &elements),
+              "a size is negative or too large");
+    return elements;
+  }
+
+  int64_t elementBytes(fb::DType dtype) const {
+    require(dtype <= fb::DType::MAX, "element type {} is unknown", static_cast<int>(dtype));
+    return bytesOf(toDType(dtype));
+  }
+
+  int64_t axisSize(int axis) const {
+    require(axis >= 0 && axis < std::ssize(plan_.mesh), "mesh axis {} does not exist", axis);
+    return plan_.mesh[axis]->size;
+  }
+
+  void checkSpan(int64_t offset, int64_t bytes) const {
+    require(offset >= 0 && bytes >= 0 && bytes <= plan_.arena_bytes - offset,
+            "{} bytes at offset {} lie outside the arena of {} bytes", bytes, offset,
+            plan_.arena_bytes);
+  }
+
+  void checkTensor(const fb::TensorT &tensor) {
+    place_ = fmt::format("tensor '{}'", tensor.name);
+    require(hasValidLayout(tensor, mesh_), "its type, shape and splits do not fit together");
+    checkSpan(tensor.offset, spanOf(tensor, mesh_).bytes());
+  }
+
+  void checkState(const fb::StateT &state) {
+    require(state.tensor != nullptr, "some state has no tensor");
+    const fb::TensorT &tensor = *state.tensor;
+    checkTensor(tensor);
+    require(state.role <= fb::Role::MAX, "its role is unknown");
+    require(stateNames_.insert(tensor.name).second, "its name is used twice");
+    for (const std::string &alias : state.aliases)
+      require(stateNames_.insert(alias).second, "its alias '{}' is used twice", alias);
+
+    int64_t uncovered = specOf(tensor).elements();
+    for (const auto &piece : state.pieces) {
+      const size_t rank = tensor.shape.size();
+      require(piece->start.size() == rank && piece->shape.size() == rank,
+              "a piece has another number of dimensions");
+      for (size_t i = 0; i < rank; ++i)
+        require(piece->start[i] >= 0 && piece->shape[i] >= 0 &&
+                    piece->shape[i] <= tensor.shape[i] - piece->start[i],
+                "a piece lies outside it");
+      require(piece->file_offset >= 0 && piece->file_bytes >= 0 &&
+                  multiply(reach(piece->shape, piece->strides), elementBytes(piece->dtype)) <=
+                      piece->file_bytes - piece->file_offset,
+              "a piece lies outside {}", piece->path);
+      uncovered -= TensorSpec{.shape = piece->shape}.elements();
+      require(uncovered >= 0, "its pieces overlap");
+    }
+    require(state.pieces.empty() || uncovered == 0, "its pieces do not cover it");
+  }
+
+  /// Checks one operand's layout, and returns the bytes that its buffer needs.
+  int64_t matrixBytes(const fb::MatmulT &matmul, const fb::MatrixLayoutT *layout, int64_t rows,
+                      int64_t columns) const {
+    require(layout != nullptr && layout->offset >= 0, "a matrix has no valid layout");
+    // The stride of a dimension of one element is never used.
+    const bool rowMajor = (columns <= 1 || layout->column_stride == 1) &&
+                          (rows <= 1 || layout->row_stride >= columns);
+    const bool columnMajor =
+        (rows <= 1 || layout->row_stride == 1) && (columns <= 1 || layout->column_stride >= rows);
+    require(rowMajor || columnMajor || rows == 0 || columns == 0,
+            "a {} x {} matrix with strides {} and {} is neither row-major nor column-major", rows,
+            columns, layout->row_stride, layout->column_stride);
+    std::vector<int64_t> shape = matmul.batch, strides = layout->batch_strides;
+    shape.insert(shape.end(), {rows, columns});
+    strides.insert(strides.end(), {layout->row_stride, layout->column_stride});
+    require(TensorSpec{.shape = shape}.isValid(), "a size is negative or too large");
+    int64_t elements = reach(shape, strides);
+    require(elements == 0 || !__builtin_add_overflow(elements, layout->offset, &elements),
+            "a matrix's offset is too large");
+    return multiply(elements, elementBytes(matmul.dtype));
+  }
+
+  void checkKernel(const fb::KernelT &kernel) {
+    place_ = fmt::format("kernel '{}'", kernel.name);
+    std::vector<int64_t> &bytes = bufferBytes_.emplace_back();
+    if (const auto *generated = kernel.body.AsGenerated())
+      require(generated->grain > 0, "its grain is not positive");
+    else if (const auto *matmul = kernel.body.AsMatmul())
+      bytes = {matrixBytes(*matmul, matmul->a.get(), matmul->m, matmul->k),
+               matrixBytes(*matmul, matmul->b.get(), matmul->k, matmul->n),
+               matrixBytes(*matmul, matmul->c.get(), matmul->m, matmul->n)};
+    else
+      require(false, "its kind is unknown to this runtime");
+  }
+
+  void checkLaunch(const fb::LaunchT &launch) const {
+    require(launch.kernel >= 0 && launch.kernel < std::ssize(plan_.kernels),
+            "kernel {} does not exist", launch.kernel);
+    const std::vector<int64_t> &needed = bufferBytes_[launch.kernel];
+    for (const auto &call : launch.calls) {
+      require(call->extent >= 0, "a call has a negative extent");
+      for (const fb::Span &span : call->buffers)
+        checkSpan(span.offset(), span.bytes());
+      require(needed.empty() || call->buffers.size() == needed.size(),
+              "a call has {} buffers, not {}", call->buffers.size(), needed.size());
+      for (size_t i = 0; i < needed.size(); ++i)
+        require(call->buffers[i].bytes() >= needed[i], "buffer {} has {} bytes, but needs {}", i,
+                call->buffers[i].bytes(), needed[i]);
+    }
+  }
+
+  void checkCollective(const fb::CollectiveT &collective) const {
+    using Kind = fb::CollectiveKind;
+    const Kind kind = collective.kind;
+    require(kind <= Kind::MAX && collective.reduction <= fb::Reduction::MAX,
+            "its collective is unknown to this runtime");
+    const int64_t ranks = axisSize(collective.axis);
+    for (const fb::Transfer &transfer : collective.transfers) {
+      const int64_t part = multiply(transfer.count(), elementBytes(collective.dtype));
+      const int64_t sourceBytes =
+          multiply(part, kind == Kind::ReduceScatter || kind == Kind::AllToAll ? ranks : 1);
+      const int64_t targetBytes =
+          multiply(part, kind == Kind::AllGather || kind == Kind::AllToAll ? ranks : 1);
+      checkSpan(transfer.source(), sourceBytes);
+      checkSpan(transfer.target(), targetBytes);
+      require(transfer.source() + sourceBytes <= transfer.target() ||
+                  transfer.target() + targetBytes <= transfer.source() ||
+                  (kind == Kind::AllReduce && transfer.source() == transfer.target()),
+              "a transfer's source and target overlap");
+    }
+  }
+
+  void checkEvent(int event) const {
+    constexpr int kMaxEvents = 1 << 24;
+    require(event >= 0 && event < kMaxEvents, "event {} is out of range", event);
+  }
+
+  void checkCommands(const std::string &owner,
+                     const std::vector<std::unique_ptr<fb::CommandT>> &commands) {
+    for (size_t i = 0; i < commands.size(); ++i) {
+      const std::string place = place_ = fmt::format("{}, command {}", owner, i);
+      const fb::ActionUnion &action = commands[i]->action;
+      require(commands[i]->stream <= fb::Stream::MAX, "its stream is unknown");
+      if (const auto *launch = action.AsLaunch()) {
+        checkLaunch(*launch);
+      } else if (const auto *copy = action.AsCopy()) {
+        require(copy->source && copy->target && copy->source->bytes() == copy->target->bytes(),
+                "the two sides of a copy differ in size");
+        checkSpan(copy->source->offset(), copy->source->bytes());
+        checkSpan(copy->target->offset(), copy->target->bytes());
+      } else if (const auto *collective = action.AsCollective()) {
+        checkCollective(*collective);
+      } else if (const auto *signal = action.AsSignal()) {
+        checkEvent(signal->event);
+      } else if (const auto *wait = action.AsWait()) {
+        checkEvent(wait->event);
+      } else if (const auto *repeat = action.AsRepeat()) {
+        require(repeat->count >= 0, "it repeats a negative number of times");
+        checkSpan(repeat->counter, sizeof(int64_t));
+        checkCommands(place, repeat->body);
+      } else if (const auto *branch = action.AsIf()) {
+        checkSpan(branch->predicate, 1);
+        checkCommands(place, branch->body);
+      } else {
+        require(false, "its kind is unknown to this runtime");
+      }
+    }
+  }
+
+  void checkProgram(const std::string &name, const fb::ProgramT &program) {
+    for (const auto &input : program.inputs) {
+      checkTensor(*input);
+      require(!input->shape.empty() && input->shape[0] == program.batch_size,
+              "its first dimension is not the batch of {}", program.batch_size);
+    }
+    for (const auto &output : program.outputs) {
+      checkTensor(*output);
+      require(output->splits.empty(), "an output is split");
+      if (name == "evaluate")
+        require(output->shape.size() == 2 && output->shape[1] == 2,
+                "an output of evaluation is not a list of quotients");
+      else
+        require(specOf(*output).elements() == 1, "an output of training is not a scalar");
+    }
+    place_ = name;
+    require(name == "init" || program.batch_size > 0, "its batch is empty");
+    for (const auto &scalar : program.scalars)
+      checkSpan(scalar->offset, sizeof(int64_t));
+    for (const auto &check : program.checks)
+      checkSpan(check->offset, sizeof(int64_t));
+    checkCommands(name, program.commands);
+  }
+
+  const fb::PlanT &plan_;
+  const std::string &path_;
+  Mesh mesh_;
+  std::string place_;
+  std::set<std::string> stateNames_;
+  /// For each kernel, the least size of each buffer; empty where only generated code knows.
+  std::vector<std::vector<int64_t>> bufferBytes_;
+};
+
+} // namespace
+
+void validatePlan(const fb::PlanT &plan, const std::string &path) { Validator(plan, path).run(); }
+
+} // namespace dtc
