@@ -4,6 +4,8 @@ project(dtc VERSION 0.1.0 LANGUAGES C CXX) # LLVM's package needs C enabled.
 include(cmake/toolchain.cmake)
 include(cmake/mlir.cmake)
 
+enable_testing()
+
 # In dependency order: each layer links only to those above it.
 add_subdirectory(support)
 add_subdirectory(runtime)

@@ -1,0 +1,45 @@
+// The graph dialect.
+#pragma once
+
+#include "dialects/graph/factor.h"
+#include "dialects/graph/tensor.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "dialects/graph/graph_dialect.h.inc"
+#include "dialects/graph/graph_interfaces.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "dialects/graph/graph_attrs.h.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/graph/graph_ops.h.inc"
+
+namespace dtc::graph {
+
+inline mlir::RankedTensorType typeOf(mlir::Value tensor) {
+  return mlir::cast<mlir::RankedTensorType>(tensor.getType());
+}
+inline DimsRef shapeOf(mlir::Value tensor) { return typeOf(tensor).getShape(); }
+inline int64_t bytesOf(mlir::Value tensor) {
+  return typeOf(tensor).getNumElements() * dtc::bytesOf(dtypeOf(typeOf(tensor).getElementType()));
+}
+
+/// Whether `dims` ascend strictly and lie in [0, rank).
+bool areAscendingDims(DimsRef dims, int64_t rank);
+
+/// The number that fills `tensor`, if it is a scalar constant or the broadcast of one.
+std::optional<Number> matchSplat(mlir::Value tensor);
+
+/// Whether the gradient of its owner's result flows to this operand.
+bool carriesGradient(mlir::OpOperand &operand);
+/// The values that the gradient of `loss` reaches, `loss` included.
+llvm::DenseSet<mlir::Value> reachedByGradient(mlir::Value loss);
+
+} // namespace dtc::graph

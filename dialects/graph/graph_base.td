@@ -1,0 +1,139 @@
+// The graph dialect's types, attributes and interfaces.
+#ifndef DTC_GRAPH_BASE
+#define DTC_GRAPH_BASE
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Graph_Dialect : Dialect {
+  let name = "graph";
+  let cppNamespace = "::dtc::graph";
+  let summary = "Pure operations on statically shaped tensors";
+  let description = [{
+    A module holds `graph.state` declarations and up to three `graph.program`s: `init` gives state
+    its first value, `train` is one whole training step, and `evaluate` scores one batch.
+    Programs are written for one device. There are few primitives; layers are library code.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Graph_Tensor : ConfinedType<
+    StaticShapeTensorOf<[I1, I8, I16, I32, I64, F16, BF16, F32, F64]>,
+    [CPred<"::llvm::cast<::mlir::ShapedType>($_self).getNumElements() > 0">],
+    "non-empty statically shaped tensor", "::mlir::RankedTensorType">;
+
+class Graph_TensorOf<list<Type> types, string summary> : ConfinedType<
+    Graph_Tensor, [TensorOf<types>.predicate], summary, "::mlir::RankedTensorType">;
+def Graph_BoolTensor : Graph_TensorOf<[I1], "tensor of booleans">;
+def Graph_IndexTensor : Graph_TensorOf<[I64], "tensor of 64-bit integers">;
+def Graph_FloatTensor : Graph_TensorOf<[AnyFloat], "tensor of floats">;
+
+//===--- Enumerations ---===//
+
+// `names` are in CamelCase, and are spelt in lower case in the IR.
+class Graph_Enum<string name, string summary, list<string> names> : I32EnumAttr<name, summary,
+    !foreach(i, !range(names), I32EnumAttrCase<names[i], i, !tolower(names[i])>)> {
+  let cppNamespace = "::dtc::graph";
+}
+
+// Each has a row in functions.cpp.
+def Graph_Function : Graph_Enum<"Function", "elementwise function", [
+  "Add", "Sub", "Mul", "Div", "Ratio", "Quot", "Rem", "Max", "Min", "Pow", "Atan2",
+  "Neg", "Abs", "Sign", "Floor", "Ceil", "Round",
+  "Exp", "Expm1", "Log", "Log1p", "Sqrt", "Rsqrt", "Tanh", "Logistic", "Erf", "Sin", "Cos",
+  "And", "Or", "Xor", "Not", "Shl", "Shr", "Philox",
+  "Eq", "Ne", "Lt", "Le", "Gt", "Ge", "Select", "Cast", "Detach"]>;
+
+def Graph_Reduction : Graph_Enum<"Reduction", "reduction", ["Sum", "Max", "Min", "Product"]>;
+def Graph_Role : Graph_Enum<"Role", "role of state",
+    ["Parameter", "Buffer", "Optimizer", "Constant"]>;
+def Graph_Phase : Graph_Enum<"Phase", "phase of a step",
+    ["Forward", "Recompute", "Backward", "Update"]>;
+
+//===--- Attributes ---===//
+
+class Graph_Attr<string name, string attrMnemonic> : AttrDef<Graph_Dialect, name> {
+  let mnemonic = attrMnemonic;
+}
+
+def Graph_ScopeAttr : Graph_Attr<"Scope", "scope"> {
+  let summary = "One call of one of the model's modules";
+  let description = [{
+    `path` is the module's name (`blocks.3.mlp`; empty for the model itself), `className` has no
+    package, and `call` counts the module's earlier calls in the same forward pass.
+  }];
+  let parameters = (ins StringRefParameter<>:$path, StringRefParameter<>:$className,
+                        "int64_t":$call, OptionalParameter<"ScopeAttr">:$parent);
+  let assemblyFormat = "`<` $path `,` $className `,` $call (`in` $parent^)? `>`";
+}
+
+def Graph_OriginAttr : Graph_Attr<"Origin", "origin"> {
+  let summary = "The phase and module that an op belongs to; metadata of its location";
+  let parameters = (ins EnumParameter<Graph_Phase>:$phase, OptionalParameter<"ScopeAttr">:$scope);
+  let assemblyFormat = "`<` $phase (`,` $scope^)? `>`";
+}
+
+def Graph_PieceAttr : Graph_Attr<"Piece", "piece"> {
+  let summary = "A box of a state's first value, stored in a file";
+  let description = [{ The fields are those of `Piece` in the plan's schema. }];
+  let parameters = (ins StringRefParameter<>:$path, "int64_t":$fileBytes, "int64_t":$fileOffset,
+                        StringRefParameter<>:$dtype, "::mlir::DenseI64ArrayAttr":$strides,
+                        "::mlir::DenseI64ArrayAttr":$start, "::mlir::DenseI64ArrayAttr":$shape);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+//===--- Interfaces ---===//
+
+class Graph_Interface<string name> : OpInterface<name> { let cppNamespace = "::dtc::graph"; }
+
+def Graph_Interpretable : Graph_Interface<"Interpretable"> {
+  let description = "An op with a slow, obvious implementation in f64, which is its meaning.";
+  let methods = [
+    InterfaceMethod<"Computes the results.", "::std::vector<::dtc::graph::Array>", "evaluate",
+                    (ins "::llvm::ArrayRef<::dtc::graph::Array>":$arrays)>
+  ];
+}
+
+def Graph_Differentiable : Graph_Interface<"Differentiable"> {
+  let description = "An op through whose first result gradients flow to its float operands.";
+  let methods = [
+    InterfaceMethod<"Whether the result's gradient reaches the given float operand.",
+                    "bool", "passesGradientTo", (ins "unsigned":$operand), "", "return true;">,
+    InterfaceMethod<"Builds the gradient of one operand from that of the result.",
+                    "::dtc::graph::Tensor", "pullBack",
+                    (ins "unsigned":$operand, "::dtc::graph::Tensor":$gradient)>
+  ];
+}
+
+def Graph_Shardable : Graph_Interface<"Shardable"> {
+  let description = "An op that can run on parts of its operands.";
+  let methods = [
+    InterfaceMethod<"The ways in which the op can be split, best first.",
+                    "::llvm::SmallVector<::dtc::graph::Factor, 4>", "getFactors">,
+    InterfaceMethod<[{
+        Whether summing the flagged operands over ranks may as well happen to the result.
+      }], "bool", "carriesPendingSum", (ins "::llvm::ArrayRef<bool>":$pending), "",
+      "return false;">,
+    InterfaceMethod<[{
+        Called on a copy of the op that already has local operands and result types. Adjusts
+        whatever else depends on sizes or positions, and returns the op that gives the results.
+      }], "::mlir::Operation *", "localize", (ins "const ::dtc::graph::Shard &":$shard), "",
+      "return $_op.getOperation();">
+  ];
+}
+
+def Graph_Costed : Graph_Interface<"Costed"> {
+  let description = "An op that does arithmetic.";
+  let methods = [InterfaceMethod<"Operations for one execution.", "int64_t", "getFlops">];
+}
+
+def Graph_View : Graph_Interface<"View"> {
+  let description = "An op whose result only repeats or rearranges elements of its one operand.";
+  let methods = [
+    InterfaceMethod<"Maps an index of the result to one of the operand.",
+                    "::mlir::AffineMap", "getSourceMap">
+  ];
+}
+
+#endif

@@ -1,0 +1,342 @@
+// The graph dialect's ops. docs/architecture.md lists what a new one needs.
+#ifndef DTC_GRAPH_OPS
+#define DTC_GRAPH_OPS
+
+include "dialects/graph/graph_base.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Graph_Op<string mnemonic, list<Trait> traits = []> : Op<Graph_Dialect, mnemonic, traits>;
+
+//===--- Structure (structure_ops.cpp) ---===//
+
+def Graph_StateOp : Graph_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "A tensor that lasts from step to step";
+  let description = [{
+    Its first value comes from `pieces` if it has any, and otherwise from a write in `init`.
+    `aliases` are the other names of a tied tensor. Only parameters are `trainable`.
+
+    ```mlir
+    graph.state @fc.weight parameter trainable : tensor<4x2xf32>
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, Graph_Role:$role, TypeAttrOf<Graph_Tensor>:$type,
+                       UnitAttr:$trainable, OptionalAttr<StrArrayAttr>:$aliases,
+                       OptionalAttr<TypedArrayAttrBase<Graph_PieceAttr, "pieces">>:$pieces);
+  let assemblyFormat = "$sym_name $role (`trainable` $trainable^)? `:` $type attr-dict";
+  let hasVerifier = 1;
+}
+
+def Graph_ProgramOp : Graph_Op<"program",
+    [IsolatedFromAbove, SingleBlock, NoTerminator, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "Straight-line code that the runtime can run";
+  let description = [{
+    `batch_size` is dimension 0 of every input, before sharding; 0 if there are none. A program is
+    no symbol, so a state may share its name.
+
+    ```mlir
+    graph.program "train" batch 128 { ... }
+    ```
+  }];
+  let arguments = (ins StrAttr:$name, SI64Attr:$batch_size);
+  let regions = (region SizedRegion<1>:$code);
+  let assemblyFormat = "$name `batch` $batch_size attr-dict-with-keyword $code";
+  let skipDefaultBuilders = 1;
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "int64_t":$batchSize)>];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kInit = "init", kTrain = "train", kEvaluate = "evaluate";
+    /// Null if the module has none of that name.
+    static ProgramOp find(::mlir::ModuleOp module, ::llvm::StringRef name);
+  }];
+}
+
+def Graph_ReadOp : Graph_Op<"read", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "The value that a state had when the program began";
+  let arguments = (ins FlatSymbolRefAttr:$state);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "$state attr-dict `:` type($result)";
+}
+
+def Graph_WriteOp : Graph_Op<"write", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Gives a state its value for after the program";
+  let description = "A program writes a state at most once, and its own reads never see the write.";
+  let arguments = (ins FlatSymbolRefAttr:$state, Graph_Tensor:$value);
+  let assemblyFormat = "$state `,` $value attr-dict `:` type($value)";
+}
+
+def Graph_InputOp : Graph_Op<"input", [Pure]> {
+  let summary = "One of the model's inputs, for the whole batch";
+  let arguments = (ins StrAttr:$name);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "$name attr-dict `:` type($result)";
+}
+
+def Graph_ScalarOp : Graph_Op<"scalar", [Pure]> {
+  let summary = "A number that the runtime supplies";
+  let description = "The names and their types are those of `Scalar` in the plan's schema.";
+  let arguments = (ins StrAttr:$name);
+  let results = (outs 0DTensorOf<[I64, F64]>:$result);
+  let assemblyFormat = "$name attr-dict `:` type($result)";
+}
+
+def Graph_OutputOp : Graph_Op<"output"> {
+  let summary = "Hands the loss, the rate or a metric to the runtime";
+  let description = "Front ends output float scalars, from `evaluate` too.";
+  let arguments = (ins StrAttr:$name, Graph_FloatTensor:$value);
+  let assemblyFormat = "$name `,` $value attr-dict `:` type($value)";
+}
+
+def Graph_CheckOp : Graph_Op<"check", [AllShapesMatch<["condition", "value"]>]> {
+  let summary = "Requires a condition to hold for every element";
+  let description = [{
+    If it does not, the step changes no state and the run ends with `message`, in which `{}` stands
+    for an offending element of `value`.
+
+    ```mlir
+    graph.check %ok, %labels "label {} is outside 0..9" : tensor<8xi1>, tensor<8xi64>
+    ```
+  }];
+  let arguments = (ins Graph_BoolTensor:$condition, Graph_IndexTensor:$value, StrAttr:$message);
+  let assemblyFormat =
+      "$condition `,` $value $message attr-dict `:` type($condition) `,` type($value)";
+}
+
+def Graph_StatusOp : Graph_Op<"status"> {
+  let summary = "Hands the verdict of a check to the runtime";
+  let description = "The encoding is that of `Check` in the plan's schema.";
+  let arguments = (ins 0DTensorOf<[I64]>:$value, StrAttr:$message, StrAttr:$input);
+  let assemblyFormat = "$value $message `input` $input attr-dict `:` type($value)";
+}
+
+def Graph_GradientOp : Graph_Op<"gradient", [Pure]> {
+  let summary = "The gradients of a scalar; autodiff replaces it with the backward pass";
+  let description = [{
+    There is one result for each source, of the same type. Any float value may be a source.
+
+    ```mlir
+    %g = graph.gradient %loss wrt %w : (tensor<f32>, tensor<4xf32>) -> tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins 0DTensorOf<[AnyFloat]>:$loss, Variadic<Graph_FloatTensor>:$sources);
+  let results = (outs Variadic<Graph_FloatTensor>:$gradients);
+  let assemblyFormat = "$loss `wrt` $sources attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def Graph_CountOp : Graph_Op<"count", [Pure]> {
+  let summary = "How many elements a tensor has along some of its dimensions";
+  let description = [{
+    The divisor of a mean. It is a constant except in `evaluate`, where it leaves out the rows that
+    only fill up the last batch.
+  }];
+  let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$dims);
+  let results = (outs 0DTensorOf<[AnyFloat]>:$result);
+  let assemblyFormat = "$input $dims attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+//===--- Primitives ---===//
+
+class Graph_Primitive<string mnemonic, list<Trait> traits = [], list<string> sharding = []>
+    : Graph_Op<mnemonic, traits # [Pure, DeclareOpInterfaceMethods<Graph_Interpretable>,
+                                   DeclareOpInterfaceMethods<Graph_Shardable, sharding>]> {
+  let results = (outs Graph_Tensor:$result);
+  let hasVerifier = 1;
+}
+
+defvar Differentiable = DeclareOpInterfaceMethods<Graph_Differentiable>;
+defvar Costed = DeclareOpInterfaceMethods<Graph_Costed>;
+defvar View = DeclareOpInterfaceMethods<Graph_View>;
+defvar SameElements = SameOperandsAndResultElementType;
+
+//===--- Sources and elementwise ops (elementwise_ops.cpp) ---===//
+
+def Graph_ConstantOp : Graph_Op<"constant",
+    [Pure, AllTypesMatch<["value", "result"]>, DeclareOpInterfaceMethods<Graph_Interpretable>]> {
+  let summary = "A number, or a small literal tensor";
+  let description = "A tensor full of one number is the broadcast of a scalar constant.";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "attr-dict $value";
+  let hasVerifier = 1;
+}
+
+def Graph_IotaOp : Graph_Primitive<"iota", [], ["localize"]> {
+  let summary = "Each element's row-major position in the whole tensor";
+  let results = (outs Graph_IndexTensor:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+  let hasVerifier = 0;
+}
+
+def Graph_MapOp : Graph_Primitive<"map",
+    [DeclareOpInterfaceMethods<Graph_Differentiable, ["passesGradientTo"]>, Costed],
+    ["carriesPendingSum"]> {
+  let summary = "Applies a function to each element";
+  let description = [{
+    Operands and result have one shape. functions.cpp gives each function's types and meaning.
+
+    ```mlir
+    %y = graph.map add(%a, %b) : tensor<4xf32>
+    %m = graph.map lt(%a, %b) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xi1>
+    ```
+  }];
+  let arguments = (ins Graph_Function:$function, Variadic<Graph_Tensor>:$inputs);
+  let hasCustomAssemblyFormat = 1;
+  let hasCanonicalizeMethod = 1;
+}
+
+class Graph_Identity<string mnemonic>
+    : Graph_Primitive<mnemonic, [Differentiable, AllTypesMatch<["input", "result"]>]> {
+  let hasVerifier = 0;
+}
+
+def Graph_BarrierOp : Graph_Identity<"barrier"> {
+  let summary = "Its operand, under a name that no simplification sees through";
+  let description = [{
+    It keeps recomputed values apart from the originals. Barriers with different tags never merge.
+  }];
+  let arguments = (ins Graph_Tensor:$input, SI64Attr:$tag);
+  let assemblyFormat = "$input `tag` $tag attr-dict `:` type($result)";
+}
+
+def Graph_LayerOp : Graph_Identity<"layer"> {
+  let summary = "Marks `input` as the output of a layer that was fed `features`";
+  let description = [{
+    It keeps a layer's identity until autodiff, which removes it. The module and the call are in its
+    location.
+
+    ```mlir
+    %z = graph.layer "linear" %y from %x {weight = @fc.weight} : tensor<8x4xf32> from tensor<8x2xf32>
+    ```
+  }];
+  let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$features, StrAttr:$kind,
+                       FlatSymbolRefAttr:$weight, OptionalAttr<FlatSymbolRefAttr>:$bias);
+  let assemblyFormat =
+      "$kind $input `from` $features attr-dict `:` type($result) `from` type($features)";
+  let extraClassDeclaration = "bool passesGradientTo(unsigned operand) { return operand == 0; }";
+}
+
+//===--- Views (view_ops.cpp) ---===//
+
+class Graph_ViewOp<string mnemonic, string attributes, list<string> sharding>
+    : Graph_Primitive<mnemonic, [Differentiable, View, SameElements], sharding> {
+  let assemblyFormat = "$input " # attributes # " attr-dict `:` type($input) `->` type($result)";
+  let hasCanonicalizeMethod = 1;
+}
+
+def Graph_BroadcastOp : Graph_ViewOp<"broadcast", "$dims", []> {
+  let summary = "Repeats a tensor along new dimensions";
+  let description = [{
+    The operand's dimension i is the result's dimension `dims[i]`, of the same size; `dims` ascends.
+
+    ```mlir
+    %y = graph.broadcast %bias [1] : tensor<4xf32> -> tensor<8x4xf32>
+    ```
+  }];
+  let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$dims);
+}
+
+def Graph_ReshapeOp : Graph_ViewOp<"reshape", "", ["carriesPendingSum"]> {
+  let summary = "The same elements in row-major order, under another shape";
+  let arguments = (ins Graph_Tensor:$input);
+}
+
+def Graph_TransposeOp : Graph_ViewOp<"transpose", "$permutation", ["carriesPendingSum"]> {
+  let summary = "The result's dimension i is the operand's dimension `permutation[i]`";
+  let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$permutation);
+}
+
+def Graph_SliceOp : Graph_ViewOp<"slice", "`from` $starts `by` $steps",
+                                 ["carriesPendingSum", "localize"]> {
+  let summary = "result[i] = input[starts + i * steps]";
+  let description = "The result's type gives the lengths. A negative step runs backwards.";
+  let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$starts, DenseI64ArrayAttr:$steps);
+}
+
+//===--- Assembling tensors (assembly_ops.cpp) ---===//
+
+def Graph_PadOp : Graph_Primitive<"pad", [Differentiable, SameElements],
+                                  ["carriesPendingSum", "localize"]> {
+  let summary = "result[starts + i * steps] = input[i], and zero elsewhere";
+  let description = "The adjoint of a slice with positive steps.";
+  let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$starts, DenseI64ArrayAttr:$steps);
+  let assemblyFormat =
+      "$input `at` $starts `by` $steps attr-dict `:` type($input) `->` type($result)";
+  let hasCanonicalizeMethod = 1;
+}
+
+def Graph_ConcatOp : Graph_Primitive<"concat", [Differentiable, SameElements],
+                                     ["carriesPendingSum"]> {
+  let summary = "Joins tensors along a dimension";
+  let arguments = (ins Variadic<Graph_Tensor>:$inputs, SI64Attr:$dim);
+  let assemblyFormat = "$inputs `dim` $dim attr-dict `:` functional-type(operands, results)";
+}
+
+//===--- Contractions (contraction_ops.cpp) ---===//
+
+def Graph_ReduceOp : Graph_Primitive<"reduce", [Differentiable, Costed, SameElements],
+                                     ["carriesPendingSum"]> {
+  let summary = "Combines the elements along ascending `dims`, which the result lacks";
+  let description = [{
+    `max` and `min` give NaN if any element is NaN, order false before true, and share their
+    gradient evenly among ties.
+
+    ```mlir
+    %y = graph.reduce sum %x [0] : tensor<8x4xf32> -> tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins Graph_Reduction:$reduction, Graph_Tensor:$input, DenseI64ArrayAttr:$dims);
+  let assemblyFormat = "$reduction $input $dims attr-dict `:` type($input) `->` type($result)";
+}
+
+def Graph_DotOp : Graph_Primitive<"dot", [Differentiable, Costed, SameElements]> {
+  let summary = "A batched matrix product over any dimensions";
+  let description = [{
+    Sums products over the paired `contracted` dimensions. The result has the paired `batch`
+    dimensions, then the other dimensions of `lhs`, then those of `rhs`.
+
+    ```mlir
+    %y = graph.dot %x, %w batch [] x [] contract [2] x [1]
+        : (tensor<8x5x2xf32>, tensor<4x2xf32>) -> tensor<8x5x4xf32>
+    ```
+  }];
+  let arguments = (ins Graph_FloatTensor:$lhs, Graph_FloatTensor:$rhs,
+                       DenseI64ArrayAttr:$lhs_batch, DenseI64ArrayAttr:$rhs_batch,
+                       DenseI64ArrayAttr:$lhs_contracted, DenseI64ArrayAttr:$rhs_contracted);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `batch` $lhs_batch `x` $rhs_batch `contract` $lhs_contracted `x` $rhs_contracted
+    attr-dict `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    /// The dimensions of operand 0 or 1 that are neither batch nor contracted.
+    ::llvm::SmallVector<int64_t> getFreeDims(unsigned operand);
+  }];
+}
+
+//===--- Indexing (indexing_ops.cpp) ---===//
+
+def Graph_GatherOp : Graph_Primitive<"gather",
+    [Differentiable, AllElementTypesMatch<["table", "result"]>]> {
+  let summary = "result[b..., i..., r...] = table[b..., indices[b..., i...], r...]";
+  let description = [{
+    `b` stands for the first `batch_dims` dimensions. Indices are clamped into the table, so any
+    index is safe; a `graph.check` reports those that should not occur.
+  }];
+  let arguments = (ins Graph_Tensor:$table, Graph_IndexTensor:$indices, SI64Attr:$batch_dims);
+  let assemblyFormat = [{
+    $table `[` $indices `]` `batch` $batch_dims attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Graph_ScatterOp : Graph_Primitive<"scatter",
+    [Differentiable, Costed, AllElementTypesMatch<["updates", "result"]>]> {
+  let summary = "result[b..., indices[b..., i...], r...] += updates[b..., i..., r...], from zero";
+  let description = "The adjoint of a gather, with the same clamping.";
+  let arguments = (ins Graph_Tensor:$updates, Graph_IndexTensor:$indices, SI64Attr:$batch_dims);
+  let assemblyFormat = [{
+    $updates `at` $indices `batch` $batch_dims attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+#endif

@@ -1,0 +1,111 @@
+// Ops whose positions come from a tensor of indices.
+#include "dialects/graph/functions.h"
+#include "dialects/graph/graph.h"
+
+using namespace mlir;
+
+namespace dtc::graph {
+namespace {
+
+/// The geometry that a gather and its scatter share. The table is [batch..., length, rest...], the
+/// indices are [batch..., own...], and the entries are [batch..., own..., rest...].
+struct Lookup {
+  DimsRef table, indices, entries;
+  int64_t batchDims;
+
+  LogicalResult verify(Operation *op) const {
+    if (batchDims < 0 || batchDims >= std::ssize(table) || batchDims > std::ssize(indices))
+      return op->emitOpError("has too many batch dimensions");
+    if (table.take_front(batchDims) != indices.take_front(batchDims))
+      return op->emitOpError("needs equal batch dimensions in the table and the indices");
+    if (DimsRef(join({indices, table.drop_front(batchDims + 1)})) != entries)
+      return op->emitOpError("needs one entry of the table for each index");
+    return success();
+  }
+
+  Dims tableIndex(DimsRef entry, const Array &indexArray) const {
+    int64_t row = indexArray[entry.take_front(indices.size())].integer;
+    return join({entry.take_front(batchDims),
+                 {std::clamp<int64_t>(row, 0, table[batchDims] - 1)},
+                 entry.drop_front(indices.size())});
+  }
+
+  /// The indices are tensor 1. The table's indexed dimension is never split.
+  SmallVector<Factor, 4> factors(unsigned tableTensor, unsigned entriesTensor) const {
+    SmallVector<Factor, 4> factors;
+    for (int64_t dim : range(0, std::ssize(entries))) {
+      Factor &factor = factors.emplace_back(Factor{{{entriesTensor, dim}}, entries[dim]});
+      if (dim < std::ssize(indices))
+        factor.uses.push_back({1, dim});
+      else
+        factor.uses.push_back({tableTensor, dim - std::ssize(indices) + batchDims + 1});
+      if (dim < batchDims)
+        factor.uses.push_back({tableTensor, dim});
+    }
+    return factors;
+  }
+};
+
+Lookup lookupOf(GatherOp op) {
+  return {shapeOf(op.getTable()), shapeOf(op.getIndices()), shapeOf(op), op.getBatchDims()};
+}
+
+Lookup lookupOf(ScatterOp op) {
+  return {shapeOf(op), shapeOf(op.getIndices()), shapeOf(op.getUpdates()), op.getBatchDims()};
+}
+
+} // namespace
+
+//===--- graph.gather ---===//
+
+LogicalResult GatherOp::verify() { return lookupOf(*this).verify(*this); }
+
+std::vector<Array> GatherOp::evaluate(ArrayRef<Array> arrays) {
+  Lookup lookup = lookupOf(*this);
+  Array result(getType());
+  forEachIndex(lookup.entries, [&](DimsRef entry) {
+    result[entry] = arrays[0][lookup.tableIndex(entry, arrays[1])];
+  });
+  return {result};
+}
+
+Tensor GatherOp::pullBack(unsigned, Tensor gradient) {
+  return scatter(gradient, gradient.wrap(getIndices()), getBatchDims(),
+                 shapeOf(getTable())[getBatchDims()]);
+}
+
+SmallVector<Factor, 4> GatherOp::getFactors() { return lookupOf(*this).factors(0, 2); }
+
+//===--- graph.scatter ---===//
+
+LogicalResult ScatterOp::verify() {
+  if (getType().getElementType().isInteger(1))
+    return emitOpError("does no arithmetic on booleans");
+  return lookupOf(*this).verify(*this);
+}
+
+std::vector<Array> ScatterOp::evaluate(ArrayRef<Array> arrays) {
+  Lookup lookup = lookupOf(*this);
+  Type type = getType().getElementType();
+  Array result(getType());
+  forEachIndex(lookup.entries, [&](DimsRef entry) {
+    Number &sum = result[lookup.tableIndex(entry, arrays[1])];
+    sum = apply(Function::Add, {sum, arrays[0][entry]}, type, type);
+  });
+  return {result};
+}
+
+Tensor ScatterOp::pullBack(unsigned, Tensor gradient) {
+  return gather(gradient, gradient.wrap(getIndices()), getBatchDims());
+}
+
+SmallVector<Factor, 4> ScatterOp::getFactors() {
+  SmallVector<Factor, 4> factors = lookupOf(*this).factors(2, 0);
+  for (int64_t dim : range(getBatchDims(), getIndices().getType().getRank()))
+    factors[dim].reduction = Reduction::Sum;
+  return factors;
+}
+
+int64_t ScatterOp::getFlops() { return getUpdates().getType().getNumElements(); }
+
+} // namespace dtc::graph

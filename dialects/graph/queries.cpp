@@ -1,0 +1,52 @@
+// The questions about values and dimensions that graph.h and factor.h declare.
+#include "dialects/graph/graph.h"
+
+using namespace mlir;
+
+namespace dtc::graph {
+
+bool areAscendingDims(DimsRef dims, int64_t rank) {
+  int64_t previous = -1;
+  for (int64_t dim : dims)
+    if (std::exchange(previous, dim) >= dim)
+      return false;
+  return previous < rank;
+}
+
+std::optional<Number> matchSplat(Value tensor) {
+  while (auto broadcast = tensor.getDefiningOp<BroadcastOp>())
+    tensor = broadcast.getInput();
+  auto constant = tensor.getDefiningOp<ConstantOp>();
+  if (!constant || typeOf(tensor).getRank() > 0)
+    return std::nullopt;
+  return constant.evaluate({}).front().elements.front();
+}
+
+bool carriesGradient(OpOperand &operand) {
+  auto op = dyn_cast<Differentiable>(operand.getOwner());
+  auto isFloat = [](Value value) { return isa<FloatType>(typeOf(value).getElementType()); };
+  return op && isFloat(op->getResult(0)) && isFloat(operand.get()) &&
+         op.passesGradientTo(operand.getOperandNumber());
+}
+
+DenseSet<Value> reachedByGradient(Value loss) {
+  DenseSet<Value> reached = {loss};
+  SmallVector<Value> pending = {loss};
+  while (!pending.empty())
+    for (OpOperand &operand : pending.pop_back_val().getDefiningOp()->getOpOperands())
+      if (carriesGradient(operand) && reached.insert(operand.get()).second)
+        pending.push_back(operand.get());
+  return reached;
+}
+
+SmallVector<Factor, 4> elementwiseFactors(DimsRef shape, unsigned tensors) {
+  SmallVector<Factor, 4> factors;
+  for (int64_t dim : range(0, std::ssize(shape))) {
+    Factor &factor = factors.emplace_back(Factor{.granule = shape[dim]});
+    for (unsigned tensor = 0; tensor < tensors; ++tensor)
+      factor.uses.push_back({tensor, dim});
+  }
+  return factors;
+}
+
+} // namespace dtc::graph

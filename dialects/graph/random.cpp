@@ -1,0 +1,50 @@
+#include "dialects/graph/random.h"
+
+#include "llvm/Support/xxhash.h"
+
+#include <numbers>
+
+namespace dtc::graph {
+namespace {
+
+constexpr int kFractionBits = 24;
+
+Tensor shiftRight(Tensor x, int64_t bits) {
+  return map(Function::Shr, {x, integer(x.builder(), bits)});
+}
+
+Tensor randomBits(Tensor stream, DimsRef shape) {
+  return map(Function::Philox, {iota(stream.builder(), shape) + stream, shiftRight(stream, 32)});
+}
+
+/// The fraction that the low bits of `bits` spell.
+Tensor fractionOf(Tensor bits) {
+  Builder &b = bits.builder();
+  Tensor low = map(Function::And, {bits, integer(b, (1 << kFractionBits) - 1)});
+  // Going through i32 keeps the conversion in one instruction on every target.
+  return convert(convert(low, b.getI32Type()), b.getF32Type()) * (1.0 / (1 << kFractionBits));
+}
+
+} // namespace
+
+Tensor randomStream(Builder &b, llvm::StringRef key, bool dependsOnStep) {
+  auto mix = [&](Tensor counter, int64_t stage) {
+    return map(Function::Philox, {counter, integer(b, stage)});
+  };
+  Tensor stream = mix(runtimeScalar(b, "seed", b.getI64Type()), 0);
+  if (dependsOnStep)
+    stream = mix(stream + runtimeScalar(b, "step", b.getI64Type()), 1);
+  return mix(stream + integer(b, static_cast<int64_t>(llvm::xxh3_64bits(key))), 2);
+}
+
+Tensor uniform(Tensor stream, DimsRef shape) { return fractionOf(randomBits(stream, shape)); }
+
+// Box and Muller's transform.
+Tensor normal(Tensor stream, DimsRef shape) {
+  Tensor bits = randomBits(stream, shape);
+  Tensor radius = map(Function::Sqrt, {map(Function::Log, {1.0 - fractionOf(bits)}) * -2.0});
+  Tensor angle = fractionOf(shiftRight(bits, 32)) * (2 * std::numbers::pi);
+  return radius * map(Function::Cos, {angle});
+}
+
+} // namespace dtc::graph

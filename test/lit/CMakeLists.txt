@@ -1,0 +1,2 @@
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+add_test(NAME lit COMMAND ${LLVM_PREFIX}/bin/lit -sv ${CMAKE_CURRENT_BINARY_DIR})
