@@ -19,7 +19,8 @@ if(CCACHE)
       CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
 endif()
-add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
+# The stable sorts of libstdc++ 12 call a deprecated function of its own.
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-deprecated-declarations)
 add_link_options(-fuse-ld=lld-22)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}) # Generated code is not ours to lint.

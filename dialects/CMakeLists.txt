@@ -1,1 +1,4 @@
 add_subdirectory(graph)
+add_subdirectory(dist)
+add_subdirectory(plan)
+add_subdirectory(kernel)

@@ -1,0 +1,9 @@
+// The plan dialect.
+#pragma once
+
+#include "dialects/dist/dist.h"
+
+#include "dialects/plan/plan_dialect.h.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/plan/plan_ops.h.inc"

@@ -1,0 +1,133 @@
+// The plan dialect: commands over one arena. It mirrors the plan's schema, runtime/plan/plan.fbs.
+#ifndef DTC_PLAN
+#define DTC_PLAN
+
+include "dialects/dist/dist.td"
+include "mlir/IR/SymbolInterfaces.td"
+
+def Plan_Dialect : Dialect {
+  let name = "plan";
+  let cppNamespace = "::dtc::plan";
+  let summary = "Commands over one preplanned block of memory";
+  let description = [{
+    Buffer assignment turns each `graph.program` into a `plan.program`. The module then has
+    `plan.arena_bytes`, and each `graph.state` a `plan.offset`. Commands run in their order.
+  }];
+  let dependentDialects = ["::dtc::dist::DistDialect"];
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kArenaBytes = "plan.arena_bytes", kOffset = "plan.offset";
+    /// Of every buffer: a cache line, and the widest vector.
+    static constexpr int64_t kAlignment = 64;
+  }];
+}
+
+class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
+
+defvar Buffer = AnyStaticShapeMemRef;
+class ScalarBuffer<list<Type> types> : MemRefRankOf<types, [0]>;
+defvar Count = ConfinedAttr<SI64Attr, [AttrConstraint<
+    CPred<"::llvm::cast<::mlir::IntegerAttr>($_self).getSInt() >= 0">, "that is not negative">]>;
+
+def Plan_ProgramOp : Plan_Op<"program",
+    [IsolatedFromAbove, SingleBlock, NoTerminator, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "Buffers, their bindings to the runtime, and commands";
+  let arguments = (ins StrAttr:$name, Count:$batch_size);
+  let regions = (region SizedRegion<1>:$code);
+  let assemblyFormat = "$name `batch` $batch_size attr-dict-with-keyword $code";
+}
+
+def Plan_BufferOp : Plan_Op<"buffer", [Pure]> {
+  let summary = "A dense row-major tensor at an aligned offset inside the arena";
+  let description = [{
+    ```mlir
+    %x = plan.buffer 128 : memref<4x8xf32>
+    ```
+  }];
+  let arguments = (ins Count:$offset);
+  let results = (outs Buffer:$result);
+  let assemblyFormat = "$offset attr-dict `:` type($result)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = "int64_t getBytes();";
+}
+
+//===--- Bindings ---===//
+
+class Plan_Binding<string mnemonic, Type buffer> : Plan_Op<mnemonic, [HasParent<"ProgramOp">]> {
+  let arguments = (ins StrAttr:$name, buffer:$buffer);
+  let assemblyFormat = "$name `,` $buffer attr-dict `:` type($buffer)";
+}
+
+def Plan_InputOp : Plan_Binding<"input", Buffer> {
+  let summary = "Where the runtime stores this rank's part of a model input";
+}
+
+def Plan_ScalarOp : Plan_Binding<"scalar", ScalarBuffer<[I64, F64]>> {
+  let summary = "Where the runtime stores a number";
+}
+
+def Plan_OutputOp : Plan_Binding<"output", Buffer> {
+  let summary = "Where the runtime finds a result";
+}
+
+def Plan_CheckOp : Plan_Op<"check", [HasParent<"ProgramOp">]> {
+  let summary = "Where the runtime finds the verdict of a check";
+  let arguments = (ins ScalarBuffer<[I64]>:$buffer, StrAttr:$message, StrAttr:$input);
+  let assemblyFormat = "$buffer $message `input` $input attr-dict `:` type($buffer)";
+}
+
+def Plan_LiteralOp : Plan_Op<"literal", [HasParent<"ProgramOp">]> {
+  let summary = "What a buffer holds for as long as the plan is loaded";
+  let arguments = (ins Buffer:$buffer, ElementsAttr:$value);
+  let assemblyFormat = "$buffer `:` type($buffer) attr-dict `=` $value";
+  let hasVerifier = 1;
+}
+
+//===--- Commands ---===//
+
+def Plan_LaunchOp : Plan_Op<"launch", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a kernel once for each of `extents`";
+  let description = [{
+    The calls share `buffers` out evenly; each takes its inputs, then its outputs.
+
+    ```mlir
+    plan.launch @add(%a, %b, %sum) extents [32] flops 32 : memref<32xf32>, memref<32xf32>, memref<32xf32>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Buffer>:$buffers,
+                       DenseI64ArrayAttr:$extents, Count:$flops);
+  let assemblyFormat =
+      "$kernel `(` $buffers `)` `extents` $extents `flops` $flops attr-dict `:` type($buffers)";
+  let hasVerifier = 1;
+}
+
+def Plan_CopyOp : Plan_Op<"copy", [AllTypesMatch<["source", "target"]>]> {
+  let summary = "Copies one buffer to another";
+  let arguments = (ins Buffer:$source, Buffer:$target);
+  let assemblyFormat = "$source `to` $target attr-dict `:` type($source)";
+}
+
+def Plan_CollectiveOp : Plan_Op<"collective", [SameVariadicOperandSize]> {
+  let summary = "A `dist.collective` from buffers to buffers";
+  let arguments = (ins Dist_CollectiveKind:$kind, OptionalAttr<Graph_Reduction>:$reduction,
+                       Dist_AxisAttr:$axis, Variadic<Buffer>:$sources, Variadic<Buffer>:$targets);
+  let assemblyFormat = [{
+    $kind ($reduction^)? $axis ` ` `(` $sources `)` `to` ` ` `(` $targets `)` attr-dict
+    `:` type($sources) `to` type($targets)
+  }];
+}
+
+def Plan_RepeatOp : Plan_Op<"repeat", [SingleBlock, NoTerminator]> {
+  let summary = "Runs its commands `count` times, storing the iteration's number in `counter`";
+  let arguments = (ins Count:$count, ScalarBuffer<[I64]>:$counter);
+  let regions = (region SizedRegion<1>:$code);
+  let assemblyFormat = "$count `counter` $counter `:` type($counter) attr-dict-with-keyword $code";
+}
+
+def Plan_IfOp : Plan_Op<"if", [SingleBlock, NoTerminator]> {
+  let summary = "Runs its commands if `predicate` holds true";
+  let arguments = (ins ScalarBuffer<[I1]>:$predicate);
+  let regions = (region SizedRegion<1>:$code);
+  let assemblyFormat = "$predicate `:` type($predicate) attr-dict-with-keyword $code";
+}
+
+#endif
