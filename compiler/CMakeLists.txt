@@ -1,0 +1,35 @@
+dtc_tablegen(dtc_passes_generated passes.td "passes.h.inc -gen-pass-decls -name Dtc")
+
+# What including compiler/passes.h needs.
+add_library(dtc_pass_declarations INTERFACE)
+target_link_libraries(dtc_pass_declarations INTERFACE dtc_kernel dtc_plan_dialect)
+add_dependencies(dtc_pass_declarations dtc_passes_generated)
+
+dtc_mlir_library(dtc_interpreter SOURCES interpreter/interpreter.cpp LINKS dtc_dist)
+
+dtc_mlir_library(dtc_passes
+  SOURCES
+    autodiff/autodiff.cpp
+    memory/arena.cpp
+    memory/assign_buffers.cpp
+    memory/packing.cpp
+    memory/recompute.cpp
+    memory/segments.cpp
+    rows/lower_checks.cpp
+    rows/mask_rows.cpp
+    rows/row_analysis.cpp
+    rows/split_metrics.cpp
+    schedule/bucket_collectives.cpp
+    schedule/schedule.cpp
+    sharding/partition.cpp
+    sharding/parts.cpp
+    sharding/propagate_placements.cpp
+    sharding/reshard.cpp
+    sharding/solver.cpp
+    simplify.cpp
+  LINKS dtc_pass_declarations)
+
+dtc_mlir_library(dtc_compiler
+  SOURCES emit/emit.cpp pipeline.cpp
+  LINKS dtc_passes dtc_fusion dtc_codegen dtc_plan)
+target_compile_definitions(dtc_compiler PRIVATE DTC_VERSION="${PROJECT_VERSION}")

@@ -185,7 +185,8 @@ void CollectiveOp::build(OpBuilder &b, OperationState &state, CollectiveKind kin
 }
 
 LogicalResult CollectiveOp::verify() {
-  bool reduces = getKind() == CollectiveKind::AllReduce || getKind() == CollectiveKind::ReduceScatter;
+  bool reduces =
+      getKind() == CollectiveKind::AllReduce || getKind() == CollectiveKind::ReduceScatter;
   if (reduces != getReduction().has_value())
     return emitOpError(reduces ? "needs a reduction" : "takes no reduction");
   if (getInputs().empty() || getInputs().size() != getNumResults())

@@ -1,0 +1,228 @@
+#include "compiler/emit/emit.h"
+
+#include "dialects/graph/origin.h"
+#include "dialects/kernel/kernel.h"
+#include "dialects/plan/plan.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <set>
+
+using namespace mlir;
+
+namespace dtc {
+namespace {
+
+/// Appends a default table to a vector of them.
+template <typename Table>
+Table &append(std::vector<std::unique_ptr<Table>> &tables) {
+  return *tables.emplace_back(std::make_unique<Table>());
+}
+
+/// The schema's enumerations have the numbers of the dialects'.
+template <typename To, typename From>
+To sameAs(From from) {
+  return static_cast<To>(from);
+}
+
+fb::DType dtypeOf(Type shaped) { return sameAs<fb::DType>(graph::specOf(shaped).dtype); }
+
+int64_t offsetOf(Value buffer) { return buffer.getDefiningOp<plan::BufferOp>().getOffset(); }
+
+fb::Span spanOf(Value buffer) {
+  return {offsetOf(buffer), buffer.getDefiningOp<plan::BufferOp>().getBytes()};
+}
+
+std::vector<uint8_t> bytesOf(DenseElementsAttr literal) {
+  std::vector<uint8_t> bytes;
+  int64_t width = dtc::bytesOf(graph::dtypeOf(literal.getElementType()));
+  auto add = [&](const APInt &bits) {
+    for (int64_t i = 0; i < width; ++i)
+      bytes.push_back(static_cast<uint8_t>(bits.getZExtValue() >> (8 * i)));
+  };
+  if (isa<FloatType>(literal.getElementType()))
+    for (const APFloat &number : literal.getValues<APFloat>())
+      add(number.bitcastToAPInt());
+  else
+    llvm::for_each(literal.getValues<APInt>(), add);
+  return bytes;
+}
+
+class Emitter {
+public:
+  Emitter(ModuleOp module, fb::PlanT &plan) : plan(plan), mesh(dist::meshOf(module)) {
+    for (auto [index, definition] : llvm::enumerate(kernel::definitionsOf(module)))
+      kernels[SymbolTable::getSymbolName(definition)] = static_cast<int>(index);
+    for (dist::AxisAttr axis : mesh)
+      append(plan.mesh) = {.name = axis.getName().str(), .size = axis.getRanks()};
+  }
+
+  void emit(graph::StateOp op) {
+    fb::StateT &state = append(plan.state);
+    state.tensor = tensor(op, op.getSymName(), op.getType(),
+                          op->getAttrOfType<IntegerAttr>(plan::PlanDialect::kOffset).getInt());
+    state.role = sameAs<fb::Role>(op.getRole());
+    state.trainable = op.getTrainable();
+    if (ArrayAttr aliases = op.getAliasesAttr())
+      for (StringRef alias : aliases.getAsValueRange<StringAttr>())
+        state.aliases.push_back(alias.str());
+    if (ArrayAttr pieces = op.getPiecesAttr())
+      for (auto piece : pieces.getAsRange<graph::PieceAttr>())
+        append(state.pieces) = {
+            .path = piece.getPath().str(),
+            .file_bytes = piece.getFileBytes(),
+            .file_offset = piece.getFileOffset(),
+            .dtype = sameAs<fb::DType>(parseDType(piece.getDtype()).value_or(DType::F32)),
+            .strides = piece.getStrides().asArrayRef(),
+            .start = piece.getStart().asArrayRef(),
+            .shape = piece.getShape().asArrayRef()};
+  }
+
+  std::unique_ptr<fb::ProgramT> emit(plan::ProgramOp op) {
+    auto program = std::make_unique<fb::ProgramT>();
+    program->batch_size = op.getBatchSize();
+    for (auto input : op.getOps<plan::InputOp>())
+      program->inputs.push_back(boundTensor(input));
+    for (auto output : op.getOps<plan::OutputOp>())
+      program->outputs.push_back(boundTensor(output));
+    for (auto scalar : op.getOps<plan::ScalarOp>())
+      append(program->scalars) = {.name = scalar.getName().str(),
+                                  .offset = offsetOf(scalar.getBuffer())};
+    for (auto check : op.getOps<plan::CheckOp>())
+      append(program->checks) = {.offset = offsetOf(check.getBuffer()),
+                                 .message = check.getMessage().str(),
+                                 .source = graph::sourceOf(check.getLoc()),
+                                 .input = check.getInput().str()};
+    for (auto literal : op.getOps<plan::LiteralOp>())
+      if (literals.insert(offsetOf(literal.getBuffer())).second)
+        append(plan.literals) = {.offset = offsetOf(literal.getBuffer()),
+                                 .data = bytesOf(cast<DenseElementsAttr>(literal.getValue()))};
+    program->commands = commandsOf(*op.getBody());
+    return program;
+  }
+
+private:
+  int indexOf(dist::AxisAttr axis) const {
+    return static_cast<int>(llvm::find(mesh, axis) - mesh.begin());
+  }
+
+  std::unique_ptr<fb::TensorT> tensor(Operation *owner, StringRef name, Type local,
+                                      int64_t offset) const {
+    auto shaped = cast<ShapedType>(local);
+    auto layout =
+        dist::Layout::of(owner, RankedTensorType::get(shaped.getShape(), shaped.getElementType()));
+    auto result = std::make_unique<fb::TensorT>();
+    result->name = name.str();
+    result->dtype = dtypeOf(local);
+    result->shape = layout.whole.getShape();
+    result->offset = offset;
+    for (dist::SplitAttr split : layout.splits)
+      append(result->splits) = {.axis = indexOf(split.getAxis()),
+                                .dim = static_cast<int>(split.getDim()),
+                                .size = split.getSize(),
+                                .stride = split.getStride()};
+    return result;
+  }
+
+  template <typename Binding>
+  std::unique_ptr<fb::TensorT> boundTensor(Binding op) const {
+    return tensor(op, op.getName(), op.getBuffer().getType(), offsetOf(op.getBuffer()));
+  }
+
+  fb::LaunchT action(plan::LaunchOp op) const {
+    fb::LaunchT launch;
+    launch.kernel = kernels.at(op.getKernelAttr().getAttr());
+    size_t perCall = op.getBuffers().size() / op.getExtents().size();
+    for (auto [index, extent] : llvm::enumerate(op.getExtents())) {
+      fb::CallT &call = append(launch.calls);
+      call.extent = extent;
+      for (Value buffer : op.getBuffers().slice(index * perCall, perCall))
+        call.buffers.push_back(spanOf(buffer));
+    }
+    return launch;
+  }
+
+  static fb::CopyT action(plan::CopyOp op) {
+    fb::CopyT copy;
+    copy.source = std::make_unique<fb::Span>(spanOf(op.getSource()));
+    copy.target = std::make_unique<fb::Span>(spanOf(op.getTarget()));
+    return copy;
+  }
+
+  fb::CollectiveT action(plan::CollectiveOp op) const {
+    fb::CollectiveT collective;
+    collective.kind = sameAs<fb::CollectiveKind>(op.getKind());
+    collective.axis = indexOf(op.getAxis());
+    collective.reduction = sameAs<fb::Reduction>(op.getReduction().value_or(graph::Reduction::Sum));
+    bool sendsToEach = op.getKind() == dist::CollectiveKind::ReduceScatter ||
+                       op.getKind() == dist::CollectiveKind::AllToAll;
+    for (auto [source, target] : llvm::zip_equal(op.getSources(), op.getTargets())) {
+      collective.dtype = dtypeOf(source.getType());
+      int64_t elements = cast<ShapedType>(source.getType()).getNumElements();
+      collective.transfers.emplace_back(offsetOf(source), offsetOf(target),
+                                        elements / (sendsToEach ? op.getAxis().getRanks() : 1));
+    }
+    return collective;
+  }
+
+  fb::RepeatT action(plan::RepeatOp op) const {
+    fb::RepeatT repeat;
+    repeat.count = op.getCount();
+    repeat.counter = offsetOf(op.getCounter());
+    repeat.body = commandsOf(*op.getBody());
+    return repeat;
+  }
+
+  fb::IfT action(plan::IfOp op) const {
+    fb::IfT branch;
+    branch.predicate = offsetOf(op.getPredicate());
+    branch.body = commandsOf(*op.getBody());
+    return branch;
+  }
+
+  std::vector<std::unique_ptr<fb::CommandT>> commandsOf(Block &code) const {
+    std::vector<std::unique_ptr<fb::CommandT>> commands;
+    for (Operation &op : code) {
+      llvm::TypeSwitch<Operation *>(&op)
+          .Case<plan::LaunchOp, plan::CopyOp, plan::CollectiveOp, plan::RepeatOp, plan::IfOp>(
+              [&](auto known) {
+                fb::CommandT &command = append(commands);
+                command.action.Set(action(known));
+                describe(&op, command);
+              });
+    }
+    return commands;
+  }
+
+  static void describe(Operation *op, fb::CommandT &command) {
+    command.phase = sameAs<fb::Phase>(graph::phaseOf(op->getLoc()));
+    command.source = graph::sourceOf(op->getLoc());
+    if (graph::ScopeAttr scope = graph::scopeOf(op->getLoc()))
+      command.module = scope.getPath().str();
+    if (auto launch = dyn_cast<plan::LaunchOp>(op))
+      command.flops = launch.getFlops();
+  }
+
+  fb::PlanT &plan;
+  SmallVector<dist::AxisAttr> mesh;
+  DenseMap<StringAttr, int> kernels;
+  /// The offsets of those emitted so far; programs share them.
+  std::set<int64_t> literals;
+};
+
+} // namespace
+
+void emitPlan(ModuleOp module, fb::PlanT &plan) {
+  plan.arena_bytes = module->getAttrOfType<IntegerAttr>(plan::PlanDialect::kArenaBytes).getInt();
+  Emitter emitter(module, plan);
+  for (graph::StateOp state : module.getOps<graph::StateOp>())
+    emitter.emit(state);
+  for (plan::ProgramOp program : module.getOps<plan::ProgramOp>()) {
+    StringRef name = program.getName();
+    (name == graph::ProgramOp::kInit    ? plan.init
+     : name == graph::ProgramOp::kTrain ? plan.train
+                                        : plan.evaluate) = emitter.emit(program);
+  }
+}
+
+} // namespace dtc

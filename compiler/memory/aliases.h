@@ -1,0 +1,25 @@
+// Which values of a fused program share their memory.
+#pragma once
+
+#include "dialects/graph/graph.h"
+
+namespace dtc {
+
+/// Whether the op's result is its operand's memory under another name.
+inline bool isAlias(mlir::Operation *op) {
+  return mlir::isa<graph::ReshapeOp, graph::BarrierOp>(op);
+}
+
+/// The first name of the memory that `value` is.
+inline mlir::Value rootOf(mlir::Value value) {
+  while (isAlias(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+/// Whether `value` takes memory of its own: state and literals are there anyway.
+inline bool isTemporary(mlir::Value value) {
+  return !mlir::isa<graph::ReadOp, graph::ConstantOp>(rootOf(value).getDefiningOp());
+}
+
+} // namespace dtc

@@ -1,0 +1,120 @@
+#include "compiler/memory/aliases.h"
+#include "compiler/memory/arena.h"
+#include "compiler/passes.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_ASSIGNBUFFERS
+#include "compiler/passes.h.inc"
+
+namespace {
+
+/// Writes one plan.program.
+class CommandWriter {
+public:
+  CommandWriter(graph::ProgramOp source, const ProgramMemory &memory,
+                SymbolTableCollection &symbols)
+      : b(source.getLoc(), source), memory(memory), symbols(symbols) {
+    auto program = plan::ProgramOp::create(b, source.getName(), source.getBatchSize());
+    b.setInsertionPointToEnd(&program.getCode().emplaceBlock());
+  }
+
+  LogicalResult write(Operation *op) {
+    b.setLoc(op->getLoc());
+    bool isKnown = true;
+    llvm::TypeSwitch<Operation *>(op)
+        .Case([&](graph::InputOp input) {
+          auto binding = plan::InputOp::create(b, input.getName(), bufferOf(input));
+          dist::Layout::of(input, input.getType()).attachTo(binding);
+        })
+        .Case([&](graph::ScalarOp scalar) {
+          plan::ScalarOp::create(b, scalar.getName(), bufferOf(scalar));
+        })
+        .Case([&](graph::OutputOp output) {
+          plan::OutputOp::create(b, output.getName(), bufferOf(output.getValue()));
+        })
+        .Case([&](graph::StatusOp status) {
+          plan::CheckOp::create(b, bufferOf(status.getValue()), status.getMessage(),
+                                status.getInput());
+        })
+        .Case([&](graph::ConstantOp literal) {
+          plan::LiteralOp::create(b, bufferOf(literal), literal.getValue());
+        })
+        .Case([&](kernel::CallOp call) { launch(call); })
+        .Case([&](dist::CollectiveOp collective) {
+          SmallVector<Value> sources = buffersOf(collective.getInputs());
+          plan::CollectiveOp::create(b, collective.getKindAttr(), collective.getReductionAttr(),
+                                     collective.getAxis(), sources,
+                                     buffersOf(collective.getResults()));
+        })
+        .Default(
+            [&](Operation *) { isKnown = isAlias(op) || isa<graph::ReadOp, graph::WriteOp>(op); });
+    return isKnown ? success() : op->emitOpError("is no command; fusion must come first");
+  }
+
+  void writeFinalCopies() {
+    for (auto [write, source, target] : memory.finalCopies()) {
+      b.setLoc(write.getLoc());
+      Value from = buffer(source, write.getValue());
+      plan::CopyOp::create(b, from, buffer(target, write.getValue()));
+    }
+  }
+
+private:
+  void launch(kernel::CallOp call) {
+    SmallVector<Value> buffers;
+    for (unsigned i = 0; i < call.getNumCalls(); ++i) {
+      buffers.append(buffersOf(call.getCallInputs(i)));
+      buffers.append(buffersOf(call.getCallOutputs(i)));
+    }
+    plan::LaunchOp::create(b, call.getKernel(), buffers, call.getExtents(), call.getFlops(symbols));
+  }
+
+  Value buffer(int64_t offset, Value like) {
+    auto type = MemRefType::get(graph::shapeOf(like), graph::typeOf(like).getElementType());
+    Value &known = buffers[{offset, type}];
+    if (!known)
+      known = plan::BufferOp::create(b, type, offset);
+    return known;
+  }
+  Value bufferOf(Value value) { return buffer(memory.offsetOf(value), value); }
+  SmallVector<Value> buffersOf(ValueRange values) {
+    return llvm::map_to_vector(values, [&](Value value) { return bufferOf(value); });
+  }
+
+  graph::Builder b;
+  const ProgramMemory &memory;
+  SymbolTableCollection &symbols;
+  DenseMap<std::pair<int64_t, Type>, Value> buffers;
+};
+
+struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    Builder b(module);
+    ResidentMemory resident(module);
+    for (graph::StateOp state : module.getOps<graph::StateOp>())
+      state->setAttr(plan::PlanDialect::kOffset,
+                     b.getI64IntegerAttr(resident.offsetOf(state.getSymNameAttr())));
+
+    SymbolTableCollection symbols;
+    int64_t arenaBytes = resident.bytes();
+    for (graph::ProgramOp program : llvm::to_vector(module.getOps<graph::ProgramOp>())) {
+      ProgramMemory memory(program, resident, symbols);
+      arenaBytes = std::max(arenaBytes, memory.arenaBytes());
+      CommandWriter writer(program, memory, symbols);
+      for (Operation &op : *program.getBody())
+        if (failed(writer.write(&op)))
+          return signalPassFailure();
+      writer.writeFinalCopies();
+      program.erase();
+    }
+    module->setAttr(plan::PlanDialect::kArenaBytes, b.getI64IntegerAttr(arenaBytes));
+  }
+};
+
+} // namespace
+} // namespace dtc

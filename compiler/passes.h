@@ -1,0 +1,14 @@
+// Declares every pass; passes.td describes them.
+#pragma once
+
+#include "dialects/kernel/kernel.h"
+#include "dialects/plan/plan.h"
+
+#include "mlir/Pass/Pass.h"
+
+namespace dtc {
+
+#define GEN_PASS_DECL
+#include "compiler/passes.h.inc"
+
+} // namespace dtc

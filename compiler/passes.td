@@ -1,0 +1,104 @@
+// The compiler's passes, in the order in which pipeline.cpp runs them.
+#ifndef DTC_PASSES
+#define DTC_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+class ModulePass<string flag> : Pass<flag, "::mlir::ModuleOp">;
+
+def LowerChecks : ModulePass<"lower-checks"> {
+  let summary = "Turns each check into a verdict that all ranks share and that blocks the update";
+  let description = [{
+    A `graph.check` becomes a minimum over its elements, handed to a `graph.status`; the first bad
+    row wins on any layout. Each write of a training step keeps the old value unless all checks hold.
+  }];
+}
+
+def SplitMetrics : ModulePass<"split-metrics"> {
+  let summary = "Makes evaluation return numerators and denominators that add up over batches";
+  let description = [{
+    Each scalar output of `evaluate` becomes an f32[terms, 2]. A sum over the rows is a total; such
+    a sum over another, or over the batch size, is a quotient of totals; sums and multiples of these
+    are taken apart. Any other value is averaged over the batches, weighted by their rows.
+  }];
+}
+
+def MaskRows : ModulePass<"mask-rows"> {
+  let summary = "Makes evaluation ignore the rows that only fill up the last batch";
+  let description = [{
+    Every reduction over the rows sees its identity in place of those past the scalar `rows`.
+    Afterwards no program has a `graph.count`.
+  }];
+}
+
+def Autodiff : ModulePass<"autodiff"> {
+  let summary = "Replaces each `graph.gradient` with a backward pass";
+  let description = "The new ops are in the backward phase. Afterwards there is no `graph.layer`.";
+}
+
+def Simplify : ModulePass<"simplify"> {
+  let summary = "Merges equal ops, applies the ops' own rewrites, and removes what is unused";
+}
+
+def Recompute : ModulePass<"recompute"> {
+  let summary = "Computes modules' activations again in the backward pass instead of keeping them";
+  let description = [{
+    Of each call of a chosen module, only what enters and what leaves it is kept. The backward pass
+    uses copies of the other ops, which are in the recompute phase and start from `graph.barrier`s.
+  }];
+  let options = [
+    ListOption<"modules", "modules", "std::string", "Globs over the classes and paths of modules">,
+    Option<"all", "all", "bool", "false", "Cut the whole model into blocks">,
+  ];
+}
+
+def PropagatePlacements : ModulePass<"propagate-placements"> {
+  let summary = "Decides where every value lies along the data axis";
+  let description = [{
+    Inputs are split by rows, and state as the ZeRO stage says. Everything else follows from the
+    ops' factors. Afterwards each operand arrives as its op needs it, if need be by `dist.reshard`.
+  }];
+  let options = [
+    Option<"ranks", "ranks", "int64_t", "1", "Ranks along the data axis">,
+    Option<"zero", "zero", "int64_t", "0", "The ZeRO stage">,
+  ];
+  let dependentDialects = ["dist::DistDialect"];
+}
+
+def Partition : ModulePass<"partition"> {
+  let summary = "Rewrites placed programs into the one that every rank runs";
+  let description = [{
+    Types become local, reshards become collectives, and padding is masked wherever it would enter a
+    reduction. Afterwards no placement is left.
+  }];
+  let dependentDialects = ["dist::DistDialect"];
+}
+
+include "compiler/fusion/passes.td"
+
+def Schedule : ModulePass<"schedule"> {
+  let summary = "Reorders ops so that less memory is live";
+  let description = [{
+    An op that frees more than it allocates runs as early as it can. One that allocates at least as
+    much as it holds on to runs just before its first use. The rest keep their order.
+  }];
+}
+
+def BucketCollectives : ModulePass<"bucket-collectives"> {
+  let summary = "Merges neighbouring small collectives of one kind";
+  let options = [
+    Option<"bucketBytes", "bucket-bytes", "int64_t", "262144", "The most that a bucket holds">,
+  ];
+}
+
+def AssignBuffers : ModulePass<"assign-buffers"> {
+  let summary = "Gives every value a place in one arena";
+  let description = [{
+    The arena holds the state, then the literals, then the temporaries, which the programs share.
+    State is updated in place wherever its old value is no longer needed. Afterwards the programs
+    are in the plan dialect.
+  }];
+  let dependentDialects = ["plan::PlanDialect"];
+}
+
+#endif

@@ -1,0 +1,163 @@
+#include "compiler/pipeline.h"
+
+#include "compiler/codegen/codegen.h"
+#include "compiler/emit/emit.h"
+#include "compiler/fusion/pipeline.h"
+#include "compiler/passes.h"
+#include "dialects/graph/origin.h"
+#include "support/error.h"
+
+#include "mlir/Pass/PassInstrumentation.h"
+
+using namespace mlir;
+
+namespace dtc {
+namespace {
+
+constexpr StringLiteral kImport = "import", kCodegen = "codegen";
+
+struct Stage {
+  StringLiteral name;
+  void (*addPasses)(OpPassManager &passes, const CompileOptions &options);
+};
+
+constexpr Stage kStages[] = {
+    {kImport, [](OpPassManager &, const CompileOptions &) {}},
+    // These follow the batch's rows, which simplifying would confuse with other sizes.
+    {"rows",
+     [](OpPassManager &passes, const CompileOptions &) {
+       passes.addPass(createLowerChecks());
+       passes.addPass(createSplitMetrics());
+       passes.addPass(createMaskRows());
+     }},
+    {"autodiff",
+     [](OpPassManager &passes, const CompileOptions &) {
+       passes.addPass(createAutodiff());
+       passes.addPass(createSimplify());
+     }},
+    // Before sharding, so that one gather of a parameter serves a block's copy and its gradient.
+    {"recompute",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       passes.addPass(createRecompute(
+           {.modules = llvm::to_vector(options.recompute), .all = options.recomputeAll}));
+     }},
+    {"sharding",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       passes.addPass(createPropagatePlacements({.ranks = options.ranks, .zero = options.zero}));
+       passes.addPass(createPartition());
+       passes.addPass(createSimplify());
+     }},
+    // From here on, sizes are what one rank really holds.
+    {"fusion", [](OpPassManager &passes, const CompileOptions &) { fusion::addPasses(passes); }},
+    {"schedule",
+     [](OpPassManager &passes, const CompileOptions &) {
+       passes.addPass(createSchedule());
+       passes.addPass(createBucketCollectives());
+     }},
+    {"buffers",
+     [](OpPassManager &passes, const CompileOptions &) { passes.addPass(createAssignBuffers()); }},
+    {kCodegen, [](OpPassManager &, const CompileOptions &) {}},
+};
+
+std::string print(Operation *module) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module->print(stream, OpPrintingFlags().enableDebugInfo());
+  return text + "\n";
+}
+
+struct Reporter : PassInstrumentation {
+  explicit Reporter(const CompileObserver &observer) : observer(observer) {}
+
+  // Exceptions must not cross MLIR, which is built without them.
+  void runAfterPass(Pass *pass, Operation *op) override {
+    try {
+      if (observer.afterPass && !failure && isa<ModuleOp>(op))
+        observer.afterPass(pass->getArgument(), print(op));
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  }
+
+  const CompileObserver &observer;
+  std::exception_ptr failure;
+};
+
+std::string describe(Diagnostic &diagnostic) {
+  std::string source = graph::sourceOf(diagnostic.getLocation());
+  return (source.empty() ? "" : source + ": ") + diagnostic.str();
+}
+
+/// Returns the vector code if `isPrinted`.
+std::string generateCode(ModuleOp module, const CompileOptions &options,
+                         const CompileObserver &observer, fb::PlanT &plan, bool isPrinted) {
+  std::string code;
+  llvm::raw_string_ostream stream(code);
+  codegen::generate(module, options.target, plan,
+                    isPrinted || observer.afterPass ? &stream : nullptr);
+  if (observer.afterPass)
+    observer.afterPass(kCodegen, code);
+  return code;
+}
+
+} // namespace
+
+DialectRegistry dialectRegistry() {
+  DialectRegistry registry;
+  registry
+      .insert<graph::GraphDialect, dist::DistDialect, kernel::KernelDialect, plan::PlanDialect>();
+  return registry;
+}
+
+std::vector<std::string> stageNames() {
+  std::vector<std::string> names;
+  for (const Stage &stage : kStages)
+    names.push_back(stage.name.str());
+  return names;
+}
+
+void lowerThrough(ModuleOp module, const CompileOptions &options, StringRef lastStage,
+                  const CompileObserver &observer) {
+  if (observer.afterPass)
+    observer.afterPass(kImport, print(module));
+  PassManager passes(module.getContext());
+  for (const Stage &stage : kStages) {
+    stage.addPasses(passes, options);
+    if (stage.name == lastStage)
+      break;
+  }
+  auto ownedReporter = std::make_unique<Reporter>(observer);
+  const Reporter &reporter = *ownedReporter;
+  passes.addInstrumentation(std::move(ownedReporter));
+
+  std::string error;
+  ScopedDiagnosticHandler handler(module.getContext(), [&](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Warning && observer.warn)
+      observer.warn(describe(diagnostic));
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error && error.empty())
+      error = describe(diagnostic);
+  });
+  if (failed(passes.run(module)))
+    throw RunError("internal error in the compiler: {}", error);
+  if (reporter.failure)
+    std::rethrow_exception(reporter.failure);
+}
+
+std::string printStage(ModuleOp module, const CompileOptions &options, StringRef stage,
+                       const CompileObserver &observer) {
+  lowerThrough(module, options, stage, observer);
+  fb::PlanT unused;
+  return stage == kCodegen ? generateCode(module, options, observer, unused, /*isPrinted=*/true)
+                           : print(module);
+}
+
+fb::PlanT compile(ModuleOp module, const CompileOptions &options, const CompileObserver &observer) {
+  lowerThrough(module, options, kCodegen, observer);
+  fb::PlanT plan;
+  plan.compiler_version = DTC_VERSION;
+  generateCode(module, options, observer, plan, /*isPrinted=*/false);
+  emitPlan(module, plan);
+  return plan;
+}
+
+} // namespace dtc

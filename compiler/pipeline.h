@@ -1,0 +1,49 @@
+// The whole compiler: from an imported module to a plan.
+#pragma once
+
+#include "runtime/plan/plan_generated.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/DialectRegistry.h"
+
+#include <functional>
+
+namespace dtc {
+
+struct CompileOptions {
+  std::string target = "cpu";
+  int64_t ranks = 1;
+  int64_t zero = 0;
+  bool recomputeAll = false;
+  /// Globs over the classes and the paths of modules.
+  std::vector<std::string> recompute;
+};
+
+/// Lets a caller watch the compiler work. Either member may be empty.
+struct CompileObserver {
+  /// Takes the name of a pass, and the IR that it left.
+  std::function<void(llvm::StringRef pass, llvm::StringRef ir)> afterPass;
+  /// Takes "file:line:column: cause", or just a cause.
+  std::function<void(const std::string &)> warn;
+};
+
+/// The dialects that imported modules and all later stages use.
+mlir::DialectRegistry dialectRegistry();
+
+/// In order, from "import" to "codegen". Those in between are groups of passes.
+std::vector<std::string> stageNames();
+
+/// Runs the passes of `lastStage` and of the stages before it.
+void lowerThrough(mlir::ModuleOp module, const CompileOptions &options, llvm::StringRef lastStage,
+                  const CompileObserver &observer = {});
+
+/// The IR as it stands after `stage`, to which `module` is lowered in place.
+std::string printStage(mlir::ModuleOp module, const CompileOptions &options, llvm::StringRef stage,
+                       const CompileObserver &observer = {});
+
+/// Lowers `module` in place. The plan lacks what only the caller knows: the recipe and its
+/// hyperparameters.
+fb::PlanT compile(mlir::ModuleOp module, const CompileOptions &options,
+                  const CompileObserver &observer = {});
+
+} // namespace dtc

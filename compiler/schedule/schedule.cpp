@@ -1,0 +1,143 @@
+#include "compiler/memory/aliases.h"
+#include "compiler/passes.h"
+#include "dialects/graph/origin.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_SCHEDULE
+#include "compiler/passes.h.inc"
+
+namespace {
+
+using namespace graph;
+using Order = SmallVector<Operation *>;
+
+int64_t totalBytes(ValueRange values) {
+  return llvm::sum_of(llvm::map_range(values, [](Value value) { return graph::bytesOf(value); }));
+}
+
+SmallVector<Value> temporariesOf(Operation *op) {
+  llvm::SetVector<Value, SmallVector<Value>> roots;
+  for (Value operand : op->getOperands())
+    if (isTemporary(operand))
+      roots.insert(rootOf(operand));
+  return roots.takeVector();
+}
+
+/// Whether the op only names memory that is set before the program runs.
+bool isSource(Operation *op) { return isa<ReadOp, InputOp, ScalarOp, ConstantOp>(op); }
+
+bool readsState(Operation *op) {
+  return llvm::any_of(op->getOperands(),
+                      [](Value operand) { return rootOf(operand).getDefiningOp<ReadOp>(); });
+}
+
+class Scheduler {
+public:
+  explicit Scheduler(ProgramOp program) {
+    for (WriteOp write : program.getOps<WriteOp>())
+      stateProducers.insert(rootOf(write.getValue()).getDefiningOp());
+  }
+
+  /// Each op gets a slot: its own position, or for one that is hoisted, the latest slot of those
+  /// that it must follow. Sorting by slot keeps the order within one, and so all dependencies.
+  Order hoist(Order order) const {
+    DenseMap<Value, Operation *> lastUser;
+    for (Operation *op : order)
+      if (!isAlias(op))
+        for (Value temporary : temporariesOf(op))
+          lastUser[temporary] = op;
+
+    DenseMap<Operation *, size_t> slots;
+    DenseMap<Value, size_t> lastTouched;
+    for (auto [position, op] : llvm::enumerate(order)) {
+      size_t earliest = 0;
+      for (Value operand : op->getOperands())
+        earliest = std::max(earliest, slots.lookup(operand.getDefiningOp()));
+      if (isAlias(op) || isSource(op)) {
+        slots[op] = earliest;
+        continue;
+      }
+      SmallVector<Value> temporaries = temporariesOf(op), freed;
+      for (Value temporary : temporaries) {
+        if (lastUser.lookup(temporary) == op) {
+          freed.push_back(temporary);
+          earliest = std::max(earliest, lastTouched.lookup(temporary));
+        }
+      }
+      bool shrinks = isMovable(op) && totalBytes(freed) > totalBytes(op->getResults());
+      slots[op] = shrinks ? earliest : position;
+      for (Value temporary : temporaries)
+        lastTouched[temporary] = std::max(lastTouched.lookup(temporary), slots[op]);
+    }
+    llvm::stable_sort(order, [&](Operation *a, Operation *b) { return slots[a] < slots[b]; });
+    return order;
+  }
+
+  Order sink(const Order &order) {
+    Order stateReaders;
+    for (Operation *op : order) {
+      if (isLazy(op)) {
+        if (readsState(op) && !isAlias(op))
+          stateReaders.push_back(op);
+        continue;
+      }
+      // State can be updated in place only once nothing else needs its old value.
+      if (stateProducers.contains(op))
+        for (Operation *reader : std::exchange(stateReaders, {}))
+          place(reader);
+      place(op);
+    }
+    for (Operation *unused : order)
+      place(unused);
+    return placed.takeVector();
+  }
+
+private:
+  /// The update stays as fusion arranged it.
+  bool isMovable(Operation *op) const {
+    return op->getNumResults() > 0 && !isSource(op) && !stateProducers.contains(op) &&
+           phaseOf(op->getLoc()) != Phase::Update;
+  }
+
+  bool isLazy(Operation *op) const {
+    return isAlias(op) ||
+           (isMovable(op) && totalBytes(temporariesOf(op)) <= totalBytes(op->getResults()));
+  }
+
+  /// Places `wanted` after those of its ancestors that were put off.
+  void place(Operation *wanted) {
+    SmallVector<std::pair<Operation *, unsigned>> stack = {{wanted, 0}};
+    while (!stack.empty()) {
+      auto [op, next] = stack.back();
+      if (placed.contains(op) || next == op->getNumOperands()) {
+        placed.insert(op);
+        stack.pop_back();
+      } else {
+        ++stack.back().second;
+        stack.emplace_back(op->getOperand(next).getDefiningOp(), 0);
+      }
+    }
+  }
+
+  DenseSet<Operation *> stateProducers;
+  llvm::SetVector<Operation *, Order> placed;
+};
+
+struct Schedule : impl::ScheduleBase<Schedule> {
+  void runOnOperation() override {
+    for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
+      Block *code = program.getBody();
+      Order order = llvm::to_vector_of<Operation *>(llvm::make_pointer_range(*code));
+      // What is handed to the runtime is taken when the program ends.
+      std::ranges::stable_partition(order, [](Operation *op) { return op->getNumResults() > 0; });
+      Scheduler scheduler(program);
+      for (Operation *op : scheduler.sink(scheduler.hoist(order)))
+        op->moveBefore(code, code->end());
+    }
+  }
+};
+
+} // namespace
+} // namespace dtc

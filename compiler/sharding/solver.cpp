@@ -1,0 +1,118 @@
+#include "compiler/sharding/solver.h"
+
+#include "dialects/graph/origin.h"
+
+using namespace mlir;
+
+namespace dtc {
+
+using namespace dist;
+using namespace graph;
+
+PlacementSolver::PlacementSolver(Block &code, AxisAttr axis)
+    : code(code), axis(axis), replicated(ReplicatedAttr::get(axis.getContext())) {}
+
+Placement PlacementSolver::placementOf(Value value) const {
+  auto found = choices.find(value.getDefiningOp());
+  return found == choices.end() ? replicated : found->second.result;
+}
+
+Placement PlacementSolver::demandOf(OpOperand &operand) const {
+  auto found = choices.find(operand.getOwner());
+  return found == choices.end() ? replicated : found->second.operands[operand.getOperandNumber()];
+}
+
+std::optional<PlacementSolver::Choice> PlacementSolver::choiceWith(Operation *op, unsigned tensor,
+                                                                   SplitAttr split) const {
+  std::optional<Cut> cut = cutThrough(op, tensor, split.getPart());
+  if (!cut || op->getNumResults() != 1)
+    return std::nullopt;
+  Choice choice;
+  for (std::optional<DimPart> part : cut->parts)
+    choice.operands.push_back(part ? SplitAttr::of(axis, *part) : replicated);
+  choice.result = choice.operands.pop_back_val();
+  if (cut->reduction)
+    choice.result = PendingAttr::get(axis.getContext(), axis, *cut->reduction);
+  return choice;
+}
+
+int64_t PlacementSolver::bytesMoved(Operation *op, const Choice &choice) const {
+  int64_t bytes = isa<PendingAttr>(choice.result) ? graph::bytesOf(op->getResult(0)) : 0;
+  for (auto [operand, demand] : llvm::zip_equal(op->getOperands(), choice.operands))
+    if (Placement held = placementOf(operand); held != demand && held != replicated)
+      bytes += graph::bytesOf(operand);
+  return bytes;
+}
+
+/// The split that all users of `value` that have chosen agree on, if any.
+SplitAttr PlacementSolver::splitDemandedOf(Value value) const {
+  Placement agreed;
+  for (OpOperand &use : value.getUses()) {
+    if (isOpen(use.getOwner()))
+      continue;
+    if (agreed && agreed != demandOf(use))
+      return nullptr;
+    agreed = demandOf(use);
+  }
+  return dyn_cast_if_present<SplitAttr>(agreed);
+}
+
+bool PlacementSolver::followOperands(Operation *op) {
+  std::optional<Choice> best;
+  for (OpOperand &operand : op->getOpOperands()) {
+    Placement held = placementOf(operand.get());
+    // A sum that is scattered for another user is there to be had in parts.
+    SplitAttr split =
+        isa<PendingAttr>(held) ? splitDemandedOf(operand.get()) : dyn_cast<SplitAttr>(held);
+    if (!split)
+      continue;
+    std::optional<Choice> choice = choiceWith(op, operand.getOperandNumber(), split);
+    if (choice && (!best || bytesMoved(op, *choice) < bytesMoved(op, *best)))
+      best = choice;
+  }
+  if (best)
+    fix(op, *best);
+  return best.has_value();
+}
+
+bool PlacementSolver::followUsers(Operation *op) {
+  SplitAttr split = op->getNumResults() == 1 ? splitDemandedOf(op->getResult(0)) : nullptr;
+  std::optional<Choice> choice = split ? choiceWith(op, op->getNumOperands(), split) : std::nullopt;
+  if (choice)
+    fix(op, *choice);
+  return choice.has_value();
+}
+
+void PlacementSolver::spreadSplits(Filter isEligible) {
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (Operation &op : code)
+      changed |= isOpen(&op) && isEligible(&op) && followOperands(&op);
+    for (Operation &op : llvm::reverse(code))
+      changed |= isOpen(&op) && isEligible(&op) && followUsers(&op);
+  }
+}
+
+void PlacementSolver::deferSums(Filter isEligible) {
+  Placement sum = PendingAttr::get(axis.getContext(), axis, Reduction::Sum);
+  for (Shardable op : code.getOps<Shardable>()) {
+    if (!isOpen(op) || !isEligible(op))
+      continue;
+    // Terms with another user, or from another phase, are reduced where they are anyway.
+    auto pending = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+      return placementOf(operand) == sum && operand.hasOneUse() &&
+             phaseOf(operand.getLoc()) == phaseOf(op->getLoc());
+    });
+    if (!llvm::is_contained(pending, true))
+      continue;
+    // A whole tensor can join a sum of terms, as the term of the first rank.
+    if (!op.carriesPendingSum(pending))
+      for (auto [isPending, operand] : llvm::zip_equal(pending, op->getOperands()))
+        isPending |= !isa<SplitAttr>(placementOf(operand));
+    if (!op.carriesPendingSum(pending))
+      continue;
+    fix(op, {llvm::map_to_vector<2>(pending, [&](bool is) { return is ? sum : replicated; }), sum});
+  }
+}
+
+} // namespace dtc
