@@ -1,0 +1,102 @@
+#include "tools/dtc/compile_recipe.h"
+
+#include "compiler/codegen/codegen.h"
+#include "compiler/memory/segments.h"
+#include "compiler/pipeline.h"
+#include "frontends/step/import.h"
+#include "support/file.h"
+#include "support/glob.h"
+#include "support/nearest_name.h"
+
+#include <filesystem>
+#include <fmt/format.h>
+
+namespace dtc {
+namespace {
+
+void prepareDumpFolder(const std::string &folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error)
+    throw InputError("{}: cannot make the folder for --dump-ir: {}", folder, error.message());
+}
+
+void checkRecompute(const Recipe &recipe, mlir::ModuleOp module) {
+  std::vector<std::string> names =
+      moduleNames(graph::ProgramOp::find(module, graph::ProgramOp::kTrain));
+  for (const std::string &glob : recipe.memory.recompute)
+    if (llvm::none_of(names, [&](const std::string &name) { return matchesGlob(glob, name); }))
+      throw recipe.error("memory.recompute",
+                         fmt::format("'{}' matches neither the class nor the name of any module "
+                                     "that takes part in training{}",
+                                     glob, didYouMean(glob, names)));
+}
+
+std::unique_ptr<fb::HyperparameterT> toPlan(const lang::Hyperparameter &hyperparameter) {
+  auto result = std::make_unique<fb::HyperparameterT>();
+  result->key = hyperparameter.key;
+  result->value = hyperparameter.value;
+  for (const lang::Guard &guard : hyperparameter.guards)
+    result->guards.push_back(std::make_unique<fb::GuardT>(
+        fb::GuardT{.comparison = static_cast<fb::Comparison>(guard.comparison),
+                   .bound = guard.bound,
+                   .message = guard.message}));
+  return result;
+}
+
+/// An imported and checked recipe, ready for the compiler.
+struct Compilation {
+  Compilation(const Recipe &recipe, const std::string &dumpFolder)
+      : context(dialectRegistry(), mlir::MLIRContext::Threading::DISABLED),
+        options{.target = recipe.target,
+                .ranks = recipe.parallel.data,
+                .zero = recipe.parallel.zero,
+                .recomputeAll = recipe.memory.recomputeAll,
+                .recompute = recipe.memory.recompute} {
+    try {
+      codegen::checkTarget(recipe.target);
+    } catch (const InputError &error) {
+      throw recipe.error("target", error.what());
+    }
+    context.loadAllAvailableDialects();
+    imported = importRecipe(context, recipe);
+    checkRecompute(recipe, *imported.module);
+
+    observer.warn = [](const std::string &text) { fmt::print(stderr, "warning: {}\n", text); };
+    if (dumpFolder.empty())
+      return;
+    prepareDumpFolder(dumpFolder);
+    observer.afterPass = [dumpFolder, number = 0](llvm::StringRef pass,
+                                                  llvm::StringRef ir) mutable {
+      writeFileAtomically(fmt::format("{}/{:02}-{}.mlir", dumpFolder, number++, pass.str()), ir);
+    };
+  }
+
+  mlir::MLIRContext context;
+  CompileOptions options;
+  CompileObserver observer;
+  ImportedRecipe imported;
+};
+
+} // namespace
+
+fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder) {
+  Compilation job(recipe, dumpFolder);
+  fb::PlanT plan = compile(*job.imported.module, job.options, job.observer);
+  plan.recipe = recipe.toToml();
+  for (const lang::Hyperparameter &hyperparameter : job.imported.hyperparameters)
+    plan.hyperparameters.push_back(toPlan(hyperparameter));
+  return plan;
+}
+
+std::string printRecipeStage(const Recipe &recipe, const std::string &stage,
+                             const std::string &dumpFolder) {
+  std::vector<std::string> stages = stageNames();
+  if (!llvm::is_contained(stages, stage))
+    throw InputError("--emit: there is no stage '{}'; the stages are {}", stage,
+                     fmt::join(stages, ", "));
+  Compilation job(recipe, dumpFolder);
+  return printStage(*job.imported.module, job.options, stage, job.observer);
+}
+
+} // namespace dtc
