@@ -1,1 +1,4 @@
 add_subdirectory(recipe)
+add_subdirectory(lang)
+add_subdirectory(torch)
+add_subdirectory(step)

@@ -46,7 +46,8 @@ public:
   explicit Library(mlir::MLIRContext &context);
   ~Library();
 
-  /// The names of the files in a folder of the library, sorted: "aten" gives "aten.norms" and so on.
+  /// The names of the files in a folder of the library, sorted: "aten" gives "aten.norms" and so
+  /// on.
   std::vector<std::string> filesIn(const std::string &folder) const;
   /// The functions that a file defines or assigns, without those that it imports.
   std::vector<std::string> functionsOf(const std::string &file);

@@ -1,0 +1,98 @@
+#include "frontends/lang/eval/trace.h"
+
+#include "dialects/graph/origin.h"
+#include "dialects/graph/random.h"
+#include "frontends/lang/eval/copy_ops.h"
+
+namespace dtc::lang {
+
+Trace::Trace(Kind kind, Setup &setup, graph::Builder &b, std::string name, bool training)
+    : kind(kind), training(training), setup(setup), b(b), name(std::move(name)) {}
+
+graph::Builder &Trace::builderAt(const Position &position) {
+  if (kind == Kind::Call || !position.file)
+    return b;
+  auto source = mlir::FileLineColLoc::get(b.getContext(), position.file->path, position.line(),
+                                          position.column());
+  graph::Phase phase = kind == Kind::Update ? graph::Phase::Update : graph::Phase::Forward;
+  b.setLoc(graph::makeOrigin(source, phase, calls.back().scope));
+  return b;
+}
+
+mlir::Value Trace::adopt(mlir::Value value) {
+  if (value.getParentBlock() == b.getBlock())
+    return value;
+  if (value.getParentBlock() != &setup.ops)
+    throw Error("this tensor comes from another pass; keep what must last in a Buffer");
+  return copyOps(b, value, copies, [&](mlir::Operation *op) -> mlir::Value {
+    auto *draw = setup.draws.find(op);
+    if (draw == setup.draws.end())
+      return nullptr;
+    return graph::randomStream(b, draw->second.key, /*dependsOnStep=*/false);
+  });
+}
+
+mlir::Value Trace::read(State &state) {
+  if (kind == Kind::Setup)
+    return state.initial;
+  if (state.names.empty())
+    throw Error("this {} has no name, since no attribute of the model leads to it",
+                typeName(&state));
+  if (mlir::Value latest = assigned.lookup(&state))
+    return latest;
+  mlir::Value &value = reads[&state];
+  if (!value)
+    value = graph::ReadOp::create(b, state.initial.getType(), state.names.front());
+  return value;
+}
+
+void Trace::assign(State &state, mlir::Value value) {
+  if (kind == Kind::Setup) {
+    state.initial = value;
+    return;
+  }
+  if (state.kind != State::Kind::Buffer)
+    throw Error("only the optimizer changes a parameter once the model is built");
+  if (!training)
+    throw Error("evaluation cannot change a buffer; put this under 'if training:'");
+  read(state);
+  assigned[&state] = graph::map(graph::Function::Detach, {{b, value}});
+}
+
+void Trace::writeBuffers() {
+  for (auto [state, value] : assigned)
+    graph::WriteOp::create(b, value.getLoc(), state->names.front(), value);
+}
+
+void Trace::enter(Module &module) {
+  Call call = {&module, calls.back().scope, calls.back().named};
+  if (module.path) {
+    call.scope = graph::ScopeAttr::get(b.getContext(), *module.path, module.className(),
+                                       callCounts[&module]++, call.scope);
+    call.named = calls.size();
+  }
+  calls.push_back(call);
+}
+
+graph::Tensor Trace::newStream() {
+  if (kind == Kind::Setup) {
+    graph::Tensor standIn = graph::runtimeScalar(b, "stream", b.getI64Type());
+    setup.draws[standIn.value().getDefiningOp()] = {calls.back().module,
+                                                    fmt::format("#{}", setup.draws.size())};
+    return standIn;
+  }
+  Call &call = calls[calls.back().named];
+  std::string caller =
+      call.scope ? fmt::format("{}#{}", call.scope.getPath().str(), call.scope.getCall()) : name;
+  return graph::randomStream(b, fmt::format("{}/{}", caller, call.draws++), /*dependsOnStep=*/true);
+}
+
+mlir::Value Trace::declareSlot(const std::string &slot, mlir::Value first) {
+  std::string state = fmt::format("{}/{}", name, slot);
+  if (llvm::is_contained(llvm::map_range(slots, std::mem_fn(&Slot::state)), state))
+    throw Error("the state '{}' is declared twice for one parameter", slot);
+  slots.push_back({state, first});
+  return graph::ReadOp::create(b, first.getType(), state);
+}
+
+} // namespace dtc::lang

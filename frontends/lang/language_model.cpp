@@ -1,0 +1,141 @@
+#include "frontends/lang/language_model.h"
+
+#include "frontends/lang/eval/arguments.h"
+#include "frontends/lang/eval/tensor_math.h"
+#include "frontends/lang/naming.h"
+#include "frontends/lang/settings.h"
+
+namespace dtc::lang {
+namespace {
+
+Value findModel(const File &file) {
+  if (const Value *model = file.find("Model"))
+    return *model;
+  for (const Scope::Variable &variable : llvm::reverse(file.variables()))
+    if (const Function *function = variable.value.as<Function>();
+        function && function->definition->kind == ast::Definition::Kind::Module &&
+        !variable.isTemporary)
+      return variable.value;
+  throw Error("there is no model: the file needs a 'module' block or a variable 'Model'");
+}
+
+class LanguageModel : public Model {
+public:
+  LanguageModel(mlir::MLIRContext &context, const Recipe &recipe)
+      : interpreter(context), source(recipe.model.source) {
+    interpreter.run(source, [&] {
+      model = instantiate(findModel(interpreter.load(source)), recipe);
+      interpreter.moveTo(model->type->definition->position);
+      const Value *forward = model->find("forward");
+      if (!forward || !forward->is<Function>())
+        throw Error("the model {} needs a function 'forward'", model->className());
+      signature = forward->as<Function>()->definition;
+      states = nameModel(interpreter, *model);
+      interpreter.moveTo(signature->position);
+      if (signature->parameters.empty() || !llvm::all_of(signature->parameters, isNamed))
+        throw Error("the model's forward must name each of its inputs, and have at least one");
+    });
+  }
+
+  std::vector<Input> inputs() const override {
+    std::vector<Input> result;
+    for (const ast::Parameter &parameter : signature->parameters)
+      result.push_back({.name = parameter.name, .isOptional = parameter.defaultValue != nullptr});
+    return result;
+  }
+
+  void declareState(mlir::ModuleOp, graph::Builder &init) override {
+    Trace trace(Trace::Kind::Call, interpreter.setup, init);
+    mlir::OpBuilder declarations(init.getBlock()->getParentOp());
+    for (const State *state : states) {
+      init.setLoc(state->initial.getLoc());
+      auto op = graph::StateOp::create(
+          declarations, init.getLoc(), state->names.front(),
+          state->kind == State::Kind::Buffer ? graph::Role::Buffer : graph::Role::Parameter,
+          graph::typeOf(state->initial), state->kind == State::Kind::Parameter, nullptr, nullptr);
+      if (state->names.size() > 1)
+        op.setAliasesAttr(init.getStrArrayAttr(
+            llvm::SmallVector<llvm::StringRef>(state->names.begin() + 1, state->names.end())));
+      graph::WriteOp::create(init, state->names.front(), trace.adopt(state->initial));
+    }
+    for (auto check : interpreter.setup.ops.getOps<graph::CheckOp>()) {
+      init.setLoc(check.getLoc());
+      mlir::Value condition = trace.adopt(check.getCondition());
+      graph::CheckOp::create(init, condition, trace.adopt(check.getValue()), check.getMessage());
+    }
+  }
+
+  Outputs forward(graph::Builder &b, const std::map<std::string, mlir::Value> &inputs,
+                  bool training) override {
+    Trace trace(Trace::Kind::Forward, interpreter.setup, b, "", training);
+    Outputs outputs;
+    interpreter.run(trace, source, [&] {
+      Arguments arguments;
+      for (const auto &[name, value] : inputs)
+        arguments.keywords.emplace_back(name, Tensor{value});
+      Value result = interpreter.call(model, arguments);
+      interpreter.moveTo(signature->position);
+      outputs = outputsOf(result);
+      trace.writeBuffers();
+    });
+    return outputs;
+  }
+
+private:
+  Module *instantiate(Value maker, const Recipe &recipe) {
+    if (const Function *function = maker.as<Function>()) {
+      checkKeys(recipe, "model.args", recipe.model.args, function->definition->parameters,
+                function->definition->name);
+      Arguments arguments;
+      for (const auto &[name, setting] : recipe.model.args)
+        arguments.keywords.emplace_back(name, valueOf(interpreter.heap, setting));
+      for (const ast::Parameter &parameter : function->definition->parameters)
+        if (isNamed(parameter) && !parameter.defaultValue &&
+            !recipe.model.args.contains(parameter.name))
+          throw recipe.error(
+              "model.args." + parameter.name,
+              fmt::format("missing; {} has no default for it", function->definition->name));
+      maker = interpreter.call(maker, arguments);
+    } else if (!recipe.model.args.empty()) {
+      throw recipe.error("model.args", fmt::format("the Model of {} takes no arguments", source));
+    }
+    if (!maker.is<Module>())
+      throw wrongType("the model", "a module", maker);
+    return maker.as<Module>();
+  }
+
+  Outputs outputsOf(const Value &result) {
+    Outputs outputs;
+    if (const Dict *dict = result.as<Dict>()) {
+      for (const auto &[key, value] : dict->entries()) {
+        const std::string &name = expectString(key, "the name of each of forward's results");
+        outputs.emplace_back(name, interpreter.tensor(value, fmt::format("the result '{}'", name)));
+      }
+    } else if (result.isTensor()) {
+      outputs.emplace_back("loss", interpreter.tensor(result, "the loss"));
+    } else {
+      throw wrongType("what forward returns", "the loss or a dict with 'loss'", result);
+    }
+    auto loss = std::ranges::find(outputs, "loss", &Outputs::value_type::first);
+    if (loss == outputs.end())
+      throw Error("the dict that forward returns has no 'loss'");
+    if (TensorSpec spec = graph::specOf(loss->second.getType());
+        !spec.shape.empty() || !isFloat(spec.dtype))
+      throw Error("the loss must be a float scalar, but it is {}; take its mean", spec.str());
+    return outputs;
+  }
+
+  Interpreter interpreter;
+  std::string source;
+  Module *model = nullptr;
+  const ast::Definition *signature = nullptr;
+  std::vector<State *> states;
+};
+
+} // namespace
+
+std::unique_ptr<Model> loadModel(mlir::MLIRContext &context, const Recipe &recipe) {
+  return std::make_unique<LanguageModel>(context, recipe);
+}
+
+} // namespace dtc::lang

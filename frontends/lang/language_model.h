@@ -1,0 +1,14 @@
+#pragma once
+
+#include "frontends/recipe/recipe.h"
+#include "frontends/step/model.h"
+
+#include <memory>
+
+namespace dtc::lang {
+
+/// Builds the model of the .dt file `model.source` from `model.args`. It must outlive neither the
+/// context nor the recipe.
+std::unique_ptr<Model> loadModel(mlir::MLIRContext &context, const Recipe &recipe);
+
+} // namespace dtc::lang

@@ -1,0 +1,39 @@
+// A recipe's keys as the arguments of a model, an optimizer or a schedule.
+#pragma once
+
+#include "frontends/lang/eval/interpreter.h"
+#include "frontends/recipe/recipe.h"
+
+namespace dtc::lang {
+
+/// A compile-time value. A table becomes a dict.
+Value valueOf(Heap &heap, const Setting &setting);
+
+/// Refuses a key of `table`, whose dotted name is `prefix`, that none of `owner`'s parameters
+/// takes.
+void checkKeys(const Recipe &recipe, const std::string &prefix, const Setting::Table &table,
+               llvm::ArrayRef<ast::Parameter> parameters, std::string_view owner);
+
+/// Makes a recipe's numbers into numbers that one program reads at run time.
+class Hyperparameters {
+public:
+  Hyperparameters(const Recipe &recipe, Interpreter &interpreter)
+      : recipe(recipe), interpreter(interpreter) {}
+
+  /// The argument for the recipe's `key`, which is `fallback` where the recipe is silent and must
+  /// otherwise be of its kind. Its numbers are hyperparameters, unless the fallback is an int.
+  Value read(const std::string &key, const std::optional<Value> &fallback);
+
+  /// Sorted by key.
+  std::vector<Hyperparameter> all() const;
+
+private:
+  Value number(const std::string &key, double value);
+  Value readList(const std::string &key, const Setting::List *list, const Sequence *fallback);
+
+  const Recipe &recipe;
+  Interpreter &interpreter;
+  std::map<std::string, Hyperparameter> hyperparameters;
+};
+
+} // namespace dtc::lang

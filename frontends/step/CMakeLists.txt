@@ -1,0 +1,7 @@
+dtc_mlir_library(dtc_step
+  SOURCES
+    import.cpp
+    inputs.cpp
+    parameters.cpp
+    update.cpp
+  LINKS dtc_data dtc_lang dtc_recipe)

@@ -1,0 +1,156 @@
+#include "frontends/step/import.h"
+
+#include "dialects/graph/origin.h"
+#include "frontends/lang/language_model.h"
+#include "frontends/step/inputs.h"
+#include "frontends/step/parameters.h"
+#include "frontends/step/update.h"
+
+#include "mlir/IR/Verifier.h"
+
+namespace dtc {
+namespace {
+
+using graph::ProgramOp;
+
+std::unique_ptr<Model> openModel(mlir::MLIRContext &context, const Recipe &recipe) {
+  for (const char *key : {"model.weights", "model.weight_rules", "model.fresh"})
+    if (recipe.find(key))
+      throw recipe.error(key, "not supported by this version");
+  if (recipe.model.source.ends_with(".pt2"))
+    throw recipe.error("model.source", "archives are not supported by this version");
+  if (!recipe.model.source.ends_with(".dt"))
+    throw recipe.error("model.source", fmt::format("expected a .dt or a .pt2 file, but found {}",
+                                                   recipe.model.source));
+  if (!recipe.model.evalSource.empty())
+    throw recipe.error("model.eval_source",
+                       "only an archive takes this; a .dt model looks at the variable 'training'");
+  return lang::loadModel(context, recipe);
+}
+
+/// Leaves one read of each state, so that its gradient is the sum over all uses.
+llvm::StringMap<mlir::Value> mergeReads(mlir::Block &program) {
+  llvm::StringMap<mlir::Value> reads;
+  for (auto read : program.getOps<graph::ReadOp>())
+    if (auto [first, isNew] = reads.try_emplace(read.getState(), read); !isNew)
+      read.replaceAllUsesWith(first->second);
+  return reads;
+}
+
+void eraseDeadOps(mlir::Block &program) {
+  for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(program)))
+    if (mlir::isOpTriviallyDead(&op))
+      op.erase();
+}
+
+class Importer {
+public:
+  Importer(mlir::MLIRContext &context, const Recipe &recipe)
+      : recipe(recipe), module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context))),
+        model(openModel(context, recipe)), examples(resolveInputs(recipe, model->inputs())) {}
+
+  ImportedRecipe run() {
+    graph::Builder init = addProgram(ProgramOp::kInit, 0);
+    model->declareState(*module, init);
+    freezeParameters(recipe, *module);
+
+    graph::Builder train = addProgram(ProgramOp::kTrain, recipe.data.batchSize);
+    graph::OutputOp loss = buildForward(train, recipe.data.batchSize, /*training=*/true);
+    std::vector<lang::Hyperparameter> hyperparameters =
+        buildUpdate(recipe, *module, train, buildGradient(train, loss));
+
+    if (recipe.evaluates()) {
+      graph::Builder evaluate = addProgram(ProgramOp::kEvaluate, recipe.evalBatchSize());
+      buildForward(evaluate, recipe.evalBatchSize(), /*training=*/false);
+      mergeReads(*evaluate.getBlock());
+    }
+    for (auto program : module->getOps<ProgramOp>())
+      eraseDeadOps(*program.getBody());
+    if (mlir::failed(mlir::verify(*module)))
+      throw RunError("{}: internal error: the imported graph does not verify", recipe.model.source);
+    return {std::move(module), std::move(hyperparameters)};
+  }
+
+private:
+  graph::Builder addProgram(llvm::StringRef name, int64_t batchSize) {
+    auto b = graph::Builder::atBlockEnd(module->getLoc(), module->getBody());
+    b.setInsertionPointToEnd(ProgramOp::create(b, name, batchSize).getBody());
+    b.setLoc(graph::makeOrigin(b.getUnknownLoc(), graph::Phase::Forward, nullptr));
+    return b;
+  }
+
+  mlir::Value buildInput(graph::Builder &b, const std::string &name, TensorSpec spec,
+                         int64_t batchSize) {
+    spec.shape.insert(spec.shape.begin(), batchSize);
+    try {
+      return graph::InputOp::create(b, graph::tensorTypeOf(b.getContext(), spec), name);
+    } catch (const graph::ShapeError &error) {
+      throw recipe.error("data", fmt::format("a batch of '{}': {}", name, error.what()));
+    }
+  }
+
+  /// Outputs the loss and the metrics, and returns the loss's output.
+  graph::OutputOp buildForward(graph::Builder &b, int64_t batchSize, bool training) {
+    constexpr std::array kLogKeys = {"split", "step", "epoch", "lr", "step_ms", "skipped"};
+    std::map<std::string, mlir::Value> inputs;
+    for (const auto &[name, spec] : examples)
+      inputs[name] = buildInput(b, name, spec, batchSize);
+    graph::OutputOp loss;
+    for (const auto &[name, value] : model->forward(b, inputs, training)) {
+      graph::Tensor scalar(b, value);
+      if (scalar.rank() > 0)
+        continue;
+      if (llvm::is_contained(kLogKeys, name))
+        throw InputError("{}: a metric cannot be named '{}', which metrics.jsonl uses itself",
+                         recipe.model.source, name);
+      b.setLoc(value.getLoc());
+      if (!scalar.elementType().isF64())
+        scalar = graph::convert(scalar, b.getF32Type());
+      auto output = graph::OutputOp::create(b, name, scalar.value());
+      if (name == "loss")
+        loss = output;
+    }
+    return loss;
+  }
+
+  /// Freezes the parameters that the gradient does not reach.
+  std::vector<TrainedParameter> buildGradient(graph::Builder &b, graph::OutputOp output) {
+    llvm::StringMap<mlir::Value> reads = mergeReads(*b.getBlock());
+    mlir::Value loss = output.getValue();
+    llvm::DenseSet<mlir::Value> reached = graph::reachedByGradient(loss);
+
+    std::vector<TrainedParameter> parameters;
+    std::vector<mlir::Value> sources;
+    for (auto state : module->getOps<graph::StateOp>()) {
+      mlir::Value value = reads.lookup(state.getSymName());
+      state.setTrainable(state.getTrainable() && reached.contains(value));
+      if (state.getTrainable()) {
+        parameters.push_back({state, value});
+        sources.push_back(value);
+      }
+    }
+    if (parameters.empty())
+      throw recipe.error("model", "there is nothing to train: the loss depends on no parameter "
+                                  "that is not frozen");
+    b.setLoc(graph::withPhase(loss.getLoc(), graph::Phase::Backward));
+    auto gradient =
+        graph::GradientOp::create(b, mlir::ValueRange(sources).getTypes(), loss, sources);
+    for (auto [parameter, result] : llvm::zip(parameters, gradient.getResults()))
+      parameter.gradient = result;
+    return parameters;
+  }
+
+  const Recipe &recipe;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::unique_ptr<Model> model;
+  std::map<std::string, TensorSpec> examples;
+};
+
+} // namespace
+
+ImportedRecipe importRecipe(mlir::MLIRContext &context, const Recipe &recipe) {
+  context.loadDialect<graph::GraphDialect>();
+  return Importer(context, recipe).run();
+}
+
+} // namespace dtc

@@ -1,0 +1,19 @@
+// Which parameters a recipe's globs pick.
+#pragma once
+
+#include "dialects/graph/graph.h"
+#include "frontends/recipe/recipe.h"
+
+namespace dtc {
+
+/// Whether a glob matches the state's name or one of its aliases.
+bool matchesAny(llvm::ArrayRef<std::string> globs, graph::StateOp state);
+
+/// Refuses a glob of the recipe's `key` that matches no parameter.
+void checkGlobs(const Recipe &recipe, const std::string &key, llvm::ArrayRef<std::string> globs,
+                mlir::ModuleOp module);
+
+/// Takes the mark `trainable` away as `model.frozen` and `model.trainable` say.
+void freezeParameters(const Recipe &recipe, mlir::ModuleOp module);
+
+} // namespace dtc

@@ -1,0 +1,22 @@
+// The end of a training step: clipping, the schedule and the optimizer, all code in the language.
+#pragma once
+
+#include "dialects/graph/graph.h"
+#include "frontends/lang/hyperparameter.h"
+#include "frontends/recipe/recipe.h"
+
+namespace dtc {
+
+struct TrainedParameter {
+  graph::StateOp state;
+  mlir::Value value;
+  mlir::Value gradient;
+};
+
+/// Appends the update, its writes and the output "lr" to the program that `b` is building. Declares
+/// the optimizer's state, and writes its first values in "init".
+std::vector<lang::Hyperparameter> buildUpdate(const Recipe &recipe, mlir::ModuleOp module,
+                                              graph::Builder &b,
+                                              llvm::ArrayRef<TrainedParameter> parameters);
+
+} // namespace dtc
