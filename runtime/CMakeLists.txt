@@ -1,2 +1,8 @@
 add_subdirectory(plan)
 add_subdirectory(data)
+add_subdirectory(comm)
+add_subdirectory(device/cpu)
+add_subdirectory(executor)
+add_subdirectory(checkpoint)
+add_subdirectory(inspect)
+add_subdirectory(train)

@@ -5,8 +5,12 @@ add_library(dtc_support STATIC
   convert.cpp
   file.cpp
   nearest_name.cpp
+  outcome.cpp
+  process.cpp
   safetensors.cpp
+  shared_library.cpp
   tensor_spec.cpp
+  text.cpp
 )
 target_link_libraries(dtc_support PUBLIC fmt::fmt
                                   PRIVATE nlohmann_json::nlohmann_json ${XXHASH_LIBRARY})

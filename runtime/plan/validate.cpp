@@ -193,7 +193,8 @@ private:
     for (size_t i = 0; i < commands.size(); ++i) {
       const std::string place = place_ = fmt::format("{}, command {}", owner, i);
       const fb::ActionUnion &action = commands[i]->action;
-      require(commands[i]->stream <= fb::Stream::MAX, "its stream is unknown");
+      require(commands[i]->stream <= fb::Stream::MAX && commands[i]->phase <= fb::Phase::MAX,
+              "its stream or phase is unknown");
       if (const auto *launch = action.AsLaunch()) {
         checkLaunch(*launch);
       } else if (const auto *copy = action.AsCopy()) {

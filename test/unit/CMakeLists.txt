@@ -17,3 +17,5 @@ endfunction()
 
 add_subdirectory(runtime)
 add_subdirectory(frontends)
+add_subdirectory(kernel)
+add_subdirectory(compiler)

@@ -1,0 +1,10 @@
+add_library(dtc_checkpoint STATIC
+  checkpoint.cpp
+  export.cpp
+  manifest.cpp
+  pieces.cpp
+  save.cpp
+  store.cpp
+  stored_part.cpp
+)
+target_link_libraries(dtc_checkpoint PUBLIC dtc_executor PRIVATE nlohmann_json::nlohmann_json)

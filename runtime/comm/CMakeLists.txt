@@ -1,0 +1,18 @@
+find_package(MPI REQUIRED COMPONENTS C)
+
+add_library(dtc_mpi MODULE mpi_world.cpp)
+target_compile_definitions(dtc_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_link_libraries(dtc_mpi PRIVATE MPI::MPI_C)
+
+add_library(dtc_comm STATIC
+  group.cpp
+  host_collectives.cpp
+  job.cpp
+  reduce.cpp
+  stop_signals.cpp
+  supervisor.cpp
+  world.cpp
+)
+target_compile_definitions(dtc_comm PRIVATE DTC_MPI_PLUGIN="$<TARGET_FILE_NAME:dtc_mpi>")
+target_link_libraries(dtc_comm PUBLIC dtc_plan)
+add_dependencies(dtc_comm dtc_mpi)

@@ -1,0 +1,33 @@
+// Gets a program running on all its ranks, and brings it to one end.
+#pragma once
+
+#include "runtime/comm/group.h"
+#include "support/function_ref.h"
+#include "support/outcome.h"
+
+#include <atomic>
+#include <optional>
+
+namespace dtc {
+
+/// What one rank knows of its surroundings.
+struct Rank {
+  Group &ranks;
+  /// Set when a signal asks the job to stop. Other ranks may see it later or never.
+  const std::atomic<bool> &stopRequested;
+  /// The width of the terminal that shows standard output, if one does.
+  std::optional<int> terminalColumns;
+};
+
+/// This process's rank, if mpirun, srun or the like started it as one of a job's.
+std::optional<int> launcherRank();
+
+/// Runs `body` as a rank of the job, prints the job's one error if this process is the one to do
+/// so, and returns the job's exit status.
+///
+/// Under a launcher, this process is one of the ranks that the launcher started. Otherwise, if
+/// `countRanks()` is more than 1, it starts that many copies of itself with `arguments` and waits.
+int runJob(const std::vector<std::string> &arguments, FunctionRef<int()> countRanks,
+           FunctionRef<ExitStatus(const Rank &)> body);
+
+} // namespace dtc

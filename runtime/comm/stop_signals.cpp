@@ -1,0 +1,24 @@
+#include "runtime/comm/stop_signals.h"
+
+#include <csignal>
+
+namespace dtc {
+namespace {
+
+std::atomic<std::atomic<bool> *> stopFlag;
+
+void onStopSignal(int /*signal*/) { stopFlag.load()->store(true); }
+
+} // namespace
+
+void recordStopSignalsIn(std::atomic<bool> &flag) {
+  stopFlag = &flag;
+  for (int signal : {SIGTERM, SIGUSR1, SIGINT}) {
+    struct sigaction action{};
+    action.sa_handler = onStopSignal;
+    action.sa_flags = SA_RESTART | (signal == SIGINT ? static_cast<int>(SA_RESETHAND) : 0);
+    sigaction(signal, &action, nullptr);
+  }
+}
+
+} // namespace dtc

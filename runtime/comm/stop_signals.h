@@ -1,0 +1,11 @@
+#pragma once
+
+#include <atomic>
+
+namespace dtc {
+
+/// From now on SIGTERM, SIGUSR1 and SIGINT set `flag`, which must never be freed, instead of ending
+/// the process. A second SIGINT does end it, for the user who cannot wait.
+void recordStopSignalsIn(std::atomic<bool> &flag);
+
+} // namespace dtc

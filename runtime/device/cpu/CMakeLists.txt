@@ -1,0 +1,14 @@
+# Only oneDNN's headers are needed here. The library is loaded when a plan has a large product.
+find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
+
+add_library(dtc_cpu_device STATIC
+  cpu_device.cpp
+  generated_code.cpp
+  host.cpp
+  library_gemm.cpp
+  matmul.cpp
+  small_gemm.cpp
+  thread_pool.cpp
+)
+target_include_directories(dtc_cpu_device SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+target_link_libraries(dtc_cpu_device PUBLIC dtc_comm dtc_plan Threads::Threads)

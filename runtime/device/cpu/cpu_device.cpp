@@ -1,0 +1,135 @@
+#include "runtime/device/cpu/cpu_device.h"
+
+#include "runtime/device/cpu/generated_code.h"
+#include "runtime/device/cpu/matmul.h"
+#include "runtime/plan/shard.h"
+#include "support/error.h"
+#include "support/text.h"
+
+#include <algorithm>
+#include <cstring>
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+namespace dtc::cpu {
+namespace {
+
+/// Zeroed memory, on huge pages where the system has them.
+class Arena {
+public:
+  Arena(int64_t bytes, const std::string &path)
+      : mappedBytes_(bytes + 2 * kHugePageBytes),
+        mapping_(mmap(nullptr, mappedBytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+                      -1, 0)) {
+    if (mapping_ == MAP_FAILED)
+      throw RunError("{}: cannot allocate the plan's {}: {}", path, formatBytes(bytes),
+                     systemError());
+    void *aligned = mapping_;
+    size_t space = mappedBytes_;
+    start_ = static_cast<std::byte *>(std::align(kHugePageBytes, bytes, aligned, space));
+    madvise(start_, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+  }
+  Arena(const Arena &) = delete;
+  Arena &operator=(const Arena &) = delete;
+  ~Arena() { munmap(mapping_, mappedBytes_); }
+
+  std::byte *start() const { return start_; }
+
+private:
+  static constexpr int64_t kHugePageBytes = int64_t{2} << 20;
+
+  size_t mappedBytes_;
+  void *mapping_;
+  std::byte *start_ = nullptr;
+};
+
+class CpuDevice final : public Device {
+public:
+  CpuDevice(const fb::PlanT &plan, const std::string &path, int threads, bool dedicated)
+      : arena_(plan.arena_bytes, path), pool_(threads, dedicated) {
+    for (const auto &kernel : plan.kernels)
+      kernels_.push_back(prepare(*kernel, plan, path));
+    // Touch every page now, so that a run that starts does not run out of memory later.
+    fill({0, plan.arena_bytes}, std::byte{0});
+  }
+
+  std::string description() const override {
+    return fmt::format("{}, {} thread{}", processorName(), pool_.threads(),
+                       pool_.threads() == 1 ? "" : "s");
+  }
+  int64_t peakBytes() const override { return peakResidentBytes(); }
+  std::byte *arena() override { return arena_.start(); }
+
+  void write(int64_t offset, std::span<const std::byte> data) override {
+    std::ranges::copy(data, arena() + offset);
+  }
+  void read(int64_t offset, std::span<std::byte> data) override {
+    std::copy_n(arena() + offset, data.size(), data.begin());
+  }
+  void fill(const fb::Span &span, std::byte value) override {
+    inParallel(span.bytes(), [&](int64_t begin, int64_t bytes) {
+      std::fill_n(arena() + span.offset() + begin, bytes, value);
+    });
+  }
+
+  void launch(const fb::LaunchT &launch, fb::Stream /*stream*/) override {
+    kernels_[launch.kernel]->run(launch, arena(), pool_);
+  }
+  void copy(const fb::CopyT &copy, fb::Stream /*stream*/) override {
+    const std::byte *source = arena() + copy.source->offset();
+    std::byte *target = arena() + copy.target->offset();
+    if (std::abs(target - source) < copy.source->bytes())
+      std::memmove(target, source, copy.source->bytes());
+    else
+      inParallel(copy.source->bytes(), [&](int64_t begin, int64_t bytes) {
+        std::memcpy(target + begin, source + begin, bytes);
+      });
+  }
+  void signal(int /*event*/, fb::Stream /*stream*/) override {}
+  void wait(int /*event*/, fb::Stream /*stream*/) override {}
+
+private:
+  std::unique_ptr<Kernel> prepare(const fb::KernelT &kernel, const fb::PlanT &plan,
+                                  const std::string &path) {
+    if (const auto *matmul = kernel.body.AsMatmul()) {
+      if (matmul->dtype != fb::DType::F32)
+        throw InputError("{}: kernel '{}': the CPU multiplies matrices of f32, not of {}", path,
+                         kernel.name, nameOf(toDType(matmul->dtype)));
+      return makeMatmulKernel(*matmul);
+    }
+    if (!code_)
+      code_.emplace(plan.target->code, path);
+    return code_->kernel(*kernel.body.AsGenerated());
+  }
+
+  void inParallel(int64_t bytes, FunctionRef<void(int64_t begin, int64_t bytes)> work) {
+    constexpr int64_t kLeastTaskBytes = int64_t{64} << 10;
+    const int64_t tasks = std::clamp<int64_t>(bytes / kLeastTaskBytes, 1, pool_.threads());
+    pool_.run(static_cast<int>(tasks), [&](int task) {
+      const int64_t begin = bytes * task / tasks;
+      work(begin, bytes * (task + 1) / tasks - begin);
+    });
+  }
+
+  Arena arena_;
+  ThreadPool pool_;
+  std::optional<GeneratedCode> code_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;
+};
+
+} // namespace
+
+std::unique_ptr<Device> openDevice(const fb::PlanT &plan, const std::string &path,
+                                   const HostShare &share, std::optional<int> threads) {
+  if (const auto missing = missingFeatures(plan.target->features); !missing.empty())
+    throw InputError("{}: target: the plan was compiled for {}, and this processor lacks {}; "
+                     "compile it on this host, or with --target for an older processor",
+                     path, plan.target->architecture, fmt::join(missing, ", "));
+  if (plan.arena_bytes > share.memoryBytes)
+    throw RunError("{}: each rank needs {} of memory, but this host has {} for each", path,
+                   formatBytes(plan.arena_bytes), formatBytes(share.memoryBytes));
+  const int count = threads.value_or(std::max(share.cores, 1));
+  return std::make_unique<CpuDevice>(plan, path, count, /*dedicated=*/count <= share.cores);
+}
+
+} // namespace dtc::cpu

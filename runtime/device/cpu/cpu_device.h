@@ -1,0 +1,15 @@
+#pragma once
+
+#include "runtime/device/cpu/host.h"
+#include "runtime/device/device.h"
+
+#include <optional>
+
+namespace dtc::cpu {
+
+/// A device that finishes each piece of work before its call returns, whatever the stream. It
+/// commits the whole arena at once. Messages call the plan `path`.
+std::unique_ptr<Device> openDevice(const fb::PlanT &plan, const std::string &path,
+                                   const HostShare &share, std::optional<int> threads);
+
+} // namespace dtc::cpu

@@ -1,0 +1,2 @@
+add_library(dtc_executor STATIC executor.cpp)
+target_link_libraries(dtc_executor PUBLIC dtc_comm dtc_plan PRIVATE dtc_cpu_device)

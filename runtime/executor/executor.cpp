@@ -1,0 +1,183 @@
+#include "runtime/executor/executor.h"
+
+#include "runtime/comm/host_collectives.h"
+#include "runtime/device/cpu/cpu_device.h"
+#include "support/convert.h"
+#include "support/error.h"
+
+#include <limits>
+
+namespace dtc {
+namespace {
+
+template <typename T>
+void store(Device &device, int64_t offset, T value) {
+  device.write(offset, std::as_bytes(std::span(&value, 1)));
+}
+
+template <typename T>
+T fetch(Device &device, int64_t offset) {
+  T value{};
+  device.read(offset, std::as_writable_bytes(std::span(&value, 1)));
+  return value;
+}
+
+bool environmentAsksForPoison() {
+  const char *value = std::getenv("DTC_POISON_ARENA");
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
+void copyShared(DType dtype, const Shard &from, const std::byte *source, const Shard &to,
+                std::byte *target) {
+  const int64_t bytes = bytesOf(dtype);
+  forEachSharedStretch(from, from.strides(), to, [&](const Stretch &stretch) {
+    convertElements(dtype, source + stretch.source * bytes, dtype, target + stretch.target * bytes,
+                    stretch.count, stretch.sourceStride, stretch.targetStride);
+  });
+}
+
+} // namespace
+
+Executor::Executor(const fb::PlanT &plan, Group &ranks, const ExecutorOptions &options)
+    : plan_(plan), path_(options.path), mesh_(Mesh::of(plan)), ranks_(ranks) {
+  if (ranks.size() != mesh_.ranks())
+    throw InputError("{}: mesh: the plan is for {} rank{}, but the launcher started {}", path_,
+                     mesh_.ranks(), mesh_.ranks() == 1 ? "" : "s", ranks.size());
+  if (plan.target->kind != "cpu")
+    throw InputError("{}: target: this runtime cannot run a plan for '{}'", path_,
+                     plan.target->kind);
+  device_ = cpu::openDevice(plan, path_, cpu::HostShare::among(ranks), options.threads);
+  collectives_ = std::make_unique<HostCollectives>(ranks, mesh_);
+
+  // Every floating-point type reads a run of these bytes as NaN.
+  if (options.poisonArena || environmentAsksForPoison())
+    device_->fill({0, plan.arena_bytes}, std::byte{0xFF});
+  for (const auto &literal : plan.literals)
+    device_->write(literal->offset, std::as_bytes(std::span(literal->data)));
+  for (const auto &hyperparameter : plan.hyperparameters)
+    hyperparameters_[hyperparameter->key] = hyperparameter->value;
+  for (int axis = 0; axis < std::ssize(plan.mesh); ++axis)
+    coordinates_["rank." + plan.mesh[axis]->name] = mesh_.coordinate(ranks.rank(), axis);
+}
+
+void Executor::setHyperparameter(const std::string &key, double value) {
+  hyperparameters_.at(key) = value;
+}
+
+void Executor::run(const fb::ProgramT &program, const Scalars &scalars) {
+  for (const auto &scalar : program.scalars)
+    storeScalar(*scalar, program, scalars);
+  runCommands(program.commands);
+}
+
+void Executor::storeScalar(const fb::ScalarT &scalar, const fb::ProgramT &program,
+                           const Scalars &scalars) {
+  const std::initializer_list<std::pair<std::string_view, int64_t>> counters = {
+      {"seed", scalars.seed},
+      {"step", scalars.step},
+      {"total_steps", scalars.totalSteps},
+      {"steps_per_epoch", scalars.stepsPerEpoch},
+      {"rows", scalars.rows.value_or(program.batch_size)}};
+  for (const auto &[name, value] : counters)
+    if (name == scalar.name)
+      return store(*device_, scalar.offset, value);
+  if (auto found = coordinates_.find(scalar.name); found != coordinates_.end())
+    return store(*device_, scalar.offset, found->second);
+  if (auto found = hyperparameters_.find(scalar.name); found != hyperparameters_.end())
+    return store(*device_, scalar.offset, found->second);
+  throw InputError("{}: scalar '{}': the plan is invalid: nothing gives it a value", path_,
+                   scalar.name);
+}
+
+void Executor::runCommands(const std::vector<std::unique_ptr<fb::CommandT>> &commands) {
+  for (const auto &command : commands) {
+    const fb::ActionUnion &action = command->action;
+    if (const auto *launch = action.AsLaunch()) {
+      device_->launch(*launch, command->stream);
+    } else if (const auto *copy = action.AsCopy()) {
+      device_->copy(*copy, command->stream);
+    } else if (const auto *collective = action.AsCollective()) {
+      collectives_->run(*collective, device_->arena(), command->stream);
+    } else if (const auto *signal = action.AsSignal()) {
+      device_->signal(signal->event, command->stream);
+    } else if (const auto *wait = action.AsWait()) {
+      device_->wait(wait->event, command->stream);
+    } else if (const auto *repeat = action.AsRepeat()) {
+      for (int64_t i = 0; i < repeat->count; ++i) {
+        store(*device_, repeat->counter, i);
+        runCommands(repeat->body);
+      }
+    } else if (const auto *branch = action.AsIf()) {
+      if (fetch<uint8_t>(*device_, branch->predicate) != 0)
+        runCommands(branch->body);
+    }
+  }
+}
+
+std::optional<FailedCheck> Executor::failedCheck(const fb::ProgramT &program) const {
+  for (const auto &check : program.checks) {
+    const auto status = fetch<int64_t>(*device_, check->offset);
+    if (status == std::numeric_limits<int64_t>::max())
+      continue;
+    std::string cause = check->message;
+    if (const size_t at = cause.find("{}"); at != std::string::npos)
+      cause.replace(at, 2, std::to_string(static_cast<int32_t>(status)));
+    return FailedCheck{check.get(), status >> 32, cause};
+  }
+  return std::nullopt;
+}
+
+void Executor::writeWhole(const fb::TensorT &tensor, std::span<const std::byte> whole) {
+  if (std::ssize(whole) != specOf(tensor).bytes())
+    throw std::invalid_argument(
+        fmt::format("'{}' is {}, not {} bytes", tensor.name, specOf(tensor).str(), whole.size()));
+  // Padding keeps what it held, poison included.
+  std::vector<std::byte> local(spanOf(tensor, mesh_).bytes());
+  device_->read(tensor.offset, local);
+  copyShared(toDType(tensor.dtype), Shard::whole(tensor.shape), whole.data(),
+             Shard::of(tensor, mesh_, ranks_.rank()), local.data());
+  device_->write(tensor.offset, local);
+}
+
+std::vector<std::byte> Executor::readPart(const fb::TensorT &tensor) const {
+  std::vector<std::byte> local(spanOf(tensor, mesh_).bytes());
+  device_->read(tensor.offset, local);
+  const Shard padded = Shard::of(tensor, mesh_, ranks_.rank());
+  const Shard compact = padded.compact();
+  if (compact.shape == padded.shape)
+    return local;
+  std::vector<std::byte> part(compact.elements() * bytesOf(toDType(tensor.dtype)));
+  copyShared(toDType(tensor.dtype), padded, local.data(), compact, part.data());
+  return part;
+}
+
+std::vector<std::byte> Executor::readWhole(const fb::TensorT &tensor) const {
+  std::vector<std::byte> own = readPart(tensor);
+  if (tensor.splits.empty())
+    return own;
+  const std::vector<std::string> parts =
+      ranks_.gather({reinterpret_cast<const char *>(own.data()), own.size()});
+  std::vector<std::byte> whole(specOf(tensor).bytes());
+  for (int rank = 0; rank < ranks_.size(); ++rank)
+    if (holdsFirstCopy(tensor, mesh_, rank))
+      copyShared(toDType(tensor.dtype), Shard::of(tensor, mesh_, rank).compact(),
+                 reinterpret_cast<const std::byte *>(parts[rank].data()),
+                 Shard::whole(tensor.shape), whole.data());
+  return whole;
+}
+
+void Executor::writeValues(const fb::TensorT &tensor, std::span<const double> values) {
+  std::vector<std::byte> whole(values.size() * bytesOf(toDType(tensor.dtype)));
+  convertElements(DType::F64, values.data(), toDType(tensor.dtype), whole.data(),
+                  std::ssize(values));
+  writeWhole(tensor, whole);
+}
+
+std::vector<double> Executor::readValues(const fb::TensorT &tensor) const {
+  std::vector<double> values(specOf(tensor).elements());
+  convertElements(toDType(tensor.dtype), readWhole(tensor).data(), DType::F64, values.data(),
+                  std::ssize(values));
+  return values;
+}
+
+} // namespace dtc

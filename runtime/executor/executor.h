@@ -1,0 +1,85 @@
+// Runs the programs of a plan on one rank.
+#pragma once
+
+#include "runtime/comm/collectives.h"
+#include "runtime/comm/group.h"
+#include "runtime/device/device.h"
+#include "runtime/plan/shard.h"
+
+#include <map>
+#include <optional>
+
+namespace dtc {
+
+struct ExecutorOptions {
+  /// What messages call the plan.
+  std::string path = "plan";
+  /// Absent: this rank's share of its host's cores.
+  std::optional<int> threads;
+  /// Fills the arena with NaN first, so that reading what nothing wrote shows in the results.
+  /// DTC_POISON_ARENA=1 in the environment does the same.
+  bool poisonArena = false;
+};
+
+/// The numbers that a program may read besides its inputs. Hyperparameters are set apart.
+struct Scalars {
+  int64_t seed = 0;
+  int64_t step = 1;
+  int64_t totalSteps = 1;
+  int64_t stepsPerEpoch = 1;
+  /// How many leading rows of the batch are real. Absent: all.
+  std::optional<int64_t> rows;
+};
+
+struct FailedCheck {
+  const fb::CheckT *check = nullptr;
+  /// The row of the batch; meaningless unless the check names an input.
+  int64_t row = 0;
+  /// The check's message with the offending value in it.
+  std::string cause;
+};
+
+class Executor {
+public:
+  /// `plan` has passed validatePlan, and `ranks` has as many members as its mesh. Both outlive the
+  /// executor. Every rank constructs one, and then runs the same programs in the same order.
+  Executor(const fb::PlanT &plan, Group &ranks, const ExecutorOptions &options = {});
+
+  const fb::PlanT &plan() const { return plan_; }
+  const Mesh &mesh() const { return mesh_; }
+  Group &ranks() const { return ranks_; }
+  Device &device() const { return *device_; }
+
+  /// Overrides the plan's value. The caller answers for the guards.
+  void setHyperparameter(const std::string &key, double value);
+  /// Runs one of the plan's programs. Its inputs must have been written since the last run.
+  void run(const fb::ProgramT &program, const Scalars &scalars = {});
+  /// Of the program that ran last: the first of its checks that did not hold.
+  std::optional<FailedCheck> failedCheck(const fb::ProgramT &program) const;
+
+  /// Stores this rank's part of an input or of state, given all of the tensor in row-major order.
+  void writeWhole(const fb::TensorT &tensor, std::span<const std::byte> whole);
+  /// Gathers all of a tensor in row-major order. If it is split, every rank must call this.
+  std::vector<std::byte> readWhole(const fb::TensorT &tensor) const;
+  /// The same two, converting each element.
+  void writeValues(const fb::TensorT &tensor, std::span<const double> values);
+  std::vector<double> readValues(const fb::TensorT &tensor) const;
+  /// This rank's elements of a tensor without their padding, as Shard::compact lays them out.
+  std::vector<std::byte> readPart(const fb::TensorT &tensor) const;
+
+private:
+  void storeScalar(const fb::ScalarT &scalar, const fb::ProgramT &program, const Scalars &scalars);
+  void runCommands(const std::vector<std::unique_ptr<fb::CommandT>> &commands);
+
+  const fb::PlanT &plan_;
+  std::string path_;
+  Mesh mesh_;
+  Group &ranks_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Collectives> collectives_;
+  std::map<std::string, double> hyperparameters_;
+  /// "rank.<axis>".
+  std::map<std::string, int64_t> coordinates_;
+};
+
+} // namespace dtc

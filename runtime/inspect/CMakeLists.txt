@@ -1,0 +1,5 @@
+add_library(dtc_inspect STATIC
+  costs.cpp
+  inspect.cpp
+)
+target_link_libraries(dtc_inspect PUBLIC dtc_plan PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,102 @@
+#include "runtime/inspect/inspect.h"
+
+#include "runtime/inspect/costs.h"
+#include "support/text.h"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace dtc {
+namespace {
+
+using nlohmann::ordered_json;
+
+ordered_json integerIfItFits(double value) {
+  return value < 0x1p63 ? ordered_json(static_cast<int64_t>(value)) : ordered_json(value);
+}
+
+} // namespace
+
+std::string inspectAsText(const fb::PlanT &plan) {
+  const Costs costs = Costs::of(plan);
+  std::string text;
+  auto row = [&](std::string_view label, const auto &value) {
+    text += fmt::format("{:<28}{}\n", label, value);
+  };
+  auto flops = [&](fb::Phase phase) { return formatCount(costs.flopsOf(phase)); };
+
+  std::vector<std::string> axes;
+  axes.reserve(plan.mesh.size());
+  for (const auto &axis : plan.mesh)
+    axes.push_back(fmt::format("{} = {}", axis->name, axis->size));
+  row("Target", fmt::format("{} ({})", plan.target->kind, plan.target->architecture));
+  row("Ranks", axes.empty() ? "1" : fmt::format("{} ({})", costs.ranks, fmt::join(axes, ", ")));
+  row("Batch size", plan.train->batch_size);
+  row("Parameters", fmt::format("{} ({} trained)", costs.parameters, costs.trainableParameters));
+
+  text += '\n';
+  row("Memory per rank", formatBytes(costs.plannedBytes));
+  row("  parameters", formatBytes(costs.parameterBytes));
+  row("  optimizer state", formatBytes(costs.optimizerBytes));
+  row("  buffers and constants", formatBytes(costs.bufferBytes));
+  row("  activations, gradients", formatBytes(costs.plannedBytes - costs.parameterBytes -
+                                              costs.optimizerBytes - costs.bufferBytes));
+
+  text += '\n';
+  row("FLOPs per step, all ranks", formatCount(costs.flops()));
+  row("  forward", flops(fb::Phase::Forward));
+  row("  recomputed", flops(fb::Phase::Recompute));
+  row("  backward", flops(fb::Phase::Backward));
+  row("  update", flops(fb::Phase::Update));
+
+  text += '\n';
+  row("Kernels", fmt::format("{} ({} generated, {} matrix products)", plan.kernels.size(),
+                             costs.generatedKernels, costs.libraryKernels));
+  row("Launches per step", costs.launches);
+
+  text += '\n';
+  int64_t calls = 0;
+  for (const Costs::Traffic &traffic : costs.collectives)
+    calls += traffic.calls;
+  row("Collectives per step", calls);
+  for (const Costs::Traffic &traffic : costs.collectives)
+    if (traffic.calls > 0)
+      row(fmt::format("  {}", traffic.name),
+          fmt::format("{} ({})", traffic.calls, formatBytes(traffic.bytes)));
+  return text;
+}
+
+std::string inspectAsJson(const fb::PlanT &plan) {
+  const Costs costs = Costs::of(plan);
+  auto perRank = [&](int64_t value) { return std::vector<int64_t>(costs.ranks, value); };
+  ordered_json mesh = ordered_json::object(), calls, bytes;
+  for (const auto &axis : plan.mesh)
+    mesh[axis->name] = axis->size;
+  for (const Costs::Traffic &traffic : costs.collectives) {
+    calls[traffic.name] = traffic.calls;
+    bytes[traffic.name] = traffic.bytes;
+  }
+  const ordered_json report = {
+      {"compiler_version", plan.compiler_version},
+      {"target", plan.target->kind},
+      {"architecture", plan.target->architecture},
+      {"ranks", costs.ranks},
+      {"mesh", mesh},
+      {"batch_size", plan.train->batch_size},
+      {"micro_batches", costs.microBatches},
+      {"parameters", costs.parameters},
+      {"trainable_parameters", costs.trainableParameters},
+      {"planned_bytes", perRank(costs.plannedBytes)},
+      {"offloaded_bytes", perRank(0)},
+      {"parameter_bytes", perRank(costs.parameterBytes)},
+      {"optimizer_bytes", perRank(costs.optimizerBytes)},
+      {"flops_per_step", integerIfItFits(costs.flops())},
+      {"recomputed_flops", integerIfItFits(costs.flopsOf(fb::Phase::Recompute))},
+      {"kernels", plan.kernels.size()},
+      {"launches_per_step", costs.launches},
+      {"collectives", calls},
+      {"collective_bytes", bytes}};
+  return report.dump(2, ' ', false, ordered_json::error_handler_t::replace) + "\n";
+}
+
+} // namespace dtc

@@ -1,0 +1,47 @@
+// The numbers that training and evaluation report.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace dtc {
+
+/// "loss" and the model's metrics, in the plan's order.
+using Metrics = std::vector<std::pair<std::string, double>>;
+
+/// NaN if there is no such metric.
+double valueOf(const Metrics &metrics, std::string_view name);
+
+/// The mean of each metric over the steps that were added.
+class MeanMetrics {
+public:
+  /// A metric that was not there from the start gets the mean over the steps that have it.
+  void add(const Metrics &metrics);
+  /// Returns the means, and starts afresh.
+  Metrics take();
+
+private:
+  Metrics sums_;
+  std::vector<int64_t> counts_;
+};
+
+/// The mean of the last few values. It never subtracts, so a huge loss leaves no trace in the sum
+/// once it has left the window.
+class WindowedMean {
+public:
+  explicit WindowedMean(int64_t window) : window_(window) {}
+
+  /// Returns the mean, `value` included.
+  double add(double value);
+
+private:
+  int64_t window_;
+  /// Sums of the older values in the window: of the newest alone, of the newest two, and so on.
+  std::vector<double> olderSums_;
+  std::vector<double> newer_;
+  double newerSum_ = 0;
+};
+
+} // namespace dtc

@@ -1,0 +1,77 @@
+#include "runtime/train/metrics_file.h"
+
+#include "support/error.h"
+
+#include <cmath>
+#include <fcntl.h>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+namespace dtc {
+namespace {
+
+using nlohmann::ordered_json;
+
+std::optional<Record> parseRecord(const std::string &line) {
+  const ordered_json object = ordered_json::parse(line, nullptr, /*allow_exceptions=*/false);
+  if (!object.contains("split") || !object["split"].is_string() || !object.contains("step") ||
+      !object["step"].is_number_integer())
+    return std::nullopt;
+  Record record{object["split"], object["step"]};
+  for (const auto &[name, value] : object.get_ref<const ordered_json::object_t &>())
+    if (value.is_number_float() || value.is_null())
+      record.values.emplace_back(name, value.is_null() ? std::nan("") : value.get<double>());
+  return record;
+}
+
+} // namespace
+
+MetricsFile::MetricsFile(std::string path, int64_t step, FunctionRef<void(const Record &)> kept)
+    : path_(std::move(path)),
+      file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
+  if (!file_)
+    throw InputError("{}: cannot write: {}", path_, systemError());
+  int64_t keptBytes = 0;
+  bool endsLine = true;
+  std::ifstream lines(path_, std::ios::binary);
+  int64_t readBytes = 0;
+  for (std::string line; step > 0 && std::getline(lines, line);) {
+    readBytes += std::ssize(line) + (lines.eof() ? 0 : 1);
+    // What is no record stays where records follow it. At the end, it is a line that was torn.
+    const std::optional<Record> record = parseRecord(line);
+    if (!record)
+      continue;
+    // The test set is evaluated after the last checkpoint, so a resumed run does that again.
+    if (record->step > step || record->split == "test")
+      break;
+    kept(*record);
+    keptBytes = readBytes;
+    endsLine = !lines.eof();
+  }
+  if (ftruncate(file_.get(), keptBytes) != 0)
+    throw RunError("{}: cannot write: {}", path_, systemError());
+  if (!endsLine)
+    writeAll(file_, path_, "\n");
+}
+
+void MetricsFile::append(const Record &record) {
+  std::string line = fmt::format(R"({{"split": "{}", "step": {})", record.split, record.step);
+  auto add = [&](const ordered_json &name, const ordered_json &value) {
+    line +=
+        fmt::format(", {}: {}", name.dump(-1, ' ', false, ordered_json::error_handler_t::replace),
+                    value.dump());
+  };
+  for (const auto &[name, count] : record.counts)
+    add(name, count);
+  for (const auto &[name, value] : record.values)
+    add(name, value);
+  writeAll(file_, path_, line + "}\n");
+}
+
+void MetricsFile::sync() {
+  if (fdatasync(file_.get()) != 0)
+    throw RunError("{}: cannot write: {}", path_, systemError());
+}
+
+} // namespace dtc

@@ -1,0 +1,36 @@
+// metrics.jsonl.
+#pragma once
+
+#include "runtime/train/metrics.h"
+#include "support/file.h"
+#include "support/function_ref.h"
+
+namespace dtc {
+
+/// One line.
+struct Record {
+  /// "train", "epoch", "validation" or "test".
+  std::string split;
+  int64_t step = 0;
+  /// Whole numbers, such as "epoch".
+  std::vector<std::pair<std::string, int64_t>> counts;
+  /// One that is not finite is written as null.
+  Metrics values;
+};
+
+class MetricsFile {
+public:
+  /// Continues the file after `step`. It keeps, and shows to `kept`, the lines that an unbroken run
+  /// would have written by then, and cuts off the rest.
+  MetricsFile(std::string path, int64_t step, FunctionRef<void(const Record &)> kept);
+
+  void append(const Record &record);
+  /// Makes the lines so far survive a power cut.
+  void sync();
+
+private:
+  std::string path_;
+  Descriptor file_;
+};
+
+} // namespace dtc

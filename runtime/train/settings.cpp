@@ -1,0 +1,97 @@
+#include "runtime/train/settings.h"
+
+#include "support/glob.h"
+#include "support/nearest_name.h"
+
+#include <algorithm>
+#include <array>
+
+namespace dtc {
+namespace {
+
+/// Keys that only the loop reads. Data of another type or shape is refused when it is opened.
+constexpr std::array kLoopKeys = {
+    "seed",          "data.format", "data.train",   "data.validation", "data.test", "data.shuffle",
+    "data.inputs.*", "train.steps", "train.epochs", "eval.every",      "save.*",    "log.*"};
+
+bool holds(const fb::GuardT &guard, double value) {
+  switch (guard.comparison) {
+  case fb::Comparison::Equal:
+    return value == guard.bound;
+  case fb::Comparison::NotEqual:
+    return value != guard.bound;
+  case fb::Comparison::Less:
+    return value < guard.bound;
+  case fb::Comparison::LessEqual:
+    return value <= guard.bound;
+  case fb::Comparison::Greater:
+    return value > guard.bound;
+  case fb::Comparison::GreaterEqual:
+    return value >= guard.bound;
+  }
+  return false;
+}
+
+InputError recompile(const Recipe &recipe, const std::string &key, std::string_view cause,
+                     std::string_view hint = "") {
+  return InputError("{}: {}: {}; recompile with `dtc compile --set {}=...`{}", kCommandLine, key,
+                    cause, recipe.find(key) ? key : "KEY", hint);
+}
+
+double checkedValue(const Recipe &recipe, const fb::HyperparameterT &hyperparameter) {
+  const std::string &key = hyperparameter.key;
+  const std::optional<double> value = recipe.number(key);
+  if (!value)
+    throw recompile(recipe, key, "the plan needs a value for it, which the override takes away");
+  // A value that is wrong in itself would not compile either, so say that first.
+  for (const auto &guard : hyperparameter.guards)
+    if (!holds(*guard, *value) && !guard->message.empty())
+      throw recipe.error(key, guard->message);
+  for (const auto &guard : hyperparameter.guards)
+    if (!holds(*guard, *value))
+      throw recompile(recipe, key,
+                      fmt::format("{} needs another program than the one compiled for {}", *value,
+                                  hyperparameter.value));
+  return *value;
+}
+
+/// Whether an override made a list that is too short to have the element `key`.
+bool isCutFromList(const Recipe &recipe, const std::string &key) {
+  const Setting *parent = recipe.find(key.substr(0, key.rfind('.')));
+  return parent != nullptr && parent->as<Setting::List>() != nullptr && !recipe.find(key);
+}
+
+} // namespace
+
+Settings Settings::of(const fb::PlanT &plan, const std::string &path,
+                      const std::vector<std::string> &overrides) {
+  Settings settings{Recipe::parse(plan.recipe, path, overrides)};
+  const Recipe &recipe = settings.recipe;
+  std::vector<std::string> changed = recipe.keysDifferingFrom(Recipe::parse(plan.recipe, path));
+
+  std::vector<std::string> known;
+  for (const auto &hyperparameter : plan.hyperparameters) {
+    const std::string &key = known.emplace_back(hyperparameter->key);
+    if (std::erase(changed, key) > 0 || isCutFromList(recipe, key))
+      settings.hyperparameters[key] = checkedValue(recipe, *hyperparameter);
+  }
+  for (const std::string &key : changed) {
+    if (std::ranges::any_of(kLoopKeys, [&](const char *glob) { return matchesGlob(glob, key); }))
+      continue;
+    // The recipe's reader cannot know the keys of an optimizer or a schedule.
+    const size_t nameStart = key.rfind('.') + 1;
+    std::vector<std::string> siblings;
+    for (const std::string &other : known)
+      if (other.starts_with(key.substr(0, nameStart)))
+        siblings.push_back(other.substr(nameStart));
+    throw recompile(recipe, key, "a compiled plan cannot change this key",
+                    didYouMean(key.substr(nameStart), siblings));
+  }
+  if (recipe.evaluates() && !plan.evaluate)
+    throw recompile(recipe, recipe.data.validation.empty() ? "data.test" : "data.validation",
+                    "the plan was compiled with nothing to evaluate");
+  recipe.checkRunnable();
+  return settings;
+}
+
+} // namespace dtc

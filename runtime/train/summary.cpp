@@ -1,0 +1,34 @@
+#include "runtime/train/summary.h"
+
+#include "support/file.h"
+
+#include <nlohmann/json.hpp>
+
+namespace dtc {
+
+void writeSummary(const std::string &path, const Summary &summary, const Executor &executor) {
+  using nlohmann::ordered_json;
+  Group &ranks = executor.ranks();
+  const std::vector<std::string> devices = ranks.gather(executor.device().description());
+  std::vector<int64_t> peaks;
+  for (const std::string &peak : ranks.gather(std::to_string(executor.device().peakBytes())))
+    peaks.push_back(std::stoll(peak));
+  if (ranks.rank() != 0)
+    return;
+
+  const fb::PlanT &plan = executor.plan();
+  const ordered_json report = {
+      {"steps", summary.steps},
+      {"total_steps", summary.totalSteps},
+      {"seconds", summary.seconds},
+      {"examples_per_second", summary.examplesPerSecond},
+      {"versions", {{"compiler", plan.compiler_version}, {"runtime", DTC_VERSION}}},
+      {"ranks", ranks.size()},
+      {"devices", devices},
+      {"planned_bytes", std::vector<int64_t>(ranks.size(), plan.arena_bytes)},
+      {"peak_bytes", peaks}};
+  writeFileAtomically(path,
+                      report.dump(2, ' ', false, ordered_json::error_handler_t::replace) + "\n");
+}
+
+} // namespace dtc

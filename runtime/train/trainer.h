@@ -1,0 +1,13 @@
+// The training loop.
+#pragma once
+
+#include "runtime/comm/job.h"
+#include "runtime/plan/plan_generated.h"
+#include "runtime/train/run_options.h"
+
+namespace dtc {
+
+/// Trains `plan` as one of its ranks. Returns Done, or Interrupted after a signal.
+ExitStatus train(const fb::PlanT &plan, const RunOptions &options, const Rank &rank);
+
+} // namespace dtc
