@@ -1,0 +1,387 @@
+// Each value is computed as soon as all the loops that it varies along are entered, so nothing
+// needs hoisting. A reduction takes one pass over the sequential loops, shared with the others that
+// are ready by then. Stores come last in the last pass, which is what lets outputs overwrite
+// inputs.
+#include "compiler/codegen/cpu/vectorize.h"
+
+#include "compiler/codegen/cpu/elements.h"
+#include "compiler/codegen/cpu/functions.h"
+#include "compiler/codegen/cpu/memory.h"
+#include "compiler/codegen/cpu/tiling.h"
+#include "dialects/graph/functions.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+
+namespace dtc::codegen::cpu {
+namespace {
+
+using graph::Dims;
+using graph::DimsRef;
+
+/// A lane that adds up more f32 than this does so in f64.
+constexpr int64_t kLongestNarrowSum = 128;
+
+/// Values that a loop carries from one step to the next.
+using Carried = SmallVector<Value>;
+using Step = function_ref<Carried(Carried)>;
+
+class Vectorizer {
+public:
+  Vectorizer(kernel::LoopsOp kernel, const Processor &processor, Builder &b)
+      : kernel(kernel), processor(processor), tiling(kernel, processor), sizes(kernel.getSizes()),
+        numParallel(kernel.getParallel().size()), varying(kernel.findVaryingLoops()), b(b) {
+    scope.indices.resize(sizes.size());
+  }
+
+  void run(Value buffers, Lanes begin, Lanes end) {
+    for (BlockArgument buffer : kernel.getBody()->getArguments()) {
+      Type pointer = buffers.getType();
+      Value slot =
+          LLVM::GEPOp::create(b, pointer, pointer, buffers, integer(buffer.getArgNumber()).value());
+      scope.values[buffer] = {b, LLVM::LoadOp::create(b, pointer, slot)};
+    }
+    computeWhatIsReady();
+    if (kernel.isFlat())
+      runFlat(begin, end);
+    else
+      runTiles(begin, end);
+  }
+
+private:
+  /// What the code knows at some place in the nest.
+  struct Scope {
+    /// Of the loops that were entered; for the vector loop, of its first lane.
+    SmallVector<Lanes> indices;
+    uint64_t entered = 0;
+    int64_t lanes = 1;
+    DenseMap<Value, Lanes> values;
+  };
+
+  Lanes integer(int64_t value) { return Lanes::integer(b, value, b.getI64Type()); }
+  bool isVector(size_t loop) const { return tiling.vectorLoop == loop; }
+
+  //===--- Loops ---===//
+
+  Carried repeat(Lanes begin, Lanes end, int64_t step, const Carried &initial,
+                 function_ref<Carried(Lanes, Carried)> body) {
+    auto loop = scf::ForOp::create(b, begin, end, integer(step), initial,
+                                   [](OpBuilder &, Location, Value, ValueRange) {});
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(loop.getBody());
+    scf::YieldOp::create(b, body({b, loop.getInductionVar()}, Carried(loop.getRegionIterArgs())));
+    return loop.getResults();
+  }
+
+  void runIf(Lanes condition, function_ref<void()> body) {
+    auto branch = scf::IfOp::create(b, condition, /*withElseRegion=*/false);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(branch.thenBlock());
+    body();
+  }
+
+  void enter(size_t loop, Lanes index, int64_t lanes = 1) {
+    scope.indices[loop] = index;
+    scope.entered |= uint64_t{1} << loop;
+    scope.lanes = isVector(loop) ? lanes : scope.lanes;
+    computeWhatIsReady();
+  }
+
+  Carried at(size_t loop, Lanes index, int64_t lanes, Carried carried, Step step) {
+    llvm::SaveAndRestore outer(scope);
+    enter(loop, index, lanes);
+    return step(std::move(carried));
+  }
+
+  Carried along(size_t loop, Lanes begin, Lanes end, int64_t lanes, const Carried &initial,
+                Step step) {
+    return repeat(begin, end, lanes, initial, [&](Lanes index, Carried carried) {
+      return at(loop, index, lanes, std::move(carried), step);
+    });
+  }
+
+  /// Runs through all of each loop. The vector loop ends in one shorter vector.
+  Carried through(ArrayRef<size_t> loops, Carried carried, Step step) {
+    if (loops.empty())
+      return step(std::move(carried));
+    size_t loop = loops.front();
+    int64_t lanes = isVector(loop) ? tiling.lanes : 1, rest = sizes[loop] % lanes;
+    auto inner = [&](Carried now) { return through(loops.drop_front(), std::move(now), step); };
+    Lanes restStart = integer(sizes[loop] - rest);
+    carried = along(loop, integer(0), restStart, lanes, carried, inner);
+    return rest ? at(loop, restStart, rest, carried, inner) : carried;
+  }
+
+  /// Those not yet entered, with the vector loop innermost.
+  SmallVector<size_t> sequentialLoops() const {
+    SmallVector<size_t> loops = llvm::to_vector(llvm::seq(numParallel, sizes.size()));
+    llvm::erase_if(loops, [&](size_t loop) { return scope.entered >> loop & 1; });
+    std::ranges::stable_partition(loops, [&](size_t loop) { return !isVector(loop); });
+    return loops;
+  }
+
+  //===--- Work items ---===//
+
+  void runFlat(Lanes begin, Lanes end) {
+    auto step = [&](Carried none) { return runWorkItem(), none; };
+    Lanes restStart = end - (end - begin) % tiling.lanes;
+    along(0, begin, restStart, tiling.lanes, {}, step);
+    along(0, restStart, end, 1, {}, step);
+  }
+
+  void runTiles(Lanes begin, Lanes end) {
+    int64_t tiles = graph::product(tiling.tiles) * tiling.slabs;
+    int64_t points = graph::product(kernel.getParallel()), common = std::gcd(tiles, points);
+    auto tileAt = [&](Lanes point) { return point * (tiles / common) / (points / common); };
+    repeat(tileAt(begin), tileAt(end), 1, {}, [&](Lanes tile, Carried none) {
+      llvm::SaveAndRestore outer(scope);
+      auto takeDigit = [&](int64_t base) {
+        Lanes digit = tile.apply<arith::RemUIOp>(integer(base));
+        tile = tile.apply<arith::DivUIOp>(integer(base));
+        return digit;
+      };
+      Lanes slab = takeDigit(tiling.slabs), chunk;
+      for (size_t loop : llvm::reverse(llvm::seq(numParallel))) {
+        Lanes digit = takeDigit(tiling.tiles[loop]);
+        if (isVector(loop))
+          chunk = digit;
+        else
+          enter(loop, digit);
+      }
+      if (auto scatters = kernel.getOps<kernel::ScatterOp>(); !scatters.empty())
+        runScatter(*scatters.begin(), slab);
+      else if (chunk)
+        runChunk(chunk);
+      else
+        runWorkItem();
+      return none;
+    });
+  }
+
+  /// One tile's part of the vector loop.
+  void runChunk(Lanes chunk) {
+    size_t loop = *tiling.vectorLoop;
+    auto step = [&](Carried none) { return runWorkItem(), none; };
+    int64_t rest = sizes[loop] % tiling.lanes;
+    Lanes begin = chunk * tiling.tileLength, restStart = integer(sizes[loop] - rest);
+    Lanes end = (begin + tiling.tileLength).apply<arith::MinSIOp>(restStart);
+    along(loop, begin, end, tiling.lanes, {}, step);
+    if (rest)
+      runIf(chunk == tiling.tiles[loop] - 1, [&] { at(loop, restStart, rest, {}, step); });
+  }
+
+  /// The parallel loops are entered.
+  void runWorkItem() {
+    if (tiling.vectorLoop >= numParallel && sizes[*tiling.vectorLoop] == tiling.lanes)
+      enter(*tiling.vectorLoop, integer(0), tiling.lanes);
+    SmallVector<kernel::StoreOp> ofPoints, ofWorkItem;
+    for (auto store : kernel.getOps<kernel::StoreOp>()) {
+      bool isOfPoint = numParallel < sizes.size() && store.getStrides().back() != 0;
+      (isOfPoint ? ofPoints : ofWorkItem).push_back(store);
+    }
+
+    DenseMap<Value, int> passes = findPasses();
+    int last = -1;
+    for (auto reduce : kernel.getOps<kernel::ReduceOp>())
+      last = std::max(last, passes[reduce.getInput()]);
+    for (kernel::StoreOp store : ofPoints)
+      last = std::max(last, passes[store.getValue()]);
+    for (int pass = 0; pass <= last; ++pass) {
+      auto isDue = [&](kernel::ReduceOp reduce) { return passes[reduce.getInput()] == pass; };
+      runPass(llvm::filter_to_vector(kernel.getOps<kernel::ReduceOp>(), isDue),
+              pass == last ? ArrayRef(ofPoints) : ArrayRef<kernel::StoreOp>());
+    }
+    storeAll(ofWorkItem);
+  }
+
+  /// The first pass in which each value is known.
+  DenseMap<Value, int> findPasses() {
+    DenseMap<Value, int> passes;
+    for (Operation &op : *kernel.getBody()) {
+      int pass = 0;
+      for (Value operand : op.getOperands())
+        pass = std::max(pass, passes.lookup(operand));
+      for (Value result : op.getResults())
+        passes[result] = pass + isa<kernel::ReduceOp>(op);
+    }
+    return passes;
+  }
+
+  Lanes identityOf(kernel::ReduceOp reduce, int64_t stepsPerLane) {
+    Type type = registerTypeOf(reduce.getType());
+    graph::Number identity = graph::identityOf(reduce.getReduction(), type);
+    if (reduce.getReduction() == graph::Reduction::Sum && stepsPerLane > kLongestNarrowSum &&
+        type.isF32())
+      type = b.getF64Type();
+    return isa<FloatType>(type) ? Lanes::real(b, identity.real, type)
+                                : Lanes::integer(b, identity.integer, type);
+  }
+
+  void runPass(ArrayRef<kernel::ReduceOp> reductions, ArrayRef<kernel::StoreOp> stores) {
+    bool foldsLanes = tiling.vectorLoop >= numParallel;
+    int64_t lanes = foldsLanes ? tiling.lanes : scope.lanes;
+    int64_t steps = graph::product(kernel.getSequential()) / (foldsLanes ? lanes : 1);
+    auto combine = [](kernel::ReduceOp reduce, Lanes x, Lanes y) {
+      return applyFunction(graph::combinerOf(reduce.getReduction()), {x, y});
+    };
+    SmallVector<Lanes> identities;
+    Carried totals;
+    for (kernel::ReduceOp reduce : reductions)
+      totals.push_back(identities.emplace_back(identityOf(reduce, steps)).spread(lanes));
+
+    SmallVector<size_t> loops = sequentialLoops();
+    totals = through(loops, totals, [&](Carried partials) {
+      for (auto [op, identity, partial] : llvm::zip_equal(reductions, identities, partials)) {
+        Lanes term = convert(scope.values.at(op->getOperand(0)), identity.elementType());
+        term = term.spread(scope.lanes).extend(lanes, identity);
+        partial = loops.empty() ? term : combine(op, {b, partial}, term);
+      }
+      storeAll(stores);
+      return partials;
+    });
+
+    for (auto [op, identity, partial] : llvm::zip_equal(reductions, identities, totals)) {
+      Lanes total(b, partial);
+      if (foldsLanes)
+        total = foldLanes(total, identity, [&](Lanes x, Lanes y) { return combine(op, x, y); });
+      scope.values[op->getResult(0)] = roundTo(op->getResult(0).getType(), total);
+    }
+    computeWhatIsReady();
+  }
+
+  /// Zeroes a slab of rows, and then adds the values that fall in it.
+  void runScatter(kernel::ScatterOp scatter, Lanes slab) {
+    Type type = scatter.getValue().getType();
+    Lanes firstRow = slab * scatter.getRows() / tiling.slabs;
+    Lanes endRow = (slab + 1) * scatter.getRows() / tiling.slabs;
+    auto update = [&](Lanes row, function_ref<Lanes(const Address &)> stored) {
+      SmallVector<size_t> alongRow;
+      if (tiling.vectorLoop)
+        alongRow.push_back(*tiling.vectorLoop);
+      through(alongRow, {}, [&](Carried none) {
+        Address address = addressOf(scatter, scatter.getBuffer(), row * scatter.getRowStride());
+        store(address, stored(address));
+        return none;
+      });
+    };
+    Lanes zero(b, arith::ConstantOp::create(b, b.getZeroAttr(memoryTypeOf(type))));
+    repeat(firstRow, endRow, 1, {}, [&](Lanes row, Carried none) {
+      update(row, [&](const Address &) { return zero; });
+      return none;
+    });
+    through(sequentialLoops(), {}, [&](Carried none) {
+      Lanes row = scope.values.at(scatter.getRow());
+      runIf((row >= firstRow) & (row < endRow), [&] {
+        update(row, [&](const Address &address) {
+          Lanes sum = decode(load(address), type, processor) + scope.values.at(scatter.getValue());
+          return encode(sum, type, processor);
+        });
+      });
+      return none;
+    });
+  }
+
+  //===--- Values ---===//
+
+  Address addressOf(kernel::Strided access, Value buffer, Lanes shift = {}) {
+    Address address{.first = integer(access.getOffset()), .stride = 0, .lanes = scope.lanes};
+    for (auto [loop, stride] : llvm::enumerate(access.getStrides())) {
+      if (stride != 0)
+        address.first = address.first + scope.indices[loop] * stride;
+      if (isVector(loop))
+        address.stride = stride;
+    }
+    if (shift)
+      address.first = address.first + shift;
+    if (buffer) {
+      address.buffer = scope.values.at(buffer);
+      address.elementType = memoryTypeOf(getElementTypeOrSelf(buffer));
+    }
+    return address;
+  }
+
+  void storeAll(ArrayRef<kernel::StoreOp> stores) {
+    for (kernel::StoreOp op : stores)
+      store(addressOf(op, op.getBuffer()),
+            encode(scope.values.at(op.getValue()), op.getValue().getType(), processor));
+  }
+
+  /// Every op rounds, so that a result does not depend on what was fused.
+  Lanes roundTo(Type type, Lanes x) {
+    x = convert(x, registerTypeOf(type));
+    return x.elementType() == type ? x : decode(encode(x, type, processor), type, processor);
+  }
+
+  Lanes compute(kernel::ConstantOp op) {
+    if (auto real = dyn_cast<FloatAttr>(op.getValue()))
+      return Lanes::real(b, real.getValueAsDouble(), registerTypeOf(op.getType()));
+    return {b, arith::ConstantOp::create(b, op.getValue())};
+  }
+
+  Lanes compute(kernel::IndexOp op) {
+    Address address = addressOf(op, /*buffer=*/{});
+    address.first = convert(address.first, op.getType());
+    return address.positions();
+  }
+
+  Lanes compute(kernel::LoadOp op) {
+    Address address = addressOf(op, op.getBuffer(), scope.values.lookup(op.getShift()));
+    return decode(load(address, scope.values.lookup(op.getMask())), op.getType(), processor);
+  }
+
+  Lanes compute(kernel::ApplyOp op) {
+    auto operands =
+        llvm::map_to_vector(op.getInputs(), [&](Value input) { return scope.values.at(input); });
+    bool isCast = op.getFunction() == graph::Function::Cast;
+    return roundTo(op.getType(), isCast ? operands[0] : applyFunction(op.getFunction(), operands));
+  }
+
+  /// What a pass has no use for is left for dead-code elimination.
+  void computeWhatIsReady() {
+    auto isKnown = [&](Value value) { return scope.values.contains(value); };
+    for (Operation &op : *kernel.getBody())
+      llvm::TypeSwitch<Operation *>(&op)
+          .Case<kernel::ConstantOp, kernel::IndexOp, kernel::LoadOp, kernel::ApplyOp>(
+              [&](auto typed) {
+                if (isKnown(typed) || (varying[typed] & ~scope.entered) ||
+                    !llvm::all_of(op.getOperands(), isKnown))
+                  return;
+                Lanes value = compute(typed);
+                scope.values[typed] = value;
+              });
+  }
+
+  kernel::LoopsOp kernel;
+  const Processor &processor;
+  Tiling tiling;
+  Dims sizes;
+  size_t numParallel;
+  DenseMap<Value, uint64_t> varying;
+  Builder &b;
+  Scope scope;
+};
+
+} // namespace
+
+std::string symbolOf(kernel::LoopsOp kernel) { return "dtc_" + kernel.getSymName().str(); }
+
+void vectorize(kernel::LoopsOp kernel, const Processor &processor, ModuleOp module) {
+  MLIRContext *context = kernel.getContext();
+  auto b = Builder::atBlockEnd(UnknownLoc::get(context), module.getBody());
+  auto type = LLVM::LLVMFunctionType::get(
+      LLVM::LLVMVoidType::get(context),
+      {LLVM::LLVMPointerType::get(context), b.getI64Type(), b.getI64Type()});
+  auto function = LLVM::LLVMFuncOp::create(b, symbolOf(kernel), type);
+  function.setTuneCpu(processor.name);
+  function.setNoUnwind(true);
+  Block *entry = function.addEntryBlock(b);
+  b.setInsertionPointToStart(entry);
+  Vectorizer(kernel, processor, b)
+      .run(entry->getArgument(0), {b, entry->getArgument(1)}, {b, entry->getArgument(2)});
+  LLVM::ReturnOp::create(b, ValueRange());
+}
+
+} // namespace dtc::codegen::cpu

@@ -1,0 +1,13 @@
+dtc_mlir_library(dtc_fusion
+  SOURCES
+    batch_calls.cpp
+    expand_primitives.cpp
+    form_matmuls.cpp
+    fuse_loops.cpp
+    grouping.cpp
+    kernel_table.cpp
+    loop_builder.cpp
+    pipeline.cpp
+    space.cpp
+    split_reductions.cpp
+  LINKS dtc_pass_declarations)

@@ -1,0 +1,78 @@
+// An op's depth is the longest chain of calls and collectives that leads to it within the update.
+// Ops of one depth do not depend on each other, so sorting by depth brings equal calls together.
+#include "compiler/passes.h"
+#include "dialects/graph/origin.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_BATCHCALLS
+#include "compiler/passes.h.inc"
+
+namespace fusion {
+namespace {
+
+/// The ops from the first of the update's calls that no call of another phase follows.
+SmallVector<Operation *> updateOf(Block &program) {
+  Block::iterator first = program.end();
+  for (auto call : llvm::reverse(llvm::to_vector(program.getOps<kernel::CallOp>()))) {
+    if (graph::phaseOf(call.getLoc()) != graph::Phase::Update)
+      break;
+    first = call->getIterator();
+  }
+  return SmallVector<Operation *>(llvm::make_pointer_range(llvm::make_range(first, program.end())));
+}
+
+/// Replaces the calls with one, in the place of the first.
+void merge(ArrayRef<kernel::CallOp> calls) {
+  SmallVector<Value> operands, results;
+  graph::Dims extents;
+  for (kernel::CallOp call : calls) {
+    llvm::append_range(operands, call.getOperands());
+    llvm::append_range(results, call.getResults());
+    llvm::append_range(extents, call.getExtents());
+  }
+  kernel::CallOp first = calls.front();
+  graph::Builder b(first.getLoc(), first);
+  auto merged = kernel::CallOp::create(b, ValueRange(results).getTypes(), first.getKernel(),
+                                       operands, extents);
+  IRRewriter(b).replaceAllUsesWith(results, merged.getResults());
+  for (kernel::CallOp call : calls)
+    call.erase();
+}
+
+void batchCalls(Block &program) {
+  // Work has even depths. The aliases and writes of its results lie at the odd depth after it.
+  DenseMap<Operation *, int64_t> depths;
+  std::map<int64_t, SmallVector<Operation *>> layers;
+  for (Operation *op : updateOf(program)) {
+    int64_t depth = 0;
+    for (Value operand : op->getOperands())
+      depth = std::max(depth, depths.lookup(operand.getDefiningOp()));
+    depth = (depth | 1) + !isa_and_present<graph::GraphDialect>(op->getDialect());
+    layers[depths[op] = depth].push_back(op);
+  }
+
+  for (ArrayRef<Operation *> layer : llvm::make_second_range(layers)) {
+    llvm::MapVector<Attribute, SmallVector<kernel::CallOp>> calls;
+    for (Operation *op : layer) {
+      op->moveBefore(&program, program.end());
+      if (auto call = dyn_cast<kernel::CallOp>(op))
+        calls[call.getKernelAttr()].push_back(call);
+    }
+    for (ArrayRef<kernel::CallOp> equal : llvm::make_second_range(calls))
+      if (equal.size() > 1)
+        merge(equal);
+  }
+}
+
+struct BatchCalls : impl::BatchCallsBase<BatchCalls> {
+  void runOnOperation() override {
+    for (auto program : getOperation().getOps<graph::ProgramOp>())
+      batchCalls(*program.getBody());
+  }
+};
+
+} // namespace
+} // namespace fusion
+} // namespace dtc

@@ -1,0 +1,85 @@
+#include "compiler/fusion/expansions.h"
+#include "compiler/passes.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_EXPANDPRIMITIVES
+#include "compiler/passes.h.inc"
+
+namespace fusion {
+namespace {
+
+using namespace graph;
+
+bool isHalf(Value tensor) {
+  Type type = typeOf(tensor).getElementType();
+  return type.isF16() || type.isBF16();
+}
+
+/// Sums of 16-bit floats are taken in f32, and rounded once.
+Tensor widen(Operation *op, Builder &b) {
+  IRMapping wide;
+  for (Value operand : op->getOperands())
+    if (isHalf(operand))
+      wide.map(operand, convert({b, operand}, b.getF32Type()).value());
+  Value result = b.clone(*op, wide)->getResult(0);
+  RankedTensorType type = typeOf(result);
+  result.setType(type.clone(b.getF32Type()));
+  return convert({b, result}, type.getElementType());
+}
+
+/// dot(x, y) => sum(x * y), over [batch, rows, contracted, columns].
+Tensor multiplyAndSum(DotOp op, Builder &b) {
+  Dims rows = op.getFreeDims(0), columns = op.getFreeDims(1);
+  Tensor lhs = transpose({b, op.getLhs()}, join({op.getLhsBatch(), rows, op.getLhsContracted()}));
+  Tensor rhs =
+      transpose({b, op.getRhs()}, join({op.getRhsBatch(), op.getRhsContracted(), columns}));
+  Dims shape = join({lhs.shape(), rhs.shape().take_back(columns.size())});
+  int64_t batchEnd = std::ssize(op.getLhsBatch()), rowsEnd = batchEnd + std::ssize(rows);
+  Tensor products =
+      broadcast(lhs, shape, range(0, lhs.rank())) *
+      broadcast(rhs, shape, join({range(0, batchEnd), range(rowsEnd, std::ssize(shape))}));
+  return reduce(Reduction::Sum, products, range(rowsEnd, lhs.rank()));
+}
+
+/// Null if the op stays.
+Value expansionOf(Operation *op, Builder &b) {
+  if (isa<DotOp, ReduceOp, ScatterOp>(op) && isHalf(op->getResult(0)))
+    return widen(op, b);
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case([&](DotOp dot) { return isMatrixProduct(dot) ? Tensor() : multiplyAndSum(dot, b); })
+      .Case([&](LayerOp layer) { return layer.getInput(); })
+      .Default(Value());
+}
+
+struct ExpandPrimitives : impl::ExpandPrimitivesBase<ExpandPrimitives> {
+  void runOnOperation() override {
+    for (auto program : getOperation().getOps<ProgramOp>()) {
+      Block &body = *program.getBody();
+      // What an op expands to comes after it, and is visited next.
+      for (auto op = body.begin(); op != body.end();) {
+        Builder b(op->getLoc(), &body, std::next(op));
+        Value simpler = expansionOf(&*op, b);
+        Operation &visited = *op++;
+        if (simpler) {
+          visited.getResult(0).replaceAllUsesWith(simpler);
+          visited.erase();
+        }
+      }
+    }
+  }
+};
+
+} // namespace
+
+bool isMatrixProduct(DotOp op) {
+  auto length = [&](unsigned operand, DimsRef dims) {
+    return product(pick(shapeOf(op->getOperand(operand)), dims));
+  };
+  return op.getType().getElementType().isF32() && length(0, op.getFreeDims(0)) > 1 &&
+         length(1, op.getFreeDims(1)) > 1 && length(0, op.getLhsContracted()) > 1;
+}
+
+} // namespace fusion
+} // namespace dtc

@@ -1,0 +1,11 @@
+// Primitives in terms of simpler ones, which every target already has kernels for.
+#pragma once
+
+#include "dialects/graph/graph.h"
+
+namespace dtc::fusion {
+
+/// Whether the product is worth a library call: f32, and no side of length 1.
+bool isMatrixProduct(graph::DotOp op);
+
+} // namespace dtc::fusion

@@ -1,0 +1,329 @@
+// Ops are visited in order. Each member starts a group, which then tries to merge with the groups
+// that it reads. A group that nothing else reads yet may move down to its new reader. Once read it
+// is *pinned*, and takes in only what could already run in its place. So groups never form a cycle.
+#include "compiler/fusion/grouping.h"
+
+#include "dialects/graph/origin.h"
+
+#include <deque>
+
+using namespace mlir;
+
+namespace dtc::fusion {
+
+using namespace graph;
+
+namespace {
+
+/// The most ops that are computed again for each reader of a value.
+constexpr int kMostInlinedOps = 16;
+constexpr size_t kMostMembers = 96;
+/// A group keeps its inputs alive while it moves down. With more large ones than this, it stays on
+/// its side of other kernels: a long sum of gradients must not wait for its last term.
+constexpr size_t kMostDelayedInputs = 3;
+
+int64_t elementsOf(Value value) { return typeOf(value).getNumElements(); }
+
+/// A value that is not inlined, as seen from a reader through the inlined ops between them.
+struct Read {
+  Value value;
+  /// How its elements repeat over the reader's; nothing if they are rearranged.
+  std::optional<Pattern> pattern;
+  bool operator==(const Read &) const = default;
+};
+
+/// What computing a value in place takes.
+struct Recipe {
+  void add(const Read &read) {
+    if (!llvm::is_contained(reads, read))
+      reads.push_back(read);
+  }
+
+  SmallVector<Read, 2> reads;
+  int ops = 0;
+};
+
+bool onlyFeedsReduction(Operation *op) {
+  Operation *user = op;
+  do {
+    if (!user->hasOneUse())
+      return false;
+    user = *user->user_begin();
+  } while (isa<ReshapeOp>(user));
+  return isa<ReduceOp>(user) && phaseOf(user->getLoc()) == phaseOf(op->getLoc());
+}
+
+/// Whether keeping the inputs alive takes hardly more memory than keeping the result would.
+bool savesMemory(Value result, const Recipe &recipe) {
+  int64_t bytes = 0;
+  for (const Read &read : recipe.reads)
+    bytes += elementsOf(read.value) > 1 ? bytesOf(read.value) : 0;
+  return bytes <= bytesOf(result) + bytesOf(result) / 4;
+}
+
+struct Cluster : Group {
+  struct Edge : Read {
+    /// How many values the reader takes: one for each point, or one for each row.
+    int64_t elements;
+  };
+
+  bool isScalar() const { return elements == 1 && !isa<ScatterOp>(members.front()); }
+
+  /// From outside the cluster.
+  SmallVector<Edge> edges;
+  Phase phase;
+  int64_t position;
+  bool isPinned = false;
+};
+
+class Grouper {
+public:
+  explicit Grouper(Block &program) {
+    findStoredValues(program);
+    for (Operation &op : program) {
+      ++now;
+      if (isFusible(&op))
+        visitFusible(&op);
+      else if (!isSink(&op) && !isSource(&op))
+        visitBoundary(&op);
+    }
+  }
+
+  Grouping finish() && {
+    for (Cluster &cluster : clusters)
+      for (const Cluster::Edge &edge : cluster.edges)
+        stored.insert(edge.value);
+    llvm::stable_sort(clusters, [](auto &a, auto &b) { return a.position < b.position; });
+    Grouping result;
+    for (Cluster &cluster : clusters) {
+      for (Operation *member : cluster.members)
+        if (stored.contains(member->getResult(0)))
+          cluster.outputs.push_back(member->getResult(0));
+      if (!cluster.outputs.empty())
+        result.groups.push_back(std::move(cluster));
+    }
+    result.inlined.insert_range(llvm::make_first_range(recipes));
+    return result;
+  }
+
+private:
+  void findStoredValues(Block &program) {
+    for (Operation &op : llvm::reverse(program))
+      if (!isFusible(&op) || (isa<ReshapeOp>(op) && stored.contains(op.getResult(0))))
+        stored.insert_range(op.getOperands());
+  }
+
+  Recipe recipeOf(Value value) const {
+    auto found = recipes.find(value);
+    return found == recipes.end() ? Recipe{{{value, Pattern()}}} : found->second;
+  }
+
+  /// What the op reads, in terms of its result's elements; for a reduction, of its operand's.
+  Recipe gatherReads(Operation *op) const {
+    Recipe recipe{.ops = isa<MapOp>(op)};
+    for (Value operand : op->getOperands()) {
+      Recipe part = recipeOf(operand);
+      recipe.ops += part.ops;
+      for (Read &read : part.reads) {
+        auto broadcast = dyn_cast<BroadcastOp>(op);
+        if (broadcast && read.pattern == Pattern()) {
+          DimsRef shape = shapeOf(broadcast);
+          read.pattern = Pattern(shape, otherDims(std::ssize(shape), broadcast.getDims()));
+        } else if (!isa<MapOp, ReshapeOp, ReduceOp>(op)) {
+          read.pattern.reset();
+        }
+        recipe.add(read);
+      }
+    }
+    return recipe;
+  }
+
+  void visitBoundary(Operation *op) {
+    for (Value operand : op->getOperands()) {
+      while (auto reshape = operand.getDefiningOp<ReshapeOp>())
+        operand = reshape.getInput();
+      if (Cluster *producer = owners.lookup(operand))
+        producer->isPinned = true;
+    }
+    for (Value result : op->getResults())
+      positions[result] = now;
+    lastBoundary = now;
+  }
+
+  void visitFusible(Operation *op) {
+    Value result = op->getResult(0);
+    Recipe recipe = gatherReads(op);
+    bool isAlias = isa<ReshapeOp, ConstantOp>(op), isStored = stored.contains(result) && !isAlias;
+    bool isInlined = isAlias || isa<IotaOp, BroadcastOp>(op);
+    if (isa<View, PadOp>(op))
+      isInlined |= !isStored;
+    if (auto map = dyn_cast<MapOp>(op); map && !isStored && elementsOf(result) > 1)
+      isInlined =
+          onlyFeedsReduction(op) || (isCheap(map.getFunction()) && recipe.ops <= kMostInlinedOps &&
+                                     savesMemory(result, recipe));
+    if (isStored || !isInlined)
+      addMember(op, recipe);
+    if (isInlined)
+      recipes[result] = std::move(recipe);
+  }
+
+  void addMember(Operation *op, const Recipe &recipe) {
+    Cluster *cluster = &clusters.emplace_back();
+    cluster->members = {op};
+    cluster->place = op;
+    cluster->position = now;
+    cluster->phase = phaseOf(op->getLoc());
+    cluster->elements = elementsOf(op->getResult(0));
+    if (auto reduce = dyn_cast<ReduceOp>(op)) {
+      cluster->elements = elementsOf(reduce.getInput());
+      cluster->pattern = Pattern(reduce);
+    }
+    for (const Read &read : recipe.reads)
+      cluster->edges.push_back({read, cluster->elements});
+    owners[op->getResult(0)] = cluster;
+
+    if (cluster->isScalar())
+      joinScalars(*cluster);
+    else if (!isa<ScatterOp>(op))
+      joinNeighbours(*cluster, recipe);
+    for (const Read &read : recipe.reads) {
+      Cluster *producer = owners.lookup(read.value);
+      if (producer && producer != owners[op->getResult(0)])
+        producer->isPinned = true;
+    }
+  }
+
+  void joinNeighbours(Cluster &cluster, const Recipe &recipe) {
+    Operation *op = cluster.place;
+    llvm::SmallSetVector<Cluster *, 4> neighbours;
+    for (const Read &read : recipe.reads)
+      if (Cluster *producer = owners.lookup(read.value))
+        neighbours.insert(producer);
+    // Reductions of one tensor share a pass over it.
+    SmallVector<Value> reduced;
+    for (const Read &read : recipe.reads)
+      if (isa<ReduceOp>(op) && read.pattern == Pattern())
+        reduced.push_back(read.value);
+    for (Value value : reduced) {
+      for (Value sibling : llvm::reverse(reductionsOf[value]))
+        if (owners[sibling]->pattern == cluster.pattern) {
+          neighbours.insert(owners[sibling]);
+          break;
+        }
+      reductionsOf[value].push_back(op->getResult(0));
+    }
+
+    for (Cluster *neighbour : neighbours)
+      if (!neighbour->isPinned && mayMoveDown(*neighbour) && fit(*neighbour, cluster))
+        merge(*neighbour, cluster, /*into=*/cluster);
+    for (Cluster *neighbour : neighbours)
+      if (!neighbour->members.empty() && couldRunAt(cluster, *neighbour) &&
+          fit(*neighbour, cluster))
+        return merge(*neighbour, cluster, /*into=*/*neighbour);
+  }
+
+  /// Scalars gather in the earliest kernel that could compute them.
+  void joinScalars(Cluster &cluster) {
+    int64_t ready = 0;
+    for (const Cluster::Edge &edge : cluster.edges)
+      ready = std::max(ready, positionOf(edge.value));
+    auto first = llvm::partition_point(scalars, [&](Cluster *c) { return c->position < ready; });
+    for (Cluster *earlier : llvm::make_range(first, scalars.end()))
+      if (fit(*earlier, cluster))
+        return merge(*earlier, cluster, /*into=*/*earlier);
+    if (!scalars.empty() && !scalars.back()->isPinned && fit(*scalars.back(), cluster))
+      merge(*scalars.pop_back_val(), cluster, /*into=*/cluster);
+    scalars.push_back(&cluster);
+  }
+
+  int64_t positionOf(Value value) const {
+    Cluster *owner = owners.lookup(value);
+    return owner ? owner->position : positions.lookup(value);
+  }
+
+  bool mayMoveDown(const Cluster &cluster) const {
+    llvm::SmallDenseSet<Value> large;
+    for (const Cluster::Edge &edge : cluster.edges)
+      if (elementsOf(edge.value) >= cluster.elements && positionOf(edge.value) > 0)
+        large.insert(edge.value);
+    return cluster.position > lastBoundary || large.size() <= kMostDelayedInputs;
+  }
+
+  bool couldRunAt(const Cluster &cluster, const Cluster &host) const {
+    return llvm::all_of(cluster.edges, [&](const Cluster::Edge &edge) {
+      return positionOf(edge.value) <= host.position;
+    });
+  }
+
+  /// Whether one kernel can compute both; `later` may read `earlier`.
+  bool fit(const Cluster &earlier, const Cluster &later) const {
+    if (earlier.phase != later.phase || isa<ScatterOp>(earlier.members.front()) ||
+        earlier.isScalar() != later.isScalar() ||
+        earlier.members.size() + later.members.size() > kMostMembers)
+      return false;
+    const Cluster &wide = earlier.elements > later.elements ? earlier : later;
+    const Cluster &narrow = &wide == &later ? earlier : later;
+    const Pattern &pattern = wide.pattern.isIdentity() ? narrow.pattern : wide.pattern;
+    if (wide.elements == narrow.elements) {
+      if (!narrow.pattern.isIdentity() && narrow.pattern != pattern)
+        return false;
+    } else if (!narrow.pattern.isIdentity() ||
+               narrow.elements * pattern.foldedSize() != wide.elements) {
+      return false;
+    }
+    return llvm::all_of(later.edges, [&](const Cluster::Edge &edge) {
+      return owners.lookup(edge.value) != &earlier ||
+             edge.pattern == (elementsOf(edge.value) == edge.elements ? Pattern() : pattern);
+    });
+  }
+
+  void merge(Cluster &earlier, Cluster &later, Cluster &into) {
+    Cluster &emptied = &into == &later ? earlier : later;
+    for (Operation *member : emptied.members)
+      owners[member->getResult(0)] = &into;
+    into.elements = std::max(earlier.elements, later.elements);
+    if (into.pattern.isIdentity())
+      into.pattern = emptied.pattern;
+    into.members.insert(&into == &later ? into.members.begin() : into.members.end(),
+                        emptied.members.begin(), emptied.members.end());
+    into.edges.append(emptied.edges);
+    llvm::erase_if(into.edges, [&](auto &edge) { return owners.lookup(edge.value) == &into; });
+    emptied.members.clear();
+    emptied.edges.clear();
+  }
+
+  /// Values that must be in memory.
+  DenseSet<Value> stored;
+  DenseMap<Value, Recipe> recipes;
+  std::deque<Cluster> clusters;
+  DenseMap<Value, Cluster *> owners;
+  /// Clusters of scalars, by position.
+  SmallVector<Cluster *> scalars;
+  DenseMap<Value, SmallVector<Value, 2>> reductionsOf;
+  /// Of results of boundaries. Ops count from 1, and sources are at 0.
+  DenseMap<Value, int64_t> positions;
+  int64_t now = 0, lastBoundary = 0;
+};
+
+} // namespace
+
+bool isCheap(Function function) {
+  using enum Function;
+  return !llvm::is_contained({Quot, Rem, Pow, Atan2, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Tanh,
+                              Logistic, Erf, Sin, Cos, Philox},
+                             function);
+}
+
+bool isFusible(Operation *op) {
+  if (auto constant = dyn_cast<ConstantOp>(op))
+    return constant.getValue().isSplat();
+  return isa<View, IotaOp, MapOp, PadOp, ConcatOp, ReduceOp, GatherOp, ScatterOp>(op);
+}
+
+bool isSource(Operation *op) { return isa<ReadOp, InputOp, ScalarOp, ConstantOp>(op); }
+
+bool isSink(Operation *op) { return isa<WriteOp, OutputOp, StatusOp>(op); }
+
+Grouping findGroups(Block &program) { return Grouper(program).finish(); }
+
+} // namespace dtc::fusion

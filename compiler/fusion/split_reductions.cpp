@@ -1,0 +1,79 @@
+#include "compiler/fusion/pattern.h"
+#include "compiler/passes.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_SPLITREDUCTIONS
+#include "compiler/passes.h.inc"
+
+namespace fusion {
+namespace {
+
+using namespace graph;
+
+/// Below this many elements, one thread is done before another could help.
+constexpr int64_t kSmallestInput = 1 << 15;
+/// Rows that lie along memory are split if there are fewer than this, into parts of that length.
+constexpr int64_t kEnoughRows = 16, kRowPart = 1 << 13;
+/// Columns are split into parts of this height, so that a thread stays within a few pages.
+constexpr int64_t kColumnPart = 64;
+/// A part is at most this many times longer or shorter than wanted.
+constexpr int64_t kSlack = 16;
+
+/// The divisor of `size` that is the least factor away from `wanted`.
+int64_t nearestDivisor(int64_t size, double wanted) {
+  auto distance = [&](int64_t n) { return std::abs(std::log(static_cast<double>(n) / wanted)); };
+  int64_t best = 1;
+  for (int64_t divisor = 1; divisor * divisor <= size; ++divisor)
+    for (int64_t candidate : {divisor, size / divisor})
+      if (size % divisor == 0 && distance(candidate) < distance(best))
+        best = candidate;
+  return best;
+}
+
+/// reduce(x) => reduce(reduce(x in parts)), cutting the outermost run that is reduced. Returns the
+/// second stage, or null if the op stays.
+ReduceOp split(ReduceOp op) {
+  Pattern pattern(op);
+  if (pattern.isIdentity() || op.getInput().getType().getNumElements() < kSmallestInput)
+    return nullptr;
+  bool isAlongMemory = pattern.runs.back().isFolded;
+  int64_t length = pattern.foldedSize(), wanted = isAlongMemory ? kRowPart : kColumnPart;
+  if (length < 4 * wanted || (isAlongMemory && op.getType().getNumElements() >= kEnoughRows))
+    return nullptr;
+
+  int64_t cut = pattern.runs.front().isFolded ? 0 : 1, size = pattern.runs[cut].size;
+  int64_t parts = nearestDivisor(size, static_cast<double>(length) / static_cast<double>(wanted));
+  if (parts == 1 || length / parts < wanted / kSlack)
+    return nullptr;
+  Dims shape, folded;
+  for (auto [number, run] : llvm::enumerate(pattern.runs)) {
+    bool isCut = std::cmp_equal(number, cut);
+    if (isCut)
+      shape.push_back(parts);
+    if (run.isFolded)
+      folded.push_back(std::ssize(shape));
+    shape.push_back(isCut ? size / parts : run.size);
+  }
+
+  Builder b(op.getLoc(), op);
+  Tensor partial = reduce(op.getReduction(), reshape({b, op.getInput()}, shape), folded);
+  Tensor total = reduce(op.getReduction(), partial, {cut});
+  op.replaceAllUsesWith(reshape(total, shapeOf(op)).value());
+  op.erase();
+  return total.value().getDefiningOp<ReduceOp>();
+}
+
+struct SplitReductions : impl::SplitReductionsBase<SplitReductions> {
+  void runOnOperation() override {
+    for (auto program : getOperation().getOps<ProgramOp>())
+      for (ReduceOp op : llvm::to_vector(program.getOps<ReduceOp>()))
+        while (op)
+          op = split(op);
+  }
+};
+
+} // namespace
+} // namespace fusion
+} // namespace dtc

@@ -1,0 +1,11 @@
+dtc_tablegen(dtc_kernel_generated kernel_ops.td
+  "kernel_dialect.h.inc -gen-dialect-decls -dialect=kernel"
+  "kernel_dialect.cpp.inc -gen-dialect-defs -dialect=kernel"
+  "kernel_interfaces.h.inc -gen-op-interface-decls"
+  "kernel_interfaces.cpp.inc -gen-op-interface-defs"
+  "kernel_ops.h.inc -gen-op-decls" "kernel_ops.cpp.inc -gen-op-defs")
+
+dtc_mlir_library(dtc_kernel
+  SOURCES kernel.cpp loop_ops.cpp tensor_ops.cpp
+  LINKS dtc_graph
+  DEPENDS dtc_kernel_generated)

@@ -1,0 +1,20 @@
+// The kernel dialect.
+#pragma once
+
+#include "dialects/graph/graph.h"
+
+#include "dialects/kernel/kernel_dialect.h.inc"
+#include "dialects/kernel/kernel_interfaces.h.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/kernel/kernel_ops.h.inc"
+
+namespace dtc::kernel {
+
+/// The module's kernel.loops and kernel.matmul ops, in the order in which a plan numbers them.
+llvm::SmallVector<mlir::Operation *> definitionsOf(mlir::ModuleOp module);
+
+/// Whether a library can take a matrix with these strides; see kernel.matmul.
+bool isMatrixLayout(int64_t rows, int64_t columns, int64_t rowStride, int64_t columnStride);
+
+} // namespace dtc::kernel

@@ -1,0 +1,237 @@
+// The kernel dialect: what fusion makes of a graph, before any target is chosen.
+#ifndef DTC_KERNEL_OPS
+#define DTC_KERNEL_OPS
+
+include "dialects/graph/graph_base.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Kernel_Dialect : Dialect {
+  let name = "kernel";
+  let cppNamespace = "::dtc::kernel";
+  let summary = "Target-neutral kernels, and calls of them";
+  let description = [{
+    A kernel is a symbol of the module: a nest of loops over scalars, or a matrix product. It sees
+    its buffers as flat arrays. Programs run kernels on tensors through `kernel.call`.
+  }];
+  let dependentDialects = ["::dtc::graph::GraphDialect"];
+}
+
+class Kernel_Op<string mnemonic, list<Trait> traits = []> : Op<Kernel_Dialect, mnemonic, traits>;
+
+def Kernel_Scalar : AnyTypeOf<[I1, I8, I16, I32, I64, F16, BF16, F32, F64]>;
+def Kernel_Buffer : MemRefRankOf<[Kernel_Scalar], [1]>;
+
+//===--- Kernels and calls ---===//
+
+def Kernel_LoopsOp : Kernel_Op<"loops", [
+    DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmBlockArgumentNames"]>,
+    Symbol, IsolatedFromAbove, SingleBlock, NoTerminator, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "A generated kernel: scalar code at each point of a nest of loops";
+  let description = [{
+    The points of the `parallel` loops are independent work items, and their number is a call's
+    extent. Reductions and scatters combine values over all the `sequential` loops. Strides in the
+    body have one entry for each loop, the parallel ones first. A kernel that has just one loop, a
+    parallel one, may leave its size to the call by giving it as 0.
+
+    The block's arguments are the buffers: `inputs` of them are read, and the rest are written.
+
+    ```mlir
+    kernel.loops @center parallel [8] sequential [4] inputs 1 {
+    ^bb0(%in: memref<?xf32>, %out: memref<?xf32>):
+      %x = kernel.load %in at 0 by [4, 1] : memref<?xf32>
+      %top = kernel.reduce max %x : f32
+      %y = kernel.apply sub(%x, %top) : (f32, f32) -> f32
+      kernel.store %y, %out at 0 by [4, 1] : memref<?xf32>
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, DenseI64ArrayAttr:$parallel,
+                       DenseI64ArrayAttr:$sequential, SI64Attr:$inputs);
+  let regions = (region SizedRegion<1>:$code);
+  let assemblyFormat = [{
+    $sym_name `parallel` $parallel `sequential` $sequential `inputs` $inputs
+    attr-dict-with-keyword $code
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    static constexpr int64_t kAnySize = 0;
+
+    /// Whether each call gives the size of the one loop.
+    bool isFlat() { return getParallel() == graph::DimsRef(kAnySize); }
+    /// The sizes of all loops.
+    graph::Dims getSizes() { return graph::join({getParallel(), getSequential()}); }
+    /// The loops along which each value of the body varies, as bit sets.
+    ::llvm::DenseMap<::mlir::Value, uint64_t> findVaryingLoops();
+    /// Floating-point operations of one call.
+    int64_t getFlops(int64_t extent);
+    /// Whether the output is stored only where the same point has loaded the input. Every target
+    /// finishes with an element's loads before it stores there.
+    bool mayOverwrite(unsigned output, unsigned input);
+  }];
+}
+
+def Kernel_MatmulOp : Kernel_Op<"matmul", [Symbol, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "c[m, n] = a[m, k] b[k, n] for each index of `batch`";
+  let description = [{
+    Each layout lists an offset, one stride for each batch dimension, the stride of a row and that
+    of a column, all in elements. One of the last two is 1, and the other at least the length of
+    that contiguous dimension.
+
+    ```mlir
+    kernel.matmul @linear f32 batch [] m 8 n 4 k 2 a [0, 2, 1] b [0, 1, 2] c [0, 4, 1]
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type,
+                       DenseI64ArrayAttr:$batch, SI64Attr:$m, SI64Attr:$n, SI64Attr:$k,
+                       DenseI64ArrayAttr:$a, DenseI64ArrayAttr:$b, DenseI64ArrayAttr:$c);
+  let assemblyFormat = [{
+    $sym_name $type `batch` $batch `m` $m `n` $n `k` $k `a` $a `b` $b `c` $c attr-dict
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    int64_t getFlops() { return 2 * graph::product(getBatch()) * getM() * getN() * getK(); }
+  }];
+}
+
+def Kernel_CallOp : Kernel_Op<"call", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a kernel on one or more independent sets of tensors";
+  let description = [{
+    There is one call for each of `extents`. Operands and results list the first call's, then the
+    second's, and so on. The extent of a matrix product is 1.
+
+    ```mlir
+    %y:2 = kernel.call @negate(%a, %b) extents [4, 6]
+        : (tensor<4xf32>, tensor<2x3xf32>) -> (tensor<4xf32>, tensor<2x3xf32>)
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Graph_Tensor>:$arguments,
+                       DenseI64ArrayAttr:$extents);
+  let results = (outs Variadic<Graph_Tensor>:$outputs);
+  let assemblyFormat = [{
+    $kernel `(` $arguments `)` `extents` $extents attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    unsigned getNumCalls() { return getExtents().size(); }
+    ::mlir::OperandRange getCallInputs(unsigned call);
+    ::mlir::ResultRange getCallOutputs(unsigned call);
+
+    /// A kernel.loops or a kernel.matmul.
+    ::mlir::Operation *getDefinition(::mlir::SymbolTableCollection &symbols);
+    /// Of all the calls together.
+    int64_t getFlops(::mlir::SymbolTableCollection &symbols);
+    /// Whether a result may be given the buffer of an operand, as far as that one operand goes:
+    /// never if they belong to different calls or differ in size. A buffer that several operands
+    /// share may be overwritten only if this holds for each of them.
+    bool mayOverwrite(unsigned result, unsigned operand, ::mlir::SymbolTableCollection &symbols);
+  }];
+}
+
+def Kernel_WindowOp : Kernel_Op<"window", [Pure, SameOperandsAndResultElementType,
+                                           DeclareOpInterfaceMethods<Graph_View>]> {
+  let summary = "A view whose elements may overlap, such as the patches of a convolution";
+  let description = [{
+    Stepping along the result's dimension i moves `steps[i]` along the operand's dimension
+    `dims[i]`. It lasts only from the expansion of a primitive until fusion.
+
+    ```mlir
+    %pairs = kernel.window %x along [0, 0] by [1, 1] : tensor<5xf32> -> tensor<4x2xf32>
+    ```
+  }];
+  let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$dims, DenseI64ArrayAttr:$steps);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat =
+      "$input `along` $dims `by` $steps attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+//===--- The body of kernel.loops ---===//
+
+class Kernel_BodyOp<string mnemonic, list<Trait> traits = []>
+    : Kernel_Op<mnemonic, traits # [HasParent<"LoopsOp">]>;
+
+class Kernel_HoldsElement<string value> : TypesMatchWith<"has the buffer's element type",
+    "buffer", value, "::llvm::cast<::mlir::MemRefType>($_self).getElementType()">;
+
+def Kernel_Strided : OpInterface<"Strided"> {
+  let cppNamespace = "::dtc::kernel";
+  let description = "An op with a position: `offset` plus each loop's index times its stride.";
+  let methods = [
+    InterfaceMethod<"", "int64_t", "getOffset">,
+    InterfaceMethod<"", "::llvm::ArrayRef<int64_t>", "getStrides">,
+    InterfaceMethod<"", "void", "setStrides", (ins "::llvm::ArrayRef<int64_t>":$strides)>
+  ];
+}
+
+def Kernel_ConstantOp : Kernel_BodyOp<"constant", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "A number";
+  let arguments = (ins TypedAttrInterface:$value);
+  let results = (outs Kernel_Scalar:$result);
+  let assemblyFormat = "attr-dict $value";
+}
+
+def Kernel_IndexOp : Kernel_BodyOp<"index", [Pure, Kernel_Strided]> {
+  let summary = "Its position, as a number";
+  let arguments = (ins SI64Attr:$offset, DenseI64ArrayAttr:$strides);
+  let results = (outs AnyTypeOf<[I32, I64]>:$result);
+  let assemblyFormat = "`at` $offset `by` $strides attr-dict `:` type($result)";
+}
+
+def Kernel_LoadOp : Kernel_BodyOp<"load",
+    [Pure, Kernel_Strided, AttrSizedOperandSegments, Kernel_HoldsElement<"result">]> {
+  let summary = "The element of an input at its position plus `shift`";
+  let description = "Where `mask` is false it touches no memory, and gives zero.";
+  let arguments = (ins Kernel_Buffer:$buffer, SI64Attr:$offset, DenseI64ArrayAttr:$strides,
+                       Optional<I64>:$shift, Optional<I1>:$mask);
+  let results = (outs Kernel_Scalar:$result);
+  let assemblyFormat = [{
+    $buffer `at` $offset `by` $strides (`plus` $shift^)? (`if` $mask^)? attr-dict `:` type($buffer)
+  }];
+}
+
+def Kernel_ApplyOp : Kernel_BodyOp<"apply", [Pure]> {
+  let summary = "A function of graph.map, on scalars";
+  let arguments = (ins Graph_Function:$function, Variadic<Kernel_Scalar>:$inputs);
+  let results = (outs Kernel_Scalar:$result);
+  let assemblyFormat = "$function `` `(` $inputs `)` attr-dict `:` functional-type($inputs, results)";
+  let hasVerifier = 1;
+}
+
+def Kernel_ReduceOp : Kernel_BodyOp<"reduce", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Combines a value over the sequential loops";
+  let description = "The order is the target's choice, but is the same in every run.";
+  let arguments = (ins Graph_Reduction:$reduction, Kernel_Scalar:$input);
+  let results = (outs Kernel_Scalar:$result);
+  let assemblyFormat = "$reduction $input attr-dict `:` type($result)";
+}
+
+def Kernel_StoreOp : Kernel_BodyOp<"store", [Kernel_Strided, Kernel_HoldsElement<"value">]> {
+  let summary = "Sets the element of an output at its position";
+  let description = [{
+    The position varies along all loops, or else along all the parallel ones, as the value then does.
+  }];
+  let arguments = (ins Kernel_Scalar:$value, Kernel_Buffer:$buffer, SI64Attr:$offset,
+                       DenseI64ArrayAttr:$strides);
+  let assemblyFormat = "$value `,` $buffer `at` $offset `by` $strides attr-dict `:` type($buffer)";
+}
+
+def Kernel_ScatterOp : Kernel_BodyOp<"scatter", [Kernel_Strided, Kernel_HoldsElement<"value">]> {
+  let summary = "Sums values into the rows of an output, starting from zero";
+  let description = [{
+    A work item owns `rows` elements, `row_stride` apart from its position on. Each point of the
+    sequential loops, in order, adds `value` to the one that `row` picks, which is below `rows`.
+    It is the only op of its kernel that writes or reduces.
+  }];
+  let arguments = (ins Kernel_Scalar:$value, Kernel_Buffer:$buffer, SI64Attr:$offset,
+                       DenseI64ArrayAttr:$strides, I64:$row, SI64Attr:$rows, SI64Attr:$row_stride);
+  let assemblyFormat = [{
+    $value `,` $buffer `at` $offset `by` $strides `row` $row `of` $rows `by` $row_stride
+    attr-dict `:` type($buffer)
+  }];
+}
+
+#endif

@@ -1,0 +1,167 @@
+// Calls, matrix products and windows: the ops that concern whole tensors.
+#include "dialects/kernel/kernel.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace dtc::kernel {
+
+using graph::Dims;
+using graph::DimsRef;
+
+SmallVector<Operation *> definitionsOf(ModuleOp module) {
+  return llvm::filter_to_vector(llvm::make_pointer_range(*module.getBody()),
+                                llvm::IsaPred<LoopsOp, MatmulOp>);
+}
+
+//===--- kernel.matmul ---===//
+
+bool isMatrixLayout(int64_t rows, int64_t columns, int64_t rowStride, int64_t columnStride) {
+  return (columnStride == 1 && rowStride >= columns) || (rowStride == 1 && columnStride >= rows);
+}
+
+LogicalResult MatmulOp::verify() {
+  if (llvm::any_of(graph::join({getBatch(), {getM(), getN(), getK()}}),
+                   [](int64_t size) { return size < 1; }))
+    return emitOpError("needs positive sizes");
+  auto check = [&](StringRef name, DimsRef layout, int64_t rows, int64_t columns) -> LogicalResult {
+    if (layout.size() != getBatch().size() + 3)
+      return emitOpError() << "needs " << getBatch().size() + 3 << " numbers for " << name;
+    if (!isMatrixLayout(rows, columns, layout.drop_back().back(), layout.back()))
+      return emitOpError() << "needs contiguous rows or columns in " << name;
+    return success();
+  };
+  return success(succeeded(check("a", getA(), getM(), getK())) &&
+                 succeeded(check("b", getB(), getK(), getN())) &&
+                 succeeded(check("c", getC(), getM(), getN())));
+}
+
+//===--- kernel.call ---===//
+
+namespace {
+
+LogicalResult verifyReach(CallOp call, Value tensor, int64_t offset, DimsRef strides,
+                          DimsRef sizes) {
+  int64_t least = offset, greatest = offset;
+  for (auto [stride, size] : llvm::zip(strides, sizes))
+    (stride < 0 ? least : greatest) += stride * (size - 1);
+  if (least < 0 || greatest >= graph::typeOf(tensor).getNumElements())
+    return call.emitOpError() << "reaches element " << (least < 0 ? least : greatest) << " of "
+                              << tensor.getType();
+  return success();
+}
+
+LogicalResult verifyCall(CallOp call, MatmulOp kernel, ArrayRef<Value> tensors) {
+  auto check = [&](Value tensor, DimsRef layout, int64_t rows, int64_t columns) {
+    return layout.empty() ||
+           succeeded(verifyReach(call, tensor, layout.front(), layout.drop_front(),
+                                 graph::join({kernel.getBatch(), {rows, columns}})));
+  };
+  return success(check(tensors[0], kernel.getA(), kernel.getM(), kernel.getK()) &&
+                 check(tensors[1], kernel.getB(), kernel.getK(), kernel.getN()) &&
+                 check(tensors[2], kernel.getC(), kernel.getM(), kernel.getN()));
+}
+
+LogicalResult verifyCall(CallOp call, LoopsOp kernel, ArrayRef<Value> tensors, int64_t extent) {
+  if (!kernel.isFlat() && extent != graph::product(kernel.getParallel()))
+    return call.emitOpError() << "needs an extent of " << graph::product(kernel.getParallel());
+  Dims sizes = kernel.isFlat() ? Dims{extent} : kernel.getSizes();
+  for (auto [buffer, tensor] : llvm::zip_equal(kernel.getBody()->getArguments(), tensors))
+    for (auto access : llvm::map_range(buffer.getUsers(), llvm::DynCastTo<Strided>)) {
+      // Where a mask or a shift has a say, only the data knows.
+      auto load = dyn_cast_if_present<LoadOp>(access.getOperation());
+      if (access && !(load && (load.getMask() || load.getShift())) &&
+          failed(verifyReach(call, tensor, access.getOffset(), access.getStrides(), sizes)))
+        return failure();
+    }
+  return success();
+}
+
+} // namespace
+
+LogicalResult CallOp::verify() {
+  if (getExtents().empty() || llvm::any_of(getExtents(), [](int64_t n) { return n < 1; }))
+    return emitOpError("needs a positive extent for each of at least one call");
+  if (getNumOperands() % getNumCalls() != 0 || getNumResults() % getNumCalls() != 0)
+    return emitOpError("needs as many operands and results for each call");
+  return success();
+}
+
+LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  Operation *definition = getDefinition(symbols);
+  if (!isa_and_present<LoopsOp, MatmulOp>(definition))
+    return emitOpError() << "names no kernel: " << getKernelAttr();
+  auto loops = dyn_cast<LoopsOp>(definition);
+  auto matmul = dyn_cast<MatmulOp>(definition);
+  auto elementType = [](Value value) { return getElementTypeOrSelf(value); };
+  SmallVector<Type, 6> expected =
+      loops ? llvm::map_to_vector<6>(loops.getBody()->getArguments(), elementType)
+            : SmallVector<Type, 6>(3, matmul.getType());
+  int64_t inputs = loops ? loops.getInputs() : 2;
+
+  for (auto [call, extent] : llvm::enumerate(getExtents())) {
+    SmallVector<Value> tensors = getCallInputs(call);
+    llvm::append_range(tensors, getCallOutputs(call));
+    if (std::ssize(getCallInputs(call)) != inputs ||
+        !llvm::equal(llvm::map_range(tensors, elementType), expected))
+      return emitOpError() << "needs tensors of " << expected << ", the first " << inputs
+                           << " as operands";
+    if (failed(loops ? verifyCall(*this, loops, tensors, extent)
+                     : verifyCall(*this, matmul, tensors)))
+      return failure();
+  }
+  return success();
+}
+
+OperandRange CallOp::getCallInputs(unsigned call) {
+  size_t count = getNumOperands() / getNumCalls();
+  return getArguments().slice(call * count, count);
+}
+
+ResultRange CallOp::getCallOutputs(unsigned call) {
+  size_t count = getNumResults() / getNumCalls();
+  return getOutputs().slice(call * count, count);
+}
+
+Operation *CallOp::getDefinition(SymbolTableCollection &symbols) {
+  return symbols.lookupNearestSymbolFrom(*this, getKernelAttr());
+}
+
+int64_t CallOp::getFlops(SymbolTableCollection &symbols) {
+  Operation *definition = getDefinition(symbols);
+  if (auto matmul = dyn_cast<MatmulOp>(definition))
+    return matmul.getFlops() * getNumCalls();
+  return cast<LoopsOp>(definition).getFlops(llvm::sum_of(getExtents()));
+}
+
+bool CallOp::mayOverwrite(unsigned result, unsigned operand, SymbolTableCollection &symbols) {
+  unsigned inputs = getNumOperands() / getNumCalls(), outputs = getNumResults() / getNumCalls();
+  if (result / outputs != operand / inputs ||
+      graph::bytesOf(getResult(result)) != graph::bytesOf(getOperand(operand)))
+    return false;
+  auto loops = dyn_cast<LoopsOp>(getDefinition(symbols));
+  return loops && loops.mayOverwrite(result % outputs, operand % inputs);
+}
+
+//===--- kernel.window ---===//
+
+LogicalResult WindowOp::verify() {
+  Dims room(graph::shapeOf(getInput()));
+  if (!llvm::all_equal({getDims().size(), getSteps().size(), getType().getShape().size()}))
+    return emitOpError("needs a dimension and a step for each dimension of its result");
+  for (auto [dim, step, size] : llvm::zip_equal(getDims(), getSteps(), getType().getShape()))
+    if (dim < 0 || dim >= std::ssize(room) || step < 0 || (room[dim] -= step * (size - 1)) < 1)
+      return emitOpError("must stay inside its operand");
+  return success();
+}
+
+AffineMap WindowOp::getSourceMap() {
+  MLIRContext *context = getContext();
+  SmallVector<AffineExpr> index(getInput().getType().getRank(), getAffineConstantExpr(0, context));
+  for (auto [own, dim, step] : llvm::enumerate(getDims(), getSteps()))
+    index[dim] = index[dim] + getAffineDimExpr(own, context) * step;
+  return AffineMap::get(getType().getRank(), 0, index, context);
+}
+
+} // namespace dtc::kernel
