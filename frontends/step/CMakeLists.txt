@@ -4,4 +4,4 @@ dtc_mlir_library(dtc_step
     inputs.cpp
     parameters.cpp
     update.cpp
-  LINKS dtc_data dtc_lang dtc_recipe)
+  LINKS dtc_data dtc_lang dtc_recipe dtc_torch)

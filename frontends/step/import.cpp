@@ -5,6 +5,7 @@
 #include "frontends/step/inputs.h"
 #include "frontends/step/parameters.h"
 #include "frontends/step/update.h"
+#include "frontends/torch/torch_model.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -18,7 +19,7 @@ std::unique_ptr<Model> openModel(mlir::MLIRContext &context, const Recipe &recip
     if (recipe.find(key))
       throw recipe.error(key, "not supported by this version");
   if (recipe.model.source.ends_with(".pt2"))
-    throw recipe.error("model.source", "archives are not supported by this version");
+    return torch::importModel(recipe, context);
   if (!recipe.model.source.ends_with(".dt"))
     throw recipe.error("model.source", fmt::format("expected a .dt or a .pt2 file, but found {}",
                                                    recipe.model.source));

@@ -1,0 +1,29 @@
+// A .pt2 file: its program, and where the values of its tensors lie. Nothing is ever unpickled.
+#pragma once
+
+#include "frontends/torch/archive/program.h"
+
+namespace dtc::torch {
+
+/// A parameter, a buffer or a constant.
+struct StoredTensor {
+  TensorSpec spec;
+  /// In elements.
+  std::vector<int64_t> strides;
+  /// Of the first element, in bytes. Empty if the export kept no values, as on the meta device.
+  std::optional<int64_t> fileOffset;
+  bool requiresGrad = false;
+};
+
+struct Archive {
+  /// Throws an InputError that names the cause and the way out.
+  static Archive read(const std::string &path);
+
+  std::string path;
+  int64_t fileBytes = 0;
+  Program program;
+  /// One for each of the program's inputs that is not data, by its name in the module.
+  std::map<std::string, StoredTensor> tensors;
+};
+
+} // namespace dtc::torch

@@ -1,0 +1,120 @@
+#include "frontends/torch/diagnosis.h"
+
+#include "frontends/torch/forward_pass.h"
+#include "support/error.h"
+
+#include "llvm/ADT/MapVector.h"
+
+namespace dtc::torch {
+namespace {
+
+/// How many of an op's uses the error names.
+constexpr size_t kPlacesShown = 3;
+
+template <typename Predicate>
+bool anyTensor(const Graph &graph, const Argument &argument, Predicate predicate) {
+  return llvm::any_of(argument.leaves(), [&](const Argument *leaf) {
+    const TensorMeta *meta = graph.metaOf(*leaf);
+    return meta != nullptr && predicate(*meta);
+  });
+}
+
+template <typename Predicate>
+bool takes(const Graph &graph, const Node &node, Predicate predicate) {
+  return llvm::any_of(node.inputs, [&](const Node::Input &input) {
+    return anyTensor(graph, input.argument, predicate);
+  });
+}
+
+template <typename Predicate>
+bool gives(const Graph &graph, const Node &node, Predicate predicate) {
+  return llvm::any_of(node.outputs,
+                      [&](const Argument &output) { return anyTensor(graph, output, predicate); });
+}
+
+/// Why the node cannot be built, to follow the op's name; nothing if it can.
+std::optional<std::string> lackOf(const Graph &graph, const Node &node,
+                                  const OperatorTable &table) {
+  if (!ForwardPass::isRegion(node) && !table.find(graph, node))
+    return "";
+  if (gives(graph, node, [](const TensorMeta &meta) { return !meta.dtype; }))
+    return " of complex, quantised or sparse tensors";
+  for (const Node::Input &input : node.inputs)
+    for (const Argument *leaf : input.argument.leaves())
+      if (const auto *unsupported = leaf->as<Argument::Unsupported>())
+        return fmt::format(" with an argument '{}' of kind {}", input.name, unsupported->kind);
+  return std::nullopt;
+}
+
+/// Places by op, both in the order of the program.
+class Findings {
+public:
+  void add(const std::string &op, const Node &node) {
+    std::vector<std::string> &known = places[op];
+    if (!llvm::is_contained(known, node.place()))
+      known.push_back(node.place());
+  }
+
+  std::string describe(std::string_view heading) const {
+    std::string text = places.empty() ? "" : fmt::format("\n{}:", heading);
+    for (const auto &[op, uses] : places) {
+      for (const std::string &place : llvm::ArrayRef(uses).take_front(kPlacesShown))
+        text += fmt::format("\n  {} at {}", op, place);
+      if (uses.size() > kPlacesShown)
+        text += fmt::format(", and at {} more places", uses.size() - kPlacesShown);
+    }
+    return text;
+  }
+
+private:
+  llvm::MapVector<std::string, std::vector<std::string>, std::map<std::string, unsigned>> places;
+};
+
+} // namespace
+
+void requireSupported(const Archive &archive, const OperatorTable &table) {
+  Findings missing, dynamic;
+  for (auto [graph, node] : archive.program.graph.allNodes()) {
+    // Only the op at which such a shape arises is worth naming.
+    auto dependsOnData = std::mem_fn(&TensorMeta::dependsOnData);
+    if (!ForwardPass::isRegion(*node) && gives(*graph, *node, dependsOnData) &&
+        !takes(*graph, *node, dependsOnData))
+      dynamic.add(node->target(), *node);
+    else if (std::optional<std::string> lack = lackOf(*graph, *node, table))
+      missing.add(node->target() + *lack, *node);
+  }
+  std::string findings =
+      missing.describe("these ops are not supported; rewrite them with those of "
+                       "docs/pytorch-ops.md") +
+      dynamic.describe("these ops give data-dependent shapes, and dtc plans all memory before it "
+                       "sees the data; keep the whole tensor and mask it, with torch.where or "
+                       "ignore_index");
+  if (!findings.empty())
+    throw InputError("{}: {}", archive.path, findings.substr(1));
+}
+
+bool looksExportedInEvalMode(const Program &program) {
+  bool anyOff = false;
+  for (auto [graph, node] : program.graph.allNodes()) {
+    const Argument *flag = node->find(node->name == "batch_norm" ? "training" : "train");
+    if (flag == nullptr || flag->as<bool>() == nullptr)
+      continue;
+    // Standardised weights are a batch norm that is always in training mode, and has no statistics.
+    const Argument *statistics = node->find("running_mean");
+    if (statistics != nullptr && statistics->as<std::monostate>() != nullptr)
+      continue;
+    if (*flag->as<bool>())
+      return false;
+    anyOff = true;
+  }
+  return anyOff;
+}
+
+const Node *findLastingRandomness(const Program &program, const OperatorTable &table) {
+  for (auto [graph, node] : program.graph.allNodes())
+    if (std::optional<Operator> op = table.find(*graph, *node); op && op->isRandom())
+      return node;
+  return nullptr;
+}
+
+} // namespace dtc::torch

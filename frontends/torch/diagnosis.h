@@ -1,0 +1,18 @@
+// What can be said of a program before any of it is built.
+#pragma once
+
+#include "frontends/torch/archive/archive.h"
+#include "frontends/torch/operator_table.h"
+
+namespace dtc::torch {
+
+/// Throws one InputError that lists every op that dtc lacks and every shape that depends on data.
+void requireSupported(const Archive &archive, const OperatorTable &table);
+
+/// Whether the program has dropouts or batch norms, and none of them is in training mode.
+bool looksExportedInEvalMode(const Program &program);
+
+/// The first op that draws random numbers even in evaluation, or null.
+const Node *findLastingRandomness(const Program &program, const OperatorTable &table);
+
+} // namespace dtc::torch

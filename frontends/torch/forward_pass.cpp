@@ -1,0 +1,342 @@
+#include "frontends/torch/forward_pass.h"
+
+#include "dialects/graph/origin.h"
+#include "frontends/torch/hints.h"
+#include "support/error.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+#include <set>
+
+using namespace mlir;
+using namespace dtc::graph;
+using dtc::lang::CallError;
+using dtc::lang::Datum;
+using dtc::lang::LibraryCall;
+
+namespace dtc::torch {
+namespace {
+
+const std::set<std::string> kIgnoredKeywords = {"device",       "layout",    "memory_format", "out",
+                                                "non_blocking", "generator", "pin_memory"};
+/// Ops for which a size is a factor or a divisor, as in a mean written out by hand.
+const std::set<std::string> kScalings = {"mul", "div", "true_divide"};
+const std::set<std::string> kSizeArithmetic = {"sym_add", "sym_sub", "sym_mul", "sym_truediv",
+                                               "sym_float"};
+const std::set<std::string> kSteps = {"round", "floor", "ceil", "trunc", "sign"};
+
+Slot slotOf(const Argument &argument, const ForwardPass::Slots &slots) {
+  if (const auto *reference = argument.as<Argument::Reference>()) {
+    auto found = slots.find(reference->name);
+    if (found == slots.end())
+      throw CallError(fmt::format("it uses '{}', which nothing defines", reference->name));
+    return found->second;
+  }
+  return std::visit(
+      []<typename T>(const T &value) -> Slot {
+        if constexpr (std::is_same_v<T, bool> || std::is_same_v<T, int64_t> ||
+                      std::is_same_v<T, double> || std::is_same_v<T, std::string>)
+          return {.number = {value}};
+        else if constexpr (std::is_same_v<T, DType>)
+          return {.number = {value == DType::U8 ? DType::I16 : value}};
+        else
+          return {};
+      },
+      argument.value);
+}
+
+Datum valueOf(const Slot &slot) { return slot.tensor ? Datum{slot.tensor->read()} : slot.number; }
+
+Slot freshTensor(Value value) { return {.tensor = std::make_shared<MutableTensor>(value)}; }
+
+void flatten(const Datum &datum, Datum::List &leaves) {
+  if (const auto *items = datum.as<Datum::List>())
+    for (const Datum &item : *items)
+      flatten(item, leaves);
+  else
+    leaves.push_back(datum);
+}
+
+Datum::List leavesOf(const Datum &datum) {
+  Datum::List leaves;
+  flatten(datum, leaves);
+  return leaves;
+}
+
+std::vector<const Argument *> outputsOf(const Node &node) {
+  std::vector<const Argument *> outputs;
+  for (const Argument &output : node.outputs)
+    llvm::append_range(outputs, output.leaves());
+  return outputs;
+}
+
+void define(const Argument &name, const Slot &slot, ForwardPass::Slots &slots) {
+  if (const auto *reference = name.as<Argument::Reference>())
+    slots[reference->name] = slot;
+}
+
+Tensor asTensor(graph::Builder &b, const Datum &datum) {
+  if (const auto *value = datum.as<Value>())
+    return {b, *value};
+  if (const auto *value = datum.as<int64_t>())
+    return integer(b, *value);
+  if (const auto *value = datum.as<double>())
+    return constant(b, *value, b.getF64Type());
+  if (const auto *value = datum.as<bool>())
+    return constant(b, *value ? 1.0 : 0.0, b.getI1Type());
+  throw CallError("it gave no tensor where PyTorch did");
+}
+
+Tensor detached(Tensor x) { return x.isFloat() ? map(Function::Detach, {x}) : x; }
+
+} // namespace
+
+DType workingType(DType recorded) {
+  return recorded == DType::F16 || recorded == DType::BF16 ? DType::F32 : recorded;
+}
+
+ForwardPass::ForwardPass(graph::Builder &b, lang::Library &library, const OperatorTable &table,
+                         std::string path, bool training, bool keepsMode)
+    : b(b), library(library), table(table), path(std::move(path)), training(training),
+      keepsMode(keepsMode) {}
+
+bool ForwardPass::isRegion(const Node &node) {
+  return node.library == "higher_order" &&
+         (node.name == "wrap_with_set_grad_enabled" || node.name == "wrap_with_autocast" ||
+          node.name == "cond");
+}
+
+void ForwardPass::run(const Graph &graph, Slots &slots) {
+  for (const Node &node : graph.nodes) {
+    auto refuse = [&](const char *cause) {
+      return InputError("{}: {}: {}: {}", path, node.place(), node.target(), cause);
+    };
+    try {
+      locate(node);
+      if (isRegion(node))
+        runRegion(node, slots);
+      else
+        runNode(graph, node, slots);
+    } catch (const CallError &error) {
+      throw refuse(error.what());
+    } catch (const ShapeError &error) {
+      throw refuse(error.what());
+    }
+  }
+}
+
+Datum ForwardPass::evaluate(const Argument &argument, const Slots &slots) const {
+  const auto *items = argument.as<Argument::List>();
+  if (!items)
+    return valueOf(slotOf(argument, slots));
+  Datum::List values;
+  for (const Argument &item : *items)
+    values.push_back(evaluate(item, slots));
+  return {values};
+}
+
+void ForwardPass::locate(const Node &node) {
+  ScopeAttr scope;
+  for (const ModuleCall &module : node.modules)
+    scope = ScopeAttr::get(b.getContext(), module.path, module.className, module.call, scope);
+  Location source = b.getUnknownLoc();
+  if (!node.file.empty())
+    source = FileLineColLoc::get(b.getContext(), node.file, node.line, 1);
+  b.setLoc(makeOrigin(source, Phase::Forward, scope));
+}
+
+//===--- Ops ---===//
+
+void ForwardPass::runNode(const Graph &graph, const Node &node, Slots &slots) {
+  std::vector<const Argument *> outputs = outputsOf(node);
+  auto isEmpty = [&](const Argument *output) {
+    const TensorMeta *meta = graph.metaOf(*output);
+    return meta && meta->isEmpty();
+  };
+  for (const Argument *output : outputs)
+    define(*output, {}, slots);
+  if (!outputs.empty() && llvm::all_of(outputs, isEmpty))
+    return;
+
+  std::optional<Operator> op = table.find(graph, node);
+  assert(op && "requireSupported has passed");
+  LibraryCall call = prepare(graph, node, *op, slots);
+  Datum::List results = leavesOf(library.call(b, call));
+  // A norm's function ends its results with the new running statistics, or with two Nones.
+  if (node.find("running_mean") && results.size() == outputs.size() + 2)
+    for (auto [name, value] :
+         llvm::zip(std::array{"running_mean", "running_var"}, ArrayRef(results).take_back(2)))
+      if (node.find(name) && value.as<Value>())
+        write(slotOf(*node.find(name), slots), value);
+  if (results.size() < outputs.size())
+    throw CallError("dtc does not support this overload");
+
+  Slot first = node.inputs.empty() ? Slot() : slotOf(node.inputs[0].argument, slots);
+  for (auto [index, output] : llvm::enumerate(outputs)) {
+    const TensorMeta *meta = graph.metaOf(*output);
+    if (!meta) {
+      define(*output, {.number = results[index], .count = countOf(node, call, slots)}, slots);
+      continue;
+    }
+    if (meta->isEmpty())
+      continue;
+    Tensor result = conform(results[index], *meta);
+    // Bytes are held in a wider type, where arithmetic does not wrap around by itself.
+    if (meta->dtype == DType::U8 && op->kind != Operator::Kind::View)
+      result = map(Function::And, {result, constant(b, 255.0, result.elementType())});
+    if (kSteps.contains(op->function))
+      stepResults.emplace_back(result, &node);
+    if (op->kind == Operator::Kind::InPlace || node.find("out")) {
+      Slot target = node.find("out") ? slotOf(*node.find("out"), slots) : first;
+      // PyTorch resizes an empty `out`.
+      if (target.tensor)
+        write(target, {result.value()});
+      define(*output, target.tensor ? target : freshTensor(result), slots);
+    } else if (op->kind == Operator::Kind::View && first.tensor) {
+      define(*output, viewOf(first, result, call, index, *meta), slots);
+    } else {
+      define(*output, freshTensor(tracksGradients ? result : detached(result)), slots);
+    }
+  }
+}
+
+LibraryCall ForwardPass::prepare(const Graph &graph, const Node &node, const Operator &op,
+                                 const Slots &slots) {
+  std::string caller = node.modules.empty() ? ""
+                                            : fmt::format("{}#{}", node.modules.back().path,
+                                                          node.modules.back().call);
+  LibraryCall call{.file = op.file,
+                   .function = op.function,
+                   .randomKey = fmt::format("{}/{}", caller, nodesRun[caller]++),
+                   .training = training || keepsMode};
+  const TensorMeta *result = node.outputs.empty() ? nullptr : graph.metaOf(node.outputs[0]);
+  bool isScaling = kScalings.contains(op.function) && !node.find("rounding_mode") && result &&
+                   result->dtype && isFloat(*result->dtype);
+  for (const Node::Input &input : node.inputs) {
+    Value count = isScaling ? slotOf(input.argument, slots).count : Value();
+    Datum value = count ? Datum{count} : evaluate(input.argument, slots);
+    if (!input.isKeyword)
+      call.positional.push_back(value);
+    else if (!kIgnoredKeywords.contains(input.name))
+      call.keywords.emplace_back(input.name, value);
+  }
+  addHints(graph, node, call);
+  return call;
+}
+
+Value ForwardPass::countOf(const Node &node, const LibraryCall &call, const Slots &slots) {
+  if (training)
+    return {};
+  LibraryCall counting = call;
+  if (call.function == "sym_size" || call.function == "sym_numel") {
+    counting.function = "_count";
+  } else if (kSizeArithmetic.contains(call.function)) {
+    for (auto [input, value] : llvm::zip(node.inputs, counting.positional))
+      if (Value count = slotOf(input.argument, slots).count)
+        value = {count};
+  } else {
+    return {};
+  }
+  Datum count = library.call(b, counting);
+  return count.as<Value>() ? *count.as<Value>() : Value();
+}
+
+/// Gives a result the type that PyTorch recorded, and compares its shape with PyTorch's.
+Tensor ForwardPass::conform(const Datum &result, const TensorMeta &meta) {
+  Tensor x = asTensor(b, result);
+  auto differs = [](auto pair) {
+    auto [size, recorded] = pair;
+    return recorded.isFixed() && recorded.value != size;
+  };
+  if (x.shape().size() != meta.sizes.size() ||
+      llvm::any_of(llvm::zip(x.shape(), meta.sizes), differs))
+    throw CallError(fmt::format("it gives {}, but in the export's example it gave shape [{}]",
+                                x.str(), fmt::join(meta.shape(), ",")));
+  return convert(x, elementTypeOf(b.getContext(), workingType(meta.dtype.value_or(DType::F32))));
+}
+
+Slot ForwardPass::viewOf(const Slot &base, Value value, const LibraryCall &call, size_t index,
+                         const TensorMeta &meta) {
+  auto finish = [this, tracks = tracksGradients](Value view) -> Value {
+    return tracks ? view : detached({b, view});
+  };
+  auto replay = [this, finish, again = call, index, &meta](Value now) mutable {
+    again.positional[0] = {now};
+    return finish(conform(leavesOf(library.call(b, again))[index], meta));
+  };
+  return {.tensor = std::make_shared<MutableTensor>(finish(value), base.tensor, replay)};
+}
+
+void ForwardPass::write(const Slot &target, const Datum &value) {
+  if (!target.tensor)
+    throw CallError("it writes to something that is no tensor");
+  Tensor previous(b, target.tensor->read());
+  Tensor next = convert(broadcastTo(asTensor(b, value), previous.shape()), previous.elementType());
+  target.tensor->write(tracksGradients ? next : withGradientOf(previous, next));
+}
+
+//===--- Regions ---===//
+
+void ForwardPass::runRegion(const Node &node, Slots &slots) {
+  auto body = llvm::find_if(node.inputs, [](const Node::Input &input) {
+    return input.argument.as<std::shared_ptr<Graph>>() != nullptr;
+  });
+  if (body == node.inputs.end())
+    throw CallError("it has no graph to run");
+  std::vector<Slot> results;
+  if (node.name == "cond") {
+    results = runCond(node, slots);
+  } else {
+    // An autocast region is run like the rest, in the recipe's precision.
+    const bool *enabled = node.inputs[0].argument.as<bool>();
+    llvm::SaveAndRestore tracking(tracksGradients, enabled ? *enabled : tracksGradients);
+    std::vector<Slot> arguments;
+    for (const Node::Input &input : llvm::make_range(body + 1, node.inputs.end()))
+      arguments.push_back(slotOf(input.argument, slots));
+    results = runInner(body->argument, arguments);
+  }
+  std::vector<const Argument *> outputs = outputsOf(node);
+  for (auto [output, result] : llvm::zip(outputs, results))
+    define(*output, result, slots);
+}
+
+std::vector<Slot> ForwardPass::runInner(const Argument &graph, const std::vector<Slot> &arguments) {
+  const auto *inner = graph.as<std::shared_ptr<Graph>>();
+  if (!inner || (*inner)->inputs.size() != arguments.size())
+    throw CallError("its arguments do not fit its graph");
+  Slots slots;
+  for (auto [input, argument] : llvm::zip((*inner)->inputs, arguments))
+    define(input, argument, slots);
+  Location outside = b.getLoc();
+  run(**inner, slots);
+  b.setLoc(outside);
+  std::vector<Slot> results;
+  for (const Argument &output : (*inner)->outputs)
+    results.push_back(slotOf(output, slots));
+  return results;
+}
+
+/// Runs both branches and selects. The branch not taken passes no gradient on, not even a NaN.
+std::vector<Slot> ForwardPass::runCond(const Node &node, const Slots &slots) {
+  if (node.inputs.size() != 4)
+    throw CallError("it takes a predicate, two graphs and their operands");
+  Tensor predicate = asTensor(b, evaluate(node.inputs[0].argument, slots));
+  predicate = convert(reshape(predicate, {}), b.getI1Type());
+  auto runBranch = [&](const Node::Input &branch, Tensor isTaken) {
+    std::vector<Slot> arguments;
+    for (const Argument *operand : node.inputs[3].argument.leaves()) {
+      Slot &slot = arguments.emplace_back(slotOf(*operand, slots));
+      if (Tensor x(b, slot.tensor ? slot.tensor->read() : Value()); slot.tensor && x.isFloat())
+        slot = freshTensor(select(isTaken, x, detached(x)));
+    }
+    return runInner(branch.argument, arguments);
+  };
+  std::vector<Slot> results = runBranch(node.inputs[1], predicate);
+  std::vector<Slot> others = runBranch(node.inputs[2], map(Function::Not, {predicate}));
+  for (auto [result, other] : llvm::zip(results, others))
+    result =
+        freshTensor(select(predicate, asTensor(b, valueOf(result)), asTensor(b, valueOf(other))));
+  return results;
+}
+
+} // namespace dtc::torch

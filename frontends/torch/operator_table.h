@@ -1,0 +1,42 @@
+// Finds the function that stands for an op. The table is the folder models/lib/aten: a public
+// function there has the name of an ATen op without its leading underscores, and takes that op's
+// arguments. One named NAME__OVERLOAD serves that overload alone.
+#pragma once
+
+#include "frontends/lang/library.h"
+#include "frontends/torch/archive/program.h"
+
+namespace dtc::torch {
+
+struct Operator {
+  enum class Kind : uint8_t {
+    /// Its results are new tensors.
+    Fresh,
+    /// Its results share memory with its first input.
+    View,
+    /// Its result replaces the values of its first input.
+    InPlace,
+  };
+
+  std::string file;
+  std::string function;
+  Kind kind = Kind::Fresh;
+
+  bool isRandom() const { return file == "aten.random"; }
+};
+
+class OperatorTable {
+public:
+  explicit OperatorTable(lang::Library &library);
+
+  /// `node` belongs to `graph`.
+  std::optional<Operator> find(const Graph &graph, const Node &node) const;
+
+private:
+  std::optional<Operator> findOverload(std::string_view name, std::string_view overload) const;
+
+  /// By function.
+  std::map<std::string, std::string> files;
+};
+
+} // namespace dtc::torch
