@@ -11,6 +11,8 @@ find_program(MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_PREFIX}/bin NO_DEFAULT_PATH RE
 add_library(dtc_mlir INTERFACE)
 target_include_directories(dtc_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 target_compile_options(dtc_mlir INTERFACE -O1 -Wno-unused-parameter)
+# Programs can share the precompiled header of the libraries only if they are compiled alike.
+target_compile_options(dtc_mlir INTERFACE $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-fPIC>)
 target_link_libraries(dtc_mlir INTERFACE MLIR LLVM fmt::fmt)
 
 file(CONFIGURE OUTPUT mlir_pch.cpp CONTENT "")

@@ -198,7 +198,7 @@ private:
     command.phase = sameAs<fb::Phase>(graph::phaseOf(op->getLoc()));
     command.source = graph::sourceOf(op->getLoc());
     if (graph::ScopeAttr scope = graph::scopeOf(op->getLoc()))
-      command.module = scope.getPath().str();
+      command.module_ = scope.getPath().str();
     if (auto launch = dyn_cast<plan::LaunchOp>(op))
       command.flops = launch.getFlops();
   }

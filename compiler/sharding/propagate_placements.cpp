@@ -104,7 +104,7 @@ private:
     if (isa<PendingAttr>(from))
       b.setInsertionPointAfterValue(value);
     Location location = isa<PendingAttr>(from) ? value.getLoc() : user->getLoc();
-    return reshard = ReshardOp::create(b, location, value, from, to);
+    return reshard = ReshardOp::create(b, location, value.getType(), value, from, to);
   }
 
   const PlacementSolver &solver;

@@ -8,7 +8,6 @@ function(dtc_unit_test name)
   if(ARG_MLIR)
     target_link_libraries(${name} PRIVATE dtc_mlir)
     target_precompile_headers(${name} REUSE_FROM dtc_mlir_pch)
-    target_compile_options(${name} PRIVATE -fPIC) # As the precompiled header is.
   else()
     target_compile_options(${name} PRIVATE -O1)
   endif()

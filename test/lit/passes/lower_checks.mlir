@@ -1,0 +1,32 @@
+// RUN: dtc-opt %s --lower-checks | FileCheck %s --implicit-check-not=graph.check
+
+graph.state @w parameter : tensor<f32>
+
+// CHECK-LABEL: graph.program "train"
+graph.program "train" batch 4 {
+  %label = graph.input "label" : tensor<4xi64>
+  %limit = graph.iota : tensor<4xi64>
+  %new = graph.constant dense<1.0> : tensor<f32>
+  // CHECK: %[[NEW:.*]] = graph.constant dense<1.0
+  // The write comes before the check, and must still wait for it.
+  graph.write @w, %new : tensor<f32>
+  %ok = graph.map lt(%label, %limit) : (tensor<4xi64>, tensor<4xi64>) -> tensor<4xi1>
+  // CHECK: %[[VERDICT:.*]] = graph.reduce min
+  // CHECK: graph.status %[[VERDICT]] "label {} is too large" input "label"
+  graph.check %ok, %label "label {} is too large" : tensor<4xi1>, tensor<4xi64>
+  // CHECK: %[[HELD:.*]] = graph.map eq(%[[VERDICT]],
+  // CHECK: %[[OLD:.*]] = graph.read @w
+  // CHECK: %[[KEPT:.*]] = graph.map select(%[[HELD]], %[[NEW]], %[[OLD]])
+  // CHECK: graph.write @w, %[[KEPT]]
+}
+
+// A value that comes from two inputs names neither.
+// CHECK-LABEL: graph.program "evaluate"
+graph.program "evaluate" batch 4 {
+  %a = graph.input "a" : tensor<4xi64>
+  %b = graph.input "b" : tensor<4xi64>
+  %sum = graph.map add(%a, %b) : tensor<4xi64>
+  %ok = graph.map lt(%a, %b) : (tensor<4xi64>, tensor<4xi64>) -> tensor<4xi1>
+  // CHECK: graph.status %{{.*}} "{}" input ""
+  graph.check %ok, %sum "{}" : tensor<4xi1>, tensor<4xi64>
+}

@@ -1,0 +1,73 @@
+// Random steps give the same numbers under every layout, interpreted and compiled.
+#include "runtime/executor/executor.h"
+#include "runtime/plan/validate.h"
+#include "test/unit/compiler/random_step.h"
+#include "test/unit/runtime/thread_ranks.h"
+
+namespace dtc::test {
+namespace {
+
+using namespace graph;
+
+/// On one device, with nothing recomputed.
+Interpreter::Arrays reference(uint64_t seed) {
+  RandomStep step(seed);
+  lowerThrough(*step.module, {}, "autodiff");
+  return interpretTwoSteps(*step.module, step.inputs);
+}
+
+/// Like interpretTwoSteps, as rank 0 sees it.
+Interpreter::Arrays executeTwoSteps(const fb::PlanT &plan, const Interpreter::Arrays &inputs) {
+  Interpreter::Arrays results;
+  auto runRank = [&](Group &ranks) {
+    Executor executor(plan, ranks, {.threads = 2, .poisonArena = true});
+    executor.run(*plan.init);
+    for (int64_t step : {1, 2}) {
+      for (const auto &input : plan.train->inputs) {
+        std::vector<double> values;
+        for (Number element : inputs.at(input->name).elements)
+          values.push_back(element.real + static_cast<double>(element.integer));
+        executor.writeValues(*input, values);
+      }
+      executor.run(*plan.train, {.step = step});
+    }
+    auto fetch = [&](const fb::TensorT &tensor) {
+      std::vector<double> values = executor.readValues(tensor);
+      if (ranks.rank() != 0)
+        return;
+      Array array(tensorTypeOf(&context(), dtc::specOf(tensor)));
+      llvm::transform(values, array.elements.begin(), Number::ofReal);
+      results.emplace(tensor.name, array);
+    };
+    for (const auto &output : plan.train->outputs)
+      fetch(*output);
+    for (const auto &state : plan.state)
+      fetch(*state->tensor);
+  };
+  runOnThreadRanks(Mesh::of(plan).ranks(), runRank);
+  return results;
+}
+
+class Partitioned : public testing::TestWithParam<uint64_t> {};
+
+TEST_P(Partitioned, EqualsOneDevice) {
+  RandomStep step(GetParam());
+  lowerThrough(*step.module, randomLayout(GetParam()), "sharding");
+  EXPECT_TRUE(areClose(interpretTwoSteps(*step.module, step.inputs), reference(GetParam()), 1e-10));
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, Partitioned, testing::Range<uint64_t>(0, 300));
+
+class Compiled : public testing::TestWithParam<uint64_t> {};
+
+TEST_P(Compiled, EqualsTheInterpreter) {
+  RandomStep step(GetParam());
+  fb::PlanT plan = compile(*step.module, randomLayout(GetParam()));
+  validatePlan(plan, "the plan");
+  EXPECT_TRUE(areClose(executeTwoSteps(plan, step.inputs), reference(GetParam()), 1e-4));
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, Compiled, testing::Range<uint64_t>(1000, 1080));
+
+} // namespace
+} // namespace dtc::test

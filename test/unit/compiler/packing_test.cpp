@@ -1,0 +1,31 @@
+#include "compiler/memory/packing.h"
+#include "test/unit/compiler/graph_test_support.h"
+
+namespace dtc::test {
+namespace {
+
+TEST(Packing, ReusesWhatIsFreeAndTakesTheTightestGap) {
+  // The first and third are dead when the last is born, which leaves gaps of 8 at 0 and 4 at 14.
+  std::vector<Lifetime> blocks = {{8, 0, 1}, {6, 0, 3}, {4, 0, 1}, {4, 0, 3}, {3, 2, 3}};
+  EXPECT_EQ(pack(blocks), 22);
+  EXPECT_EQ(blocks.back().offset, 14);
+}
+
+TEST(Packing, NeverOverlapsBlocksThatLiveTogether) {
+  Random random(0);
+  std::vector<Lifetime> blocks(200);
+  for (Lifetime &block : blocks) {
+    block = {.bytes = random.between(1, 100), .first = random.below(100)};
+    block.last = block.first + random.below(20);
+  }
+  int64_t total = pack(blocks);
+  for (const Lifetime &a : blocks) {
+    EXPECT_LE(a.offset + a.bytes, total);
+    for (const Lifetime &b : blocks)
+      EXPECT_TRUE(&a == &b || a.last < b.first || b.last < a.first ||
+                  a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
+  }
+}
+
+} // namespace
+} // namespace dtc::test

@@ -1,0 +1,191 @@
+#include "test/unit/compiler/random_step.h"
+
+#include "dialects/graph/origin.h"
+#include "dialects/graph/random.h"
+
+#include <fmt/core.h>
+
+using namespace mlir;
+
+namespace dtc::test {
+namespace {
+
+using namespace graph;
+
+class Generator {
+public:
+  explicit Generator(uint64_t seed)
+      : random(seed), batch(random.between(1, 9)), step(batch), b(step.train) {}
+
+  void generate(RandomStep &result) {
+    Dims shape = {batch, random.between(1, 6), random.between(2, 12)};
+    pool = {step.input("x", shape, b.getF32Type())};
+    labels = step.input("labels", {batch}, b.getI64Type());
+    result.inputs = {{"x", random.array(pool[0].type())}, {"labels", random.array(labels.type())}};
+
+    pool.push_back(withWeight(pool.back()));
+    for (int64_t block : range(0, 3)) {
+      auto scope = ScopeAttr::get(&context(), fmt::format("blocks.{}", block), "Block", 0, nullptr);
+      b.setLoc(makeOrigin(b.getUnknownLoc(), Phase::Forward, scope));
+      for (int64_t ops = random.between(2, 5); ops > 0; --ops) {
+        Tensor y = randomOp(random.below(4) ? pool.back() : pool[random.below(std::ssize(pool))]);
+        if (y.rank() > 0 && y.rank() <= 4 && product(y.shape()) <= 800)
+          pool.push_back(y);
+      }
+    }
+    b.setLoc(b.getUnknownLoc());
+    Tensor loss = energy(pool.back()) + energy(pool[random.between(1, std::ssize(pool) - 1)]);
+    OutputOp::create(b, "loss", loss.value());
+    update(loss);
+    result.module = std::move(step.module);
+  }
+
+private:
+  static Tensor energy(Tensor x) { return mean(map(Function::Sin, {x + 1}), range(0, x.rank())); }
+
+  Tensor parameter(DimsRef shape) {
+    std::string name = fmt::format("w{}", parameters.size());
+    WriteOp::create(step.init, name,
+                    (normal(randomStream(step.init, name, false), shape) * 0.5).value());
+    return parameters.emplace_back(step.state(name, Role::Parameter, shape));
+  }
+
+  Tensor withWeight(Tensor x) {
+    int64_t dim = random.below(3) ? x.rank() - 1 : random.below(x.rank());
+    Tensor weight = parameter({random.between(1, 9), x.shape()[dim]});
+    return map(Function::Tanh, {dot(x, weight, {}, {}, {dim}, {1})});
+  }
+
+  Tensor reshaped(Tensor x, int64_t dim) {
+    Dims shape(x.shape());
+    int64_t factor = random.between(2, 3);
+    if (shape[dim] % factor == 0 && random.below(2)) {
+      shape[dim] /= factor;
+      shape.insert(shape.begin() + dim + random.below(2), factor);
+    } else if (dim > 0) {
+      shape[dim - 1] *= shape[dim];
+      shape.erase(shape.begin() + dim);
+    }
+    return reshape(x, shape);
+  }
+
+  Tensor sliced(Tensor x, int64_t dim) {
+    int64_t size = x.shape()[dim], start = random.below(size), stride = random.between(1, 2);
+    if (random.below(4) == 0)
+      return sliceAlong(x, dim, start, start / stride + 1, -stride);
+    return sliceAlong(x, dim, start, random.between(1, (size - 1 - start) / stride + 1), stride);
+  }
+
+  /// Another tensor of x's shape, if there is one.
+  Tensor partnerOf(Tensor x) {
+    return *llvm::find_if(pool, [&](Tensor other) { return other.shape() == x.shape(); });
+  }
+
+  Tensor randomOp(Tensor x) {
+    int64_t dim = random.below(x.rank());
+    Dims others = otherDims(x.rank(), {dim});
+    auto spread = [&](Tensor reduced) { return broadcast(reduced, x.shape(), others); };
+    switch (random.below(18)) {
+    case 0:
+      return withWeight(x);
+    case 1:
+      return x * broadcast(parameter({x.shape()[dim]}), x.shape(), {dim}) + parameter({});
+    case 2:
+      return map(Function::Erf, {x}) * map(Function::Logistic, {partnerOf(x)}) - partnerOf(x);
+    case 3:
+    case 4:
+      return reshaped(x, dim);
+    case 5:
+    case 6:
+      return transpose(x, join({{dim}, others}));
+    case 7:
+      return sliced(x, dim);
+    case 8: {
+      int64_t before = random.below(3);
+      return padAlong(x, dim, before, random.below(3));
+    }
+    case 9:
+      return concat({x, map(Function::Cos, {partnerOf(x)})}, dim);
+    case 10:
+      return reduce(static_cast<Reduction>(random.below(4)), map(Function::Sin, {x}), {dim});
+    case 11: {
+      Tensor centred = x - spread(mean(x, {dim}));
+      return centred * spread(map(Function::Rsqrt, {mean(centred * centred, {dim}) + 0.1}));
+    }
+    case 12: {
+      Tensor powers = map(Function::Exp, {x - spread(reduce(Reduction::Max, x, {dim}))});
+      return powers / spread(reduce(Reduction::Sum, powers, {dim}));
+    }
+    case 13: {
+      DimsRef batchDims = DimsRef(others).take_front(random.below(x.rank()));
+      return map(Function::Tanh, {dot(x, partnerOf(x), batchDims, batchDims, {dim}, {dim})});
+    }
+    case 14: {
+      Tensor table = random.below(2) ? x : parameter({5, 3});
+      return gather(table, labels, table.shape()[0] == batch && table.rank() > 1);
+    }
+    case 15:
+      return x.shape()[0] == batch ? scatter(x, labels, random.below(2), 4) : x * 0.5;
+    case 16: {
+      Tensor draw = uniform(randomStream(b, fmt::format("drop{}", pool.size()), true), x.shape());
+      return select(draw < 0.25, fullLike(x, 0), x);
+    }
+    default:
+      return x + map(Function::Sin, {convert(iota(b, x.shape()), x.elementType()) * 0.125});
+    }
+  }
+
+  void update(Tensor loss) {
+    SmallVector<Value> sources = llvm::to_vector_of<Value>(parameters);
+    auto gradients = GradientOp::create(b, ValueRange(sources).getTypes(), loss.value(), sources);
+    b.setLoc(makeOrigin(b.getUnknownLoc(), Phase::Update, nullptr));
+    Tensor squares = fullLike(loss, 1);
+    for (Value gradient : gradients.getResults())
+      squares = squares + reduce(Reduction::Sum, loss.wrap(gradient) * loss.wrap(gradient),
+                                 range(0, typeOf(gradient).getRank()));
+    OutputOp::create(b, "norm", squares.value());
+    for (auto [weight, gradient] : llvm::zip_equal(parameters, gradients.getResults())) {
+      StringRef name = weight.value().getDefiningOp<ReadOp>().getState();
+      std::string slot = fmt::format("optimizer/{}/momentum", name.str());
+      Tensor old = step.state(slot, Role::Optimizer, weight.shape());
+      Tensor momentum = old * 0.5 + loss.wrap(gradient) * map(Function::Rsqrt, {squares});
+      WriteOp::create(step.init, slot, fullLike({step.init, old}, 0).value());
+      WriteOp::create(b, slot, momentum.value());
+      WriteOp::create(b, name, (weight - momentum * 0.25).value());
+    }
+  }
+
+  Random random;
+  int64_t batch;
+  Step step;
+  Builder &b;
+  Tensor labels;
+  std::vector<Tensor> pool, parameters;
+};
+
+} // namespace
+
+RandomStep::RandomStep(uint64_t seed) { Generator(seed).generate(*this); }
+
+CompileOptions randomLayout(uint64_t seed) {
+  Random random(~seed);
+  CompileOptions options{.ranks = random.between(1, 5), .zero = random.below(4)};
+  int64_t recompute = random.below(3);
+  options.recomputeAll = recompute == 1;
+  if (recompute == 2)
+    options.recompute = {"Block"};
+  return options;
+}
+
+Interpreter::Arrays interpretTwoSteps(ModuleOp module, const Interpreter::Arrays &inputs) {
+  Interpreter interpreter(module);
+  Interpreter::Scalars scalars = {{"seed", Number()}, {"step", Number::ofInteger(1)}};
+  interpreter.run(ProgramOp::kInit, {}, scalars);
+  interpreter.run(ProgramOp::kTrain, inputs, scalars);
+  scalars["step"] = Number::ofInteger(2);
+  Interpreter::Arrays results = interpreter.run(ProgramOp::kTrain, inputs, scalars).outputs;
+  results.merge(interpreter.state);
+  return results;
+}
+
+} // namespace dtc::test

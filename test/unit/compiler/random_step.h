@@ -1,0 +1,23 @@
+// Seeded random training steps, and layouts to run them under.
+#pragma once
+
+#include "compiler/pipeline.h"
+#include "test/unit/compiler/graph_test_support.h"
+
+namespace dtc::test {
+
+/// A model of random primitives on awkward sizes, trained by clipped SGD with momentum. Its ops pay
+/// no regard to the batch: they fold it into other dimensions, cut it, and mix its rows.
+struct RandomStep {
+  explicit RandomStep(uint64_t seed);
+
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  Interpreter::Arrays inputs;
+};
+
+CompileOptions randomLayout(uint64_t seed);
+
+/// The outputs and the state after "init" and two steps.
+Interpreter::Arrays interpretTwoSteps(mlir::ModuleOp module, const Interpreter::Arrays &inputs);
+
+} // namespace dtc::test
