@@ -54,7 +54,9 @@ Value MutableTensor::read() {
 void MutableTensor::write(Tensor next) {
   if (base) {
     Tensor whole = next;
-    for (Value view = read(); view != source; view = view.getDefiningOp()->getOperand(0))
+    // The ops of a new replay lead back to the base, as those of a written value do not.
+    source = base->read();
+    for (Value view = replay(source); view != source; view = view.getDefiningOp()->getOperand(0))
       whole = writeThrough(view.getDefiningOp(), whole);
     base->write(whole);
     source = whole;
