@@ -85,16 +85,15 @@ private:
   Module *instantiate(Value maker, const Recipe &recipe) {
     if (const Function *function = maker.as<Function>()) {
       checkKeys(recipe, "model.args", recipe.model.args, function->definition->parameters,
-                function->definition->name);
+                function->name);
       Arguments arguments;
       for (const auto &[name, setting] : recipe.model.args)
         arguments.keywords.emplace_back(name, valueOf(interpreter.heap, setting));
       for (const ast::Parameter &parameter : function->definition->parameters)
         if (isNamed(parameter) && !parameter.defaultValue &&
             !recipe.model.args.contains(parameter.name))
-          throw recipe.error(
-              "model.args." + parameter.name,
-              fmt::format("missing; {} has no default for it", function->definition->name));
+          throw recipe.error("model.args." + parameter.name,
+                             fmt::format("missing; {} has no default for it", function->name));
       maker = interpreter.call(maker, arguments);
     } else if (!recipe.model.args.empty()) {
       throw recipe.error("model.args", fmt::format("the Model of {} takes no arguments", source));

@@ -82,7 +82,7 @@ Value sorted(Interpreter &in, Operands x) {
 bool isInstance(const Value &value, const Value &type) {
   if (const Function *function = type.as<Function>();
       function && function->definition->kind == ast::Definition::Kind::Module)
-    return value.is<Module>() && value.as<Module>()->type->definition == function->definition;
+    return value.is<Module>() && value.as<Module>()->type == function;
   const Builtin *builtin = type.as<Builtin>();
   if (!builtin)
     throw wrongType("isinstance's second argument", "a type or a tuple of types", type);
@@ -188,7 +188,19 @@ void defineReflection(Heap &heap, Scope &scope) {
   define(heap, scope, "hasattr(x, name)", [](Interpreter &in, Operands x) -> Value {
     return in.findAttribute(x[0], expectString(x[1], "an attribute's name")).has_value();
   });
+  define(heap, scope, "setattr(x, name, value)", [](Interpreter &in, Operands x) {
+    in.setAttribute(x[0], expectString(x[1], "an attribute's name"), x[2]);
+    return Value();
+  });
   define(heap, scope, "vars(x)", variablesOf);
+  define(heap, scope, "renamed(definition, name)", [](Interpreter &in, Operands x) -> Value {
+    if (!x[0].is<Function>())
+      throw wrongType("what is renamed", "a function or a module's class", x[0]);
+    auto *copy = in.heap.make<Function>();
+    *copy = *x[0].as<Function>();
+    copy->name = expectString(x[1], "the name");
+    return copy;
+  });
   for (const char *signature : {"Tensor(*arguments)", "Module(*arguments)"})
     define(heap, scope, signature, [](Interpreter &, Operands) -> Value {
       throw Error("this type serves only isinstance; see tensor(values) and 'module Name():'");

@@ -45,7 +45,8 @@ public:
     if (const auto *sequence = target.as<ast::Sequence>())
       return unpack(sequence->items, iterate(interpreter, value), isTemporary);
     if (const auto *attribute = target.as<ast::Attribute>())
-      return setAttribute(evaluateFor(*attribute->object, target), attribute->name, value);
+      return interpreter.setAttribute(evaluateFor(*attribute->object, target), attribute->name,
+                                      value);
     const auto &subscript = *target.as<ast::Subscript>();
     Value object = evaluate(*subscript.object);
     setItem(heap, object, evaluateFor(*subscript.index, target), value);
@@ -72,17 +73,6 @@ protected:
     scope.set(name, value, isTemporary);
   }
 
-  void setAttribute(const Value &object, std::string_view name, const Value &value) {
-    Module *module = object.as<Module>();
-    if (!module)
-      throw wrongType("what has an attribute assigned", "a module", object);
-    if (module->path)
-      throw Error(
-          "a module cannot change once the model is built; keep what must last in a Buffer");
-    interpreter.attribute(object, name); // Refuses a misspelt name.
-    module->set(name, value);
-  }
-
   Value index(const Value &object, const Value &key) {
     return object.isTensor() ? interpreter.callPrelude("getitem", {object, key})
                              : getItem(heap, object, key);
@@ -90,6 +80,7 @@ protected:
 
   Value visit(const ast::Definition *definition, const Position &) {
     auto *function = heap.make<Function>();
+    function->name = definition->name;
     function->definition = definition;
     function->closure = &scope;
     heap.spend(definition->parameters.size());
@@ -159,8 +150,9 @@ private:
   Value visit(const ast::Name &name, const Position &) {
     if (const Value *value = scope.lookUp(name.name))
       return *value;
-    if (name.name == "self")
-      throw Error("there is no 'self': a module's functions see its attributes by name");
+    for (Scope *outer = &scope; outer && name.name == "self"; outer = outer->parent)
+      if (outer->module)
+        return outer->module;
     std::vector<std::string> known;
     for (const Scope *outer = &scope; outer; outer = outer->parent)
       llvm::append_range(known, outer->names());
@@ -336,8 +328,8 @@ private:
       scope.set(name->name, combine(old), inLoop);
     } else if (const auto *attribute = target.as<ast::Attribute>()) {
       Value object = evaluateFor(*attribute->object, target);
-      setAttribute(object, attribute->name,
-                   combine(interpreter.attribute(object, attribute->name)));
+      interpreter.setAttribute(object, attribute->name,
+                               combine(interpreter.attribute(object, attribute->name)));
     } else {
       Value object = evaluate(*target.as<ast::Subscript>()->object);
       Value key = evaluateFor(*target.as<ast::Subscript>()->index, target);

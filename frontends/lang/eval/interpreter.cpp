@@ -169,7 +169,7 @@ Value Interpreter::callFunction(const Function &function, const Arguments &argum
   if (definition.kind == DefinitionKind::Optimizer && trace().kind != Trace::Kind::Update)
     throw Error("an optimizer is named in the recipe; only another optimizer can call it");
   llvm::SmallVector<Value> values =
-      bindArguments(heap, definition.name, definition.parameters, function.defaults, arguments);
+      bindArguments(heap, function.name, definition.parameters, function.defaults, arguments);
   Module *module = nullptr;
   if (definition.kind == DefinitionKind::Module) {
     module = heap.scope<Module>(function.closure);
@@ -189,6 +189,7 @@ Value Interpreter::callFunction(const Function &function, const Arguments &argum
   if (!module)
     return result;
   trace().leave();
+  module->isBuilt = true;
   return module;
 }
 
@@ -252,6 +253,17 @@ Value Interpreter::attribute(const Value &object, std::string_view name) {
   const File *file = object.as<File>();
   throw Error("{} has no attribute '{}'{}", file ? file->name : typeName(object), name,
               didYouMean(name, names));
+}
+
+void Interpreter::setAttribute(const Value &object, std::string_view name, const Value &value) {
+  Module *module = object.as<Module>();
+  if (!module)
+    throw wrongType("what has an attribute assigned", "a module", object);
+  if (module->path)
+    throw Error("a module cannot change once the model is built; keep what must last in a Buffer");
+  if (module->isBuilt)
+    attribute(object, name); // Refuses a misspelt name.
+  module->set(name, value);
 }
 
 graph::Builder &Interpreter::builder() {

@@ -45,6 +45,8 @@ public:
   /// Empty if there is none of that name.
   std::optional<Value> findAttribute(const Value &object, std::string_view name);
   Value attribute(const Value &object, std::string_view name);
+  /// `name` must live as long as the interpreter.
+  void setAttribute(const Value &object, std::string_view name, const Value &value);
 
   Trace &trace() { return *currentTrace; }
   /// The trace's builder, placed at the user's innermost line.

@@ -99,7 +99,7 @@ private:
     if (context.definition == DefinitionKind::Module && !definition.parameters.empty() &&
         definition.parameters.front().name == "self")
       throw definition.position.error(
-          "a method takes no 'self' parameter: it sees the module's attributes by name");
+          "a method takes no 'self' parameter: it sees 'self' and the module's attributes by name");
     if (take("->"))
       parseExpression(); // An annotation is for the reader.
     definition.body = parseBlock({kind});

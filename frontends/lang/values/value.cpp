@@ -53,11 +53,11 @@ void appendRepr(const Value &value, std::string &out) {
                    });
                    out += "}";
                  },
-                 [&](Function *function) { out += function->definition->name; },
+                 [&](Function *function) { out += function->name; },
                  [&](Builtin *builtin) { out += builtin->name; },
                  [&](Method *method) { appendRepr(method->function, out); },
                  [&](File *file) { out += file->name; },
-                 [&](Module *module) { out += module->className() + "(...)"; },
+                 [&](Module *module) { out += fmt::format("{}(...)", module->className()); },
                  [&](Slice *) { out += "slice(...)"; },
              },
              value.variant);
@@ -166,9 +166,15 @@ const Value *Scope::lookUp(std::string_view name) const {
 
 void Scope::set(std::string_view name, const Value &value, bool isTemporary) {
   if (std::optional<size_t> position = positionOf(name)) {
-    ordered[*position].value = value;
-    ordered[*position].isTemporary &= isTemporary;
-    return;
+    Variable &variable = ordered[*position];
+    if (module != this || isTemporary || !variable.isTemporary) {
+      variable.value = value;
+      variable.isTemporary &= isTemporary;
+      return;
+    }
+    // An argument that becomes an attribute, as `bias` does, takes its place in the order now.
+    ordered.erase(ordered.begin() + static_cast<ptrdiff_t>(*position));
+    positions.clear();
   }
   ordered.push_back({name, value, isTemporary});
   if (ordered.size() > kMaxLinearSearch)
@@ -203,7 +209,7 @@ std::string typeName(const Value &value) {
           [](Builtin *) { return "function"; },
           [](Method *) { return "method"; },
           [](File *) { return "file"; },
-          [](Module *module) { return module->className(); },
+          [](Module *module) { return std::string(module->className()); },
       },
       value.variant);
 }

@@ -155,6 +155,8 @@ private:
 
 /// What `def`, `lambda`, `module`, `optimizer` and `schedule` make.
 struct Function : Object {
+  /// Lives as long as the interpreter.
+  std::string_view name;
   const ast::Definition *definition = nullptr;
   Scope *closure = nullptr;
   /// One for each parameter.
@@ -184,9 +186,11 @@ struct File : Scope {
 
 /// An instance of a `module` block, whose arguments and variables are its attributes.
 struct Module : Scope {
-  const std::string &className() const { return type->definition->name; }
+  std::string_view className() const { return type->name; }
 
   const Function *type = nullptr;
+  /// Once its body has run, it gains no attributes.
+  bool isBuilt = false;
   /// Such as "blocks.3.mlp", and empty for the model itself. Absent until the model is complete.
   std::optional<std::string> path;
 };

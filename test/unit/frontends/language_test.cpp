@@ -185,9 +185,10 @@ TEST_F(Language, ErrorsInPlainCode) {
   EXPECT_THAT(errorOf("import a"), StartsWith("a.dt:1:8: model.dt imports itself"));
   expectErrors({
       {"width = 1\nx = widht", "2:5: 'widht' is not defined; did you mean 'width'?"},
-      {"self.x = 1", "1:1: there is no 'self'"},
+      {"self.x = 1", "1:1: 'self' is not defined"},
       {"import nothing", "1:8: cannot import 'nothing': there is no nothing.dt beside this file"},
-      {"from nn import Sequental", "1:16: nn has no attribute 'Sequental'; did you mean 'Sequential'?"},
+      {"from nn import Sequental",
+       "1:16: nn has no attribute 'Sequental'; did you mean 'Sequential'?"},
       {"[].apend(1)", "1:4: list has no attribute 'apend'; did you mean 'append'?"},
       {"1 + 'a'", "1:3: '+' does not work between int and str"},
       {"-'a'", "1:1: unary '-' does not work on str"},

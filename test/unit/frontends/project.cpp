@@ -48,10 +48,6 @@ std::string Project::errorOf(std::string_view model, const std::vector<std::stri
   }
 }
 
-std::string Project::withModel(std::string_view code) {
-  return fmt::format("{}\n{}", code, modelWith("pass", "return (w * x).sum()"));
-}
-
 std::string Project::modelWith(std::string_view body, std::string_view forward) {
   return fmt::format("from nn import *\nmodule Net():\n{}    w = Parameter(ones(3))\n"
                      "    def forward(x, y):\n{}",

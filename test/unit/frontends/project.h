@@ -10,7 +10,7 @@ namespace dtc::test {
 
 class Project : public testing::Test {
 protected:
-  /// Takes inputs `x` of f32[3] and `y` of i64[], in batches of 4. Keys may be appended to [data].
+  /// Takes inputs `x` of f32[3] and `y` of i64[], in batches of 4.
   static constexpr std::string_view kRecipe = R"([model]
 source = "model.dt"
 [data]
@@ -33,8 +33,6 @@ module Classifier():
   ImportedRecipe import(std::string_view model, const std::vector<std::string> &overrides = {});
   /// The message of the InputError that `import` throws, without the folder; empty if none.
   std::string errorOf(std::string_view model, const std::vector<std::string> &overrides = {});
-  /// `code`, followed by a model that does nothing of note.
-  static std::string withModel(std::string_view code);
   /// A model with the lines `body` and a parameter `w` of f32[3], whose forward(x, y) has the lines
   /// `forward`. The first of `body` is line 3.
   static std::string modelWith(std::string_view body, std::string_view forward);
