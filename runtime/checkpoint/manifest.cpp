@@ -7,6 +7,7 @@
 #include <array>
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <span>
 
 namespace dtc {
 namespace {
@@ -122,8 +123,9 @@ Manifest::Tensor readTensor(const Node &node, const Manifest &manifest) {
     const Manifest::Part &part = tensor.parts.emplace_back(
         Manifest::Part{entry["file"].text(), readRanges(entry["ranges"], tensor.spec.shape)});
     entry["file"].require(manifest.files.contains(part.file), "'files' does not list it");
+    for (const Manifest::Part &earlier : std::span(tensor.parts).first(tensor.parts.size() - 1))
+      entry.require(!intersect(earlier.shard, part.shard), "the parts overlap");
     missing -= part.shard.elements();
-    entry.require(missing >= 0, "the parts overlap");
   }
   node["parts"].require(missing == 0, "the parts do not cover the tensor");
   return tensor;

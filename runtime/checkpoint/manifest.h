@@ -51,7 +51,7 @@ struct Manifest {
   std::map<std::string, Tensor> tensors;
 
   static std::string pathIn(const std::string &checkpoint) { return checkpoint + "/manifest.json"; }
-  /// Throws an InputError unless each tensor's parts lie inside it and add up to its size.
+  /// Throws an InputError unless each tensor's parts lie inside it and hold each element once.
   static Manifest read(const std::string &checkpoint);
   void write(const std::string &checkpoint) const;
 };

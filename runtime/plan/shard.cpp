@@ -131,6 +131,12 @@ std::vector<int64_t> Shard::strides() const {
   return strides;
 }
 
+bool intersect(const Shard &a, const Shard &b) {
+  return std::ranges::equal(a.runs, b.runs, [](const auto &first, const auto &second) {
+    return !overlap(first, second).empty();
+  });
+}
+
 bool hasValidLayout(const fb::TensorT &tensor, const Mesh &mesh) {
   if (tensor.dtype > fb::DType::MAX || !specOf(tensor).isValid())
     return false;

@@ -53,6 +53,9 @@ struct Shard {
   std::vector<int64_t> strides() const;
 };
 
+/// Whether two parts of a tensor share an element.
+bool intersect(const Shard &a, const Shard &b);
+
 /// Whether the tensor's type, shape and splits make sense. The rest of this file assumes so.
 bool hasValidLayout(const fb::TensorT &tensor, const Mesh &mesh);
 

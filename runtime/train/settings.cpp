@@ -32,26 +32,24 @@ bool holds(const fb::GuardT &guard, double value) {
   return false;
 }
 
-InputError recompile(const Recipe &recipe, const std::string &key, std::string_view cause,
-                     std::string_view hint = "") {
-  return InputError("{}: {}: {}; recompile with `dtc compile --set {}=...`{}", kCommandLine, key,
-                    cause, recipe.find(key) ? key : "KEY", hint);
+InputError recompile(const std::string &key, std::string_view cause, std::string_view hint = "") {
+  return InputError("{}: {}: {}; recompile, giving this --set to `dtc compile`{}", kCommandLine,
+                    key, cause, hint);
 }
 
 double checkedValue(const Recipe &recipe, const fb::HyperparameterT &hyperparameter) {
   const std::string &key = hyperparameter.key;
   const std::optional<double> value = recipe.number(key);
   if (!value)
-    throw recompile(recipe, key, "the plan needs a value for it, which the override takes away");
+    throw recompile(key, "the plan needs a value for it, which the override takes away");
   // A value that is wrong in itself would not compile either, so say that first.
   for (const auto &guard : hyperparameter.guards)
     if (!holds(*guard, *value) && !guard->message.empty())
       throw recipe.error(key, guard->message);
   for (const auto &guard : hyperparameter.guards)
     if (!holds(*guard, *value))
-      throw recompile(recipe, key,
-                      fmt::format("{} needs another program than the one compiled for {}", *value,
-                                  hyperparameter.value));
+      throw recompile(key, fmt::format("{} needs another program than the one compiled for {}",
+                                       *value, hyperparameter.value));
   return *value;
 }
 
@@ -84,11 +82,11 @@ Settings Settings::of(const fb::PlanT &plan, const std::string &path,
     for (const std::string &other : known)
       if (other.starts_with(key.substr(0, nameStart)))
         siblings.push_back(other.substr(nameStart));
-    throw recompile(recipe, key, "a compiled plan cannot change this key",
+    throw recompile(key, "a compiled plan cannot change this key",
                     didYouMean(key.substr(nameStart), siblings));
   }
   if (recipe.evaluates() && !plan.evaluate)
-    throw recompile(recipe, recipe.data.validation.empty() ? "data.test" : "data.validation",
+    throw recompile(recipe.data.validation.empty() ? "data.test" : "data.validation",
                     "the plan was compiled with nothing to evaluate");
   recipe.checkRunnable();
   return settings;

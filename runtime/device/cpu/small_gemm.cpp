@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kLanes = 8;
 constexpr int64_t kMaxVectors = 3;
-constexpr int64_t kMaxSize = 128;
+constexpr int64_t kMaxSize = 64;
 
 /// The first `count` lanes.
 __m256i firstLanes(int64_t count) {

@@ -1,0 +1,68 @@
+// Real processes and real MPI: whichever ranks fail, the job ends with one message and one status.
+#include "test/unit/support/scratch.h"
+
+#include <sys/wait.h>
+
+namespace dtc::test {
+namespace {
+
+using testing::AllOf;
+using testing::AnyOf;
+using testing::HasSubstr;
+using testing::Not;
+using testing::Pair;
+using testing::StartsWith;
+
+/// The exit status and all output of sample_job.
+std::pair<int, std::string> job(const std::string &arguments, const std::string &prefix = "") {
+  const Scratch scratch;
+  const std::string command = fmt::format("timeout -s KILL 120 env {} '{}' {} > '{}' 2>&1", prefix,
+                                          DTC_SAMPLE_JOB, arguments, scratch / "log");
+  const int status = std::system(command.c_str()); // NOLINT(bugprone-command-processor)
+  return {WEXITSTATUS(status), contentsOf(scratch / "log")};
+}
+
+std::string mpirun(int ranks) {
+  return fmt::format("OMPI_MCA_plm=isolated OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 "
+                     "OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl_vader_single_copy_mechanism=none "
+                     "mpirun --quiet --allow-run-as-root --oversubscribe -n {}",
+                     ranks);
+}
+
+TEST(Job, RunsOnOneRankWithoutMpiAndOnMoreRanksThanCores) {
+  EXPECT_THAT(job("1", "PATH=/nowhere"), Pair(0, ""));
+  EXPECT_THAT(job("2"), Pair(0, ""));
+  EXPECT_THAT(job("5"), Pair(0, ""));
+}
+
+TEST(Job, OneRanksErrorEndsTheOthersWaits) {
+  EXPECT_THAT(job("3 refuse-early:1"), Pair(2, "error: rank 1 refuses\n"));
+  EXPECT_THAT(job("3 refuse:2"), Pair(2, "error: rank 2 refuses\n"));
+  EXPECT_THAT(job("3 fail-late:1"), Pair(1, "error: rank 1 fails\n"));
+}
+
+TEST(Job, SeveralErrorsGiveOneMessage) {
+  EXPECT_THAT(job("3 refuse-early:1 refuse-early:2"), Pair(2, "error: rank 1 refuses\n"));
+  EXPECT_THAT(job("2 refuse:0 refuse:1"),
+              Pair(2, AnyOf("error: rank 0 refuses\n", "error: rank 1 refuses\n")));
+}
+
+TEST(Job, NamesARankThatDies) {
+  EXPECT_THAT(job("3 die:1"), Pair(1, AllOf(StartsWith("error: rank 1 was ended by signal 9"),
+                                            Not(HasSubstr("mpirun")))));
+}
+
+TEST(Job, ASignalToOneRankStopsAll) { EXPECT_THAT(job("2 stop:1"), Pair(3, "")); }
+
+TEST(Job, JoinsTheRanksOfTheUsersLauncher) {
+  EXPECT_THAT(job("3", mpirun(3)), Pair(0, ""));
+  EXPECT_THAT(job("3 refuse:1", mpirun(3)), Pair(2, "error: rank 1 refuses\n"));
+  EXPECT_THAT(job("3 stop:2", mpirun(3)), Pair(3, ""));
+}
+
+TEST(Job, SaysWhatToInstall) {
+  EXPECT_THAT(job("2", "PATH=/nowhere"), Pair(1, HasSubstr("openmpi-bin")));
+}
+
+} // namespace
+} // namespace dtc::test

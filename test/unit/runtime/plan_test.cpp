@@ -1,0 +1,136 @@
+#include "runtime/inspect/inspect.h"
+#include "runtime/plan/plan_file.h"
+#include "runtime/plan/validate.h"
+#include "test/unit/runtime/plan_builder.h"
+#include "test/unit/support/scratch.h"
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+namespace dtc::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+/// Two ranks; a launch, then three times a gather and a recomputed launch.
+fb::PlanT samplePlan() {
+  PlanBuilder builder({2});
+  builder.plan.target->code.clear();
+  const fb::Span w =
+      builder.spanOf(*builder.addState("w", {DType::F32, {5}}, {split(0, 0, 5)}).tensor);
+  builder.addState("frozen", {DType::F32, {2}}).trainable = false;
+  builder.addState("optimizer/w/m", {DType::F32, {5}}, {split(0, 0, 5)}, fb::Role::Optimizer);
+  const fb::Span gathered = builder.allocate(24);
+  Commands &commands = builder.plan.train->commands;
+  addCall(add(commands, builder.launchOf("square", 1)), {w}, 3);
+  commands.back()->flops = 100;
+  Commands &body = addRepeat(commands, 3, builder.allocate(8));
+  add(body, fb::CollectiveT{.kind = fb::CollectiveKind::AllGather,
+                            .dtype = fb::DType::F32,
+                            .transfers = {{w.offset(), gathered.offset(), 3}}});
+  addCall(add(body, fb::LaunchT{}), {gathered}, 6);
+  body.back()->flops = 10;
+  body.back()->phase = fb::Phase::Recompute;
+  return std::move(builder.plan);
+}
+
+TEST(PlanFile, ReadsWhatWasWritten) {
+  const Scratch scratch;
+  writePlan(samplePlan(), scratch / "a");
+  writePlan(readPlan(scratch / "a"), scratch / "b");
+  EXPECT_EQ(contentsOf(scratch / "a"), contentsOf(scratch / "b"));
+}
+
+TEST(PlanFile, RefusesAFileCutOrChangedAnywhere) {
+  const Scratch scratch;
+  const std::string path = scratch / "plan";
+  writePlan(samplePlan(), path);
+  const std::string intact = contentsOf(path);
+  for (size_t at = 0; at < intact.size(); ++at) {
+    std::string changed = intact;
+    changed[at] ^= 0x10;
+    for (const std::string &damaged : {changed, intact.substr(0, at)}) {
+      std::filesystem::remove(path); // Overwriting makes some file systems wait for the disk.
+      std::ofstream(path, std::ios::binary) << damaged;
+      ASSERT_THAT([&] { readPlan(path); }, refuses(path + ": ")) << at;
+    }
+  }
+}
+
+TEST(PlanFile, SaysWhatIsWrong) {
+  const Scratch scratch;
+  writePlan(samplePlan(), scratch / "plan");
+  std::string newer = contentsOf(scratch / "plan");
+  auto read = [&](const std::string &contents) {
+    return [path = scratch.write("plan", contents)] { readPlan(path); };
+  };
+  EXPECT_THAT(read("[model]\n"), refuses("not a plan"));
+  EXPECT_THAT(read(newer.substr(0, 100)), refuses("byte 100", "truncated"));
+  ++newer[8];
+  EXPECT_THAT(read(newer), refuses("format version 2"));
+}
+
+TEST(Validate, NamesThePlaceOfEachFault) {
+  auto after = [](const std::function<void(fb::PlanT &)> &damage) {
+    return [=] {
+      fb::PlanT plan = samplePlan();
+      damage(plan);
+      validatePlan(plan, "p");
+    };
+  };
+  auto gather = [](fb::PlanT &plan) {
+    return plan.train->commands[1]->action.AsRepeat()->body[0]->action.AsCollective();
+  };
+  EXPECT_NO_THROW(after([](auto &) {})());
+  EXPECT_THAT(after([](auto &plan) { plan.arena_bytes = 8; }), refuses("p: tensor 'w'", "outside"));
+  EXPECT_THAT(after([](auto &plan) { plan.mesh[0]->size = 0; }), refuses("no ranks"));
+  EXPECT_THAT(after([](auto &plan) { plan.state[1]->tensor->name = "w"; }), refuses("used twice"));
+  EXPECT_THAT(after([](auto &plan) { plan.state[0]->tensor->splits[0]->size = 2; }),
+              refuses("tensor 'w'", "splits"));
+  EXPECT_THAT(after([](auto &plan) { plan.kernels.clear(); }),
+              refuses("train, command 0", "kernel 0 does not exist"));
+  EXPECT_THAT(after([&](auto &plan) { gather(plan)->axis = 1; }),
+              refuses("train, command 1, command 0", "axis 1"));
+  EXPECT_THAT(after([&](auto &plan) { gather(plan)->transfers = {{0, 4, 3}}; }),
+              refuses("overlap"));
+}
+
+TEST(Shard, PadsTheLastRanks) {
+  PlanBuilder builder({4});
+  const fb::TensorT &tensor = *builder.addState("w", {DType::F32, {5}}, {split(0, 0, 5)}).tensor;
+  auto runs = [&](int rank) { return Shard::of(tensor, {{4}}, rank).runs[0]; };
+  EXPECT_THAT(runs(1), ElementsAre(dtc::Run{0, 2, 2}));
+  EXPECT_THAT(runs(2), ElementsAre(dtc::Run{0, 4, 1}));
+  EXPECT_THAT(runs(3), IsEmpty());
+}
+
+TEST(Shard, SplitsAFactorThatIsNotTheMajorOne) {
+  // 12 = [2, 3, 2], with the 3 dealt out as 2 and 1.
+  PlanBuilder builder({2});
+  const fb::TensorT &tensor =
+      *builder.addState("w", {DType::F32, {12}}, {split(0, 0, 3, 2)}).tensor;
+  const Shard second = Shard::of(tensor, {{2}}, 1);
+  EXPECT_THAT(second.shape, ElementsAre(8));
+  EXPECT_THAT(second.runs[0], ElementsAre(dtc::Run{0, 4, 2}, dtc::Run{4, 10, 2}));
+}
+
+TEST(Inspect, CountsAStepOverAllRanksAndRepeats) {
+  const auto facts = nlohmann::json::parse(inspectAsJson(samplePlan()));
+  EXPECT_EQ(facts["ranks"], 2);
+  EXPECT_EQ(facts["micro_batches"], 1);
+  EXPECT_EQ(facts["parameters"], 7);
+  EXPECT_EQ(facts["trainable_parameters"], 5);
+  EXPECT_EQ(facts["parameter_bytes"], nlohmann::json({12 + 8, 12 + 8}));
+  EXPECT_EQ(facts["planned_bytes"], nlohmann::json({72, 72}));
+  EXPECT_EQ(facts["flops_per_step"], 2 * (100 + 3 * 10));
+  EXPECT_EQ(facts["recomputed_flops"], 2 * 3 * 10);
+  EXPECT_EQ(facts["kernels"], 1);
+  EXPECT_EQ(facts["collectives"]["all_gather"], 3);
+  EXPECT_EQ(facts["collectives"]["all_reduce"], 0);
+  EXPECT_THAT(inspectAsText(samplePlan()), HasSubstr("3 (72 B)"));
+}
+
+} // namespace
+} // namespace dtc::test
