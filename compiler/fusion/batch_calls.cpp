@@ -15,7 +15,8 @@ namespace {
 /// The ops from the first of the update's calls that no call of another phase follows.
 SmallVector<Operation *> updateOf(Block &program) {
   Block::iterator first = program.end();
-  for (auto call : llvm::reverse(llvm::to_vector(program.getOps<kernel::CallOp>()))) {
+  auto calls = llvm::to_vector(program.getOps<kernel::CallOp>());
+  for (auto call : llvm::reverse(calls)) {
     if (graph::phaseOf(call.getLoc()) != graph::Phase::Update)
       break;
     first = call->getIterator();
