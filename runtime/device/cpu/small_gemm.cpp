@@ -126,9 +126,9 @@ bool multiply(const Gemm &gemm) {
       panel.b = packed.data();
       panel.bRowStride = width;
     }
-    // Twelve sums leave four of the sixteen registers for the operands.
+    // The sums and the operands must fit sixteen registers, with one to spare.
     if (vectors == 3)
-      multiplyRows<4, 3>(panel, 0);
+      multiplyRows<3, 3>(panel, 0);
     else if (vectors == 2)
       multiplyRows<6, 2>(panel, 0);
     else
