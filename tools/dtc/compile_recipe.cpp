@@ -59,10 +59,16 @@ struct Compilation {
       throw recipe.error("target", error.what());
     }
     context.loadAllAvailableDialects();
+    observer.warn = [](const std::string &text) { fmt::print(stderr, "warning: {}\n", text); };
+    mlir::ScopedDiagnosticHandler importWarnings(&context, [&](mlir::Diagnostic &diagnostic) {
+      if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Warning)
+        return mlir::failure();
+      observer.warn(diagnostic.str());
+      return mlir::success();
+    });
     imported = importRecipe(context, recipe);
     checkRecompute(recipe, *imported.module);
 
-    observer.warn = [](const std::string &text) { fmt::print(stderr, "warning: {}\n", text); };
     if (dumpFolder.empty())
       return;
     prepareDumpFolder(dumpFolder);
