@@ -58,15 +58,9 @@ void copyPerUse(Block &code) {
   }
 }
 
-/// State is gathered anew in each of these, so that it is not kept whole in between.
-Phase stretchOf(Operation *op) {
-  Phase phase = phaseOf(op->getLoc());
-  return phase == Phase::Recompute ? Phase::Backward : phase;
-}
-
 class ReshardInserter {
 public:
-  explicit ReshardInserter(const PlacementSolver &solver) : solver(solver) {}
+  ReshardInserter(const PlacementSolver &solver, int64_t ranks) : solver(solver), ranks(ranks) {}
 
   void run(Block &code) {
     SmallVector<OpOperand *> mismatched;
@@ -85,6 +79,20 @@ public:
   }
 
 private:
+  /// State is gathered anew in each phase, so that it is not kept whole in between. But a block
+  /// that is recomputed holds on to it for its gradient, if its activations outweigh it anyway.
+  Phase phaseOfGather(Value state, Operation *user) const {
+    constexpr int64_t kNegligibleBytes = 1 << 16;
+    Phase phase = phaseOf(user->getLoc());
+    if (phase != Phase::Recompute)
+      return phase;
+    while (isa<View>(user) && user->hasOneUse())
+      user = *user->user_begin();
+    int64_t activations = graph::bytesOf(user->getResult(0)) / ranks;
+    return graph::bytesOf(state) <= std::max(activations, kNegligibleBytes) ? Phase::Backward
+                                                                            : phase;
+  }
+
   /// Users come in order, so the first one's reshard serves the rest.
   Value provide(Value value, Placement to, Operation *user) {
     Placement from = placementOf(value.getDefiningOp());
@@ -95,8 +103,8 @@ private:
         (isa<PendingAttr>(to) || (isa<PendingAttr>(from) && neededWhole.contains(value))))
       return provide(provide(value, whole, user), to, user);
 
-    Phase stretch = value.getDefiningOp<ReadOp>() ? stretchOf(user) : Phase::Forward;
-    Value &reshard = reshards[{value, to, static_cast<unsigned>(stretch)}];
+    Phase phase = value.getDefiningOp<ReadOp>() ? phaseOfGather(value, user) : Phase::Forward;
+    Value &reshard = reshards[{value, to, static_cast<unsigned>(phase)}];
     if (reshard)
       return reshard;
     // Terms are reduced at once, which frees them; all else waits for its first user.
@@ -108,6 +116,7 @@ private:
   }
 
   const PlacementSolver &solver;
+  int64_t ranks;
   DenseSet<Value> neededWhole;
   DenseMap<std::tuple<Value, Placement, unsigned>, Value> reshards;
 };
@@ -172,7 +181,7 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
     for (WriteOp write : gathered)
       solver.reopen(write);
 
-    ReshardInserter(solver).run(code);
+    ReshardInserter(solver, ranks).run(code);
     if (program.getName() == ProgramOp::kTrain && program.getBatchSize() < ranks)
       emitWarning(program.getLoc()) << "a batch of " << program.getBatchSize() << " leaves some of "
                                     << ranks.getValue() << " ranks without rows of their own";

@@ -77,6 +77,12 @@ class Run:
     def summary(self):
         return json.loads((self.path / "summary.json").read_text())
 
+    def checkpoint_shapes(self):
+        manifest = max(self.path.glob("checkpoints/*/manifest.json"))
+        return {
+            k: entry["shape"] for k, entry in json.loads(manifest.read_text())["tensors"].items()
+        }
+
     def weights(self, *flags, step=None):
         file = self.project.fresh("weights", ".safetensors")
         source = self.path if step is None else f"{self.path}:{step}"

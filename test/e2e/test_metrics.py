@@ -1,0 +1,82 @@
+"""Evaluation gives each metric's value over the whole set, whatever the batches and the ranks."""
+
+import numpy as np
+import pytest
+from harness import layout
+
+X = np.random.default_rng(0).normal(size=(11, 3)).astype(np.float32) + 3
+VALID = X > 3
+METRICS = {
+    "x.mean()": X.mean(),
+    "x.sum()": X.sum(),
+    "(x > 3).sum()": VALID.sum(),
+    "x.sum() / x.shape[0]": X.sum() / 11,
+    "x.sum() * (1 / x.numel())": X.mean(),
+    "x.T.reshape(-1).mean()": X.mean(),
+    "x.mean(0).mean()": X.mean(),
+    "x.amax(1).mean()": X.max(1).mean(),
+    "where(x > 3, x, 0).sum() / (x > 3).sum()": X[VALID].mean(),
+    "2 * ratio(where(x > 3, x, 0).sum(), (x > 3).sum()) - x.mean() / 4 + 1": (
+        2 * X[VALID].mean() - X.mean() / 4 + 1
+    ),
+    "cat([x, 2 * x]).mean()": 1.5 * X.mean(),
+}
+
+
+@pytest.mark.parametrize(("ranks", "batch"), [(1, 11), (1, 4), (3, 4), (2, 7), (1, 32)])
+def test_metrics_are_those_of_the_whole_set(project, ranks, batch):
+    entries = ", ".join(f'"m{i}": {expression}' for i, expression in enumerate(METRICS))
+    project.write(
+        "model.dt",
+        f"""
+        module Model():
+            w = Parameter(ones(3))
+
+            def forward(x):
+                return {{"loss": (x * w).mean(), {entries}}}
+        """,
+    )
+    project.arrays(x=X)
+    project.write(
+        "recipe.toml",
+        f"""
+        model.source = "model.dt"
+        data = {{ train = "train.safetensors", test = "train.safetensors", batch_size = 4 }}
+        train.steps = 1
+        eval.batch_size = {batch}
+        """,
+    )
+    (line,) = project.train(layout(ranks)).lines("test")
+    found = {expression: line[f"m{i}"] for i, expression in enumerate(METRICS)}
+    assert found == pytest.approx(METRICS, rel=1e-5)
+
+
+def test_examples_are_never_scored_against_the_rows_that_fill_a_batch(project):
+    project.write(
+        "model.dt",
+        """
+        from nn import cross_entropy
+
+        module Model():
+            w = Parameter(ones(3))
+
+            def forward(x):
+                scores = (x * w) @ x.T / 10
+                return cross_entropy(scores, arange(x.shape[0]))
+        """,
+    )
+    project.arrays(x=X)
+    project.write(
+        "recipe.toml",
+        """
+        model.source = "model.dt"
+        data = { train = "train.safetensors", test = "train.safetensors", batch_size = 4 }
+        train.steps = 1
+        optimizer.lr = 0.0
+        eval.batch_size = 16
+        """,
+    )
+    scores = X @ X.T / 10
+    expected = (np.log(np.exp(scores).sum(1)) - scores.diagonal()).mean()
+    (line,) = project.train(layout(2)).lines("test")
+    assert line["loss"] == pytest.approx(expected, rel=1e-5)
