@@ -3,6 +3,7 @@ project(dtc VERSION 0.1.0 LANGUAGES C CXX) # LLVM's package needs C enabled.
 
 include(cmake/toolchain.cmake)
 include(cmake/mlir.cmake)
+include(cmake/cuda.cmake)
 
 enable_testing()
 

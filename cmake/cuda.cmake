@@ -1,0 +1,21 @@
+# The CUDA runtime needs only NVIDIA's headers to build: it loads every library with dlopen.
+
+option(DTC_CUDA "Build the CUDA runtime and its simulator, if NVIDIA's headers are found" ON)
+
+set(DTC_HAS_CUDA OFF)
+if(DTC_CUDA)
+  set(DTC_HAS_CUDA ON)
+  add_library(dtc_cuda_headers INTERFACE)
+  foreach(header cuda.h cublasLt.h cudnn.h nccl.h nvtx3/nvToolsExt.h)
+    string(MAKE_C_IDENTIFIER DTC_FOLDER_OF_${header} folder)
+    find_path(${folder} ${header} HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
+              PATH_SUFFIXES include)
+    if(${folder})
+      target_include_directories(dtc_cuda_headers SYSTEM INTERFACE ${${folder}})
+    else()
+      message(STATUS "No ${header}: dtc-run will run CPU plans only")
+      set(DTC_HAS_CUDA OFF)
+    endif()
+  endforeach()
+  find_program(DTC_PTXAS ptxas HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+endif()
