@@ -4,6 +4,7 @@
 #include "support/file.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -52,13 +53,17 @@ WeightRule readWeightRule(TableReader &table) {
   rule.concat = table.integer("concat", -kMaxRank, kMaxRank);
   rule.split = table.integer("split", -kMaxRank, kMaxRank);
   table.read("transpose", rule.transpose);
+  bool drop = false;
+  table.read("drop", drop);
   table.finish();
 
+  if (drop && (!rule.to.empty() || rule.concat || rule.split || rule.transpose))
+    throw table.error("drop", "a rule that drops tensors takes only 'from'");
   if (rule.concat && rule.split)
     throw table.error("split", "a rule takes concat or split, not both");
   if (rule.from.empty() || (rule.from.size() > 1) != rule.concat.has_value())
     throw table.expected("from", "one glob, or a list of several together with concat = DIM");
-  if (rule.to.empty() || (rule.to.size() > 1) != rule.split.has_value())
+  if ((rule.to.empty() && !drop) || (rule.to.size() > 1) != rule.split.has_value())
     throw table.expected("to", "one glob, or a list of several together with split = DIM");
   ptrdiff_t stars = std::ranges::count(rule.from.front(), '*');
   for (const auto &[key, globs] : {std::pair{"from", &rule.from}, std::pair{"to", &rule.to}})
@@ -241,6 +246,11 @@ void dropReplacedLength(Setting &settings) {
 
 } // namespace
 
+bool hasExtension(std::string_view path, std::string_view extension) {
+  return std::ranges::equal(path.substr(path.size() - std::min(path.size(), extension.size())),
+                            extension, {}, [](unsigned char c) { return std::tolower(c); });
+}
+
 int64_t Interval::steps(int64_t stepsPerEpoch) const {
   int64_t product = 0;
   if (__builtin_mul_overflow(count, inEpochs ? stepsPerEpoch : 1, &product))
@@ -254,7 +264,7 @@ std::string Recipe::Data::fieldOf(const std::string &input) const {
 }
 
 Recipe Recipe::load(const std::string &path, const std::vector<std::string> &overrides) {
-  if (!path.ends_with(".dt") && !path.ends_with(".pt2"))
+  if (!hasExtension(path, ".dt") && !hasExtension(path, ".pt2"))
     return parse(readTextFile(path), path, overrides);
   Setting source{std::filesystem::path(path).filename().string(), path};
   Setting model{Setting::Table{{"source", source}}, path};

@@ -19,12 +19,15 @@ struct Interval {
 struct WeightRule {
   /// Several, exactly when `concat` is set.
   std::vector<std::string> from;
-  /// Several, exactly when `split` is set.
+  /// Several, exactly when `split` is set. None, for a rule that drops tensors.
   std::vector<std::string> to;
   std::optional<int64_t> concat;
   std::optional<int64_t> split;
   bool transpose = false;
 };
+
+/// Whether `path` ends in `extension`, such as ".dt", in capitals or not.
+bool hasExtension(std::string_view path, std::string_view extension);
 
 /// A checked recipe. Its paths are absolute, and empty when absent.
 class Recipe {

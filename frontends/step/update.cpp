@@ -193,10 +193,12 @@ private:
     lang::require(
         *lang::conditionOf(interpreter.heap, lang::ast::Operator::GreaterEqual, rate, 0.0),
         "must not be negative");
-    run("schedule", "schedule", [&](Trace &) {
+    run("schedule", "schedule", [&](Trace &trace) {
       scheduleArguments.positional.front() = rate;
       Value scheduled = interpreter.call(schedule.function, scheduleArguments);
       interpreter.moveTo(schedule.function->definition->position);
+      if (!trace.slots.empty())
+        throw lang::Error("a schedule cannot keep state, so it cannot call this optimizer");
       mlir::Type type = mlir::RankedTensorType::get({}, b.getF64Type());
       rate =
           lang::Tensor{lang::conform(interpreter, scheduled, type, "the rate"), /*isNumber=*/true};

@@ -139,6 +139,22 @@ def test_first_values_depend_on_the_seed_and_the_name_alone(project):
     assert [first["drawn.a"].mean(), first["drawn.a"].std()] == pytest.approx([0, 1], abs=0.1)
 
 
+def test_initialisers_have_their_deviations(project):
+    model = """
+        import nn.init as init
+
+        module Net():
+            xavier = Parameter(init.xavier_uniform([40, 10, 9], gain=2))
+            kaiming = Parameter(init.kaiming_normal([40, 10, 9], mode="fan_out"))
+
+            def forward(x):
+                return xavier.sum()
+        """
+    weights = train(project, model).weights()
+    assert weights["xavier"].std() == pytest.approx(2 * np.sqrt(2 / (90 + 360)), rel=0.05)
+    assert weights["kaiming"].std() == pytest.approx(np.sqrt(2 / 360), rel=0.05)
+
+
 def test_each_call_draws_its_own_mask_and_evaluation_none(project):
     model = """
         from nn import Dropout, dropout

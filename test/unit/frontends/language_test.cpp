@@ -121,6 +121,10 @@ TEST_F(Language, ImportsLookBesideTheFileAndThenInTheLibrary) {
                "from layers.stem import width\nimport layers.stem as stem, nn");
 }
 
+TEST_F(Language, AFileMayComeFromWindows) {
+  expectValues({{"f()", "'a\nb'"}}, "\xEF\xBB\xBF# é\r\ndef f():\r\n\treturn \\\r\n'''a\r\nb'''\r");
+}
+
 TEST_F(Language, TypesOfTensors) {
   expectValues({
       {"(ones(2, 1) + ones(3), arange(3) / 2, arange(3) * 2, arange(3) + 0.5)",

@@ -55,9 +55,10 @@ second = Wrapper(shared, shared))",
 }
 
 TEST_F(ModelImport, SelfIsTheModule) {
-  EXPECT_THAT(stateOf(modelWith("self.a = Parameter(1.0)\nsetattr(self, f'b{1}', Parameter(1.0))",
-                                "return sum([getattr(self, 'b1') for _ in 'x']) * a * self.w.sum()")),
-              ElementsAre("a*", "b1*", "w*"));
+  EXPECT_THAT(
+      stateOf(modelWith("self.a = Parameter(1.0)\nsetattr(self, f'b{1}', Parameter(1.0))",
+                        "return sum([getattr(self, 'b1') for _ in 'x']) * a * self.w.sum()")),
+      ElementsAre("a*", "b1*", "w*"));
 }
 
 TEST_F(ModelImport, ATiedParameterIsOneState) {
@@ -187,6 +188,34 @@ TEST_F(ModelImport, ErrorsInTheModel) {
   };
   for (const auto &[model, expected] : cases)
     EXPECT_THAT(errorOf(model, {"data.test=test.npz"}), StartsWith(expected)) << model;
+}
+
+TEST_F(ModelImport, LayersRefuseWhatDoesNotFit) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"Embedding(3, 2, padding_idx=3)", "padding_idx 3 is outside a table of 3 rows"},
+      {"Embedding(3, 2)(ones(2))", "each index must be an integer, but they are f32[2]"},
+      {"LayerNorm(4)(ones(2, 3))", "a norm over the last dimensions [4] cannot take f32[2,3]"},
+      {"SelfAttention(6, 4)", "4 heads do not divide a width of 6"},
+      {"Dropout(1.5)(ones(2))", "a dropout probability lies between 0 and 1, but this is 1.5"},
+      {"GELU('fast')(ones(2))", "approximate is 'none' or 'tanh', not 'fast'"},
+      {"ReLU(inplace=True)(ones(2))", "relu has no parameter 'inplace'"},
+      {"Conv2d(4, 6, 3, groups=4)", "4 groups do not divide both 6 and 4 channels"},
+      {"Conv2d(4, 6, (3, 3, 3))", "expected 1 or 2 sizes, but got (3, 3, 3)"},
+      {"GroupNorm(3, 4)", "3 groups do not divide 4 channels"},
+      {"BatchNorm2d(4)(ones(2, 4))", "BatchNorm2d of 4 channels cannot take f32[2,4]"},
+      {"LSTM(3, 4)(ones(5, 2, 4))", "LSTM of 3 input features cannot take f32[5,2,4]"},
+      {"GRU(3, 4)(ones(5, 2, 3), ones(2, 4))", "needs a state of shape (1, 2, 4), not f32[2,4]"},
+      {"GRU(3, 4, proj_size=2)", "GRU takes no proj_size"},
+      {"RNN(3, 4, nonlinearity='elu')", "nonlinearity is 'tanh' or 'relu', not 'elu'"},
+      {"interpolate(ones(1, 1, 4))", "give either size or scale_factor"},
+      {"interpolate(ones(1, 1, 4), 2, mode='bilinear')", "the mode for f32[1,1,4] is one of"},
+      {"mse_loss(ones(4, 1), ones(4))", "the target f32[4] must have the shape of f32[4,1]"},
+      {"cross_entropy(ones(4, 3), arange(5))", "do not fit the labels i64[5]"},
+      {"cross_entropy(ones(4, 3), arange(4), reduction='avg')", "reduction is 'mean', 'sum' or"},
+  };
+  for (const auto &[code, expected] : cases)
+    EXPECT_THAT(errorOf("from nn import *\n" + code),
+                testing::AllOf(StartsWith("model.dt:2:1: "), testing::HasSubstr(expected)));
 }
 
 TEST_F(ModelImport, ErrorsInKeysAboutTheModel) {

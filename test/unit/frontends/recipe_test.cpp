@@ -80,6 +80,7 @@ TEST(Recipe, Overrides) {
 
 TEST(Recipe, AModelMayStandForIt) {
   EXPECT_EQ(Recipe::load("/jobs/net.pt2", {"train.steps=1"}).model.source, "/jobs/net.pt2");
+  EXPECT_EQ(Recipe::load("/jobs/NET.DT").model.source, "/jobs/NET.DT");
 }
 
 TEST(Recipe, ErrorsNameThePlaceTheKeyAndTheCause) {

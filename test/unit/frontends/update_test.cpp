@@ -130,5 +130,18 @@ TEST_F(Update, ErrorsInAUsersOptimizer) {
     EXPECT_THAT(errorOfOptimizer(code), StartsWith(expected));
 }
 
+TEST_F(Update, ErrorsInAUsersSchedule) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"pass", "the rate must be a tensor, but it is None"},
+      {"return lr * ones(2)", "the rate must stay f64[], but it becomes f32[2]"},
+      {"return adam(lr, lr)", "a schedule cannot keep state"},
+  };
+  for (const auto &[body, expected] : cases) {
+    write("mine.dt", "from optim import adam\nschedule constant(lr, done, total): " + body);
+    EXPECT_THAT(errorOf(kClassifier, {"schedule.source=" + (folder / "mine.dt").string()}),
+                StartsWith("mine.dt:2:10: " + expected));
+  }
+}
+
 } // namespace
 } // namespace dtc::test
