@@ -4,6 +4,7 @@
 #include "support/error.h"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 namespace dtc {
@@ -19,6 +20,10 @@ public:
     require(plan_.target && plan_.init && plan_.train, "it lacks its target or a program");
     require(plan_.arena_bytes >= 0, "the arena has a negative size");
     require(mesh_.isValid(), "the mesh has no ranks or too many");
+    if (plan_.workspace) {
+      checkSpan(plan_.workspace->offset(), plan_.workspace->bytes());
+      require(plan_.workspace->offset() % 256 == 0, "the workspace is not aligned");
+    }
 
     for (const auto &state : plan_.state)
       checkState(*state);
@@ -133,15 +138,79 @@ private:
     return multiply(elements, elementBytes(matmul.dtype));
   }
 
+  bool isCuda() const { return plan_.target->kind == "cuda"; }
+
+  // Each of these checks a kernel, and returns the least size of each of its buffers.
+
+  std::vector<int64_t> bufferBytes(const fb::GeneratedT &generated) const {
+    require(generated.grain > 0, "its grain is not positive");
+    if (!isCuda())
+      return {};
+    constexpr int64_t kMaxThreads = 1024, kMaxParameterBytes = 32764;
+    require(generated.threads > 0 && generated.threads <= kMaxThreads && generated.blocks >= 0 &&
+                generated.blocks <= std::numeric_limits<int32_t>::max(),
+            "its blocks are too large, too many or empty");
+    require(generated.buffers > 0 && generated.max_calls > 0 &&
+                multiply(generated.max_calls, (generated.buffers + int64_t{2}) * 8) <=
+                    kMaxParameterBytes,
+            "its table of calls is too large or empty");
+    return std::vector<int64_t>(generated.buffers);
+  }
+
+  std::vector<int64_t> bufferBytes(const fb::MatmulT &matmul) const {
+    std::vector bytes = {matrixBytes(matmul, matmul.a.get(), matmul.m, matmul.k),
+                         matrixBytes(matmul, matmul.b.get(), matmul.k, matmul.n),
+                         matrixBytes(matmul, matmul.c.get(), matmul.m, matmul.n)};
+    require(isCuda() || !(matmul.bias || matmul.tf32), "it needs a GPU");
+    if (matmul.bias) {
+      require(matmul.batch.empty() && matmul.k > 0 && matmul.c->column_stride == 1,
+              "it cannot take a bias");
+      bytes.insert(bytes.end() - 1, multiply(matmul.n, elementBytes(matmul.dtype)));
+    }
+    return bytes;
+  }
+
+  std::vector<int64_t> bufferBytes(const fb::ConvolutionT &convolution) const {
+    using Kind = fb::ConvolutionKind;
+    require(isCuda(), "it needs a GPU");
+    require(convolution.kind <= Kind::MAX, "its kind is unknown to this runtime");
+    const auto &x = convolution.x_shape, &w = convolution.w_shape, &y = convolution.y_shape;
+    const size_t spatial = convolution.strides.size();
+    require((spatial == 2 || spatial == 3) && convolution.padding.size() == spatial &&
+                convolution.dilations.size() == spatial,
+            "it has neither two nor three spatial dimensions");
+    auto bytes = [&](const std::vector<int64_t> &shape) {
+      const TensorSpec spec{.shape = shape};
+      require(shape.size() == spatial + 2 && spec.isValid() && spec.elements() > 0,
+              "a shape is empty, too large or of the wrong rank");
+      return multiply(spec.elements(), elementBytes(convolution.dtype));
+    };
+    const int64_t xBytes = bytes(x), wBytes = bytes(w), yBytes = bytes(y);
+    require(x[0] == y[0] && y[1] == w[0] && x[1] == multiply(w[1], convolution.groups) &&
+                w[0] % convolution.groups == 0,
+            "its batches, channels and groups do not fit together");
+    for (size_t i = 0; i < spatial; ++i) {
+      const int64_t stride = convolution.strides[i], dilation = convolution.dilations[i];
+      int64_t room = x[i + 2] - 1 - multiply(w[i + 2] - 1, dilation);
+      require(!__builtin_add_overflow(room, multiply(convolution.padding[i], 2), &room) &&
+                  stride > 0 && dilation > 0 && room >= 0 && room / stride == y[i + 2] - 1,
+              "its sizes, strides, padding and dilations do not fit together");
+    }
+    if (convolution.kind == Kind::Forward)
+      return {xBytes, wBytes, yBytes};
+    if (convolution.kind == Kind::InputGradient)
+      return {yBytes, wBytes, xBytes};
+    return {xBytes, yBytes, wBytes};
+  }
+
   void checkKernel(const fb::KernelT &kernel) {
     place_ = fmt::format("kernel '{}'", kernel.name);
-    std::vector<int64_t> &bytes = bufferBytes_.emplace_back();
     if (const auto *generated = kernel.body.AsGenerated())
-      require(generated->grain > 0, "its grain is not positive");
+      bufferBytes_.push_back(bufferBytes(*generated));
     else if (const auto *matmul = kernel.body.AsMatmul())
-      bytes = {matrixBytes(*matmul, matmul->a.get(), matmul->m, matmul->k),
-               matrixBytes(*matmul, matmul->b.get(), matmul->k, matmul->n),
-               matrixBytes(*matmul, matmul->c.get(), matmul->m, matmul->n)};
+      bufferBytes_.push_back(bufferBytes(*matmul));
+    else if (const auto *convolution = kernel.body.AsConvolution())
+      bufferBytes_.push_back(bufferBytes(*convolution));
     else
       require(false, "its kind is unknown to this runtime");
   }
@@ -152,8 +221,10 @@ private:
     const std::vector<int64_t> &needed = bufferBytes_[launch.kernel];
     for (const auto &call : launch.calls) {
       require(call->extent >= 0, "a call has a negative extent");
-      for (const fb::Span &span : call->buffers)
+      for (const fb::Span &span : call->buffers) {
         checkSpan(span.offset(), span.bytes());
+        require(!isCuda() || span.offset() % 16 == 0, "a buffer is not aligned");
+      }
       require(needed.empty() || call->buffers.size() == needed.size(),
               "a call has {} buffers, not {}", call->buffers.size(), needed.size());
       for (size_t i = 0; i < needed.size(); ++i)
