@@ -1,7 +1,9 @@
 dtc_mlir_library(dtc_fusion
   SOURCES
     batch_calls.cpp
+    expand_convolution.cpp
     expand_primitives.cpp
+    expand_sequences.cpp
     form_matmuls.cpp
     fuse_loops.cpp
     grouping.cpp

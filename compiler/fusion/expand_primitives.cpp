@@ -45,10 +45,11 @@ Tensor multiplyAndSum(DotOp op, Builder &b) {
 
 /// Null if the op stays.
 Value expansionOf(Operation *op, Builder &b) {
-  if (isa<DotOp, ReduceOp, ScatterOp>(op) && isHalf(op->getResult(0)))
+  if (isa<DotOp, ReduceOp, ScatterOp, CumsumOp>(op) && isHalf(op->getResult(0)))
     return widen(op, b);
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([&](DotOp dot) { return isMatrixProduct(dot) ? Tensor() : multiplyAndSum(dot, b); })
+      .Case<ConvolveOp, CumsumOp, ArgsortOp>([&](auto whole) { return expand(whole, b); })
       .Case([&](LayerOp layer) { return layer.getInput(); })
       .Default(Value());
 }

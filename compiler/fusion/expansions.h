@@ -8,4 +8,8 @@ namespace dtc::fusion {
 /// Whether the product is worth a library call: f32, and no side of length 1.
 bool isMatrixProduct(graph::DotOp op);
 
+graph::Tensor expand(graph::ConvolveOp op, graph::Builder &b);
+graph::Tensor expand(graph::CumsumOp op, graph::Builder &b);
+graph::Tensor expand(graph::ArgsortOp op, graph::Builder &b);
+
 } // namespace dtc::fusion

@@ -11,6 +11,7 @@ dtc_mlir_library(dtc_graph
     array.cpp
     assembly_ops.cpp
     contraction_ops.cpp
+    convolution_ops.cpp
     elementwise_ops.cpp
     functions.cpp
     graph.cpp
@@ -18,6 +19,7 @@ dtc_mlir_library(dtc_graph
     origin.cpp
     queries.cpp
     random.cpp
+    sequence_ops.cpp
     structure_ops.cpp
     tensor.cpp
     view_ops.cpp

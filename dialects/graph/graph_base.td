@@ -48,6 +48,7 @@ def Graph_Function : Graph_Enum<"Function", "elementwise function", [
 def Graph_Reduction : Graph_Enum<"Reduction", "reduction", ["Sum", "Max", "Min", "Product"]>;
 def Graph_Role : Graph_Enum<"Role", "role of state",
     ["Parameter", "Buffer", "Optimizer", "Constant"]>;
+def Graph_Unknown : Graph_Enum<"Unknown", "tensor of a convolution", ["Input", "Weight", "Output"]>;
 def Graph_Phase : Graph_Enum<"Phase", "phase of a step",
     ["Forward", "Recompute", "Backward", "Update"]>;
 

@@ -314,6 +314,52 @@ def Graph_DotOp : Graph_Primitive<"dot", [Differentiable, Costed, SameElements]>
   }];
 }
 
+//===--- Convolution (convolution_ops.cpp) ---===//
+
+def Graph_ConvolveOp : Graph_Primitive<"convolve", [Differentiable, Costed, SameElements]> {
+  let summary = "A convolution, or its adjoint with respect to the input or the weight";
+  let description = [{
+    The input is [batch, channels, positions...], the weight [filters, channels / groups, taps...]
+    and the output [batch, filters, positions...]. Output position t and tap k meet the input at
+    `t * stride + k * dilation - padding`, if that is inside it. The op gives the `unknown` one of
+    the three as a sum of products of the other two, which it takes in the order above.
+
+    ```mlir
+    %y = graph.convolve output from %x, %w strides [2] padding [1] dilations [1] groups 1
+        : (tensor<8x3x10xf32>, tensor<4x3x3xf32>) -> tensor<8x4x5xf32>
+    ```
+  }];
+  let arguments = (ins Graph_Unknown:$unknown, Graph_FloatTensor:$lhs, Graph_FloatTensor:$rhs,
+                       DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$padding,
+                       DenseI64ArrayAttr:$dilations, SI64Attr:$groups);
+  let assemblyFormat = [{
+    $unknown `from` $lhs `,` $rhs `strides` $strides `padding` $padding `dilations` $dilations
+    `groups` $groups attr-dict `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    /// An operand, or the result.
+    ::mlir::Value getTensor(Unknown which);
+  }];
+}
+
+//===--- Sequences (sequence_ops.cpp) ---===//
+
+def Graph_CumsumOp : Graph_Primitive<"cumsum",
+    [Differentiable, Costed, AllTypesMatch<["input", "result"]>], ["carriesPendingSum"]> {
+  let summary = "Each element plus all those before it along `dim`";
+  let arguments = (ins Graph_Tensor:$input, SI64Attr:$dim);
+  let assemblyFormat = "$input `dim` $dim attr-dict `:` type($result)";
+}
+
+def Graph_ArgsortOp : Graph_Primitive<"argsort", [AllShapesMatch<["input", "result"]>]> {
+  let summary = "The indices that sort the last dimension";
+  let description = "Equal elements keep their order, and NaN is above every number.";
+  let arguments = (ins Graph_Tensor:$input, UnitAttr:$descending);
+  let results = (outs Graph_IndexTensor:$result);
+  let assemblyFormat =
+      "$input (`descending` $descending^)? attr-dict `:` type($input) `->` type($result)";
+}
+
 //===--- Indexing (indexing_ops.cpp) ---===//
 
 def Graph_GatherOp : Graph_Primitive<"gather",

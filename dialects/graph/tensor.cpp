@@ -293,6 +293,11 @@ Tensor sliceAlong(Tensor x, int64_t dim, int64_t start, int64_t length, int64_t 
                replaced(x.shape(), dim, length));
 }
 
+Tensor flip(Tensor x, int64_t dim) {
+  checkDim(x, dim);
+  return sliceAlong(x, dim, x.shape()[dim] - 1, x.shape()[dim], -1);
+}
+
 Tensor pad(Tensor x, DimsRef starts, DimsRef steps, DimsRef shape) {
   Window window{shape, x.shape(), starts, steps};
   if (!window.fits() || llvm::any_of(steps, [](int64_t step) { return step < 1; }))
@@ -414,6 +419,72 @@ Tensor scatter(Tensor updates, Tensor indices, int64_t batchDims, int64_t length
                      updates.shape().drop_front(indices.rank())});
   return create<ScatterOp>(updates.builder(), shape, updates.elementType(), updates.value(),
                            asIndices(indices).value(), batchDims);
+}
+
+static void checkConvolution(Tensor x, Tensor weight, const Convolution &how) {
+  constexpr int64_t kLargestSetting = 1 << 14;
+  int64_t rank = weight.rank() - 2;
+  if (rank < 1 || x.rank() != weight.rank() || !x.isFloat() || !weight.isFloat())
+    refuse("a convolution takes floats of one rank, at least 3, not {} and the weight {}", x.str(),
+           weight.str());
+  for (auto [name, values, least] : {std::tuple("strides", DimsRef(how.strides), 1),
+                                     {"padding", how.padding, 0},
+                                     {"dilations", how.dilations, 1}})
+    if (std::ssize(values) != rank || *llvm::min_element(values) < least ||
+        *llvm::max_element(values) > kLargestSetting)
+      refuse("the {} must be {} numbers from {} to {}, not {}", name, rank, least, kLargestSetting,
+             show(values));
+  if (how.groups < 1 || weight.shape()[0] % how.groups != 0)
+    refuse("the weight {} does not divide into {} groups", weight.str(), how.groups);
+}
+
+static Tensor createConvolution(Unknown unknown, Tensor lhs, Tensor rhs, const Convolution &how,
+                                DimsRef shape) {
+  Type type = promotedType({lhs, rhs});
+  lhs = convert(lhs, type);
+  return create<ConvolveOp>(lhs.builder(), shape, type, unknown, lhs.value(),
+                            convert(rhs, type).value(), DimsRef(how.strides), DimsRef(how.padding),
+                            DimsRef(how.dilations), how.groups);
+}
+
+Tensor convolve(Tensor x, Tensor weight, const Convolution &how) {
+  checkConvolution(x, weight, how);
+  if (x.shape()[1] != weight.shape()[1] * how.groups)
+    refuse("a convolution with {} input channels cannot take {}", weight.shape()[1] * how.groups,
+           x.str());
+  Dims shape = {x.shape()[0], weight.shape()[0]};
+  for (auto [size, taps, stride, padding, dilation] :
+       llvm::zip_equal(x.shape().drop_front(2), weight.shape().drop_front(2), how.strides,
+                       how.padding, how.dilations)) {
+    int64_t room = size + 2 * padding - (taps - 1) * dilation - 1;
+    if (room < 0)
+      refuse("{} with padding {} is smaller than the kernel {} with dilations {}", x.str(),
+             show(how.padding), show(weight.shape().drop_front(2)), show(how.dilations));
+    shape.push_back(room / stride + 1);
+  }
+  return createConvolution(Unknown::Output, x, weight, how, shape);
+}
+
+Tensor convolveTransposed(Tensor x, Tensor weight, const Convolution &how, DimsRef sizes) {
+  checkConvolution(x, weight, how);
+  if (x.shape()[1] != weight.shape()[0])
+    refuse("a transposed convolution with {} input channels cannot take {}", weight.shape()[0],
+           x.str());
+  if (sizes.size() != how.strides.size())
+    refuse("the output size must be {} numbers, not {}", how.strides.size(), show(sizes));
+  return createConvolution(Unknown::Input, weight, x, how,
+                           join({{x.shape()[0], weight.shape()[1] * how.groups}, sizes}));
+}
+
+Tensor cumsum(Tensor x, int64_t dim) {
+  checkDim(x, dim);
+  x = withoutBooleans(x);
+  return create<CumsumOp>(x.builder(), x.shape(), x.elementType(), x.value(), dim);
+}
+
+Tensor argsort(Tensor x, bool descending) {
+  checkDim(x, 0);
+  return create<ArgsortOp>(x.builder(), x.shape(), x.builder().getI64Type(), x.value(), descending);
 }
 
 } // namespace dtc::graph

@@ -113,6 +113,7 @@ Tensor reshape(Tensor x, DimsRef shape);
 Tensor transpose(Tensor x, DimsRef permutation);
 Tensor slice(Tensor x, DimsRef starts, DimsRef steps, DimsRef shape);
 Tensor sliceAlong(Tensor x, int64_t dim, int64_t start, int64_t length, int64_t step = 1);
+Tensor flip(Tensor x, int64_t dim);
 /// Zeros of `shape`, with x[i] at starts + i * steps.
 Tensor pad(Tensor x, DimsRef starts, DimsRef steps, DimsRef shape);
 Tensor padAlong(Tensor x, int64_t dim, int64_t before, int64_t after);
@@ -134,5 +135,20 @@ Tensor matmul(Tensor lhs, Tensor rhs);
 Tensor gather(Tensor table, Tensor indices, int64_t batchDims);
 /// `length` is that of the indexed dimension of the result.
 Tensor scatter(Tensor updates, Tensor indices, int64_t batchDims, int64_t length);
+
+//===--- Convolutions and sequences ---===//
+
+/// One entry of each list for each spatial dimension. The padding is on both sides.
+struct Convolution {
+  Dims strides, padding, dilations;
+  int64_t groups = 1;
+};
+
+/// Shapes are as in graph.convolve.
+Tensor convolve(Tensor x, Tensor weight, const Convolution &how);
+/// The adjoint of `convolve` for an input with these spatial sizes.
+Tensor convolveTransposed(Tensor x, Tensor weight, const Convolution &how, DimsRef sizes);
+Tensor cumsum(Tensor x, int64_t dim);
+Tensor argsort(Tensor x, bool descending);
 
 } // namespace dtc::graph

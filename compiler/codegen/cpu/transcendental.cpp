@@ -97,13 +97,17 @@ Lanes power(Lanes x, Lanes y) {
   return patch(scaled.to<arith::BitcastOp>(b.getF32Type()), isUsual, Function::Pow, {x, y});
 }
 
-/// MLIR's approximation knows neither signed zeros nor infinities.
+/// Folds the angle into [-pi/8, pi/8], where Taylor's series converges fast.
 Lanes angle(Lanes y, Lanes x) {
-  auto isOrdinary = [](Lanes z) {
-    Lanes size = z.apply<math::AbsFOp>();
-    return (size > 0) & (size < kInfinity);
-  };
-  return patch(y.apply<math::Atan2Op>(x), isOrdinary(y) & isOrdinary(x), Function::Atan2, {y, x});
+  Lanes height = y.apply<math::AbsFOp>(), width = x.apply<math::AbsFOp>(), isSteep = height > width;
+  Lanes least = select(isSteep, width, height), greatest = select(isSteep, height, width);
+  Lanes isWide = least > greatest * std::tan(pi / 8);
+  Lanes t = select(isWide, least - greatest, least) / select(isWide, least + greatest, greatest);
+  Lanes result = t * series(-(t * t), 9, [](int i) { return 1.0 / (2 * i + 1); });
+  result = select(isWide, result + pi / 4, result);
+  result = select(isSteep, pi / 2 - result, result);
+  result = select(x < 0, pi - result, result).apply<math::CopySignOp>(y);
+  return patch(result, (greatest > 0) & (height + width < kInfinity), Function::Atan2, {y, x});
 }
 
 } // namespace

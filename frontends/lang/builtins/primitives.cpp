@@ -22,6 +22,9 @@ struct Call {
       throw Error("a tensor has at most {} dimensions, but this has {}", kMaxRank, result.size());
     return result;
   }
+  graph::Convolution convolution(size_t first) const {
+    return {dims(first), dims(first + 1), dims(first + 2), integer(first + 3)};
+  }
   graph::Tensor newStream() const {
     in.builder();
     return in.trace().newStream();
@@ -132,6 +135,15 @@ void defineOps(Heap &heap, Scope &scope) {
   op("scatter(updates, indices, batch_dims, length)", [](const Call &x) {
     return graph::scatter(x.tensor(0), x.tensor(1), x.integer(2), x.integer(3));
   });
+  op("convolve(x, weight, strides, padding, dilations, groups)",
+     [](const Call &x) { return graph::convolve(x.tensor(0), x.tensor(1), x.convolution(2)); });
+  op("convolve_transposed(x, weight, strides, padding, dilations, groups, output_size)",
+     [](const Call &x) {
+       return graph::convolveTransposed(x.tensor(0), x.tensor(1), x.convolution(2), x.dims(6));
+     });
+  op("cumsum(x, dim)", [](const Call &x) { return graph::cumsum(x.tensor(0), x.integer(1)); });
+  op("argsort(x, descending)",
+     [](const Call &x) { return graph::argsort(x.tensor(0), decide(x.values[1])); });
   op("layer(kind, y, x, weight, bias?)", layer);
   define(heap, scope, "map(function, *operands)", map);
   define(heap, scope, "check(condition, value, message)", check);

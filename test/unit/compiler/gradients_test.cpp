@@ -117,6 +117,17 @@ TEST(Gradients, OfProducts) {
         [](Operands x) { return dot(x[0], x[1], {1}, {3}, {3, 0}, {0, 2}); });
 }
 
+TEST(Gradients, OfConvolutions) {
+  Convolution how{.strides = {2, 1}, .padding = {1, 0}, .dilations = {1, 2}, .groups = 2};
+  check({{2, 4, 4, 4}, {2, 2, 3, 2}}, [&](Operands x) { return convolve(x[0], x[1], how); });
+  check({{2, 2, 2, 2}, {2, 2, 3, 2}},
+        [&](Operands x) { return convolveTransposed(x[0], x[1], how, {4, 4}); });
+}
+
+TEST(Gradients, OfRunningSums) {
+  check({{2, 5, 2}}, [](Operands x) { return cumsum(x[0], 1); });
+}
+
 TEST(Gradients, OfLookups) {
   for (int64_t batchDims : {0, 1}) {
     auto indices = [](Tensor like) {

@@ -1,3 +1,3 @@
 dtc_unit_test(kernel_test MLIR
-  SOURCES experiment.cpp functions_test.cpp random_graph_test.cpp
+  SOURCES experiment.cpp expansions_test.cpp functions_test.cpp random_graph_test.cpp
   LINKS dtc_fusion dtc_codegen ${CMAKE_DL_LIBS})
