@@ -19,6 +19,7 @@ dtc_mlir_library(dtc_passes
     rows/mask_rows.cpp
     rows/row_analysis.cpp
     rows/split_metrics.cpp
+    schedule/assign_streams.cpp
     schedule/bucket_collectives.cpp
     schedule/schedule.cpp
     sharding/partition.cpp

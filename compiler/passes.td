@@ -98,7 +98,19 @@ def AssignBuffers : ModulePass<"assign-buffers"> {
     State is updated in place wherever its old value is no longer needed. Afterwards the programs
     are in the plan dialect.
   }];
+  let options = [
+    Option<"workspaceLimit", "workspace-limit", "int64_t", "0",
+           "The most bytes to leave at the arena's end for libraries">,
+  ];
   let dependentDialects = ["plan::PlanDialect"];
+}
+
+def AssignStreams : ModulePass<"assign-streams"> {
+  let summary = "Moves collectives to the communication stream";
+  let description = [{
+    One stream waits for the other only where they touch the same bytes and one of them writes.
+    The communication stream starts after the program does, and the program ends after it.
+  }];
 }
 
 #endif

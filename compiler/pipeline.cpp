@@ -15,6 +15,8 @@ namespace dtc {
 namespace {
 
 constexpr StringLiteral kImport = "import", kCodegen = "codegen";
+/// What NVIDIA recommends for cuBLASLt on Hopper and later.
+constexpr int64_t kCudaWorkspaceBytes = 32 << 20;
 
 struct Stage {
   StringLiteral name;
@@ -55,7 +57,11 @@ constexpr Stage kStages[] = {
        passes.addPass(createBucketCollectives());
      }},
     {"buffers",
-     [](OpPassManager &passes, const CompileOptions &) { passes.addPass(createAssignBuffers()); }},
+     [](OpPassManager &passes, const CompileOptions &options) {
+       bool isCuda = StringRef(options.target).starts_with("cuda");
+       passes.addPass(createAssignBuffers({.workspaceLimit = isCuda ? kCudaWorkspaceBytes : 0}));
+       passes.addPass(createAssignStreams());
+     }},
     {kCodegen, [](OpPassManager &, const CompileOptions &) {}},
 };
 

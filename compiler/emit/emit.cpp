@@ -165,6 +165,11 @@ private:
     return collective;
   }
 
+  static fb::SignalT action(plan::SignalOp op) {
+    return {.event = static_cast<int>(op.getEvent())};
+  }
+  static fb::WaitT action(plan::WaitOp op) { return {.event = static_cast<int>(op.getEvent())}; }
+
   fb::RepeatT action(plan::RepeatOp op) const {
     fb::RepeatT repeat;
     repeat.count = op.getCount();
@@ -184,12 +189,14 @@ private:
     std::vector<std::unique_ptr<fb::CommandT>> commands;
     for (Operation &op : code) {
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<plan::LaunchOp, plan::CopyOp, plan::CollectiveOp, plan::RepeatOp, plan::IfOp>(
-              [&](auto known) {
-                fb::CommandT &command = append(commands);
-                command.action.Set(action(known));
-                describe(&op, command);
-              });
+          .Case<plan::LaunchOp, plan::CopyOp, plan::CollectiveOp, plan::SignalOp, plan::WaitOp,
+                plan::RepeatOp, plan::IfOp>([&](auto known) {
+            fb::CommandT &command = append(commands);
+            command.action.Set(action(known));
+            if constexpr (requires { known.getStream(); })
+              command.stream = sameAs<fb::Stream>(known.getStream());
+            describe(&op, command);
+          });
     }
     return commands;
   }
@@ -214,6 +221,8 @@ private:
 
 void emitPlan(ModuleOp module, fb::PlanT &plan) {
   plan.arena_bytes = module->getAttrOfType<IntegerAttr>(plan::PlanDialect::kArenaBytes).getInt();
+  if (auto span = module->getAttrOfType<DenseI64ArrayAttr>(plan::PlanDialect::kWorkspace))
+    plan.workspace = std::make_unique<fb::Span>(span[0], span[1]);
   Emitter emitter(module, plan);
   for (graph::StateOp state : module.getOps<graph::StateOp>())
     emitter.emit(state);

@@ -58,7 +58,7 @@ ProgramMemory::ProgramMemory(ProgramOp program, const ResidentMemory &resident,
       }
     }
   }
-  planCopies(copied);
+  planCopies(program, copied);
   temporaryBytes = pack(blocks);
 }
 
@@ -120,19 +120,27 @@ ProgramMemory::Home ProgramMemory::homeFor(OpResult result) {
   return newBlock(result, moment, last);
 }
 
-/// The old value of one state may be the new value of another, so those are set aside first.
-void ProgramMemory::planCopies(ArrayRef<WriteOp> writes) {
-  SmallVector<Move> last;
-  for (WriteOp write : writes) {
-    Value root = rootOf(write.getValue());
-    Home source = homes.at(root);
-    if (root.getDefiningOp<ReadOp>()) {
-      moves.push_back({write, source, newBlock(root, end, end)});
-      source = moves.back().target;
+/// The old value of a state may be an output, or the new value of another state. Such values are
+/// set aside before any state is replaced.
+void ProgramMemory::planCopies(ProgramOp program, ArrayRef<WriteOp> writes) {
+  DenseSet<Attribute> replaced;
+  for (WriteOp write : writes)
+    replaced.insert(write.getStateAttr());
+  for (ReadOp read : program.getOps<ReadOp>()) {
+    if (replaced.contains(read.getStateAttr()) && lastUses.lookup(read) == end) {
+      setAside[read] = newBlock(read, end, end);
+      moves.push_back({read.getLoc(), read, homes.at(read), setAside.at(read)});
     }
-    last.push_back({write, source, {write.getStateAttr().getAttr()}});
   }
-  moves.append(last);
+  for (WriteOp write : writes)
+    moves.push_back({write.getLoc(),
+                     write.getValue(),
+                     finalHomeOf(write.getValue()),
+                     {write.getStateAttr().getAttr()}});
+}
+
+ProgramMemory::Home ProgramMemory::finalHomeOf(Value value) const {
+  return setAside.lookup_or(rootOf(value), homes.at(rootOf(value)));
 }
 
 int64_t ProgramMemory::offsetOf(Home home) const {
@@ -141,9 +149,11 @@ int64_t ProgramMemory::offsetOf(Home home) const {
 
 int64_t ProgramMemory::offsetOf(Value value) const { return offsetOf(homes.at(rootOf(value))); }
 
+int64_t ProgramMemory::finalOffsetOf(Value value) const { return offsetOf(finalHomeOf(value)); }
+
 SmallVector<ProgramMemory::Copy> ProgramMemory::finalCopies() const {
   return llvm::map_to_vector(moves, [&](const Move &move) {
-    return Copy{move.write, offsetOf(move.source), offsetOf(move.target)};
+    return Copy{move.location, move.value, offsetOf(move.source), offsetOf(move.target)};
   });
 }
 

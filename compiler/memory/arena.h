@@ -25,7 +25,8 @@ class ProgramMemory {
 public:
   /// Runs after the program's ops, for state that could not be written in place.
   struct Copy {
-    graph::WriteOp write;
+    mlir::Location location;
+    mlir::Value value;
     int64_t source;
     int64_t target;
   };
@@ -34,6 +35,8 @@ public:
                 mlir::SymbolTableCollection &symbols);
 
   int64_t offsetOf(mlir::Value value) const;
+  /// Where the value is once the final copies are done, for the runtime to fetch.
+  int64_t finalOffsetOf(mlir::Value value) const;
   llvm::SmallVector<Copy> finalCopies() const;
   /// Of the resident memory and the temporaries.
   int64_t arenaBytes() const { return resident.bytes() + temporaryBytes; }
@@ -46,7 +49,8 @@ private:
     bool operator==(const Home &) const = default;
   };
   struct Move {
-    graph::WriteOp write;
+    mlir::Location location;
+    mlir::Value value;
     Home source, target;
   };
 
@@ -56,16 +60,18 @@ private:
   bool mayOverwrite(mlir::OpResult result, Home home) const;
   bool tryToWriteInPlace(graph::WriteOp write);
   Home homeFor(mlir::OpResult result);
-  void planCopies(llvm::ArrayRef<graph::WriteOp> writes);
+  Home finalHomeOf(mlir::Value value) const;
+  void planCopies(graph::ProgramOp program, llvm::ArrayRef<graph::WriteOp> writes);
 
   const ResidentMemory &resident;
   mlir::SymbolTableCollection &symbols;
   /// Ops run at the moments from 0; what the runtime stores is there from -1.
   llvm::DenseMap<mlir::Operation *, int64_t> moments;
   int64_t end = 0;
-  /// Both by root value.
+  /// These three by root value.
   llvm::DenseMap<mlir::Value, int64_t> lastUses;
   llvm::DenseMap<mlir::Value, Home> homes;
+  llvm::DenseMap<mlir::Value, Home> setAside;
   /// By the name of a state, for its old value.
   llvm::DenseMap<mlir::Attribute, int64_t> lastReads;
   std::vector<Lifetime> blocks;

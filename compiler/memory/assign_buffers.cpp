@@ -34,10 +34,10 @@ public:
           plan::ScalarOp::create(b, scalar.getName(), bufferOf(scalar));
         })
         .Case([&](graph::OutputOp output) {
-          plan::OutputOp::create(b, output.getName(), bufferOf(output.getValue()));
+          plan::OutputOp::create(b, output.getName(), finalBufferOf(output.getValue()));
         })
         .Case([&](graph::StatusOp status) {
-          plan::CheckOp::create(b, bufferOf(status.getValue()), status.getMessage(),
+          plan::CheckOp::create(b, finalBufferOf(status.getValue()), status.getMessage(),
                                 status.getInput());
         })
         .Case([&](graph::ConstantOp literal) {
@@ -56,10 +56,10 @@ public:
   }
 
   void writeFinalCopies() {
-    for (auto [write, source, target] : memory.finalCopies()) {
-      b.setLoc(write.getLoc());
-      Value from = buffer(source, write.getValue());
-      plan::CopyOp::create(b, from, buffer(target, write.getValue()));
+    for (auto [location, value, source, target] : memory.finalCopies()) {
+      b.setLoc(location);
+      Value from = buffer(source, value);
+      plan::CopyOp::create(b, from, buffer(target, value));
     }
   }
 
@@ -81,6 +81,7 @@ private:
     return known;
   }
   Value bufferOf(Value value) { return buffer(memory.offsetOf(value), value); }
+  Value finalBufferOf(Value value) { return buffer(memory.finalOffsetOf(value), value); }
   SmallVector<Value> buffersOf(ValueRange values) {
     return llvm::map_to_vector(values, [&](Value value) { return bufferOf(value); });
   }
@@ -92,6 +93,8 @@ private:
 };
 
 struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
+  using AssignBuffersBase::AssignBuffersBase;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     Builder b(module);
@@ -111,6 +114,14 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
           return signalPassFailure();
       writer.writeFinalCopies();
       program.erase();
+    }
+    if (workspaceLimit > 0) {
+      // A library has no use for more than the tensors that it works on.
+      constexpr int64_t kAlignment = 256;
+      auto start = static_cast<int64_t>(llvm::alignTo(arenaBytes, kAlignment));
+      int64_t bytes = std::min<int64_t>(workspaceLimit, start);
+      module->setAttr(plan::PlanDialect::kWorkspace, b.getDenseI64ArrayAttr({start, bytes}));
+      arenaBytes = start + bytes;
     }
     module->setAttr(plan::PlanDialect::kArenaBytes, b.getI64IntegerAttr(arenaBytes));
   }

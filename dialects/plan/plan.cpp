@@ -3,6 +3,7 @@
 using namespace mlir;
 
 #include "dialects/plan/plan_dialect.cpp.inc"
+#include "dialects/plan/plan_enums.cpp.inc"
 
 #define GET_OP_CLASSES
 #include "dialects/plan/plan_ops.cpp.inc"

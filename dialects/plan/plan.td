@@ -3,6 +3,7 @@
 #define DTC_PLAN
 
 include "dialects/dist/dist.td"
+include "dialects/plan/plan_enums.td"
 include "mlir/IR/SymbolInterfaces.td"
 
 def Plan_Dialect : Dialect {
@@ -11,11 +12,13 @@ def Plan_Dialect : Dialect {
   let summary = "Commands over one preplanned block of memory";
   let description = [{
     Buffer assignment turns each `graph.program` into a `plan.program`. The module then has
-    `plan.arena_bytes`, and each `graph.state` a `plan.offset`. Commands run in their order.
+    `plan.arena_bytes`, perhaps the offset and size of a `plan.workspace`, and each `graph.state` a
+    `plan.offset`. Running the commands in their order is always right; streams allow overlap.
   }];
   let dependentDialects = ["::dtc::dist::DistDialect"];
   let extraClassDeclaration = [{
-    static constexpr ::llvm::StringLiteral kArenaBytes = "plan.arena_bytes", kOffset = "plan.offset";
+    static constexpr ::llvm::StringLiteral kArenaBytes = "plan.arena_bytes", kOffset = "plan.offset",
+                                           kWorkspace = "plan.workspace";
     /// Of every buffer: a cache line, and the widest vector.
     static constexpr int64_t kAlignment = 64;
   }];
@@ -109,11 +112,25 @@ def Plan_CopyOp : Plan_Op<"copy", [AllTypesMatch<["source", "target"]>]> {
 def Plan_CollectiveOp : Plan_Op<"collective", [SameVariadicOperandSize]> {
   let summary = "A `dist.collective` from buffers to buffers";
   let arguments = (ins Dist_CollectiveKind:$kind, OptionalAttr<Graph_Reduction>:$reduction,
-                       Dist_AxisAttr:$axis, Variadic<Buffer>:$sources, Variadic<Buffer>:$targets);
+                       Dist_AxisAttr:$axis, Variadic<Buffer>:$sources, Variadic<Buffer>:$targets,
+                       DefaultValuedAttr<Plan_Stream, "Stream::Compute">:$stream);
   let assemblyFormat = [{
-    $kind ($reduction^)? $axis ` ` `(` $sources `)` `to` ` ` `(` $targets `)` attr-dict
-    `:` type($sources) `to` type($targets)
+    $kind ($reduction^)? $axis ` ` `(` $sources `)` `to` ` ` `(` $targets `)` (`on` $stream^)?
+    attr-dict `:` type($sources) `to` type($targets)
   }];
+}
+
+class Plan_EventOp<string mnemonic> : Plan_Op<mnemonic> {
+  let arguments = (ins Count:$event, Plan_Stream:$stream);
+  let assemblyFormat = "$event `on` $stream attr-dict";
+}
+
+def Plan_SignalOp : Plan_EventOp<"signal"> {
+  let summary = "Marks an event once the stream's earlier commands are done";
+}
+
+def Plan_WaitOp : Plan_EventOp<"wait"> {
+  let summary = "Holds the stream's later commands until the event is marked";
 }
 
 def Plan_RepeatOp : Plan_Op<"repeat", [SingleBlock, NoTerminator]> {

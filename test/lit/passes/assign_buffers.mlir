@@ -1,4 +1,8 @@
 // RUN: dtc-opt %s --split-input-file --verify-diagnostics --assign-buffers | FileCheck %s
+// RUN: dtc-opt %s --split-input-file --verify-diagnostics --assign-buffers=workspace-limit=256 \
+// RUN:   | FileCheck %s --check-prefix=WORKSPACE
+
+// WORKSPACE: plan.arena_bytes = 768 : i64, plan.workspace = array<i64: 512, 256>
 
 kernel.loops @negate parallel [0] sequential [] inputs 1 {
 ^code(%in: memref<?xf32>, %out: memref<?xf32>):
@@ -35,13 +39,15 @@ graph.program "train" batch 4 {
   %new = kernel.call @negate(%w) extents [4] : (tensor<4xf32>) -> tensor<4xf32>
   graph.write @w, %new : tensor<4xf32>
 
-  // States that trade values are both set aside first.
+  // States that trade values are both set aside first, and an output sees the old value.
+  // CHECK: plan.output "old", %[[OLD_A:.*]] :
+  // CHECK: plan.copy %[[A:.*]] to %[[OLD_A]] :
   // CHECK: plan.copy %[[B:.*]] to %[[OLD_B:.*]] :
-  // CHECK: plan.copy %[[A:.*]] to %[[OLD_A:.*]] :
   // CHECK: plan.copy %[[OLD_B]] to %[[A]]
   // CHECK: plan.copy %[[OLD_A]] to %[[B]]
   %a = graph.read @a : tensor<4xf32>
   %b = graph.read @b : tensor<4xf32>
+  graph.output "old", %a : tensor<4xf32>
   graph.write @a, %b : tensor<4xf32>
   graph.write @b, %a : tensor<4xf32>
 }
