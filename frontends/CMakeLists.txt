@@ -1,4 +1,5 @@
 add_subdirectory(recipe)
 add_subdirectory(lang)
 add_subdirectory(torch)
+add_subdirectory(weights)
 add_subdirectory(step)

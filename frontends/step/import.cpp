@@ -4,6 +4,7 @@
 #include "frontends/lang/language_model.h"
 #include "frontends/step/inputs.h"
 #include "frontends/step/parameters.h"
+#include "frontends/step/published_weights.h"
 #include "frontends/step/update.h"
 #include "frontends/torch/torch_model.h"
 
@@ -15,12 +16,9 @@ namespace {
 using graph::ProgramOp;
 
 std::unique_ptr<Model> openModel(mlir::MLIRContext &context, const Recipe &recipe) {
-  for (const char *key : {"model.weights", "model.weight_rules", "model.fresh"})
-    if (recipe.find(key))
-      throw recipe.error(key, "not supported by this version");
-  if (recipe.model.source.ends_with(".pt2"))
+  if (hasExtension(recipe.model.source, ".pt2"))
     return torch::importModel(recipe, context);
-  if (!recipe.model.source.ends_with(".dt"))
+  if (!hasExtension(recipe.model.source, ".dt"))
     throw recipe.error("model.source", fmt::format("expected a .dt or a .pt2 file, but found {}",
                                                    recipe.model.source));
   if (!recipe.model.evalSource.empty())
@@ -53,6 +51,7 @@ public:
   ImportedRecipe run() {
     graph::Builder init = addProgram(ProgramOp::kInit, 0);
     model->declareState(*module, init);
+    attachWeights(recipe, *module);
     freezeParameters(recipe, *module);
 
     graph::Builder train = addProgram(ProgramOp::kTrain, recipe.data.batchSize);
@@ -92,7 +91,8 @@ private:
 
   /// Outputs the loss and the metrics, and returns the loss's output.
   graph::OutputOp buildForward(graph::Builder &b, int64_t batchSize, bool training) {
-    constexpr std::array kLogKeys = {"split", "step", "epoch", "lr", "step_ms", "skipped"};
+    constexpr std::array kLogKeys = {"split",   "step",    "epoch",    "lr",
+                                     "step_ms", "skipped", "examples", "windowed_loss"};
     std::map<std::string, mlir::Value> inputs;
     for (const auto &[name, spec] : examples)
       inputs[name] = buildInput(b, name, spec, batchSize);

@@ -6,14 +6,6 @@
 namespace dtc {
 namespace {
 
-std::vector<std::string> namesOf(graph::StateOp state) {
-  std::vector<std::string> names = {state.getSymName().str()};
-  if (mlir::ArrayAttr aliases = state.getAliasesAttr())
-    for (llvm::StringRef alias : aliases.getAsValueRange<mlir::StringAttr>())
-      names.push_back(alias.str());
-  return names;
-}
-
 std::vector<graph::StateOp> parametersOf(mlir::ModuleOp module) {
   std::vector<graph::StateOp> parameters;
   for (auto state : module.getOps<graph::StateOp>())
@@ -22,7 +14,16 @@ std::vector<graph::StateOp> parametersOf(mlir::ModuleOp module) {
   return parameters;
 }
 
-/// Ends the message about a glob that matches none of `names`.
+} // namespace
+
+std::vector<std::string> namesOf(graph::StateOp state) {
+  std::vector<std::string> names = {state.getSymName().str()};
+  if (mlir::ArrayAttr aliases = state.getAliasesAttr())
+    for (llvm::StringRef alias : aliases.getAsValueRange<mlir::StringAttr>())
+      names.push_back(alias.str());
+  return names;
+}
+
 std::string suggestGlob(const std::string &glob, const std::vector<std::string> &names) {
   constexpr size_t kNamesShown = 4;
   for (const std::string &wider : {glob + ".*", "*" + glob, "*" + glob + "*"})
@@ -34,8 +35,6 @@ std::string suggestGlob(const std::string &glob, const std::vector<std::string> 
                      fmt::join(llvm::ArrayRef(names).take_front(kNamesShown), ", "),
                      names.size() > kNamesShown ? " and so on" : "");
 }
-
-} // namespace
 
 bool matchesAny(llvm::ArrayRef<std::string> globs, graph::StateOp state) {
   return llvm::any_of(namesOf(state), [&](const std::string &name) {

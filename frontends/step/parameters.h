@@ -6,6 +6,12 @@
 
 namespace dtc {
 
+/// The state's name, and then its aliases.
+std::vector<std::string> namesOf(graph::StateOp state);
+
+/// Ends the message about a glob that matches none of `names`.
+std::string suggestGlob(const std::string &glob, const std::vector<std::string> &names);
+
 /// Whether a glob matches the state's name or one of its aliases.
 bool matchesAny(llvm::ArrayRef<std::string> globs, graph::StateOp state);
 

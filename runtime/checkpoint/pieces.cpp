@@ -1,26 +1,42 @@
 #include "runtime/checkpoint/pieces.h"
 
-#include "runtime/checkpoint/stored_part.h"
 #include "support/error.h"
 
-namespace dtc {
+#include <algorithm>
 
-void loadPieces(Executor &executor, PiecesOf which) {
+namespace dtc {
+namespace {
+
+std::vector<StoredPart> partsOf(const fb::StateT &state, const PiecesByState &replacements) {
+  std::vector<StoredPart> parts;
+  if (auto found = replacements.find(state.tensor->name); found != replacements.end()) {
+    std::ranges::transform(found->second, std::back_inserter(parts), storedPartOf);
+    return parts;
+  }
+  for (const auto &piece : state.pieces) {
+    if (const int64_t bytes = InputFile(piece->path).size(); bytes != piece->file_bytes)
+      throw InputError("{}: tensor '{}': the file has {} bytes, but had {} when the plan was "
+                       "compiled; restore it or compile again",
+                       piece->path, state.tensor->name, bytes, piece->file_bytes);
+    parts.push_back(storedPartOf(*piece));
+  }
+  return parts;
+}
+
+} // namespace
+
+StoredPart storedPartOf(const fb::PieceT &piece) {
+  return {piece.path, piece.file_offset, toDType(piece.dtype), Shard::box(piece.start, piece.shape),
+          piece.strides};
+}
+
+void loadPieces(Executor &executor, PiecesOf which, const PiecesByState &replacements) {
   PartReader reader;
   for (const auto &state : executor.plan().state) {
-    if (state->pieces.empty() ||
-        (which == PiecesOf::Constants && state->role != fb::Role::Constant))
+    if (which == PiecesOf::Constants && state->role != fb::Role::Constant)
       continue;
-    std::vector<StoredPart> parts;
-    for (const auto &piece : state->pieces) {
-      if (const int64_t bytes = InputFile(piece->path).size(); bytes != piece->file_bytes)
-        throw InputError("{}: tensor '{}': the file has {} bytes, but had {} when the plan was "
-                         "compiled; restore it or compile again",
-                         piece->path, state->tensor->name, bytes, piece->file_bytes);
-      parts.push_back({piece->path, piece->file_offset, toDType(piece->dtype),
-                       Shard::box(piece->start, piece->shape), piece->strides});
-    }
-    reader.load(parts, *state->tensor, executor);
+    if (const std::vector<StoredPart> parts = partsOf(*state, replacements); !parts.empty())
+      reader.load(parts, *state->tensor, executor);
   }
 }
 

@@ -1,7 +1,10 @@
 // First values of state that come from files: published weights, and an archive's own.
 #pragma once
 
+#include "runtime/checkpoint/stored_part.h"
 #include "runtime/executor/executor.h"
+
+#include <map>
 
 namespace dtc {
 
@@ -11,7 +14,13 @@ enum class PiecesOf : unsigned char {
   Constants,
 };
 
-/// Reads this rank's part of the state that has pieces. Call it before the `init` program.
-void loadPieces(Executor &executor, PiecesOf which = PiecesOf::AllState);
+using PiecesByState = std::map<std::string, std::vector<fb::PieceT>>;
+
+StoredPart storedPartOf(const fb::PieceT &piece);
+
+/// Reads this rank's part of the state that has pieces, taking `replacements` in place of the
+/// plan's. Call it before the `init` program.
+void loadPieces(Executor &executor, PiecesOf which = PiecesOf::AllState,
+                const PiecesByState &replacements = {});
 
 } // namespace dtc

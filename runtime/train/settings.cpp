@@ -11,8 +11,9 @@ namespace {
 
 /// Keys that only the loop reads. Data of another type or shape is refused when it is opened.
 constexpr std::array kLoopKeys = {
-    "seed",          "data.format", "data.train",   "data.validation", "data.test", "data.shuffle",
-    "data.inputs.*", "train.steps", "train.epochs", "eval.every",      "save.*",    "log.*"};
+    "seed",         "data.format",   "data.train",   "data.validation", "data.test",
+    "data.shuffle", "data.inputs.*", "train.steps",  "train.epochs",    "eval.every",
+    "save.*",       "log.*",         "model.weights"};
 
 bool holds(const fb::GuardT &guard, double value) {
   switch (guard.comparison) {
@@ -59,6 +60,12 @@ bool isCutFromList(const Recipe &recipe, const std::string &key) {
   return parent != nullptr && parent->as<Setting::List>() != nullptr && !recipe.find(key);
 }
 
+bool readsInput(const fb::PlanT &plan, const std::string &name) {
+  auto isNamed = [&](const auto &input) { return input->name == name; };
+  return std::ranges::any_of(plan.train->inputs, isNamed) ||
+         (plan.evaluate && std::ranges::any_of(plan.evaluate->inputs, isNamed));
+}
+
 } // namespace
 
 Settings Settings::of(const fb::PlanT &plan, const std::string &path,
@@ -74,6 +81,9 @@ Settings Settings::of(const fb::PlanT &plan, const std::string &path,
       settings.hyperparameters[key] = checkedValue(recipe, *hyperparameter);
   }
   for (const std::string &key : changed) {
+    constexpr std::string_view kInputs = "data.inputs.";
+    if (key.starts_with(kInputs) && !readsInput(plan, key.substr(kInputs.size())))
+      throw recipe.error(key, "the model reads no input of this name");
     if (std::ranges::any_of(kLoopKeys, [&](const char *glob) { return matchesGlob(glob, key); }))
       continue;
     // The recipe's reader cannot know the keys of an optimizer or a schedule.

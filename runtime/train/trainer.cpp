@@ -1,5 +1,6 @@
 #include "runtime/train/trainer.h"
 
+#include "frontends/weights/locate.h"
 #include "runtime/checkpoint/checkpoint.h"
 #include "runtime/checkpoint/pieces.h"
 #include "runtime/train/evaluate.h"
@@ -111,7 +112,10 @@ private:
     const std::string newest =
         rank_.ranks.gather(saved.empty() ? "" : store_.pathOf(saved.back())).front();
     const fb::ProgramT &init = *executor_.plan().init;
-    loadPieces(executor_, newest.empty() ? PiecesOf::AllState : PiecesOf::Constants);
+    if (newest.empty())
+      loadPieces(executor_, PiecesOf::AllState, weights::relocate(recipe_, executor_.plan()));
+    else
+      loadPieces(executor_, PiecesOf::Constants);
     executor_.run(init, scalars());
     if (const std::optional<FailedCheck> failed = executor_.failedCheck(init))
       throw InputError("{}: {}", failed->check->source, failed->cause);

@@ -1,0 +1,93 @@
+#include "frontends/step/published_weights.h"
+
+#include "frontends/step/parameters.h"
+#include "frontends/weights/locate.h"
+#include "support/glob.h"
+
+#include <filesystem>
+
+namespace dtc {
+namespace {
+
+using weights::ModelTensor;
+using Writes = llvm::StringMap<graph::WriteOp>;
+
+ModelTensor describe(const Recipe &recipe, graph::StateOp state, const Writes &writes) {
+  ModelTensor tensor{.names = namesOf(state),
+                     .spec = graph::specOf(state.getType()),
+                     .isParameter = state.getRole() == graph::Role::Parameter,
+                     .hasOwnValues = state.getPieces() || writes.contains(state.getSymName())};
+  tensor.isLoaded =
+      state.getRole() != graph::Role::Constant && !weights::isFresh(recipe, tensor.names);
+  if (!tensor.isLoaded && !tensor.hasOwnValues)
+    throw recipe.error("model.fresh",
+                       fmt::format("'{}' has no values of its own in {}, as after an export on the "
+                                   "meta device; make that layer on the CPU, and export again",
+                                   tensor.names.front(), recipe.model.source));
+  return tensor;
+}
+
+void checkFresh(const Recipe &recipe, const std::vector<ModelTensor> &model) {
+  std::vector<std::string> names;
+  for (const ModelTensor &tensor : model)
+    llvm::append_range(names, tensor.names);
+  for (const std::string &glob : recipe.model.fresh)
+    if (llvm::none_of(names, [&](const std::string &name) { return matchesGlob(glob, name); }))
+      throw recipe.error("model.fresh", fmt::format("'{}' matches no parameter or buffer{}", glob,
+                                                    suggestGlob(glob, names)));
+}
+
+/// A recipe that states its shapes compiles on a machine that has neither data nor weights.
+bool mayWaitForRun(const Recipe &recipe) {
+  std::error_code ignored;
+  return hasExtension(recipe.model.source, ".dt") && !recipe.data.shapes.empty() &&
+         !std::filesystem::exists(recipe.model.weights, ignored);
+}
+
+mlir::ArrayAttr toAttribute(mlir::Builder b, const std::vector<fb::PieceT> &pieces) {
+  return b.getArrayAttr(llvm::map_to_vector(pieces, [&](const auto &piece) -> mlir::Attribute {
+    return graph::PieceAttr::get(
+        b.getContext(), piece.path, piece.file_bytes, piece.file_offset,
+        nameOf(toDType(piece.dtype)), b.getDenseI64ArrayAttr(piece.strides),
+        b.getDenseI64ArrayAttr(piece.start), b.getDenseI64ArrayAttr(piece.shape));
+  }));
+}
+
+} // namespace
+
+void attachWeights(const Recipe &recipe, mlir::ModuleOp module) {
+  if (recipe.model.weights.empty()) {
+    if (!recipe.model.weightRules.empty() || !recipe.model.fresh.empty())
+      throw recipe.error(recipe.model.fresh.empty() ? "model.weight_rules" : "model.fresh",
+                         "this applies to model.weights, which is not set");
+    return;
+  }
+  Writes writes;
+  for (auto write :
+       graph::ProgramOp::find(module, graph::ProgramOp::kInit).getOps<graph::WriteOp>())
+    writes[write.getState()] = write;
+  auto states = llvm::to_vector(module.getOps<graph::StateOp>());
+  std::vector<ModelTensor> model;
+  for (graph::StateOp state : states)
+    model.push_back(describe(recipe, state, writes));
+  checkFresh(recipe, model);
+
+  PiecesByState pieces;
+  if (mayWaitForRun(recipe))
+    mlir::emitWarning(module.getLoc())
+        << fmt::format("{}: model.weights is not here, so it is checked when the run starts",
+                       recipe.model.weights);
+  else
+    pieces = weights::locate(recipe, model);
+
+  for (auto [state, tensor] : llvm::zip_equal(states, model)) {
+    if (!tensor.isLoaded)
+      continue;
+    if (graph::WriteOp write = writes.lookup(state.getSymName()))
+      write.erase();
+    if (auto found = pieces.find(tensor.names.front()); found != pieces.end())
+      state.setPiecesAttr(toAttribute(mlir::Builder(module), found->second));
+  }
+}
+
+} // namespace dtc

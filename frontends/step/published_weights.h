@@ -1,0 +1,14 @@
+// Makes a model's state start from `model.weights`.
+#pragma once
+
+#include "dialects/graph/graph.h"
+#include "frontends/recipe/recipe.h"
+
+namespace dtc {
+
+/// Gives each parameter and buffer that is not fresh its pieces of the files, in place of the
+/// model's own first value. Call it before anything else uses those values. It leaves a state
+/// without pieces only where the weights may be absent until the run; see weights::relocate.
+void attachWeights(const Recipe &recipe, mlir::ModuleOp module);
+
+} // namespace dtc

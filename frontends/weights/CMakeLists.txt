@@ -1,0 +1,10 @@
+# dtc-run links this library, so it must stay free of LLVM.
+add_library(dtc_weights STATIC
+  file_tensor.cpp
+  locate.cpp
+  mismatches.cpp
+  rules.cpp
+  weights_file.cpp
+)
+target_link_libraries(dtc_weights PUBLIC dtc_checkpoint dtc_recipe
+                                  PRIVATE nlohmann_json::nlohmann_json)
