@@ -58,12 +58,13 @@ void addAlias(StateOp state, const std::string &name) {
 
 void StateTable::declare(const Archive &archive, ProgramOp init, bool hasWeightsFile) {
   std::multimap<int64_t, const Program::Input *> byOffset;
+  llvm::StringMap<StateOp> recordedTies;
   for (const Program::Input &input : archive.program.inputs) {
     if (!holdsState(archive, input) || find(archive, input.name))
       continue;
     requireValues(archive, input, hasWeightsFile);
     const StoredTensor &tensor = archive.tensors.at(input.name);
-    StateOp tied;
+    StateOp tied = recordedTies.lookup(tensor.tiedTo);
     for (auto [offset, other] :
          llvm::make_range(byOffset.equal_range(tensor.fileOffset.value_or(-1)))) {
       const StoredTensor &earlier = archive.tensors.at(other->name);
@@ -81,6 +82,8 @@ void StateTable::declare(const Archive &archive, ProgramOp init, bool hasWeights
     if (tied && input.isPersistent)
       addAlias(tied, input.name);
     states[{&archive, input.name}] = tied ? tied : createState(archive, input, input.name, init);
+    if (!tensor.tiedTo.empty())
+      recordedTies[tensor.tiedTo] = find(archive, input.name);
     if (tensor.fileOffset && !tied)
       byOffset.emplace(*tensor.fileOffset, &input);
   }

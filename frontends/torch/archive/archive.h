@@ -13,6 +13,8 @@ struct StoredTensor {
   /// Of the first element, in bytes. Empty if the export kept no values, as on the meta device.
   std::optional<int64_t> fileOffset;
   bool requiresGrad = false;
+  /// The first name of the tensor that it is tied to, where dtc_torch recorded that.
+  std::string tiedTo;
 };
 
 struct Archive {

@@ -1,0 +1,8 @@
+"""Prepares PyTorch models for dtc. docs/fine-tuning.md in dtc's repository is the manual."""
+
+from dtc_torch.errors import Error, GradientError
+from dtc_torch.exporting import export
+from dtc_torch.meta import without_weights
+from dtc_torch.state_dicts import convert
+
+__all__ = ["Error", "GradientError", "convert", "export", "without_weights"]
