@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -28,6 +29,13 @@ std::optional<int> terminalColumns() {
   if ((kind && std::string_view(kind) == "dumb") || ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0)
     return std::nullopt;
   return size.ws_col > 0 ? size.ws_col : 80;
+}
+
+/// If a standard stream were closed, the next file opened would receive what is meant for it.
+void occupyStandardDescriptors() {
+  for (int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    if (fcntl(number, F_GETFD) < 0)
+      open("/dev/null", O_RDWR);
 }
 
 int runUnderLauncher(std::atomic<bool> &stopRequested, FunctionRef<ExitStatus(const Rank &)> body) {
@@ -79,6 +87,7 @@ int runJob(const std::vector<std::string> &arguments, FunctionRef<int()> countRa
   // is a failed write like any other.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  occupyStandardDescriptors();
   try {
     if (launcherRank())
       return runUnderLauncher(stopRequested, body);

@@ -57,10 +57,22 @@ void *mapMailbox(const Descriptor &file) {
   return address;
 }
 
+/// mpirun would end the job if the reader of its output went away, so this process reads it.
+void relayToStandardOutput(const Descriptor &pipe) {
+  std::array<char, 4096> text{};
+  for (ssize_t got = 0; (got = read(pipe.get(), text.data(), text.size())) > 0;) {
+    std::fwrite(text.data(), 1, got, stdout);
+    std::fflush(stdout);
+  }
+}
+
 /// Returns mpirun's wait status. Its standard error goes to `log`.
 int runMpirun(std::vector<std::string> words, const Descriptor &log) {
   const pid_t supervisor = getpid();
-  const pid_t child = fork();
+  std::array<int, 2> ends = {-1, -1};
+  const pid_t child = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  const Descriptor output(ends[0]);
+  Descriptor outputOfChild(ends[1]);
   if (child < 0)
     throw RunError("cannot start the ranks: {}", systemError());
   if (child == 0) {
@@ -69,11 +81,14 @@ int runMpirun(std::vector<std::string> words, const Descriptor &log) {
     std::signal(SIGTERM, SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(outputOfChild.get(), STDOUT_FILENO);
     dup2(log.get(), STDERR_FILENO);
     if (getppid() == supervisor)
       replaceProcess(std::move(words));
     _exit(kNotFound);
   }
+  outputOfChild = {};
+  relayToStandardOutput(output);
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }

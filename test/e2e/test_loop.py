@@ -203,6 +203,17 @@ def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(job, two_rank
     assert "#####] step 6/6" in shown
 
 
+def test_training_goes_on_when_nobody_reads_its_progress(job, plan, two_rank_plan):
+    reader, writer = os.pipe()
+    os.close(reader)
+    for each in (plan, two_rank_plan):
+        run = Run(job, job.fresh("run"))
+        command = [BIN / "dtc-run", each, "--out", run.path]
+        subprocess.run(command, stdout=writer, env=ENVIRONMENT, check=True, timeout=300)
+        assert run.summary()["steps"] == 6
+    os.close(writer)
+
+
 def test_the_runtime_links_neither_the_compiler_nor_what_only_some_plans_need():
     libraries = subprocess.run(["ldd", BIN / "dtc-run"], capture_output=True, text=True).stdout
     assert "libc.so" in libraries

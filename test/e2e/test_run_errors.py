@@ -1,4 +1,4 @@
-"""Bad data, plans and flags: one message that names file, place and cause, on any number of ranks."""
+"""Bad data, plans and flags: one message that names file, place and cause, on any ranks."""
 
 import resource
 import subprocess

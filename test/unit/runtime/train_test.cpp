@@ -46,6 +46,7 @@ TEST(Settings, RefuseWhatNoRecompileWouldMend) {
   EXPECT_THAT([] { settingsWith({"optimizer.lr=-1"}); }, refuses("optimizer.lr: is negative"));
   EXPECT_THAT([] { settingsWith({"optimizer.lr=fast"}); }, refuses("expected a finite number"));
   EXPECT_THAT([] { settingsWith({"optimizer.lrr=1"}); }, refuses("did you mean 'lr'"));
+  EXPECT_THAT([] { settingsWith({"data.inputs.z=x"}); }, refuses("data.inputs.z", "no input"));
 }
 
 TEST(WindowedMean, ForgetsAHugeValueCompletely) {
