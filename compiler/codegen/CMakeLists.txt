@@ -1,9 +1,10 @@
 dtc_mlir_library(dtc_codegen
   SOURCES
     codegen.cpp
-    cpu/elements.cpp
-    cpu/functions.cpp
-    cpu/lanes.cpp
+    common/body.cpp
+    common/elements.cpp
+    common/functions.cpp
+    common/lanes.cpp
     cpu/link.cpp
     cpu/machine_code.cpp
     cpu/memory.cpp

@@ -43,6 +43,16 @@ struct Recipe {
   int ops = 0;
 };
 
+/// A constant that tells one use from all others, as the hash in a random draw does. Kernels load
+/// it, so that they can be shared.
+bool isKey(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  int64_t number = constant ? matchSplat(value).value_or(Number()).integer : 0;
+  // Masks and limits are runs of ones or of zeros, which no hash is.
+  return !llvm::isInt<32>(number) && !llvm::isShiftedMask_64(number) &&
+         !llvm::isShiftedMask_64(~number);
+}
+
 bool onlyFeedsReduction(Operation *op) {
   Operation *user = op;
   do {
@@ -74,6 +84,8 @@ struct Cluster : Group {
   Phase phase;
   int64_t position;
   bool isPinned = false;
+  /// Scalars that follow from a key keep to themselves, or no two kernels would be alike.
+  bool hasKey = false;
 };
 
 class Grouper {
@@ -182,7 +194,11 @@ private:
       cluster->edges.push_back({read, cluster->elements});
     owners[op->getResult(0)] = cluster;
 
-    if (cluster->isScalar())
+    cluster->hasKey = cluster->isScalar() && llvm::any_of(recipe.reads, [&](const Read &read) {
+                        Cluster *producer = owners.lookup(read.value);
+                        return producer ? producer->hasKey : isKey(read.value);
+                      });
+    if (cluster->isScalar() && !cluster->hasKey)
       joinScalars(*cluster);
     else if (!isa<ScatterOp>(op))
       joinNeighbours(*cluster, recipe);
@@ -258,7 +274,7 @@ private:
   /// Whether one kernel can compute both; `later` may read `earlier`.
   bool fit(const Cluster &earlier, const Cluster &later) const {
     if (earlier.phase != later.phase || isa<ScatterOp>(earlier.members.front()) ||
-        earlier.isScalar() != later.isScalar() ||
+        earlier.isScalar() != later.isScalar() || earlier.hasKey != later.hasKey ||
         earlier.members.size() + later.members.size() > kMostMembers)
       return false;
     const Cluster &wide = earlier.elements > later.elements ? earlier : later;
@@ -316,7 +332,7 @@ bool isCheap(Function function) {
 
 bool isFusible(Operation *op) {
   if (auto constant = dyn_cast<ConstantOp>(op))
-    return constant.getValue().isSplat();
+    return constant.getValue().isSplat() && !isKey(constant);
   return isa<View, IotaOp, MapOp, PadOp, ConcatOp, ReduceOp, GatherOp, ScatterOp>(op);
 }
 

@@ -1,7 +1,7 @@
 // Loads and stores of vectors. They need no alignment, and touch nothing outside their buffer.
 #pragma once
 
-#include "compiler/codegen/cpu/lanes.h"
+#include "compiler/codegen/common/lanes.h"
 
 namespace dtc::codegen::cpu {
 

@@ -1,6 +1,6 @@
 #include "compiler/codegen/cpu/transcendental.h"
 
-#include "compiler/codegen/cpu/elements.h"
+#include "compiler/codegen/common/elements.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/codegen/cpu/lanes.h"
+#include "compiler/codegen/common/lanes.h"
 
 namespace dtc::codegen::cpu {
 

@@ -1,14 +1,12 @@
 // Each value is computed as soon as all the loops that it varies along are entered, so nothing
-// needs hoisting. A reduction takes one pass over the sequential loops, shared with the others that
-// are ready by then. Stores come last in the last pass, which is what lets outputs overwrite
-// inputs.
+// needs hoisting.
 #include "compiler/codegen/cpu/vectorize.h"
 
-#include "compiler/codegen/cpu/elements.h"
-#include "compiler/codegen/cpu/functions.h"
+#include "compiler/codegen/common/body.h"
+#include "compiler/codegen/common/elements.h"
 #include "compiler/codegen/cpu/memory.h"
 #include "compiler/codegen/cpu/tiling.h"
-#include "dialects/graph/functions.h"
+#include "compiler/codegen/cpu/transcendental.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -22,9 +20,6 @@ namespace {
 using graph::Dims;
 using graph::DimsRef;
 
-/// A lane that adds up more f32 than this does so in f64.
-constexpr int64_t kLongestNarrowSum = 128;
-
 /// Values that a loop carries from one step to the next.
 using Carried = SmallVector<Value>;
 using Step = function_ref<Carried(Carried)>;
@@ -32,7 +27,9 @@ using Step = function_ref<Carried(Carried)>;
 class Vectorizer {
 public:
   Vectorizer(kernel::LoopsOp kernel, const Processor &processor, Builder &b)
-      : kernel(kernel), processor(processor), tiling(kernel, processor), sizes(kernel.getSizes()),
+      : kernel(kernel),
+        set{.convertsF16 = processor.has("f16c"), .applyTranscendental = applyTranscendental},
+        tiling(kernel, processor), sizes(kernel.getSizes()),
         numParallel(kernel.getParallel().size()), varying(kernel.findVaryingLoops()), b(b) {
     scope.indices.resize(sizes.size());
   }
@@ -177,60 +174,20 @@ private:
   void runWorkItem() {
     if (tiling.vectorLoop >= numParallel && sizes[*tiling.vectorLoop] == tiling.lanes)
       enter(*tiling.vectorLoop, integer(0), tiling.lanes);
-    SmallVector<kernel::StoreOp> ofPoints, ofWorkItem;
-    for (auto store : kernel.getOps<kernel::StoreOp>()) {
-      bool isOfPoint = numParallel < sizes.size() && store.getStrides().back() != 0;
-      (isOfPoint ? ofPoints : ofWorkItem).push_back(store);
-    }
-
-    DenseMap<Value, int> passes = findPasses();
-    int last = -1;
-    for (auto reduce : kernel.getOps<kernel::ReduceOp>())
-      last = std::max(last, passes[reduce.getInput()]);
-    for (kernel::StoreOp store : ofPoints)
-      last = std::max(last, passes[store.getValue()]);
-    for (int pass = 0; pass <= last; ++pass) {
-      auto isDue = [&](kernel::ReduceOp reduce) { return passes[reduce.getInput()] == pass; };
-      runPass(llvm::filter_to_vector(kernel.getOps<kernel::ReduceOp>(), isDue),
-              pass == last ? ArrayRef(ofPoints) : ArrayRef<kernel::StoreOp>());
-    }
-    storeAll(ofWorkItem);
-  }
-
-  /// The first pass in which each value is known.
-  DenseMap<Value, int> findPasses() {
-    DenseMap<Value, int> passes;
-    for (Operation &op : *kernel.getBody()) {
-      int pass = 0;
-      for (Value operand : op.getOperands())
-        pass = std::max(pass, passes.lookup(operand));
-      for (Value result : op.getResults())
-        passes[result] = pass + isa<kernel::ReduceOp>(op);
-    }
-    return passes;
-  }
-
-  Lanes identityOf(kernel::ReduceOp reduce, int64_t stepsPerLane) {
-    Type type = registerTypeOf(reduce.getType());
-    graph::Number identity = graph::identityOf(reduce.getReduction(), type);
-    if (reduce.getReduction() == graph::Reduction::Sum && stepsPerLane > kLongestNarrowSum &&
-        type.isF32())
-      type = b.getF64Type();
-    return isa<FloatType>(type) ? Lanes::real(b, identity.real, type)
-                                : Lanes::integer(b, identity.integer, type);
+    Passes passes(kernel);
+    for (const Passes::Pass &pass : passes.inOrder)
+      runPass(pass.reductions, pass.stores);
+    storeAll(passes.finalStores);
   }
 
   void runPass(ArrayRef<kernel::ReduceOp> reductions, ArrayRef<kernel::StoreOp> stores) {
     bool foldsLanes = tiling.vectorLoop >= numParallel;
     int64_t lanes = foldsLanes ? tiling.lanes : scope.lanes;
     int64_t steps = graph::product(kernel.getSequential()) / (foldsLanes ? lanes : 1);
-    auto combine = [](kernel::ReduceOp reduce, Lanes x, Lanes y) {
-      return applyFunction(graph::combinerOf(reduce.getReduction()), {x, y});
-    };
     SmallVector<Lanes> identities;
     Carried totals;
     for (kernel::ReduceOp reduce : reductions)
-      totals.push_back(identities.emplace_back(identityOf(reduce, steps)).spread(lanes));
+      totals.push_back(identities.emplace_back(identityOf(reduce, steps, b)).spread(lanes));
 
     SmallVector<size_t> loops = sequentialLoops();
     totals = through(loops, totals, [&](Carried partials) {
@@ -247,7 +204,7 @@ private:
       Lanes total(b, partial);
       if (foldsLanes)
         total = foldLanes(total, identity, [&](Lanes x, Lanes y) { return combine(op, x, y); });
-      scope.values[op->getResult(0)] = roundTo(op->getResult(0).getType(), total);
+      scope.values[op->getResult(0)] = roundTo(op->getResult(0).getType(), total, set);
     }
     computeWhatIsReady();
   }
@@ -276,8 +233,8 @@ private:
       Lanes row = scope.values.at(scatter.getRow());
       runIf((row >= firstRow) & (row < endRow), [&] {
         update(row, [&](const Address &address) {
-          Lanes sum = decode(load(address), type, processor) + scope.values.at(scatter.getValue());
-          return encode(sum, type, processor);
+          Lanes sum = decode(load(address), type, set) + scope.values.at(scatter.getValue());
+          return encode(sum, type, set);
         });
       });
       return none;
@@ -306,20 +263,10 @@ private:
   void storeAll(ArrayRef<kernel::StoreOp> stores) {
     for (kernel::StoreOp op : stores)
       store(addressOf(op, op.getBuffer()),
-            encode(scope.values.at(op.getValue()), op.getValue().getType(), processor));
+            encode(scope.values.at(op.getValue()), op.getValue().getType(), set));
   }
 
-  /// Every op rounds, so that a result does not depend on what was fused.
-  Lanes roundTo(Type type, Lanes x) {
-    x = convert(x, registerTypeOf(type));
-    return x.elementType() == type ? x : decode(encode(x, type, processor), type, processor);
-  }
-
-  Lanes compute(kernel::ConstantOp op) {
-    if (auto real = dyn_cast<FloatAttr>(op.getValue()))
-      return Lanes::real(b, real.getValueAsDouble(), registerTypeOf(op.getType()));
-    return {b, arith::ConstantOp::create(b, op.getValue())};
-  }
+  Lanes compute(kernel::ConstantOp op) { return valueOf(op, b); }
 
   Lanes compute(kernel::IndexOp op) {
     Address address = addressOf(op, /*buffer=*/{});
@@ -329,14 +276,13 @@ private:
 
   Lanes compute(kernel::LoadOp op) {
     Address address = addressOf(op, op.getBuffer(), scope.values.lookup(op.getShift()));
-    return decode(load(address, scope.values.lookup(op.getMask())), op.getType(), processor);
+    return decode(load(address, scope.values.lookup(op.getMask())), op.getType(), set);
   }
 
   Lanes compute(kernel::ApplyOp op) {
     auto operands =
         llvm::map_to_vector(op.getInputs(), [&](Value input) { return scope.values.at(input); });
-    bool isCast = op.getFunction() == graph::Function::Cast;
-    return roundTo(op.getType(), isCast ? operands[0] : applyFunction(op.getFunction(), operands));
+    return valueOf(op, operands, set);
   }
 
   /// What a pass has no use for is left for dead-code elimination.
@@ -355,7 +301,7 @@ private:
   }
 
   kernel::LoopsOp kernel;
-  const Processor &processor;
+  InstructionSet set;
   Tiling tiling;
   Dims sizes;
   size_t numParallel;

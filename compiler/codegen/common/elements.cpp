@@ -1,11 +1,11 @@
-#include "compiler/codegen/cpu/elements.h"
+#include "compiler/codegen/common/elements.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 using namespace mlir::arith;
 
-namespace dtc::codegen::cpu {
+namespace dtc::codegen {
 namespace {
 
 bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
@@ -57,24 +57,24 @@ Type memoryTypeOf(Type type) {
   return type;
 }
 
-Lanes decode(Lanes stored, Type type, const Processor &processor) {
+Lanes decode(Lanes stored, Type type, const InstructionSet &set) {
   Builder &b = stored.builder();
   if (type.isInteger(1))
     return stored != 0;
   if (!isHalf(type))
     return stored;
-  if (type.isF16() && processor.has("f16c"))
+  if (set.converts(type))
     return stored.to<BitcastOp>(type).to<ExtFOp>(b.getF32Type());
   Lanes bits = stored.to<ExtUIOp>(b.getI32Type());
   return (type.isF16() ? decodeHalf(bits) : bits << 16).to<BitcastOp>(b.getF32Type());
 }
 
-Lanes encode(Lanes x, Type type, const Processor &processor) {
+Lanes encode(Lanes x, Type type, const InstructionSet &set) {
   if (type.isInteger(1))
     return x.to<ExtUIOp>(memoryTypeOf(type));
   if (!isHalf(type))
     return x;
-  if (type.isF16() && processor.has("f16c"))
+  if (set.converts(type))
     return x.to<TruncFOp>(type).to<BitcastOp>(memoryTypeOf(type));
   Lanes bits = x.to<BitcastOp>(x.builder().getI32Type());
   Lanes narrow = type.isF16() ? encodeHalf(x, bits)
@@ -99,4 +99,9 @@ Lanes convert(Lanes x, Type type) {
   return x.isFloat() ? saturate(x, type) : widens ? x.to<ExtSIOp>(type) : x.to<TruncIOp>(type);
 }
 
-} // namespace dtc::codegen::cpu
+Lanes roundTo(Type type, Lanes x, const InstructionSet &set) {
+  x = convert(x, registerTypeOf(type));
+  return x.elementType() == type ? x : decode(encode(x, type, set), type, set);
+}
+
+} // namespace dtc::codegen

@@ -1,4 +1,4 @@
-#include "compiler/codegen/cpu/lanes.h"
+#include "compiler/codegen/common/lanes.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -6,7 +6,7 @@
 using namespace mlir;
 using namespace mlir::arith;
 
-namespace dtc::codegen::cpu {
+namespace dtc::codegen {
 namespace {
 
 template <typename OnFloats, typename OnIntegers>
@@ -117,4 +117,4 @@ Lanes computeIf(Lanes condition, function_ref<Lanes()> compute, Lanes otherwise)
   return {b, branch.getResult(0)};
 }
 
-} // namespace dtc::codegen::cpu
+} // namespace dtc::codegen

@@ -7,7 +7,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
-namespace dtc::codegen::cpu {
+namespace dtc::codegen {
 
 using graph::Builder;
 
@@ -95,4 +95,4 @@ Lanes foldLanes(Lanes x, Lanes identity, llvm::function_ref<Lanes(Lanes, Lanes)>
 /// Runs `compute` only if the scalar `condition` holds.
 Lanes computeIf(Lanes condition, llvm::function_ref<Lanes()> compute, Lanes otherwise);
 
-} // namespace dtc::codegen::cpu
+} // namespace dtc::codegen

@@ -1,13 +1,12 @@
-#include "compiler/codegen/cpu/functions.h"
+#include "compiler/codegen/common/functions.h"
 
-#include "compiler/codegen/cpu/transcendental.h"
 #include "dialects/graph/functions.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 
-namespace dtc::codegen::cpu {
+namespace dtc::codegen {
 namespace {
 
 /// Each 32-bit word lies in the low half of a 64-bit lane, whatever the high half holds.
@@ -31,7 +30,7 @@ Lanes keepNaN(Lanes x, Lanes otherwise) {
 
 } // namespace
 
-Lanes applyFunction(graph::Function function, ArrayRef<Lanes> operands) {
+Lanes applyFunction(graph::Function function, ArrayRef<Lanes> operands, const InstructionSet &set) {
   using enum graph::Function;
   Lanes x = operands.front(), y = operands.back();
   // clang-format off
@@ -53,9 +52,9 @@ Lanes applyFunction(graph::Function function, ArrayRef<Lanes> operands) {
   case Round: return x.apply<math::RoundEvenOp>();
   case Sqrt: return x.apply<math::SqrtOp>();
   case Rsqrt: return 1 / x.apply<math::SqrtOp>();
-  case Logistic: return 1 / (1 + applyTranscendental(Exp, {-x}));
+  case Logistic: return 1 / (1 + set.applyTranscendental(Exp, {-x}));
   case Pow: case Atan2: case Exp: case Expm1: case Log: case Log1p: case Tanh: case Erf: case Sin:
-  case Cos: return applyTranscendental(function, operands);
+  case Cos: return set.applyTranscendental(function, operands);
   case And: return x & y;
   case Or: return x | y;
   case Xor: return x ^ y;
@@ -77,4 +76,4 @@ Lanes applyFunction(graph::Function function, ArrayRef<Lanes> operands) {
   llvm_unreachable("a cast needs a type");
 }
 
-} // namespace dtc::codegen::cpu
+} // namespace dtc::codegen
