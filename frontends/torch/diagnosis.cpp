@@ -11,34 +11,13 @@ namespace {
 /// How many of an op's uses the error names.
 constexpr size_t kPlacesShown = 3;
 
-template <typename Predicate>
-bool anyTensor(const Graph &graph, const Argument &argument, Predicate predicate) {
-  return llvm::any_of(argument.leaves(), [&](const Argument *leaf) {
-    const TensorMeta *meta = graph.metaOf(*leaf);
-    return meta != nullptr && predicate(*meta);
-  });
-}
-
-template <typename Predicate>
-bool takes(const Graph &graph, const Node &node, Predicate predicate) {
-  return llvm::any_of(node.inputs, [&](const Node::Input &input) {
-    return anyTensor(graph, input.argument, predicate);
-  });
-}
-
-template <typename Predicate>
-bool gives(const Graph &graph, const Node &node, Predicate predicate) {
-  return llvm::any_of(node.outputs,
-                      [&](const Argument &output) { return anyTensor(graph, output, predicate); });
-}
-
 /// Why the node cannot be built, to follow the op's name; nothing if it can.
 std::optional<std::string> lackOf(const Graph &graph, const Node &node,
                                   const OperatorTable &table) {
   if (!ForwardPass::isRegion(node) && !table.find(graph, node))
-    return "";
-  if (gives(graph, node, [](const TensorMeta &meta) { return !meta.dtype; }))
-    return " of complex, quantised or sparse tensors";
+    return involvesComplexTensors(graph, node) ? " of complex tensors" : "";
+  if (graph.gives(node, [](const TensorMeta &meta) { return !meta.dtype; }))
+    return " of quantised or sparse tensors";
   for (const Node::Input &input : node.inputs)
     for (const Argument *leaf : input.argument.leaves())
       if (const auto *unsupported = leaf->as<Argument::Unsupported>())
@@ -76,9 +55,9 @@ void requireSupported(const Archive &archive, const OperatorTable &table) {
   Findings missing, dynamic;
   for (auto [graph, node] : archive.program.graph.allNodes()) {
     // Only the op at which such a shape arises is worth naming.
-    auto dependsOnData = std::mem_fn(&TensorMeta::dependsOnData);
-    if (!ForwardPass::isRegion(*node) && gives(*graph, *node, dependsOnData) &&
-        !takes(*graph, *node, dependsOnData))
+    auto dependsOnData = [](const TensorMeta &meta) { return meta.dependsOnData(); };
+    if (!ForwardPass::isRegion(*node) && graph->gives(*node, dependsOnData) &&
+        !graph->takes(*node, dependsOnData))
       dynamic.add(node->target(), *node);
     else if (std::optional<std::string> lack = lackOf(*graph, *node, table))
       missing.add(node->target() + *lack, *node);

@@ -47,6 +47,19 @@ Slot slotOf(const Argument &argument, const ForwardPass::Slots &slots) {
 
 Datum valueOf(const Slot &slot) { return slot.tensor ? Datum{slot.tensor->read()} : slot.number; }
 
+/// The present value of an argument, as the table's functions take it.
+Datum evaluate(const Graph &graph, const Argument &argument, const ForwardPass::Slots &slots) {
+  if (const auto *items = argument.as<Argument::List>()) {
+    Datum::List values;
+    for (const Argument &item : *items)
+      values.push_back(evaluate(graph, item, slots));
+    return {values};
+  }
+  Datum value = valueOf(slotOf(argument, slots));
+  const TensorMeta *meta = graph.metaOf(argument);
+  return meta && meta->isComplex ? Datum{Datum::List{value}} : value;
+}
+
 Slot freshTensor(Value value) { return {.tensor = std::make_shared<MutableTensor>(value)}; }
 
 void flatten(const Datum &datum, Datum::List &leaves) {
@@ -125,16 +138,6 @@ void ForwardPass::run(const Graph &graph, Slots &slots) {
   }
 }
 
-Datum ForwardPass::evaluate(const Argument &argument, const Slots &slots) const {
-  const auto *items = argument.as<Argument::List>();
-  if (!items)
-    return valueOf(slotOf(argument, slots));
-  Datum::List values;
-  for (const Argument &item : *items)
-    values.push_back(evaluate(item, slots));
-  return {values};
-}
-
 void ForwardPass::locate(const Node &node) {
   ScopeAttr scope;
   for (const ModuleCall &module : node.modules)
@@ -168,11 +171,13 @@ void ForwardPass::runNode(const Graph &graph, const Node &node, Slots &slots) {
          llvm::zip(std::array{"running_mean", "running_var"}, ArrayRef(results).take_back(2)))
       if (node.find(name) && value.as<Value>())
         write(slotOf(*node.find(name), slots), value);
-  if (results.size() < outputs.size())
-    throw CallError("dtc does not support this overload");
 
   Slot first = node.inputs.empty() ? Slot() : slotOf(node.inputs[0].argument, slots);
   for (auto [index, output] : llvm::enumerate(outputs)) {
+    if (!output->as<Argument::Reference>())
+      continue;
+    if (index >= results.size())
+      throw CallError(fmt::format("dtc does not compute its result {}", index));
     const TensorMeta *meta = graph.metaOf(*output);
     if (!meta) {
       define(*output, {.number = results[index], .count = countOf(node, call, slots)}, slots);
@@ -214,7 +219,7 @@ LibraryCall ForwardPass::prepare(const Graph &graph, const Node &node, const Ope
                    result->dtype && isFloat(*result->dtype);
   for (const Node::Input &input : node.inputs) {
     Value count = isScaling ? slotOf(input.argument, slots).count : Value();
-    Datum value = count ? Datum{count} : evaluate(input.argument, slots);
+    Datum value = count ? Datum{count} : evaluate(graph, input.argument, slots);
     if (!input.isKeyword)
       call.positional.push_back(value);
     else if (!kIgnoredKeywords.contains(input.name))
@@ -261,7 +266,8 @@ Slot ForwardPass::viewOf(const Slot &base, Value value, const LibraryCall &call,
     return tracks ? view : detached({b, view});
   };
   auto replay = [this, finish, again = call, index, &meta](Value now) mutable {
-    again.positional[0] = {now};
+    bool isComplex = again.positional[0].as<Datum::List>() != nullptr;
+    again.positional[0] = isComplex ? Datum{Datum::List{{now}}} : Datum{now};
     return finish(conform(leavesOf(library.call(b, again))[index], meta));
   };
   return {.tensor = std::make_shared<MutableTensor>(finish(value), base.tensor, replay)};
@@ -320,7 +326,7 @@ std::vector<Slot> ForwardPass::runInner(const Argument &graph, const std::vector
 std::vector<Slot> ForwardPass::runCond(const Node &node, const Slots &slots) {
   if (node.inputs.size() != 4)
     throw CallError("it takes a predicate, two graphs and their operands");
-  Tensor predicate = asTensor(b, evaluate(node.inputs[0].argument, slots));
+  Tensor predicate = asTensor(b, valueOf(slotOf(node.inputs[0].argument, slots)));
   predicate = convert(reshape(predicate, {}), b.getI1Type());
   auto runBranch = [&](const Node::Input &branch, Tensor isTaken) {
     std::vector<Slot> arguments;

@@ -34,8 +34,6 @@ public:
 
   /// `slots` holds the inputs, and gains each node's results.
   void run(const Graph &graph, Slots &slots);
-  /// The present value of an argument.
-  lang::Datum evaluate(const Argument &argument, const Slots &slots) const;
 
   /// The results of ops whose gradient is always zero, such as `round`.
   const std::vector<std::pair<mlir::Value, const Node *>> &steps() const { return stepResults; }

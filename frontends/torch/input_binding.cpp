@@ -70,7 +70,7 @@ std::vector<Model::Input> inputsOf(const Archive &archive) {
     if (input.kind != Program::Kind::Data)
       continue;
     const TensorMeta &meta = archive.program.graph.tensors.at(input.value);
-    if (!meta.dtype || meta.sizes.empty() || meta.isEmpty() ||
+    if (!meta.dtype || meta.isComplex || meta.sizes.empty() || meta.isEmpty() ||
         !TensorSpec{*meta.dtype, meta.shape()}.isValid())
       throw InputError("{}: input '{}' is not a batch; every input must be a dense, real tensor "
                        "with one example in each row",

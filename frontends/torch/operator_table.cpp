@@ -8,8 +8,6 @@ using llvm::StringRef;
 namespace dtc::torch {
 namespace {
 
-constexpr StringRef kViews = "aten.views";
-
 /// The name under which the table holds the op, or its functional form if it has none of its own.
 std::string tableName(const Node &node) {
   StringRef name = StringRef(node.name).ltrim('_');
@@ -57,6 +55,11 @@ bool isDropoutMask(const Graph &graph, const Node &node) {
 
 } // namespace
 
+bool involvesComplexTensors(const Graph &graph, const Node &node) {
+  auto isComplex = [](const TensorMeta &meta) { return meta.isComplex; };
+  return graph.takes(node, isComplex) || graph.gives(node, isComplex);
+}
+
 OperatorTable::OperatorTable(lang::Library &library) {
   for (const std::string &file : library.filesIn("aten"))
     if (!file.starts_with("aten._"))
@@ -76,18 +79,18 @@ std::optional<Operator> OperatorTable::findOverload(std::string_view name,
 std::optional<Operator> OperatorTable::find(const Graph &graph, const Node &node) const {
   if (isDropoutMask(graph, node))
     return Operator{"aten.dropout", "_survivors", Operator::Kind::InPlace};
-  std::string name = tableName(node);
+  std::string name = (involvesComplexTensors(graph, node) ? "complex_" : "") + tableName(node);
   std::optional<Operator> op = findOverload(name, node.overload);
   if (!op && name.ends_with("_copy")) {
     op = findOverload(StringRef(name).drop_back(5), node.overload);
-    return op && op->file == kViews ? op : std::nullopt;
+    return op && op->isAmongViews() ? op : std::nullopt;
   }
   if (!op && node.isInPlace())
     op = findOverload(StringRef(name).rtrim('_'), node.overload);
   if (!op)
     return std::nullopt;
   // After `x.unsqueeze_(0)` the graph knows x by the node's name, so that is a view like any other.
-  if (op->file == kViews)
+  if (op->isAmongViews())
     op->kind = isCopy(graph, node) ? Operator::Kind::Fresh : Operator::Kind::View;
   else if (node.isInPlace())
     op->kind = Operator::Kind::InPlace;

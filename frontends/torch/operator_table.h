@@ -22,8 +22,12 @@ struct Operator {
   std::string function;
   Kind kind = Kind::Fresh;
 
+  bool isAmongViews() const { return file.ends_with("views"); }
   bool isRandom() const { return file == "aten.random"; }
 };
+
+/// Such a node is looked up as complex_NAME, and its function gets each complex tensor in a list.
+bool involvesComplexTensors(const Graph &graph, const Node &node);
 
 class OperatorTable {
 public:

@@ -214,7 +214,7 @@ def qwen3():
 
 @architecture
 def gemma2():
-    return build_hf(hf.Gemma2ForCausalLM, **DECODER, sliding_window=4), text()
+    return build_hf(hf.Gemma2ForCausalLM, **DECODER, sliding_window=6), text()
 
 
 @architecture

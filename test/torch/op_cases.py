@@ -120,6 +120,7 @@ FAMILIES = {
         w(2, 2).repeat_interleave(2), x.repeat_interleave(torch.arange(4), 1, output_size=6)
         torch.repeat_interleave(torch.arange(4), output_size=6)
         x.diag_embed(), x.diag_embed(-1, 1, 3), w(3).diag(1), w(3, 4).diag()
+        aten.pad_sequence([w(2, 3), w(4, 3)], True, 1.0), F.native_channel_shuffle(n, 2)
         x.diff(), x.diff(2, 1, prepend=y[:, :1]), m.diff()
         F.pixel_shuffle(img, 2), F.pixel_unshuffle(img[:, :, 1:], 3), F.channel_shuffle(img, 2)
     """,
@@ -172,6 +173,7 @@ FAMILIES = {
         x.topk(2), x.topk(3, 1, largest=False), x.kthvalue(2, 1), x.median(2), w(7).median()
         torch.bucketize(n, torch.tensor([-3, 0, 4])), torch.bucketize(n, torch.arange(3), right=True)
         torch.searchsorted(x.detach().sort().values, y.detach())
+        x.quantile(0.3, 2), x.quantile(torch.tensor([0.1, 0.6]).to(x), 1, True), w(2, 3).quantile(0.5)
         x.cumsum(1), m.cumsum(-1), x.cumprod(2), x.logcumsumexp(2), (x * 0 + i).cummax(2), x.cummin(1)
     """,
     "products": """
@@ -183,6 +185,8 @@ FAMILIES = {
         F.linear(x, w(3, 5), w(3)), F.linear(x, w(5)), F.bilinear(x, y, w(2, 5, 5), w(2))
         torch.tensordot(img, w(6, 4, 2), ([1, 3], [1, 0])), torch.linalg.vecdot(x, y)
         torch.linalg.cross(x[..., :3], y[..., :3]), x[:, :3].cross(y[:, :3], 1), w(2, 3).kron(w(2))
+        torch.linalg.solve_triangular(p[..., :4] + 1, x, upper=True)
+        torch.linalg.solve_triangular(w(5, 5), x, upper=False, left=False, unitriangular=True)
         torch.einsum("bij,bkj->bik", x, y), torch.einsum("...ij, jk", x, w(5, 2))
         torch.einsum("bij,bij->b", x, y), torch.einsum("bi,bj->bji", x[..., 0], y[:, 0])
         torch.einsum("bii->bi", x[..., :4]), torch.einsum("b...->b", img), torch.einsum("ba", w(2, 3))
@@ -232,6 +236,7 @@ FAMILIES = {
         F.cosine_embedding_loss(x[:, 0], y[:, 0], c % 2 * 2 - 1, -0.2)
         F.triplet_margin_loss(x[:, 0], y[:, 0], p[:, 0], swap=True), F.cosine_similarity(x, w(5), 2)
         F.pairwise_distance(x, y, 1), x.dist(y), torch.cdist(x, y), aten._cdist_forward(x, y, 3.0, None)
+        F.multilabel_margin_loss(x[:, 0], i[:, 0] - 1)
         F.pdist(w(4, 3)), aten._pdist_forward(w(3, 2), 1.0)
     """,
     "convolution": """
@@ -278,6 +283,25 @@ FAMILIES = {
         torch.lstm_cell(x[:, 0], [y[:, 0, :2], y[:, 1, :2]], w(8, 5), w(8, 2), w(8), w(8))
         torch.gru_cell(x[:, 0], y[:, 0, :2], w(6, 5), w(6, 2), w(6), w(6))
         {each("torch.rnn_@_cell(x[:, 0], y[:, 0, :2], w(2, 5), w(2, 2))", "tanh relu")}
+    """,
+    "complex": """
+        z = torch.view_as_complex(img.unflatten(-1, (3, 2))); z * torch.polar(p[:, :, :1, None], w(3))
+        z = torch.complex(x, y); z.real, z.imag, z.abs(), z.angle(), z.exp(), -z, z.conj() * 2j
+        z = torch.complex(x, y); z + 1, z - p, z / (z + 3), 2 * z, z @ z.transpose(1, 2), z.sum(1)
+        z = torch.complex(x, y); z[:, 1:, 2], z[:, None].expand(-1, 2, -1, -1), z[:, :1].squeeze(1)
+        z = torch.complex(x, y); z.view(z.size(0), -1), z.permute(0, 2, 1).reshape(-1, 20)
+        z = torch.complex(x, y); z.flatten(1), torch.cat([z, z], -1), z[:, [0, 3]], z.detach() * p
+        z = torch.complex(x, y); aten.alias(z), torch.einsum("bij,bkj->bik", z, z), z.clone()
+        z = torch.zeros(x.shape, dtype=torch.cfloat); z[:, :2] = x[:, 2:] * 1j; z.real[:, 3] = 1; z
+        x.to(torch.cfloat).transpose(1, 2).contiguous(), x * torch.tensor([1 + 2j])
+    """,
+    "transforms": f"""
+        {each("torch.fft.@(x), torch.fft.@(x * 1j + y, 6, 1, 'ortho')", "fft ifft")}
+        {each("torch.fft.@2(x), torch.fft.@n(x + 1j, (3, 6), norm='forward')", "fft ifft")}
+        torch.fft.rfft(x, 4), torch.fft.rfft2(img, norm="ortho"), torch.fft.rfftn(vol, dim=(1, 3))
+        z = x * 1j + y; torch.fft.irfft(z), torch.fft.irfft2(z, (4, 7)), torch.fft.irfftn(z, (3, 4))
+        aten._fft_c2r(aten._fft_r2c(x, [1, 2], 1, True), [1, 2], 2, 5)
+        torch.stft(seq[:, 0], 8, 3, 6, torch.hann_window(6).to(x), return_complex=True)
     """,
     # These may mix the rows of a batch. No other family's lines do.
     "whole batch": """

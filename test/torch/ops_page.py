@@ -26,16 +26,20 @@ def _defined_names(source):
             yield from (node.id for node in ast.walk(target) if isinstance(node, ast.Name))
 
 
+def _op_name(function):
+    return function.split("__")[0].rstrip("_").removeprefix("complex_")
+
+
 def functions_by_file():
     """The ops of each file of the table. The model language is close enough to Python to parse."""
     files = sorted((ROOT / "models" / "lib" / "aten").glob("[!_]*.dt"))
     names = {file: [n for n in _defined_names(file.read_text()) if n[0] != "_"] for file in files}
-    return {file: sorted({n.split("__")[0].rstrip("_") for n in names[file]}) for file in files}
+    return {file: sorted(set(map(_op_name, names[file]))) for file in files}
 
 
 def render():
     table = functions_by_file()
-    sections = [INTRODUCTION.format(count=sum(map(len, table.values())))]
+    sections = [INTRODUCTION.format(count=len(set().union(*table.values())))]
     for file, names in table.items():
         comment = file.read_text().split("\n\n")[0]
         title, *note = [line.removeprefix("#").strip() for line in comment.splitlines()]

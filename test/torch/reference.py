@@ -94,4 +94,5 @@ def differences(project, model, batch, settings=None):
 
 def check(project, model, batch, settings=None, program=None):
     prepare(project, model, batch, program)
-    assert differences(project, model, batch, settings) == {}
+    found = differences(project, model, batch, settings)
+    assert not found, found

@@ -52,7 +52,7 @@ def replacing(old, new):
 def test_every_missing_op_is_listed_with_its_module_and_line(project):
     class Spectrum(nn.Module):
         def forward(self, x):
-            return torch.fft.rfft(x).abs()
+            return torch.linalg.svdvals(x.view(-1, 2, 2))
 
     def forward(self, x):
         y = self.spectrum(self.fc(x))
@@ -61,7 +61,7 @@ def test_every_missing_op_is_listed_with_its_module_and_line(project):
     prepare(project, Custom(forward, spectrum=Spectrum()), batch())
     message = refusal(project)
     place = f"{__file__}:{inspect.getsourcelines(Spectrum)[1] + 2}"
-    assert f"aten.fft_rfft at {place}, in module 'spectrum' (Spectrum)" in message
+    assert f"aten.linalg_svdvals at {place}, in module 'spectrum' (Spectrum)" in message
     assert "aten.linalg_det at " in message
     assert "in the model (Custom)" in message
     assert "docs/pytorch-ops.md" in message
@@ -114,7 +114,7 @@ GRAPH = "models/model.json"
         ({GRAPH: lambda _: None}, "no exported program"),
         ({GRAPH: lambda text: text[:-9]}, "not what torch.export.save writes"),
         ({GRAPH: replacing(b'"major": 8', b'"major": 9')}, "schema version 9"),
-        ({GRAPH: replacing(b"as_float", b"as_complex")}, "of kind as_complex"),
+        ({GRAPH: replacing(b"as_float", b"as_novelty")}, "of kind as_novelty"),
         ({WEIGHTS: replacing(b'"use_pickle": false', b'"use_pickle": true')}, "is pickled"),
         ({WEIGHTS: replacing(b"net.0.bias", b"other")}, "no tensor 'net.0.bias'"),
         ({"data/weights/weight_0": lambda _: None}, "lacks 'data/weights/weight_0'"),

@@ -263,6 +263,7 @@ def test_random_ops_follow_their_distributions(project):
         "randn_like": (torch.randn_like, 0, 1),
         "randint": (lambda x: torch.randint(2, 5, x.shape), 3, 2 / 3),
         "randint_like": (lambda x: torch.randint_like(x, 2), 0.5, 0.25),
+        "random": (lambda x: torch.empty_like(x).random_(2), 0.5, 0.25),
         "randperm": (lambda x: torch.randperm(4096)[:2048] / 4096, 0.5, 1 / 12),
         "uniform": (lambda x: torch.empty_like(x).uniform_(-1, 3), 1, 4 / 3),
         "normal": (lambda x: torch.normal(x * 0 + 2, 0.5), 2, 0.25),

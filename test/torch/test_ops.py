@@ -36,6 +36,8 @@ def make_batch():
 
 def score(result, dtype):
     """A sum in which every element has its own weight."""
+    if result.is_complex():
+        result = torch.view_as_real(result.resolve_conj())
     weights = torch.arange(result.numel()).view(result.shape).to(dtype).sin() + 0.3
     return (result.to(dtype) * weights).sum()
 

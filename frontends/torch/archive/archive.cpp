@@ -91,7 +91,7 @@ StoredTensor locate(const Folder &folder, const std::string &directory,
                     const TensorRecord &record) {
   const TensorMeta &meta = record.meta;
   if (!meta.dtype)
-    folder.refuse(fmt::format("'{}' is complex, quantised or sparse; dtc takes dense tensors of "
+    folder.refuse(fmt::format("'{}' is quantised or sparse; dtc takes dense tensors of "
                               "floats, integers and booleans",
                               record.name));
   StoredTensor tensor{.spec = {*meta.dtype, meta.shape()}, .requiresGrad = meta.requiresGrad};
@@ -107,6 +107,20 @@ StoredTensor locate(const Folder &folder, const std::string &directory,
   if (hasValues)
     tensor.fileOffset = entry.offset + meta.offset.value * width;
   return tensor;
+}
+
+/// Tensors without values show their ties in no other way.
+void readTies(const Folder &folder, std::map<std::string, StoredTensor> &tensors) {
+  const std::string entry = "extra/dtc_ties.json";
+  if (!folder.has(entry))
+    return;
+  for (const std::vector<std::string> &names : parseTies(folder.text(entry), folder.placeOf(entry)))
+    for (const std::string &name : names) {
+      if (!tensors.contains(name) || tensors.at(name).spec != tensors.at(names.front()).spec)
+        folder.refuse(
+            fmt::format("{} ties '{}' to an unlike tensor; export the model again", entry, name));
+      tensors.at(name).tiedTo = names.front();
+    }
 }
 
 } // namespace
@@ -126,6 +140,7 @@ Archive Archive::read(const std::string &path) {
          parseTensorRecords(folder.text(config), folder.placeOf(config)))
       archive.tensors[record.name] = locate(folder, directory, record);
   }
+  readTies(folder, archive.tensors);
   for (const Program::Input &input : archive.program.inputs)
     if (input.kind != Program::Kind::Data && !archive.tensors.contains(input.name))
       folder.refuse(

@@ -128,6 +128,23 @@ std::vector<std::pair<const Graph *, const Node *>> Graph::allNodes() const {
   return result;
 }
 
+bool Graph::any(const Argument &argument, Property property) const {
+  return std::ranges::any_of(argument.leaves(), [&](const Argument *leaf) {
+    const TensorMeta *meta = metaOf(*leaf);
+    return meta != nullptr && property(*meta);
+  });
+}
+
+bool Graph::takes(const Node &node, Property property) const {
+  return std::ranges::any_of(
+      node.inputs, [&](const Node::Input &input) { return any(input.argument, property); });
+}
+
+bool Graph::gives(const Node &node, Property property) const {
+  return std::ranges::any_of(node.outputs,
+                             [&](const Argument &output) { return any(output, property); });
+}
+
 void Graph::removeUnusedNodes() {
   std::set<std::string> used;
   const auto use = [&](const Argument &argument) {
@@ -148,6 +165,10 @@ void Graph::removeUnusedNodes() {
     if (!hasEffect(*node) && std::ranges::none_of(node->outputs, isUsed))
       continue;
     std::ranges::for_each(node->inputs, use, &Node::Input::argument);
+    for (Argument &output : node->outputs)
+      if (node->outputs.size() > 1 && output.as<Argument::Reference>() != nullptr &&
+          !isUsed(output))
+        output = {};
     kept.push_back(std::move(*node));
   }
   std::ranges::reverse(kept);

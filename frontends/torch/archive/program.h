@@ -22,8 +22,10 @@ struct Extent {
 };
 
 struct TensorMeta {
-  /// Empty for what dtc has no type for: complex, quantised, 8-bit floats, sparse layouts.
+  /// Empty for what dtc has no type for: quantised tensors, 8-bit floats, sparse layouts.
   std::optional<DType> dtype;
+  /// If so, the other fields describe its real view, whose last dimension is 2.
+  bool isComplex = false;
   std::vector<Extent> sizes;
   std::vector<Extent> strides;
   Extent offset;
@@ -107,6 +109,8 @@ struct Node {
 };
 
 struct Graph {
+  using Property = bool (*)(const TensorMeta &);
+
   std::vector<Argument> inputs;
   std::vector<Argument> outputs;
   /// In the order of execution.
@@ -117,7 +121,13 @@ struct Graph {
   const TensorMeta *metaOf(const Argument &argument) const;
   /// The nodes of this graph and of those inside it, each with its graph.
   std::vector<std::pair<const Graph *, const Node *>> allNodes() const;
+  /// Whether any tensor in the argument has the property.
+  bool any(const Argument &argument, Property property) const;
+  /// Likewise for a node's inputs, and for its outputs.
+  bool takes(const Node &node, Property property) const;
+  bool gives(const Node &node, Property property) const;
   /// Removes the nodes on which no output and no write depends, PyTorch's own guards among them.
+  /// Of a node's several outputs, those that nothing uses become None.
   void removeUnusedNodes();
 };
 

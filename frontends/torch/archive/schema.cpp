@@ -3,6 +3,7 @@
 #include "frontends/torch/archive/provenance.h"
 #include "support/error.h"
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -14,6 +15,7 @@ using Json = nlohmann::json;
 
 constexpr int64_t kSchemaMajor = 8;
 constexpr int64_t kDenseLayout = 7;
+constexpr int64_t kComplex64 = 10, kComplex128 = 11;
 constexpr int64_t kKeywordKind = 2;
 constexpr int kDeepestNesting = 64;
 
@@ -56,9 +58,9 @@ std::optional<int64_t> integerAt(const Json &json, const char *key) {
 
 std::optional<DType> readDType(const Json &json) {
   using enum DType;
-  static const std::map<int64_t, DType> kTypes = {{1, U8},    {2, I8},   {3, I16}, {4, I32},
-                                                  {5, I64},   {6, F16},  {7, F32}, {8, F64},
-                                                  {12, Bool}, {13, BF16}};
+  static const std::map<int64_t, DType> kTypes = {
+      {1, U8},  {2, I8},  {3, I16},   {4, I32},   {5, I64},          {6, F16},
+      {7, F32}, {8, F64}, {12, Bool}, {13, BF16}, {kComplex64, F32}, {kComplex128, F64}};
   const auto found = kTypes.find(json.get<int64_t>());
   return found == kTypes.end() ? std::nullopt : std::optional(found->second);
 }
@@ -69,6 +71,17 @@ Extent readExtent(const Json &json) {
     return {.value = value.get<int64_t>()};
   return {.value = integerAt(optionalAt(value, "hint"), "as_int").value_or(-1),
           .expression = value.at("expr_str").get<std::string>()};
+}
+
+void viewAsReal(TensorMeta &meta) {
+  const auto doubled = [](Extent &extent) {
+    extent.value = std::clamp<int64_t>(extent.value, -1, INT64_MAX / 2) * 2;
+  };
+  meta.isComplex = true;
+  doubled(meta.offset);
+  std::ranges::for_each(meta.strides, doubled);
+  meta.sizes.push_back({.value = 2});
+  meta.strides.push_back({.value = 1});
 }
 
 TensorMeta readMeta(const Json &json) {
@@ -82,6 +95,8 @@ TensorMeta readMeta(const Json &json) {
     meta.strides.push_back(readExtent(stride));
   if (meta.strides.size() != meta.sizes.size())
     throw Malformed("a tensor has not as many strides as sizes");
+  if (json.at("dtype") == kComplex64 || json.at("dtype") == kComplex128)
+    viewAsReal(meta);
   return meta;
 }
 
@@ -110,6 +125,8 @@ Argument readArgumentOfKind(const std::string &kind, const Json &json, int depth
     return {json.get<int64_t>()};
   if (kind == "as_float")
     return {readFloat(json)};
+  if (kind == "as_complex")
+    return {Argument::List{{readFloat(json.at("real"))}, {readFloat(json.at("imag"))}}};
   if (kind == "as_string")
     return {json.get<std::string>()};
   if (kind == "as_name")
@@ -350,6 +367,11 @@ Program parseProgram(std::string_view text, const std::string &place) {
 
 std::vector<TensorRecord> parseTensorRecords(std::string_view text, const std::string &place) {
   return parseWith(readTensorRecords, text, place);
+}
+
+std::vector<std::vector<std::string>> parseTies(std::string_view text, const std::string &place) {
+  using Groups = std::vector<std::vector<std::string>>;
+  return parseWith<Groups>([](const Json &json) { return json.get<Groups>(); }, text, place);
 }
 
 } // namespace dtc::torch

@@ -18,5 +18,7 @@ struct TensorRecord {
 Program parseProgram(std::string_view text, const std::string &place);
 /// Refuses pickled tensors.
 std::vector<TensorRecord> parseTensorRecords(std::string_view text, const std::string &place);
+/// The groups of tied names that the Python package dtc_torch records.
+std::vector<std::vector<std::string>> parseTies(std::string_view text, const std::string &place);
 
 } // namespace dtc::torch
