@@ -20,10 +20,11 @@ public:
     require(plan_.target && plan_.init && plan_.train, "it lacks its target or a program");
     require(plan_.arena_bytes >= 0, "the arena has a negative size");
     require(mesh_.isValid(), "the mesh has no ranks or too many");
-    if (plan_.workspace) {
-      checkSpan(plan_.workspace->offset(), plan_.workspace->bytes());
-      require(plan_.workspace->offset() % 256 == 0, "the workspace is not aligned");
-    }
+    for (const fb::Span *span : {plan_.workspace.get(), plan_.landing.get()})
+      if (span) {
+        checkSpan(span->offset(), span->bytes());
+        require(span->offset() % 256 == 0, "the workspace or the landing is not aligned");
+      }
 
     for (const auto &state : plan_.state)
       checkState(*state);
