@@ -39,6 +39,7 @@ public:
 
   std::vector<Input> inputs() const override {
     std::vector<Input> result;
+    result.reserve(signature->parameters.size());
     for (const ast::Parameter &parameter : signature->parameters)
       result.push_back({.name = parameter.name, .isOptional = parameter.defaultValue != nullptr});
     return result;

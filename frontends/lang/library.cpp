@@ -18,6 +18,7 @@ Value toValue(Heap &heap, const Datum &datum) {
           return Tensor{value};
         } else if constexpr (std::is_same_v<T, Datum::List>) {
           std::vector<Value> items;
+          items.reserve(value.size());
           for (const Datum &item : value)
             items.push_back(toValue(heap, item));
           return heap.list(std::move(items));

@@ -39,6 +39,7 @@ Value valueOf(Heap &heap, const Setting &setting) {
           return dict;
         } else if constexpr (std::is_same_v<T, Setting::List>) {
           std::vector<Value> items;
+          items.reserve(value.size());
           for (const Setting &item : value)
             items.push_back(valueOf(heap, item));
           return heap.list(std::move(items));

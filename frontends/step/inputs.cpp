@@ -15,6 +15,7 @@ std::vector<std::string> keysOf(const Map &map) {
 void checkNames(const Recipe &recipe, std::string_view table, const std::vector<std::string> &names,
                 const std::vector<Model::Input> &inputs) {
   std::vector<std::string> known;
+  known.reserve(inputs.size());
   for (const Model::Input &input : inputs)
     known.push_back(input.name);
   for (const std::string &name : names)

@@ -5,6 +5,8 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include <cmath>
+
 namespace dtc::lang {
 namespace {
 
@@ -120,7 +122,7 @@ Value toInt(Interpreter &in, Operands x) {
     return integer;
   }
   const auto *real = x[0].as<double>();
-  if (real && !(*real >= -0x1p63 && *real < 0x1p63))
+  if (real && (std::isnan(*real) || *real < -0x1p63 || *real >= 0x1p63))
     throw Error("{} does not fit in a 64-bit int", repr(x[0]));
   return real ? static_cast<int64_t>(*real) : expectInt(x[0], "int's argument");
 }

@@ -22,7 +22,7 @@ public:
 
   template <typename T>
   T *make() {
-    spend(sizeof(T) / sizeof(Value));
+    spend(sizeof(T) / kBytesPerStep);
     return static_cast<T *>(objects.emplace_back(std::make_unique<T>()).get());
   }
 
@@ -54,6 +54,8 @@ public:
   }
 
 private:
+  static constexpr size_t kBytesPerStep = 40;
+
   std::vector<std::unique_ptr<Object>> objects;
   int64_t stepsLeft = kMaxSteps;
 };

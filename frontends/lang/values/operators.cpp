@@ -203,6 +203,7 @@ template <typename Items>
 Items pick(const Items &items, const Slice &slice) {
   Slice::Range range = slice.resolve(std::ssize(items));
   Items result;
+  result.reserve(range.count);
   for (int64_t i = 0; i < range.count; ++i)
     result.push_back(items[range.start + i * range.step]);
   return result;
