@@ -136,7 +136,7 @@ LogicalResult ApplyOp::verify() {
   Type resultType = info.signature == graph::Signature::Comparison ? boolType : type;
   if (!graph::accepts(info.signature, type) || !llvm::equal(getOperandTypes(), expected) ||
       (info.signature != graph::Signature::Cast && getType() != resultType))
-    return emitOpError() << "has types that " << stringifyFunction(getFunction()) << " does not";
+    return emitOpError() << "takes other types in '" << stringifyFunction(getFunction()) << "'";
   return success();
 }
 

@@ -46,6 +46,15 @@ graph.program "train" batch 8 {
   %rows = graph.gather %w[%i] batch 0 : (tensor<4x2xf32>, tensor<8xi64>) -> tensor<8x2xf32>
   // CHECK-NEXT: graph.scatter %{{.*}} at %{{.*}} batch 0 :
   %sums = graph.scatter %rows at %i batch 0 : (tensor<8x2xf32>, tensor<8xi64>) -> tensor<4x2xf32>
+  // CHECK-NEXT: graph.reshape
+  %line = graph.reshape %x : tensor<8x2xf32> -> tensor<2x2x4xf32>
+  // CHECK-NEXT: graph.convolve weight from %{{.*}}, %{{.*}} strides [1] padding [1] dilations [1] groups 2 :
+  %taps = graph.convolve weight from %line, %line strides [1] padding [1] dilations [1] groups 2
+      : (tensor<2x2x4xf32>, tensor<2x2x4xf32>) -> tensor<2x1x3xf32>
+  // CHECK-NEXT: graph.cumsum %{{.*}} dim 1 : tensor<8x2xf32>
+  %running = graph.cumsum %x dim 1 : tensor<8x2xf32>
+  // CHECK-NEXT: graph.argsort %{{.*}} descending : tensor<8x2xf32> -> tensor<8x2xi64>
+  %order = graph.argsort %x descending : tensor<8x2xf32> -> tensor<8x2xi64>
   // CHECK-NEXT: graph.reduce sum %{{.*}} [0, 1] : tensor<8x4xf32> -> tensor<f32>
   %loss = graph.reduce sum %z [0, 1] : tensor<8x4xf32> -> tensor<f32>
   // CHECK-NEXT: graph.count %{{.*}} [0] : tensor<8x4xf32> -> tensor<f32>

@@ -291,3 +291,57 @@ graph.program "train" batch 4 {
   // expected-error @+1 {{does no arithmetic on booleans}}
   %y = graph.scatter %b at %i batch 0 : (tensor<4xi1>, tensor<4xi64>) -> tensor<4xi1>
 }
+
+// -----
+
+graph.program "train" batch 2 {
+  %x = graph.input "x" : tensor<2x3x5xf32>
+  %w = graph.input "w" : tensor<4x3x3xf32>
+  // expected-error @+1 {{needs a stride, a padding and a dilation for each spatial dimension}}
+  %y = graph.convolve output from %x, %w strides [1, 1] padding [0] dilations [1] groups 1
+      : (tensor<2x3x5xf32>, tensor<4x3x3xf32>) -> tensor<2x4x3xf32>
+}
+
+// -----
+
+graph.program "train" batch 2 {
+  %x = graph.input "x" : tensor<2x3x5xf32>
+  %w = graph.input "w" : tensor<4x3x3xf32>
+  // expected-error @+1 {{needs positive strides, dilations and groups, and no negative padding}}
+  %y = graph.convolve output from %x, %w strides [1] padding [-1] dilations [1] groups 1
+      : (tensor<2x3x5xf32>, tensor<4x3x3xf32>) -> tensor<2x4x3xf32>
+}
+
+// -----
+
+graph.program "train" batch 2 {
+  %x = graph.input "x" : tensor<2x3x5xf32>
+  %w = graph.input "w" : tensor<4x3x3xf32>
+  // expected-error @+1 {{needs batches and channels that agree}}
+  %y = graph.convolve output from %x, %w strides [1] padding [0] dilations [1] groups 2
+      : (tensor<2x3x5xf32>, tensor<4x3x3xf32>) -> tensor<2x4x3xf32>
+}
+
+// -----
+
+graph.program "train" batch 2 {
+  %x = graph.input "x" : tensor<2xf32>
+  // expected-error @+1 {{sums along a dimension that its operand lacks}}
+  %y = graph.cumsum %x dim 1 : tensor<2xf32>
+}
+
+// -----
+
+graph.program "train" batch 2 {
+  %x = graph.input "x" : tensor<2xi1>
+  // expected-error @+1 {{does no arithmetic on booleans}}
+  %y = graph.cumsum %x dim 0 : tensor<2xi1>
+}
+
+// -----
+
+graph.program "train" batch 2 {
+  %x = graph.input "x" : tensor<f32>
+  // expected-error @+1 {{needs a dimension to sort along}}
+  %y = graph.argsort %x : tensor<f32> -> tensor<i64>
+}

@@ -1,0 +1,16 @@
+// RUN: dtc-opt %s --split-reductions | FileCheck %s
+
+// CHECK-LABEL: graph.program "train"
+graph.program "train" batch 2048 {
+  %x = graph.input "x" : tensor<2048x64xf32>
+  // Columns are summed 64 rows at a time.
+  // CHECK: graph.reduce sum %{{.*}} [1] : tensor<32x64x64xf32> -> tensor<32x64xf32>
+  // CHECK-NEXT: graph.reduce sum %{{.*}} [0] : tensor<32x64xf32> -> tensor<64xf32>
+  %columns = graph.reduce sum %x [0] : tensor<2048x64xf32> -> tensor<64xf32>
+  // CHECK: graph.reduce max %{{.*}} [1] : tensor<16x8192xf32> -> tensor<16xf32>
+  // CHECK-NEXT: graph.reduce max %{{.*}} [0] : tensor<16xf32> -> tensor<f32>
+  %all = graph.reduce max %x [0, 1] : tensor<2048x64xf32> -> tensor<f32>
+  // There are rows enough for every thread.
+  // CHECK-NEXT: graph.reduce sum %{{.*}} [1] : tensor<2048x64xf32> -> tensor<2048xf32>
+  %rows = graph.reduce sum %x [1] : tensor<2048x64xf32> -> tensor<2048xf32>
+}
