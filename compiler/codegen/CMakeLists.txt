@@ -5,6 +5,8 @@ dtc_mlir_library(dtc_codegen
     common/elements.cpp
     common/functions.cpp
     common/lanes.cpp
+    common/library_call.cpp
+    common/llvm_passes.cpp
     cpu/link.cpp
     cpu/machine_code.cpp
     cpu/memory.cpp
@@ -12,4 +14,13 @@ dtc_mlir_library(dtc_codegen
     cpu/tiling.cpp
     cpu/transcendental.cpp
     cpu/vectorize.cpp
-  LINKS dtc_kernel dtc_plan lldELF lldCommon)
+    cuda/architecture.cpp
+    cuda/entry.cpp
+    cuda/libdevice.cpp
+    cuda/mapping.cpp
+    cuda/points.cpp
+    cuda/ptx.cpp
+    cuda/scatter.cpp
+    cuda/teams.cpp
+    cuda/threads.cpp
+  LINKS dtc_kernel dtc_plan dtc_plan_dialect lldELF lldCommon)

@@ -2,6 +2,10 @@
 
 #include "compiler/codegen/cpu/machine_code.h"
 #include "compiler/codegen/cpu/tiling.h"
+#include "compiler/codegen/cuda/entry.h"
+#include "compiler/codegen/cuda/ptx.h"
+#include "compiler/codegen/cuda/threads.h"
+#include "dialects/plan/plan.h"
 
 using namespace mlir;
 
@@ -30,33 +34,67 @@ fb::MatmulT describe(kernel::MatmulOp op) {
   return matmul;
 }
 
+/// The kernels that need code, each with its entry in the plan.
+using Generated = llvm::MapVector<kernel::LoopsOp, fb::KernelT *>;
+
+void generateForCpu(ModuleOp module, const Generated &kernels, StringRef name, fb::TargetT &target,
+                    raw_ostream *dump) {
+  cpu::Processor processor = cpu::Processor::named(name);
+  for (auto [loops, entry] : kernels)
+    entry->body.Set(fb::GeneratedT{.symbol = cpu::symbolOf(loops),
+                                   .grain = cpu::Tiling(loops, processor).grain});
+  target.kind = "cpu";
+  target.architecture = processor.name;
+  target.features = processor.features;
+  target.code = cpu::buildSharedObject(*module.getContext(), llvm::to_vector(kernels.keys()),
+                                       processor, dump);
+}
+
+void generateForCuda(ModuleOp module, const Generated &kernels, StringRef name, fb::TargetT &target,
+                     raw_ostream *dump) {
+  cuda::Architecture architecture = cuda::Architecture::named(name);
+  DenseMap<StringRef, int64_t> mostCalls;
+  module.walk([&](Operation *op) {
+    llvm::TypeSwitch<Operation *>(op).Case<kernel::CallOp, plan::LaunchOp>([&](auto launch) {
+      int64_t &most = mostCalls[launch.getKernel()];
+      most = std::max(most, std::ssize(launch.getExtents()));
+    });
+  });
+
+  cuda::loadDialects(*module.getContext());
+  OwningOpRef<ModuleOp> entries = ModuleOp::create(UnknownLoc::get(module.getContext()));
+  for (auto [loops, entry] : kernels)
+    entry->body.Set(cuda::addEntry(loops, mostCalls.lookup(loops.getSymName()), *entries));
+  std::string ptx = cuda::compileToPtx(*entries, architecture, dump);
+  target.kind = "cuda";
+  target.architecture = architecture.name;
+  target.code.assign(ptx.begin(), ptx.end());
+}
+
 } // namespace
 
-void checkTarget(StringRef target) { cpu::Processor::named(target); }
+bool isCuda(StringRef target) { return target.split(':').first == "cuda"; }
+
+void checkTarget(StringRef target) {
+  if (isCuda(target))
+    cuda::Architecture::named(target);
+  else
+    cpu::Processor::named(target);
+}
 
 void generate(ModuleOp module, StringRef target, fb::PlanT &plan, raw_ostream *dump) {
-  cpu::Processor processor = cpu::Processor::named(target);
-  SmallVector<kernel::LoopsOp> generated;
+  Generated generated;
   plan.kernels.clear();
   for (Operation *definition : kernel::definitionsOf(module)) {
     fb::KernelT &entry = *plan.kernels.emplace_back(std::make_unique<fb::KernelT>());
     entry.name = SymbolTable::getSymbolName(definition).str();
-    if (auto matmul = dyn_cast<kernel::MatmulOp>(definition)) {
-      entry.body.Set(describe(matmul));
-      continue;
-    }
-    kernel::LoopsOp loops = generated.emplace_back(cast<kernel::LoopsOp>(definition));
-    fb::GeneratedT function;
-    function.symbol = cpu::symbolOf(loops);
-    function.grain = cpu::Tiling(loops, processor).grain;
-    entry.body.Set(std::move(function));
+    llvm::TypeSwitch<Operation *>(definition)
+        .Case([&](kernel::MatmulOp op) { entry.body.Set(describe(op)); })
+        .Case([&](kernel::LoopsOp op) { generated[op] = &entry; });
   }
-
   plan.target = std::make_unique<fb::TargetT>();
-  plan.target->kind = "cpu";
-  plan.target->architecture = processor.name;
-  plan.target->features = processor.features;
-  plan.target->code = cpu::buildSharedObject(*module.getContext(), generated, processor, dump);
+  (isCuda(target) ? generateForCuda : generateForCpu)(module, generated, target, *plan.target,
+                                                      dump);
 }
 
 } // namespace dtc::codegen

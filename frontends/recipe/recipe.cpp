@@ -228,10 +228,9 @@ void readLog(TableReader table, Recipe::Log &log) {
 void readTarget(TableReader &table, std::string &target) {
   table.read("target", target);
   std::string kind = target.substr(0, target.find(':'));
-  if (kind == "cuda")
-    throw table.unsupportedValue("target", R"("cpu" or "cpu:ARCHITECTURE")");
-  if (kind != "cpu" || target.ends_with(':'))
-    throw table.expected("target", R"("cpu", or an architecture such as "cpu:x86-64-v3")");
+  if ((kind != "cpu" && kind != "cuda") || target.ends_with(':'))
+    throw table.expected(
+        "target", R"("cpu", "cuda", or an architecture such as "cpu:x86-64-v3" or "cuda:sm_90")");
 }
 
 /// A length on the command line replaces the recipe's, in whichever unit that was given.

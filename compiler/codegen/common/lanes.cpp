@@ -117,4 +117,23 @@ Lanes computeIf(Lanes condition, function_ref<Lanes()> compute, Lanes otherwise)
   return {b, branch.getResult(0)};
 }
 
+Carried repeat(Lanes begin, Lanes end, int64_t step, const Carried &initial,
+               function_ref<Carried(Lanes, Carried)> body) {
+  Builder &b = begin.builder();
+  auto loop = scf::ForOp::create(b, begin, end, begin.number(step), initial,
+                                 [](OpBuilder &, Location, Value, ValueRange) {});
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  scf::YieldOp::create(b, body({b, loop.getInductionVar()}, Carried(loop.getRegionIterArgs())));
+  return loop.getResults();
+}
+
+void runIf(Lanes condition, function_ref<void()> body) {
+  Builder &b = condition.builder();
+  auto branch = scf::IfOp::create(b, condition, /*withElseRegion=*/false);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.thenBlock());
+  body();
+}
+
 } // namespace dtc::codegen

@@ -95,4 +95,10 @@ Lanes foldLanes(Lanes x, Lanes identity, llvm::function_ref<Lanes(Lanes, Lanes)>
 /// Runs `compute` only if the scalar `condition` holds.
 Lanes computeIf(Lanes condition, llvm::function_ref<Lanes()> compute, Lanes otherwise);
 
+/// Values that a loop carries from one step to the next.
+using Carried = llvm::SmallVector<mlir::Value>;
+Carried repeat(Lanes begin, Lanes end, int64_t step, const Carried &initial,
+               llvm::function_ref<Carried(Lanes, Carried)> body);
+void runIf(Lanes condition, llvm::function_ref<void()> body);
+
 } // namespace dtc::codegen

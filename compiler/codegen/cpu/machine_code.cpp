@@ -1,5 +1,6 @@
 #include "compiler/codegen/cpu/machine_code.h"
 
+#include "compiler/codegen/common/llvm_passes.h"
 #include "compiler/codegen/cpu/link.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -23,9 +24,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
-#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
@@ -67,21 +66,8 @@ LogicalResult lowerToLlvmDialect(ModuleOp module) {
 }
 
 /// The loops are vectorised and hoisted already, so a little cleaning is all that pays.
-void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager cycles;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, cycles, modules);
-  llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(
-      passes, "function(early-cse,simplifycfg,instcombine<no-verify-fixpoint>,adce)"));
-  passes.run(module, modules);
-}
+constexpr StringLiteral kPasses =
+    "function(early-cse,simplifycfg,instcombine<no-verify-fixpoint>,adce)";
 
 LogicalResult compile(ModuleOp module, const Processor &processor, ObjectFile &object) {
   if (failed(approximateFunctions(module, processor)) || failed(lowerToLlvmDialect(module)))
@@ -93,14 +79,8 @@ LogicalResult compile(ModuleOp module, const Processor &processor, ObjectFile &o
   std::unique_ptr<llvm::TargetMachine> machine = processor.createMachine();
   translated->setTargetTriple(machine->getTargetTriple());
   translated->setDataLayout(machine->createDataLayout());
-  optimize(*translated, *machine);
-
-  llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager passes;
-  if (machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile))
-    return failure();
-  passes.run(*translated);
-  return success();
+  return success(
+      optimizeAndEmit(*translated, *machine, kPasses, llvm::CodeGenFileType::ObjectFile, object));
 }
 
 } // namespace

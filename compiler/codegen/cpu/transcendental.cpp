@@ -1,10 +1,9 @@
 #include "compiler/codegen/cpu/transcendental.h"
 
 #include "compiler/codegen/common/elements.h"
+#include "compiler/codegen/common/library_call.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numbers>
 
@@ -21,26 +20,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// libm's names are those of the functions.
 Lanes callLibm(Function function, ArrayRef<Lanes> operands) {
-  Builder &b = operands.front().builder();
-  Type type = operands.front().elementType();
-  std::string name = stringifyFunction(function).str() + (type.isF32() ? "f" : "");
-  auto module = b.getBlock()->getParentOp()->getParentOfType<ModuleOp>();
-  auto callee = module.lookupSymbol<LLVM::LLVMFuncOp>(name);
-  if (!callee) {
-    auto atTop = Builder::atBlockBegin(b.getLoc(), module.getBody());
-    SmallVector<Type> parameters(operands.size(), type);
-    callee = LLVM::LLVMFuncOp::create(atTop, name, LLVM::LLVMFunctionType::get(type, parameters));
-  }
-
-  int64_t lanes = std::max(operands.front().count(), operands.back().count());
-  SmallVector<Value> results;
-  for (int64_t lane = 0; lane < lanes; ++lane) {
-    auto scalars = llvm::map_to_vector(operands, [&](Lanes x) { return x.lane(lane).value(); });
-    results.push_back(LLVM::CallOp::create(b, callee, scalars).getResult());
-  }
-  if (lanes == 1)
-    return {b, results.front()};
-  return {b, vector::FromElementsOp::create(b, VectorType::get(lanes, type), results)};
+  return callLibrary(stringifyFunction(function), operands);
 }
 
 /// Leaves the rare lanes that `usual` is wrong for to libm.

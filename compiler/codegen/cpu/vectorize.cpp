@@ -9,7 +9,6 @@
 #include "compiler/codegen/cpu/transcendental.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -20,8 +19,6 @@ namespace {
 using graph::Dims;
 using graph::DimsRef;
 
-/// Values that a loop carries from one step to the next.
-using Carried = SmallVector<Value>;
 using Step = function_ref<Carried(Carried)>;
 
 class Vectorizer {
@@ -62,23 +59,6 @@ private:
   bool isVector(size_t loop) const { return tiling.vectorLoop == loop; }
 
   //===--- Loops ---===//
-
-  Carried repeat(Lanes begin, Lanes end, int64_t step, const Carried &initial,
-                 function_ref<Carried(Lanes, Carried)> body) {
-    auto loop = scf::ForOp::create(b, begin, end, integer(step), initial,
-                                   [](OpBuilder &, Location, Value, ValueRange) {});
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToStart(loop.getBody());
-    scf::YieldOp::create(b, body({b, loop.getInductionVar()}, Carried(loop.getRegionIterArgs())));
-    return loop.getResults();
-  }
-
-  void runIf(Lanes condition, function_ref<void()> body) {
-    auto branch = scf::IfOp::create(b, condition, /*withElseRegion=*/false);
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToStart(branch.thenBlock());
-    body();
-  }
 
   void enter(size_t loop, Lanes index, int64_t lanes = 1) {
     scope.indices[loop] = index;

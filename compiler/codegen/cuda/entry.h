@@ -1,0 +1,12 @@
+#pragma once
+
+#include "dialects/kernel/kernel.h"
+#include "runtime/plan/plan_generated.h"
+
+namespace dtc::codegen::cuda {
+
+/// Adds the kernel's entry to `module`, in the gpu, scf, arith, math and LLVM dialects, and returns
+/// how to launch it. `mostCalls` is the most that any one launch of it has.
+fb::GeneratedT addEntry(kernel::LoopsOp kernel, int64_t mostCalls, mlir::ModuleOp module);
+
+} // namespace dtc::codegen::cuda

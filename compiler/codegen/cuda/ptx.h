@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/codegen/cuda/architecture.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace dtc::codegen::cuda {
+
+/// Lowers a module of entries in place, and returns its text as PTX, which calls nothing. If `dump`
+/// is given, the module is first printed there.
+std::string compileToPtx(mlir::ModuleOp module, const Architecture &architecture,
+                         llvm::raw_ostream *dump);
+
+} // namespace dtc::codegen::cuda
