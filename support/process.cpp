@@ -1,5 +1,6 @@
 #include "support/process.h"
 
+#include <cstdio>
 #include <filesystem>
 #include <unistd.h>
 
@@ -14,6 +15,11 @@ void replaceProcess(std::vector<std::string> words) {
     argv.push_back(word.data());
   argv.push_back(nullptr);
   execvp(argv[0], argv.data());
+}
+
+void exitAtOnce(int status) {
+  std::fflush(nullptr);
+  _exit(status);
 }
 
 } // namespace dtc

@@ -12,4 +12,7 @@ std::string executablePath();
 /// if that fails, with `errno` set.
 void replaceProcess(std::vector<std::string> words);
 
+/// Flushes the standard streams and ends the process, with no destructors and no exit handlers.
+[[noreturn]] void exitAtOnce(int status);
+
 } // namespace dtc

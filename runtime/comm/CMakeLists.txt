@@ -11,8 +11,10 @@ add_library(dtc_comm STATIC
   reduce.cpp
   stop_signals.cpp
   supervisor.cpp
+  timeout.cpp
+  watchdog.cpp
   world.cpp
 )
 target_compile_definitions(dtc_comm PRIVATE DTC_MPI_PLUGIN="$<TARGET_FILE_NAME:dtc_mpi>")
-target_link_libraries(dtc_comm PUBLIC dtc_plan)
+target_link_libraries(dtc_comm PUBLIC dtc_plan Threads::Threads)
 add_dependencies(dtc_comm dtc_mpi)

@@ -17,7 +17,8 @@ public:
   const char *what() const noexcept override { return "another rank failed"; }
 };
 
-/// All members make the same calls in the same order. Any of them may throw PeerFailed.
+/// All members make the same calls in the same order. Any of them may throw PeerFailed or
+/// Stalled.
 class Group {
 public:
   /// What has arrived from each member, valid until the next exchange.
@@ -37,6 +38,8 @@ public:
   virtual Parts allToAll(int64_t bytes) = 0;
   /// The members that give the same `color`, in their order here. It lives as long as this group.
   virtual Group &split(int color) = 0;
+  /// Throws PeerFailed if a rank has. It is for waits elsewhere, and one member may call it alone.
+  virtual void checkPeers() {}
 
   void barrier() { allGather(0); }
   /// Whether any member gives true.

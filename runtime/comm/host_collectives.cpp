@@ -126,13 +126,10 @@ private:
 } // namespace
 
 HostCollectives::HostCollectives(Group &ranks, const Mesh &mesh) {
-  int64_t stride = mesh.ranks();
-  for (int axis = 0; axis < std::ssize(mesh.sizes); ++axis) {
-    stride /= mesh.sizes[axis];
-    const int64_t firstOfAxis = ranks.rank() - mesh.coordinate(ranks.rank(), axis) * stride;
-    axes_.push_back(mesh.sizes[axis] == ranks.size() ? &ranks
-                                                     : &ranks.split(static_cast<int>(firstOfAxis)));
-  }
+  for (int axis = 0; axis < std::ssize(mesh.sizes); ++axis)
+    axes_.push_back(mesh.sizes[axis] == ranks.size()
+                        ? &ranks
+                        : &ranks.split(mesh.firstAlong(ranks.rank(), axis)));
 }
 
 void HostCollectives::run(const fb::CollectiveT &collective, std::byte *arena,

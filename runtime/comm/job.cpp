@@ -3,12 +3,14 @@
 #include "runtime/comm/stop_signals.h"
 #include "runtime/comm/supervisor.h"
 #include "runtime/comm/world.h"
+#include "support/process.h"
 
 #include <charconv>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -38,24 +40,56 @@ void occupyStandardDescriptors() {
       open("/dev/null", O_RDWR);
 }
 
+/// Set once this process has joined a job that a supervisor started.
+std::atomic<Mailbox *> supervisorsMailbox;
+
+/// Ends a job that some ranks no longer take part in.
+[[noreturn]] void leaveAbsentRanks(const World::Verdict &verdict, int rank, const Outcome *cause,
+                                   Seconds timeout) {
+  if (rank != verdict.speaker) {
+    // The launcher ends all ranks when the first has gone, and that must be the speaker.
+    std::this_thread::sleep_for(gracePeriod(timeout));
+    exitAtOnce(static_cast<int>(ExitStatus::Failed));
+  }
+  const bool several = verdict.absent.size() > 1;
+  abandonJob(cause
+                 ? *cause
+                 : Outcome{ExitStatus::Failed,
+                           fmt::format("rank{} {} {} stalled: no answer within {} s (DTC_TIMEOUT)",
+                                       several ? "s" : "", fmt::join(verdict.absent, ", "),
+                                       several ? "have" : "has", timeout.count())});
+}
+
 int runUnderLauncher(std::atomic<bool> &stopRequested, FunctionRef<ExitStatus(const Rank &)> body) {
-  Mailbox *mailbox = attachToSupervisor();
+  Mailbox *mailbox = supervisorsMailbox = attachToSupervisor();
   if (mailbox)
     recordStopSignalsIn(mailbox->stopRequested);
-  const std::unique_ptr<World> world = joinWorld();
+  const Seconds timeout = peerTimeout();
+  const std::unique_ptr<World> world = joinWorld(timeout);
   std::optional<Outcome> own;
+  bool hasStalled = false;
   try {
     // A launcher gives its ranks a terminal of its own, wherever their output really goes.
     own = {body({world->ranks(), mailbox ? mailbox->stopRequested : stopRequested,
                  mailbox ? mailbox->terminalColumns : std::nullopt})};
   } catch (const PeerFailed &) {
     own.reset();
+  } catch (const Stalled &) {
+    own = {ExitStatus::Failed,
+           fmt::format("rank {} waited {} s (DTC_TIMEOUT) for the others or for its GPU, though "
+                       "all ranks still answer; the network may have failed",
+                       world->ranks().rank(), timeout.count())};
+    hasStalled = true;
+    world->raiseAlarm();
   } catch (const std::exception &exception) {
     own = Outcome::of(exception);
     world->raiseAlarm();
   }
 
   const World::Verdict verdict = world->conclude(own ? &*own : nullptr);
+  if (!verdict.absent.empty())
+    leaveAbsentRanks(verdict, world->ranks().rank(),
+                     own && !own->error.empty() && !hasStalled ? &*own : nullptr, timeout);
   if (own && verdict.speaker == world->ranks().rank()) {
     if (mailbox)
       mailbox->post(*own);
@@ -67,6 +101,14 @@ int runUnderLauncher(std::atomic<bool> &stopRequested, FunctionRef<ExitStatus(co
 }
 
 } // namespace
+
+void abandonJob(const Outcome &outcome) {
+  if (Mailbox *mailbox = supervisorsMailbox)
+    mailbox->post(outcome);
+  else
+    outcome.report();
+  exitAtOnce(static_cast<int>(outcome.status));
+}
 
 std::optional<int> launcherRank() {
   if (const std::optional<int> rank = numberInEnvironment("OMPI_COMM_WORLD_RANK"))
@@ -89,6 +131,7 @@ int runJob(const std::vector<std::string> &arguments, FunctionRef<int()> countRa
   std::signal(SIGXFSZ, SIG_IGN);
   occupyStandardDescriptors();
   try {
+    peerTimeout(); // A wrong value is reported once, and not by each rank.
     if (launcherRank())
       return runUnderLauncher(stopRequested, body);
     if (const int ranks = countRanks(); ranks > 1)

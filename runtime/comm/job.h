@@ -22,6 +22,10 @@ struct Rank {
 /// This process's rank, if mpirun, srun or the like started it as one of a job's.
 std::optional<int> launcherRank();
 
+/// Tells the user of a failure and ends this process at once, whereupon the launcher ends the other
+/// ranks. Any thread may call it. It is for when the ranks can no longer agree on an end.
+[[noreturn]] void abandonJob(const Outcome &outcome);
+
 /// Runs `body` as a rank of the job, prints the job's one error if this process is the one to do
 /// so, and returns the job's exit status.
 ///

@@ -2,32 +2,34 @@
 #include "runtime/comm/world.h"
 
 #include <algorithm>
-#include <chrono>
+#include <limits>
 #include <mpi.h>
-#include <thread>
+#include <optional>
 
 namespace dtc {
 namespace {
 
-/// Waits for a request without holding a core for long, or until `interrupted()`.
+/// Waits for a request, or until `interrupted(waited)`.
 template <typename Predicate>
 bool await(MPI_Request &request, const Predicate &interrupted) {
-  using namespace std::chrono_literals;
-  const auto start = std::chrono::steady_clock::now();
-  while (true) {
+  for (Stopwatch waited;; waited.pause()) {
     int done = 0;
     MPI_Test(&request, &done, MPI_STATUS_IGNORE);
     if (done != 0)
       return true;
-    const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited < 20us)
-      continue;
-    if (interrupted())
+    if (interrupted(waited.elapsed()))
       return false;
-    if (waited < 20ms)
-      std::this_thread::yield();
-    else
-      std::this_thread::sleep_for(100us);
+  }
+}
+
+/// Sends a message with no contents to every rank, this one included, and waits for none.
+void tellAll(MPI_Comm channel, int tag) {
+  int size = 0;
+  MPI_Comm_size(channel, &size);
+  for (int rank = 0; rank < size; ++rank) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Isend(nullptr, 0, MPI_BYTE, rank, tag, channel, &request);
+    MPI_Request_free(&request);
   }
 }
 
@@ -39,15 +41,7 @@ public:
     MPI_Irecv(nullptr, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, channel_, &listening_);
   }
 
-  void raise() {
-    int size = 0;
-    MPI_Comm_size(channel_, &size);
-    for (int rank = 0; rank < size; ++rank) {
-      MPI_Request request = MPI_REQUEST_NULL;
-      MPI_Isend(nullptr, 0, MPI_BYTE, rank, 0, channel_, &request);
-      MPI_Request_free(&request);
-    }
-  }
+  void raise() { tellAll(channel_, 0); }
 
   bool isRaised() {
     int done = 0;
@@ -71,7 +65,8 @@ private:
 /// is why they belong to the group, and the group outlives MPI.
 class MpiGroup final : public Group {
 public:
-  MpiGroup(MPI_Comm communicator, Alarm &alarm) : communicator_(communicator), alarm_(alarm) {
+  MpiGroup(MPI_Comm communicator, Alarm &alarm, Seconds timeout)
+      : communicator_(communicator), alarm_(alarm), timeout_(timeout) {
     constexpr size_t kOutboxBytes = size_t{512} << 10;
     constexpr size_t kLeastShareBytes = size_t{16} << 10;
     MPI_Comm_rank(communicator, &rank_);
@@ -92,7 +87,12 @@ public:
     barrier();
     MPI_Comm part = MPI_COMM_NULL;
     MPI_Comm_split(communicator_, color, rank_, &part);
-    return *children_.emplace_back(std::make_unique<MpiGroup>(part, alarm_));
+    return *children_.emplace_back(std::make_unique<MpiGroup>(part, alarm_, timeout_));
+  }
+
+  void checkPeers() override {
+    if (alarm_.isRaised())
+      throw PeerFailed();
   }
 
 private:
@@ -101,8 +101,10 @@ private:
     const int count = std::max(static_cast<int>(bytes), 1);
     MPI_Request request = MPI_REQUEST_NULL;
     start(outbox_.data(), count, MPI_BYTE, inbox_.data(), count, MPI_BYTE, communicator_, &request);
-    if (!await(request, [&] { return alarm_.isRaised(); }))
-      throw PeerFailed();
+    if (!await(request, [&](Seconds waited) { return alarm_.isRaised() || waited > timeout_; })) {
+      checkPeers();
+      throw Stalled();
+    }
     for (int i = 0; i < size_; ++i)
       parts_[i] = inbox_.data() + i * bytes;
     return parts_;
@@ -110,6 +112,7 @@ private:
 
   MPI_Comm communicator_;
   Alarm &alarm_;
+  Seconds timeout_;
   int rank_ = 0;
   int size_ = 0;
   std::vector<std::byte> outbox_;
@@ -120,7 +123,9 @@ private:
 
 class MpiWorld final : public World {
 public:
-  MpiWorld() { MPI_Comm_dup(MPI_COMM_WORLD, &verdicts_); }
+  explicit MpiWorld(Seconds timeout) : timeout_(timeout) {
+    MPI_Comm_dup(MPI_COMM_WORLD, &verdicts_);
+  }
 
   ~MpiWorld() override {
     alarm_.stopListening();
@@ -135,24 +140,58 @@ public:
     // The least of these numbers, compared from the left, is the verdict.
     const int64_t standing = !own ? 2 : static_cast<int64_t>(own->error.empty());
     const int64_t status = static_cast<int64_t>(own ? own->status : ExitStatus::Failed);
-    int64_t verdict = standing << 48 | int64_t{ranks_.rank()} << 8 | status;
+    verdict_ = standing << 48 | int64_t{ranks_.rank()} << 8 | status;
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Iallreduce(MPI_IN_PLACE, &verdict, 1, MPI_INT64_T, MPI_MIN, verdicts_, &request);
-    await(request, [] { return false; });
-    return {static_cast<ExitStatus>(verdict & 0xFF), static_cast<int>(verdict >> 8 & 0xFFFFFFFF)};
+    MPI_Iallreduce(MPI_IN_PLACE, &verdict_, 1, MPI_INT64_T, MPI_MIN, verdicts_, &request);
+    // Once a rank has failed, all that are still alive come soon, and each answers a roll call.
+    std::optional<Seconds> deadline;
+    auto isOverdue = [&](Seconds waited) {
+      if (!deadline && waited > timeout_)
+        alarm_.raise();
+      if (!deadline && (waited > timeout_ || alarm_.isRaised())) {
+        tellAll(verdicts_, static_cast<int>(standing));
+        deadline = waited + gracePeriod(timeout_);
+      }
+      return deadline && waited > *deadline;
+    };
+    while (!await(request, isOverdue))
+      if (Verdict partial = callRoll(); !partial.absent.empty())
+        return partial;
+    return {static_cast<ExitStatus>(verdict_ & 0xFF), static_cast<int>(verdict_ >> 8 & 0xFFFFFFFF)};
   }
 
 private:
+  /// Each rank that is present has sent its standing as a message's tag.
+  Verdict callRoll() {
+    Verdict verdict{ExitStatus::Failed, ranks_.rank()};
+    int best = std::numeric_limits<int>::max();
+    for (int rank = 0; rank < ranks_.size(); ++rank) {
+      int isPresent = 0;
+      MPI_Status message{};
+      MPI_Iprobe(rank, MPI_ANY_TAG, verdicts_, &isPresent, &message);
+      if (isPresent == 0) {
+        verdict.absent.push_back(rank);
+      } else if (message.MPI_TAG < best) {
+        best = message.MPI_TAG;
+        verdict.speaker = rank;
+      }
+    }
+    return verdict;
+  }
+
+  Seconds timeout_;
   Alarm alarm_;
-  MpiGroup ranks_{MPI_COMM_WORLD, alarm_};
+  MpiGroup ranks_{MPI_COMM_WORLD, alarm_, timeout_};
+  /// A member, since MPI may write it after `conclude` has given up.
+  int64_t verdict_ = 0;
   MPI_Comm verdicts_ = MPI_COMM_NULL;
 };
 
 } // namespace
 } // namespace dtc
 
-dtc::World *dtcJoinMpiWorld() {
+dtc::World *dtcJoinMpiWorld(double timeoutSeconds) {
   int granted = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &granted);
-  return new dtc::MpiWorld();
+  return new dtc::MpiWorld(dtc::Seconds(timeoutSeconds));
 }

@@ -131,6 +131,8 @@ std::string explainFailure(int status, const std::string &log) {
 } // namespace
 
 void Mailbox::post(const Outcome &outcome) {
+  if (claimed_.exchange(true))
+    return;
   status_ = outcome.status;
   outcome.error.copy(error_.data(), error_.size() - 1);
   posted_ = true;

@@ -18,10 +18,12 @@ public:
   std::atomic<bool> stopRequested;
   std::optional<int> terminalColumns;
 
+  /// Only the first outcome counts.
   void post(const Outcome &outcome);
   std::optional<Outcome> outcome() const;
 
 private:
+  std::atomic<bool> claimed_;
   std::atomic<bool> posted_;
   ExitStatus status_ = ExitStatus::Done;
   std::array<char, 16384> error_{};

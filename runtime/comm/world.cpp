@@ -8,7 +8,7 @@
 
 namespace dtc {
 
-std::unique_ptr<World> joinWorld() {
+std::unique_ptr<World> joinWorld(Seconds timeout) {
   const std::string path =
       std::filesystem::path(executablePath()).parent_path().parent_path() / "lib" / DTC_MPI_PLUGIN;
   const SharedLibrary plugin(path, SharedLibrary::Lifetime::Process,
@@ -16,7 +16,7 @@ std::unique_ptr<World> joinWorld() {
   auto *join = plugin.find<decltype(dtcJoinMpiWorld)>("dtcJoinMpiWorld");
   if (!join)
     throw RunError("{}: not dtc's MPI plugin", path);
-  return std::unique_ptr<World>(join());
+  return std::unique_ptr<World>(join(timeout.count()));
 }
 
 } // namespace dtc

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/comm/group.h"
+#include "runtime/comm/timeout.h"
 #include "support/outcome.h"
 
 #include <memory>
@@ -22,16 +23,19 @@ public:
     ExitStatus status;
     /// The rank that speaks for the job.
     int speaker;
+    /// The ranks that did not come in time. If there are any, the job cannot be left in good order,
+    /// and `status` means nothing.
+    std::vector<int> absent;
   };
   /// Every rank gives its own outcome, or null if it only saw another fail. The lowest rank with an
   /// error decides, or else the lowest rank.
   virtual Verdict conclude(const Outcome *own) = 0;
 };
 
-/// Loads MPI and joins the job.
-std::unique_ptr<World> joinWorld();
+/// Loads MPI and joins the job. A wait for other ranks ends with Stalled after `timeout`.
+std::unique_ptr<World> joinWorld(Seconds timeout);
 
 } // namespace dtc
 
 /// The entry point of the MPI plugin, which is the only code that links MPI.
-extern "C" dtc::World *dtcJoinMpiWorld();
+extern "C" dtc::World *dtcJoinMpiWorld(double timeoutSeconds);

@@ -90,6 +90,13 @@ int64_t Mesh::coordinate(int rank, int axis) const {
   return rest % sizes[axis];
 }
 
+int Mesh::firstAlong(int rank, int axis) const {
+  int64_t distance = coordinate(rank, axis);
+  for (int later = axis + 1; later < std::ssize(sizes); ++later)
+    distance *= sizes[later];
+  return rank - static_cast<int>(distance);
+}
+
 Shard Shard::of(const fb::TensorT &tensor, const Mesh &mesh, int rank) {
   Shard shard = whole(tensor.shape);
   for (const auto &split : tensor.splits)

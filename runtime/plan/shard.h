@@ -23,6 +23,8 @@ struct Mesh {
   bool isValid() const;
   int ranks() const;
   int64_t coordinate(int rank, int axis) const;
+  /// The lowest of the ranks that differ from `rank` only along `axis`.
+  int firstAlong(int rank, int axis) const;
 };
 
 /// Along one dimension, `length` positions from `local` hold the whole tensor's from `whole`.
