@@ -3,6 +3,7 @@
 #include "dialects/graph/origin.h"
 #include "dialects/kernel/kernel.h"
 #include "dialects/plan/plan.h"
+#include "runtime/plan/traffic.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -231,6 +232,13 @@ void emitPlan(ModuleOp module, fb::PlanT &plan) {
     (name == graph::ProgramOp::kInit    ? plan.init
      : name == graph::ProgramOp::kTrain ? plan.train
                                         : plan.evaluate) = emitter.emit(program);
+  }
+  // A GPU, which is the only target with a workspace, also receives a batch while it computes.
+  if (plan.workspace) {
+    constexpr int64_t kAlignment = 256;
+    auto start = static_cast<int64_t>(llvm::alignTo(plan.arena_bytes, kAlignment));
+    plan.landing = std::make_unique<fb::Span>(start, landingBytes(plan));
+    plan.arena_bytes = start + plan.landing->bytes();
   }
 }
 

@@ -1,18 +1,40 @@
 #include "runtime/executor/executor.h"
 
-#include "runtime/comm/host_collectives.h"
 #include "runtime/device/cpu/cpu_device.h"
+#include "runtime/device/cuda/cuda_device.h"
+#include "runtime/plan/traffic.h"
 #include "support/convert.h"
 #include "support/error.h"
 
+#include <algorithm>
+#include <bit>
+#include <cstring>
 #include <limits>
 
 namespace dtc {
 namespace {
 
-template <typename T>
-void store(Device &device, int64_t offset, T value) {
-  device.write(offset, std::as_bytes(std::span(&value, 1)));
+std::unique_ptr<Device> openDevice(const fb::PlanT &plan, Group &ranks,
+                                   const ExecutorOptions &options) {
+  if (plan.target->kind == "cpu")
+    return cpu::openDevice(plan, options.path, ranks, options.threads);
+  if (plan.target->kind == "cuda")
+    return cuda::openDevice(plan, options.path, ranks);
+  throw InputError("{}: target: this runtime cannot run a plan for '{}'", options.path,
+                   plan.target->kind);
+}
+
+std::optional<FailedCheck> failureOf(const fb::CheckT &check, int64_t status) {
+  if (status == std::numeric_limits<int64_t>::max())
+    return std::nullopt;
+  std::string cause = check.message;
+  if (const size_t at = cause.find("{}"); at != std::string::npos)
+    cause.replace(at, 2, std::to_string(static_cast<int32_t>(status)));
+  return FailedCheck{&check, status >> 32, cause};
+}
+
+bool hasBody(const std::unique_ptr<fb::CommandT> &command) {
+  return command->action.AsRepeat() != nullptr || command->action.AsIf() != nullptr;
 }
 
 template <typename T>
@@ -43,11 +65,7 @@ Executor::Executor(const fb::PlanT &plan, Group &ranks, const ExecutorOptions &o
   if (ranks.size() != mesh_.ranks())
     throw InputError("{}: mesh: the plan is for {} rank{}, but the launcher started {}", path_,
                      mesh_.ranks(), mesh_.ranks() == 1 ? "" : "s", ranks.size());
-  if (plan.target->kind != "cpu")
-    throw InputError("{}: target: this runtime cannot run a plan for '{}'", path_,
-                     plan.target->kind);
-  device_ = cpu::openDevice(plan, path_, cpu::HostShare::among(ranks), options.threads);
-  collectives_ = std::make_unique<HostCollectives>(ranks, mesh_);
+  device_ = openDevice(plan, ranks, options);
 
   // Every floating-point type reads a run of these bytes as NaN.
   if (options.poisonArena || environmentAsksForPoison())
@@ -64,14 +82,51 @@ void Executor::setHyperparameter(const std::string &key, double value) {
   hyperparameters_.at(key) = value;
 }
 
+void Executor::start(const fb::ProgramT &program, const Scalars &scalars, Device::Filler load) {
+  if (std::ssize(unfinished_) > device_->runsAhead())
+    throw std::logic_error("too many runs are unfinished");
+  issue(program, scalars, uploadsOf(program, mesh_), load);
+  device_->requestDownload(downloadsOf(program, mesh_));
+  unfinished_.push_back(&program);
+}
+
+Results Executor::finish() {
+  const fb::ProgramT &program = *unfinished_.at(0);
+  unfinished_.pop_front();
+  Results results;
+  device_->finishDownload([&](size_t index, const std::byte *bytes) {
+    if (index < program.outputs.size()) {
+      const TensorSpec spec = specOf(*program.outputs[index]);
+      convertElements(spec.dtype, bytes, DType::F64,
+                      results.outputs.emplace_back(spec.elements()).data(), spec.elements());
+    } else if (!results.failed) {
+      int64_t status = 0;
+      std::memcpy(&status, bytes, sizeof status);
+      results.failed = failureOf(*program.checks[index - program.outputs.size()], status);
+    }
+  });
+  return results;
+}
+
 void Executor::run(const fb::ProgramT &program, const Scalars &scalars) {
-  for (const auto &scalar : program.scalars)
-    storeScalar(*scalar, program, scalars);
+  const std::vector<fb::Span> uploads = uploadsOf(program, mesh_);
+  issue(program, scalars, std::span(uploads).first(program.scalars.size()),
+        [](size_t, std::byte *) {});
+}
+
+void Executor::issue(const fb::ProgramT &program, const Scalars &scalars,
+                     std::span<const fb::Span> uploads, Device::Filler load) {
+  device_->upload(uploads, [&](size_t index, std::byte *bytes) {
+    if (index >= program.scalars.size())
+      return load(index - program.scalars.size(), bytes);
+    const int64_t bits = bitsOf(*program.scalars[index], program, scalars);
+    std::memcpy(bytes, &bits, sizeof bits);
+  });
   runCommands(program.commands);
 }
 
-void Executor::storeScalar(const fb::ScalarT &scalar, const fb::ProgramT &program,
-                           const Scalars &scalars) {
+int64_t Executor::bitsOf(const fb::ScalarT &scalar, const fb::ProgramT &program,
+                         const Scalars &scalars) const {
   const std::initializer_list<std::pair<std::string_view, int64_t>> counters = {
       {"seed", scalars.seed},
       {"step", scalars.step},
@@ -80,50 +135,58 @@ void Executor::storeScalar(const fb::ScalarT &scalar, const fb::ProgramT &progra
       {"rows", scalars.rows.value_or(program.batch_size)}};
   for (const auto &[name, value] : counters)
     if (name == scalar.name)
-      return store(*device_, scalar.offset, value);
+      return value;
   if (auto found = coordinates_.find(scalar.name); found != coordinates_.end())
-    return store(*device_, scalar.offset, found->second);
+    return found->second;
   if (auto found = hyperparameters_.find(scalar.name); found != hyperparameters_.end())
-    return store(*device_, scalar.offset, found->second);
+    return std::bit_cast<int64_t>(found->second);
   throw InputError("{}: scalar '{}': the plan is invalid: nothing gives it a value", path_,
                    scalar.name);
 }
 
-void Executor::runCommands(const std::vector<std::unique_ptr<fb::CommandT>> &commands) {
-  for (const auto &command : commands) {
-    const fb::ActionUnion &action = command->action;
-    if (const auto *launch = action.AsLaunch()) {
-      device_->launch(*launch, command->stream);
-    } else if (const auto *copy = action.AsCopy()) {
-      device_->copy(*copy, command->stream);
-    } else if (const auto *collective = action.AsCollective()) {
-      collectives_->run(*collective, device_->arena(), command->stream);
-    } else if (const auto *signal = action.AsSignal()) {
-      device_->signal(signal->event, command->stream);
-    } else if (const auto *wait = action.AsWait()) {
-      device_->wait(wait->event, command->stream);
-    } else if (const auto *repeat = action.AsRepeat()) {
+// The host does the control flow. What lies between is a segment, which the device can replay.
+void Executor::runCommands(Commands commands) {
+  while (!commands.empty()) {
+    const fb::ActionUnion &action = commands.front()->action;
+    size_t taken = 1;
+    if (const auto *repeat = action.AsRepeat()) {
       for (int64_t i = 0; i < repeat->count; ++i) {
-        store(*device_, repeat->counter, i);
+        device_->storeCounter(repeat->counter, i);
         runCommands(repeat->body);
       }
     } else if (const auto *branch = action.AsIf()) {
       if (fetch<uint8_t>(*device_, branch->predicate) != 0)
         runCommands(branch->body);
+    } else {
+      taken = std::ranges::find_if(commands, hasBody) - commands.begin();
+      device_->runSegment(commands.data(), [&] {
+        for (const auto &command : commands.first(taken))
+          runSimpleCommand(*command);
+      });
     }
+    commands = commands.subspan(taken);
   }
 }
 
+void Executor::runSimpleCommand(const fb::CommandT &command) {
+  const fb::ActionUnion &action = command.action;
+  if (const auto *signal = action.AsSignal())
+    return device_->signal(signal->event, command.stream);
+  if (const auto *wait = action.AsWait())
+    return device_->wait(wait->event, command.stream);
+  device_->label(command.module_);
+  if (const auto *launch = action.AsLaunch())
+    device_->launch(*launch, command.stream);
+  else if (const auto *copy = action.AsCopy())
+    device_->copy(*copy, command.stream);
+  else
+    device_->collectives().run(*action.AsCollective(), device_->arena(), command.stream);
+}
+
 std::optional<FailedCheck> Executor::failedCheck(const fb::ProgramT &program) const {
-  for (const auto &check : program.checks) {
-    const auto status = fetch<int64_t>(*device_, check->offset);
-    if (status == std::numeric_limits<int64_t>::max())
-      continue;
-    std::string cause = check->message;
-    if (const size_t at = cause.find("{}"); at != std::string::npos)
-      cause.replace(at, 2, std::to_string(static_cast<int32_t>(status)));
-    return FailedCheck{check.get(), status >> 32, cause};
-  }
+  for (const auto &check : program.checks)
+    if (auto failed = failureOf(*check, fetch<int64_t>(*device_, check->offset)))
+      return failed;
   return std::nullopt;
 }
 

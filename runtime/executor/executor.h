@@ -1,11 +1,11 @@
 // Runs the programs of a plan on one rank.
 #pragma once
 
-#include "runtime/comm/collectives.h"
 #include "runtime/comm/group.h"
 #include "runtime/device/device.h"
 #include "runtime/plan/shard.h"
 
+#include <deque>
 #include <map>
 #include <optional>
 
@@ -39,6 +39,14 @@ struct FailedCheck {
   std::string cause;
 };
 
+/// What one run of a program gave.
+struct Results {
+  /// The elements of each of its outputs.
+  std::vector<std::vector<double>> outputs;
+  /// The first of its checks that did not hold.
+  std::optional<FailedCheck> failed;
+};
+
 class Executor {
 public:
   /// `plan` has passed validatePlan, and `ranks` has as many members as its mesh. Both outlive the
@@ -52,7 +60,15 @@ public:
 
   /// Overrides the plan's value. The caller answers for the guards.
   void setHyperparameter(const std::string &key, double value);
-  /// Runs one of the plan's programs. Its inputs must have been written since the last run.
+
+  /// Begins a run of one of the plan's programs, and does not wait for it. `load` supplies this
+  /// rank's part of each input. At most device().runsAhead() earlier runs may be unfinished.
+  void start(const fb::ProgramT &program, const Scalars &scalars, Device::Filler load);
+  /// Waits for the oldest unfinished run.
+  Results finish();
+
+  /// Runs one of the plan's programs. Its inputs must have been written since the last run,
+  /// and its results stay on the device.
   void run(const fb::ProgramT &program, const Scalars &scalars = {});
   /// Of the program that ran last: the first of its checks that did not hold.
   std::optional<FailedCheck> failedCheck(const fb::ProgramT &program) const;
@@ -68,15 +84,23 @@ public:
   std::vector<std::byte> readPart(const fb::TensorT &tensor) const;
 
 private:
-  void storeScalar(const fb::ScalarT &scalar, const fb::ProgramT &program, const Scalars &scalars);
-  void runCommands(const std::vector<std::unique_ptr<fb::CommandT>> &commands);
+  using Commands = std::span<const std::unique_ptr<fb::CommandT>>;
+
+  /// The 8 bytes of a scalar.
+  int64_t bitsOf(const fb::ScalarT &scalar, const fb::ProgramT &program,
+                 const Scalars &scalars) const;
+  /// `uploads` are the program's scalars, and after them the inputs that `load` supplies.
+  void issue(const fb::ProgramT &program, const Scalars &scalars, std::span<const fb::Span> uploads,
+             Device::Filler load);
+  void runCommands(Commands commands);
+  void runSimpleCommand(const fb::CommandT &command);
 
   const fb::PlanT &plan_;
   std::string path_;
   Mesh mesh_;
   Group &ranks_;
   std::unique_ptr<Device> device_;
-  std::unique_ptr<Collectives> collectives_;
+  std::deque<const fb::ProgramT *> unfinished_;
   std::map<std::string, double> hyperparameters_;
   /// "rank.<axis>".
   std::map<std::string, int64_t> coordinates_;

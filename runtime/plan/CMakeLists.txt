@@ -8,6 +8,7 @@ add_library(dtc_plan STATIC
   ${CMAKE_CURRENT_BINARY_DIR}/plan_generated.h
   plan_file.cpp
   shard.cpp
+  traffic.cpp
   validate.cpp
 )
 target_link_libraries(dtc_plan PUBLIC dtc_support)

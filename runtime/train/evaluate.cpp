@@ -4,16 +4,18 @@
 
 namespace dtc {
 
-Metrics evaluate(const Executor &executor, Feed &feed, const Scalars &scalars) {
+Metrics evaluate(Feed &feed, const Scalars &scalars) {
   const auto &outputs = feed.program().outputs;
   // For each output, the numerator and the denominator of each of its terms.
   std::vector<std::vector<double>> sums(outputs.size());
-  for (int64_t done = 0; done < feed.examples().size();) {
-    done += feed.runEvaluationBatch(scalars, done);
+  const int64_t examples = feed.examples().size();
+  for (int64_t started = 0; started < examples || feed.unfinished() > 0;) {
+    while (started < examples && !feed.isFull())
+      started += feed.startEvaluationBatch(scalars, started);
+    const std::vector<std::vector<double>> values = feed.finishBatch();
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const std::vector<double> values = executor.readValues(*outputs[i]);
-      sums[i].resize(values.size());
-      std::ranges::transform(sums[i], values, sums[i].begin(), std::plus<>());
+      sums[i].resize(values[i].size());
+      std::ranges::transform(sums[i], values[i], sums[i].begin(), std::plus<>());
     }
   }
 

@@ -7,6 +7,6 @@ namespace dtc {
 
 /// Runs the plan's `evaluate` program over all of the feed's data. Each example counts once,
 /// whatever the batch size and the number of ranks.
-Metrics evaluate(const Executor &executor, Feed &feed, const Scalars &scalars);
+Metrics evaluate(Feed &feed, const Scalars &scalars);
 
 } // namespace dtc

@@ -7,48 +7,53 @@ namespace dtc {
 Feed::Feed(Executor &executor, const fb::ProgramT &program, const Recipe::Data &data,
            const std::string &path)
     : executor_(executor), program_(program), path_(path),
-      examples_(openDataset(data.format, path)), rows_(program.batch_size) {
+      examples_(openDataset(data.format, path)) {
   for (const auto &input : program.inputs) {
     const InputLoader &loader =
         loaders_.emplace_back(*input, executor.mesh(), executor.ranks().rank(), examples_.dataset(),
                               data.fieldOf(input->name));
     examples_.dataset().prepare(loader.field());
-    staging_.resize(std::max(std::ssize(staging_), loader.span().bytes()));
   }
 }
 
-void Feed::runTrainingBatch(const Scalars &scalars, std::optional<int64_t> shuffleSeed) {
-  examples_.trainingBatch(scalars.step, shuffleSeed, rows_);
-  run(scalars);
+void Feed::startTrainingBatch(const Scalars &scalars, std::optional<int64_t> shuffleSeed) {
+  std::vector<int64_t> rows(program_.batch_size);
+  examples_.trainingBatch(scalars.step, shuffleSeed, rows);
+  start(scalars, std::move(rows));
 }
 
-int64_t Feed::runEvaluationBatch(Scalars scalars, int64_t first) {
-  const int64_t count = examples_.evaluationBatch(first, rows_);
+int64_t Feed::startEvaluationBatch(Scalars scalars, int64_t first) {
+  std::vector<int64_t> rows(program_.batch_size);
+  const int64_t count = examples_.evaluationBatch(first, rows);
   scalars.rows = count;
-  run(scalars);
+  start(scalars, std::move(rows));
   return count;
 }
 
-void Feed::run(const Scalars &scalars) {
-  for (InputLoader &loader : loaders_) {
-    loader.load(rows_, staging_.data());
-    executor_.device().write(loader.span().offset(),
-                             std::span(staging_).first(loader.span().bytes()));
-  }
-  executor_.run(program_, scalars);
-  if (const std::optional<FailedCheck> failed = executor_.failedCheck(program_))
-    throw explain(*failed, scalars.step);
+void Feed::start(const Scalars &scalars, std::vector<int64_t> rows) {
+  executor_.start(program_, scalars,
+                  [&](size_t input, std::byte *bytes) { loaders_[input].load(rows, bytes); });
+  unfinished_.push_back({scalars.step, std::move(rows)});
 }
 
-InputError Feed::explain(const FailedCheck &failed, int64_t step) const {
+std::vector<std::vector<double>> Feed::finishBatch() {
+  Results results = executor_.finish();
+  const Batch batch = std::move(unfinished_.front());
+  unfinished_.pop_front();
+  if (results.failed)
+    throw explain(*results.failed, batch);
+  return std::move(results.outputs);
+}
+
+InputError Feed::explain(const FailedCheck &failed, const Batch &batch) const {
   const std::string &source = failed.check->source;
   const std::string cause =
       source.empty() ? failed.cause : fmt::format("{} (checked at {})", failed.cause, source);
   const auto loader = std::ranges::find(loaders_, failed.check->input, &InputLoader::input);
-  if (loader == loaders_.end() || failed.row < 0 || failed.row >= std::ssize(rows_))
-    return InputError("{}: a batch at step {}: {}", path_, step, cause);
+  if (loader == loaders_.end() || failed.row < 0 || failed.row >= std::ssize(batch.rows))
+    return InputError("{}: a batch at step {}: {}", path_, batch.step, cause);
   return InputError("{}: row {} of '{}': {}", examples_.dataset().fileOf(loader->field()),
-                    rows_[failed.row], loader->field(), cause);
+                    batch.rows[failed.row], loader->field(), cause);
 }
 
 } // namespace dtc

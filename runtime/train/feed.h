@@ -17,24 +17,36 @@ public:
   const fb::ProgramT &program() const { return program_; }
   const Examples &examples() const { return examples_; }
 
-  /// Runs the program on the batch of `scalars.step`, which is shuffled by `shuffleSeed` if given.
-  /// Data that fails one of the program's checks is an InputError, here and below.
-  void runTrainingBatch(const Scalars &scalars, std::optional<int64_t> shuffleSeed);
-  /// Runs the program on the examples from `first` on, and returns how many it took.
-  int64_t runEvaluationBatch(Scalars scalars, int64_t first);
+  /// Starts the program on the batch of `scalars.step`, which is shuffled by `shuffleSeed` if
+  /// given.
+  void startTrainingBatch(const Scalars &scalars, std::optional<int64_t> shuffleSeed);
+  /// Starts the program on the examples from `first` on, and returns how many it took.
+  int64_t startEvaluationBatch(Scalars scalars, int64_t first);
+
+  /// The batches that are started and not finished. Only one feed at a time may have any.
+  int64_t unfinished() const { return std::ssize(unfinished_); }
+  /// Whether a batch must be finished before another starts.
+  bool isFull() const { return unfinished() > executor_.device().runsAhead(); }
+  /// Waits for the oldest of them, and returns the elements of each output. Data that fails one of
+  /// the program's checks is an InputError.
+  std::vector<std::vector<double>> finishBatch();
 
 private:
-  void run(const Scalars &scalars);
-  InputError explain(const FailedCheck &failed, int64_t step) const;
+  struct Batch {
+    int64_t step;
+    /// The data set's rows.
+    std::vector<int64_t> rows;
+  };
+
+  void start(const Scalars &scalars, std::vector<int64_t> rows);
+  InputError explain(const FailedCheck &failed, const Batch &batch) const;
 
   Executor &executor_;
   const fb::ProgramT &program_;
   std::string path_;
   Examples examples_;
   std::vector<InputLoader> loaders_;
-  /// The data set's rows of the current batch.
-  std::vector<int64_t> rows_;
-  std::vector<std::byte> staging_;
+  std::deque<Batch> unfinished_;
 };
 
 } // namespace dtc

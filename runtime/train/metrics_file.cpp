@@ -2,6 +2,8 @@
 
 #include "support/error.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <fcntl.h>
 #include <fstream>
@@ -13,6 +15,8 @@ namespace {
 
 using nlohmann::ordered_json;
 
+constexpr std::array<std::string_view, 3> kOtherSplits = {"epoch", "validation", "test"};
+
 std::optional<Record> parseRecord(const std::string &line) {
   const ordered_json object = ordered_json::parse(line, nullptr, /*allow_exceptions=*/false);
   if (!object.contains("split") || !object["split"].is_string() || !object.contains("step") ||
@@ -20,9 +24,10 @@ std::optional<Record> parseRecord(const std::string &line) {
     return std::nullopt;
   Record record{object["split"], object["step"]};
   for (const auto &[name, value] : object.get_ref<const ordered_json::object_t &>())
-    if (value.is_number_float() || value.is_null())
+    if ((value.is_number() && name != "step") || value.is_null())
       record.values.emplace_back(name, value.is_null() ? std::nan("") : value.get<double>());
-  return record;
+  const bool complete = record.split == "train" ? std::isfinite(valueOf(record.values, "loss")) : std::ranges::count(kOtherSplits, record.split) > 0;
+  return complete ? std::optional(record) : std::nullopt;
 }
 
 } // namespace
@@ -35,18 +40,22 @@ MetricsFile::MetricsFile(std::string path, int64_t step, FunctionRef<void(const 
   int64_t keptBytes = 0;
   bool endsLine = true;
   std::ifstream lines(path_, std::ios::binary);
-  int64_t readBytes = 0;
+  int64_t readBytes = 0, number = 0, keptStep = 0;
   for (std::string line; step > 0 && std::getline(lines, line);) {
     readBytes += std::ssize(line) + (lines.eof() ? 0 : 1);
-    // What is no record stays where records follow it. At the end, it is a line that was torn.
-    const std::optional<Record> record = parseRecord(line);
-    if (!record)
-      continue;
+    ++number;
+if (line.find_first_not_of(" \t\r") == std::string::npos)
+  continue;
+const std::optional<Record> record = parseRecord(line);
+// The lines up to a checkpoint were on disk before it, so only later ones can be torn.
+if (!record && keptStep < step)
+  throw InputError("{}:{}: not a line as dtc-run writes them; mend or remove the line, or move the file away", path_, number);
     // The test set is evaluated after the last checkpoint, so a resumed run does that again.
-    if (record->step > step || record->split == "test")
+    if (!record || record->step > step || record->split == "test")
       break;
     kept(*record);
-    keptBytes = readBytes;
+    keptStep = record->step;
+keptBytes = readBytes;
     endsLine = !lines.eof();
   }
   if (ftruncate(file_.get(), keptBytes) != 0)

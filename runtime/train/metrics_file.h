@@ -21,7 +21,7 @@ struct Record {
 class MetricsFile {
 public:
   /// Continues the file after `step`. It keeps, and shows to `kept`, the lines that an unbroken run
-  /// would have written by then, and cuts off the rest.
+  /// would have written by then, and cuts off the rest. Damage in those lines is an InputError.
   MetricsFile(std::string path, int64_t step, FunctionRef<void(const Record &)> kept);
 
   void append(const Record &record);

@@ -27,7 +27,10 @@ bool Reporter::isReserved(std::string_view name) { return std::ranges::count(kRe
 Reporter::Reporter(const std::string &metricsPath, const Run &run,
                    std::optional<int> terminalColumns)
     : run_(run), console_(terminalColumns), windowedLoss_(run.window),
-      file_(metricsPath, run.startStep, [this](const Record &record) { replay(record); }) {}
+      file_(metricsPath, run.startStep, [this](const Record &record) { replay(record); }) {
+if (stepsReplayed_ < run.startStep)
+  note(fmt::format("{} has only {} of the {} steps so far; the means leave the others out", metricsPath, stepsReplayed_, run.startStep));
+}
 
 double Reporter::tally(const Metrics &metrics) {
   Metrics ofModel = metrics;
@@ -41,7 +44,8 @@ double Reporter::tally(const Metrics &metrics) {
 void Reporter::replay(const Record &record) {
   if (record.split != "train")
     return;
-  tally(record.values);
+  ++stepsReplayed_;
+tally(record.values);
   if (record.step % run_.stepsPerEpoch == 0)
     epochMeans_.take();
 }

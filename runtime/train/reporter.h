@@ -43,7 +43,8 @@ private:
   Console console_;
   MeanMetrics epochMeans_;
   WindowedMean windowedLoss_;
-  /// After the means, which it feeds while it is constructed.
+  int64_t stepsReplayed_ = 0;
+/// After the members above, which it feeds while it is constructed.
   MetricsFile file_;
   int64_t stepsDone_ = 0;
   double stepSeconds_ = 0;

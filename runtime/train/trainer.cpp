@@ -3,6 +3,7 @@
 #include "frontends/weights/locate.h"
 #include "runtime/checkpoint/checkpoint.h"
 #include "runtime/checkpoint/pieces.h"
+#include "runtime/device/cuda/cuda_device.h"
 #include "runtime/train/evaluate.h"
 #include "runtime/train/reporter.h"
 #include "runtime/train/run_folder.h"
@@ -39,6 +40,10 @@ void requireSameDataOrder(const Checkpoint &checkpoint, const Position &now) {
 
 /// All ranks take the same path through this class: each decision rests on the recipe, on outputs
 /// that all ranks hold, or on a vote. Only the first has a `folder_` and a `reporter_`.
+///
+/// On a GPU a step starts before the one before it is finished, that is, checked and reported. So a
+/// step may run on state that has gone bad, but all are finished before state is evaluated or
+/// saved.
 class Trainer {
 public:
   Trainer(const fb::PlanT &plan, const RunOptions &options, const Rank &rank)
@@ -69,7 +74,9 @@ public:
     startReporting(lastStep, origin);
 
     while (position_.step < lastStep && !rank_.ranks.any(rank_.stopRequested)) {
-      trainStep();
+      startStep();
+      if (training_.isFull())
+        finishStep();
       if (validation_ && (isDue(recipe_.eval.every) || position_.step == position_.totalSteps))
         evaluateOn("validation", *validation_);
       if (recipe_.save.every && isDue(*recipe_.save.every))
@@ -144,45 +151,74 @@ private:
     rank_.ranks.barrier();
     if (!folder_)
       return;
-    std::filesystem::remove(folder_->summaryPath());
+    
     Reporter &reporter = reporter_.emplace(folder_->metricsPath(),
                                            Reporter::Run{position_.step, lastStep, stepsPerEpoch_,
                                                          position_.batchSize, recipe_.log.window},
                                            rank_.terminalColumns);
-    const int ranks = rank_.ranks.size();
+    std::filesystem::remove(folder_->summaryPath());
+const int ranks = rank_.ranks.size();
     reporter.note(fmt::format("Training {} steps of {} examples on {} rank{} ({}; {} planned)",
                               position_.totalSteps, position_.batchSize, ranks,
                               ranks == 1 ? "" : "s", executor_.device().description(),
                               formatBytes(executor_.plan().arena_bytes)));
     if (!origin.empty())
       reporter.note(origin);
+    if (executor_.plan().target->kind == "cpu")
+      if (const std::optional<std::string> gpu = cuda::findGpu())
+        fmt::print(stderr,
+                   "warning: {}: the plan runs on the CPU, though this host has a GPU ({}); "
+                   "compile with --target cuda to use it\n",
+                   options_.plan, *gpu);
   }
 
-  void trainStep() {
-    const Clock::time_point start = Clock::now();
+  void startStep() {
+    if (training_.unfinished() == 0)
+      stepStart_ = Clock::now();
+    Scalars next = scalars();
+    next.step = position_.step + 1;
+    try {
+      training_.startTrainingBatch(next, position_.shuffle ? std::optional(position_.seed)
+                                                           : std::nullopt);
+    } catch (const InputError &) {
+      // The steps before unreadable data still count, and so does a fault of theirs.
+      finishAllSteps();
+      throw;
+    }
     ++position_.step;
-    training_.runTrainingBatch(scalars(),
-                               position_.shuffle ? std::optional(position_.seed) : std::nullopt);
+  }
+
+  void finishAllSteps() {
+    while (training_.unfinished() > 0)
+      finishStep();
+  }
+
+  void finishStep() {
+    const int64_t step = position_.step - training_.unfinished() + 1;
+    const std::vector<std::vector<double>> values = training_.finishBatch();
     Metrics metrics;
-    for (const auto &output : training_.program().outputs)
-      metrics.emplace_back(output->name, executor_.readValues(*output).front());
+    for (size_t i = 0; i < values.size(); ++i)
+      metrics.emplace_back(training_.program().outputs[i]->name, values[i].front());
     if (const double loss = valueOf(metrics, "loss"); !std::isfinite(loss))
       throw RunError("step {}: the loss is {}; check the data for values that are not finite, or "
                      "lower the learning rate{}",
-                     position_.step, std::isnan(loss) ? "NaN" : "infinite",
+                     step, std::isnan(loss) ? "NaN" : "infinite",
                      savedStep_ == 0 ? ""
                                      : ". The last checkpoint is " + store_.pathOf(savedStep_));
+    const double seconds = secondsSince(std::exchange(stepStart_, Clock::now()));
     if (reporter_)
-      reporter_->trained(position_.step, metrics, secondsSince(start));
+      reporter_->trained(step, metrics, seconds);
   }
 
   void evaluateOn(const std::string &split, Feed &feed) {
-    const Metrics metrics = evaluate(executor_, feed, scalars());
+    finishAllSteps();
+    const Metrics metrics = evaluate(feed, scalars());
     if (reporter_)
       reporter_->evaluated(split, position_.step, metrics, feed.examples().size());
   }
 
   void save() {
+    finishAllSteps();
     if (position_.step == savedStep_)
       return;
     if (reporter_)
@@ -208,6 +244,8 @@ private:
   }
 
   Clock::time_point start_ = Clock::now();
+  /// Since when the oldest unfinished step has had the device.
+  Clock::time_point stepStart_;
   const RunOptions &options_;
   const Rank &rank_;
   Settings settings_;

@@ -1,6 +1,8 @@
 #include "runtime/device/cpu/cpu_device.h"
 
+#include "runtime/comm/host_collectives.h"
 #include "runtime/device/cpu/generated_code.h"
+#include "runtime/device/cpu/host.h"
 #include "runtime/device/cpu/matmul.h"
 #include "runtime/plan/shard.h"
 #include "support/error.h"
@@ -45,8 +47,10 @@ private:
 
 class CpuDevice final : public Device {
 public:
-  CpuDevice(const fb::PlanT &plan, const std::string &path, int threads, bool dedicated)
-      : arena_(plan.arena_bytes, path), pool_(threads, dedicated) {
+  CpuDevice(const fb::PlanT &plan, const std::string &path, Group &ranks, int threads,
+            bool dedicated)
+      : arena_(plan.arena_bytes, path), pool_(threads, dedicated),
+        collectives_(ranks, Mesh::of(plan)) {
     for (const auto &kernel : plan.kernels)
       kernels_.push_back(prepare(*kernel, plan, path));
     // Touch every page now, so that a run that starts does not run out of memory later.
@@ -59,6 +63,7 @@ public:
   }
   int64_t peakBytes() const override { return peakResidentBytes(); }
   std::byte *arena() override { return arena_.start(); }
+  Collectives &collectives() override { return collectives_; }
 
   void write(int64_t offset, std::span<const std::byte> data) override {
     std::ranges::copy(data, arena() + offset);
@@ -71,7 +76,26 @@ public:
       std::fill_n(arena() + span.offset() + begin, bytes, value);
     });
   }
+  void storeCounter(int64_t offset, int64_t value) override {
+    write(offset, std::as_bytes(std::span(&value, 1)));
+  }
 
+  int runsAhead() const override { return 0; }
+  void upload(std::span<const fb::Span> spans, Filler fill) override {
+    for (size_t i = 0; i < spans.size(); ++i)
+      fill(i, arena() + spans[i].offset());
+  }
+  // No run begins before the download is finished, so the results can stay where they are.
+  void requestDownload(std::span<const fb::Span> spans) override {
+    requested_.assign(spans.begin(), spans.end());
+  }
+  void finishDownload(Reader read) override {
+    for (size_t i = 0; i < requested_.size(); ++i)
+      read(i, arena() + requested_[i].offset());
+  }
+
+  void runSegment(const void * /*key*/, FunctionRef<void()> commands) override { commands(); }
+  void label(const std::string & /*module*/) override {}
   void launch(const fb::LaunchT &launch, fb::Stream /*stream*/) override {
     kernels_[launch.kernel]->run(launch, arena(), pool_);
   }
@@ -113,14 +137,17 @@ private:
 
   Arena arena_;
   ThreadPool pool_;
+  HostCollectives collectives_;
+  std::vector<fb::Span> requested_;
   std::optional<GeneratedCode> code_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
 };
 
 } // namespace
 
-std::unique_ptr<Device> openDevice(const fb::PlanT &plan, const std::string &path,
-                                   const HostShare &share, std::optional<int> threads) {
+std::unique_ptr<Device> openDevice(const fb::PlanT &plan, const std::string &path, Group &ranks,
+                                   std::optional<int> threads) {
+  const HostShare share = HostShare::among(ranks);
   if (const auto missing = missingFeatures(plan.target->features); !missing.empty())
     throw InputError("{}: target: the plan was compiled for {}, and this processor lacks {}; "
                      "compile it on this host, or with --target for an older processor",
@@ -129,7 +156,7 @@ std::unique_ptr<Device> openDevice(const fb::PlanT &plan, const std::string &pat
     throw RunError("{}: each rank needs {} of memory, but this host has {} for each", path,
                    formatBytes(plan.arena_bytes), formatBytes(share.memoryBytes));
   const int count = threads.value_or(std::max(share.cores, 1));
-  return std::make_unique<CpuDevice>(plan, path, count, /*dedicated=*/count <= share.cores);
+  return std::make_unique<CpuDevice>(plan, path, ranks, count, /*dedicated=*/count <= share.cores);
 }
 
 } // namespace dtc::cpu

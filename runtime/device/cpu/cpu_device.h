@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/device/cpu/host.h"
+#include "runtime/comm/group.h"
 #include "runtime/device/device.h"
 
 #include <optional>
@@ -8,8 +8,8 @@
 namespace dtc::cpu {
 
 /// A device that finishes each piece of work before its call returns, whatever the stream. It
-/// commits the whole arena at once. Messages call the plan `path`.
-std::unique_ptr<Device> openDevice(const fb::PlanT &plan, const std::string &path,
-                                   const HostShare &share, std::optional<int> threads);
+/// commits the whole arena at once. Every rank must call this. Messages call the plan `path`.
+std::unique_ptr<Device> openDevice(const fb::PlanT &plan, const std::string &path, Group &ranks,
+                                   std::optional<int> threads);
 
 } // namespace dtc::cpu

@@ -1,0 +1,19 @@
+# Only NVIDIA's headers are needed here. Each library is loaded when a plan needs it.
+if(DTC_HAS_CUDA)
+  add_library(dtc_cuda_device STATIC
+    convolution.cpp
+    cuda_device.cpp
+    driver.cpp
+    gpu.cpp
+    kernels.cpp
+    matmul.cpp
+    nccl_collectives.cpp
+    ptx_module.cpp
+    staging.cpp
+    streams.cpp
+  )
+  target_link_libraries(dtc_cuda_device PRIVATE dtc_cuda_headers)
+else()
+  add_library(dtc_cuda_device STATIC no_toolkit.cpp)
+endif()
+target_link_libraries(dtc_cuda_device PUBLIC dtc_comm dtc_plan Threads::Threads)

@@ -1,0 +1,48 @@
+#include "runtime/device/cuda/kernels.h"
+
+namespace dtc::cuda {
+
+Kernels::Kernels(const fb::PlanT &plan, std::string path, std::byte *arena, CUstream compute)
+    : plan_(plan), path_(std::move(path)), memory_{arena}, compute_(compute),
+      kernels_(plan.kernels.size()) {
+  if (plan.workspace && plan.workspace->bytes() > 0) {
+    memory_.workspace = arena + plan.workspace->offset();
+    memory_.workspaceBytes = plan.workspace->bytes();
+  }
+}
+
+void Kernels::prepare(const fb::LaunchT &launch, fb::Stream stream) {
+  const fb::KernelT &definition = *plan_.kernels[launch.kernel];
+  loadLibraryOf(definition);
+  try {
+    if (!definition.body.AsGenerated() && stream != fb::Stream::Compute)
+      throw InputError("the plan is invalid: only the Compute stream has a workspace");
+    std::unique_ptr<Kernel> &kernel = kernels_[launch.kernel];
+    if (!kernel)
+      kernel = make(definition);
+    kernel->prepare(launch);
+  } catch (const InputError &error) {
+    throw InputError("{}: kernel '{}': {}", path_, definition.name, error.what());
+  } catch (const RunError &error) {
+    throw RunError("{}: kernel '{}': {}", path_, definition.name, error.what());
+  }
+}
+
+void Kernels::loadLibraryOf(const fb::KernelT &kernel) {
+  if (kernel.body.AsGenerated() && !generated_)
+    generated_.emplace(plan_.target->code, path_);
+  if (kernel.body.AsMatmul() && !matmuls_)
+    matmuls_.emplace();
+  if (kernel.body.AsConvolution() && !convolutions_)
+    convolutions_.emplace(compute_);
+}
+
+std::unique_ptr<Kernel> Kernels::make(const fb::KernelT &kernel) const {
+  if (const auto *matmul = kernel.body.AsMatmul())
+    return matmuls_->kernel(*matmul, memory_);
+  if (const auto *convolution = kernel.body.AsConvolution())
+    return convolutions_->kernel(*convolution, memory_);
+  return generated_->kernel(*kernel.body.AsGenerated(), memory_);
+}
+
+} // namespace dtc::cuda
