@@ -27,7 +27,7 @@ def vit(shared_project):
         "recipe.toml",
         f"""
         [model]
-        source = "{MODELS / "vit.dt"}"
+        source = "{MODELS / "simple_vit.dt"}"
         args = {{ image_size = 8, patch = 4, width = 10, depth = 2, heads = 2, dropout = 0.1 }}
         [data]
         train = "train.safetensors"

@@ -13,7 +13,7 @@ def write_recipe(project, args):
     project.write(
         "recipe.toml",
         f"""
-        model = {{ source = "{MODELS / "vit.dt"}", args = {args} }}
+        model = {{ source = "{MODELS / "simple_vit.dt"}", args = {args} }}
         data = {{ batch_size = 64, shapes = {{ image = "f32[1,28,28]", label = "i64[]" }} }}
         train.steps = 10
         """,
