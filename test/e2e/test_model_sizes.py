@@ -1,0 +1,19 @@
+"""The models of models/ at their published sizes, compiled and not run."""
+
+import pytest
+from harness import MODELS
+
+IMAGES = {"data.shapes.image": "f32[3,224,224]", "data.shapes.label": "i64[]"}
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "parameters"),
+    [
+        ("gpt2", {"data.shapes.input_ids": "i64[1024]"}, 124_439_808),
+        ("vit", IMAGES, 86_567_656),
+        ("resnet", IMAGES, 25_557_032),
+    ],
+)
+def test_the_defaults_are_the_published_size(project, name, shapes, parameters):
+    plan = project.compile({**shapes, "data.batch_size": 2}, recipe=MODELS / f"{name}.dt")
+    assert project.inspect(plan)["parameters"] == parameters
