@@ -1,0 +1,36 @@
+"""Copies dtc-run and its shared libraries into a bundle."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+_GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
+# Nothing else in dtc-run's process loads these. See gpu_check/libraries.py.
+_PRIVATE = re.compile(r"lib(fmt|tomlplusplus|xxhash|zip)\.so")
+
+
+def copy_runtime(build: Path, bundle: Path) -> str:
+    """Returns words for the glibc that the copy needs."""
+    lib, fallback = bundle / "lib", bundle / "lib" / "fallback"
+    fallback.mkdir(parents=True)
+    (bundle / "bin").mkdir()
+    program = Path(shutil.copy(build / "bin" / "dtc-run", bundle / "bin"))
+    # This one is loaded for several ranks only, and takes MPI from the machine.
+    shutil.copy(build / "lib" / "libdtc_mpi.so", lib)
+    listing = subprocess.run(["ldd", program], check=True, capture_output=True, text=True).stdout
+    for name, path in re.findall(r"^\s*(\S+) => (.+) \(0x", listing, re.MULTILINE):
+        if not _GLIBC.match(name):
+            shutil.copy(path, (lib if _PRIVATE.match(name) else fallback) / name)
+
+    oldest = _glibc_of(program, *lib.glob("*.so*"))
+    newer = {f.name: _glibc_of(f) for f in sorted(fallback.iterdir()) if _glibc_of(f) > oldest}
+    exceptions = "".join(
+        f" (2.{minor} if its own {name} is missing or old)" for name, minor in newer.items()
+    )
+    return f"glibc 2.{oldest}{exceptions}"
+
+
+def _glibc_of(*files: Path) -> int:
+    """The newest minor version among the symbols that the files ask for."""
+    return max(int(n) for f in files for n in re.findall(rb"\0GLIBC_2\.(\d+)", f.read_bytes()))

@@ -1,0 +1,45 @@
+"""Gives dtc-run the shared libraries that it needs, from the bundle.
+
+Those in lib/ are dtc's alone. MPI and NVIDIA's libraries share those in lib/fallback/, and may need
+newer ones than the bundle has, so these stand in only where the machine's own are missing or old.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from gpu_check.errors import FailedError, UnusableError
+from gpu_check.processes import Deadline, run
+
+# How the loader reports a library that is missing, and one that is too old.
+_LACKING = re.compile(r"([^\s/]+)(?: => not found|: version `[^']+' not found)")
+
+
+def runtime_environment(
+    bundle: Path, links: Path, glibc: str, deadline: Deadline
+) -> dict[str, str]:
+    """The environment for dtc-run. It finds the libraries through the new folder `links`."""
+    links.mkdir()
+    search = os.pathsep.join(filter(None, [str(links), os.environ.get("LD_LIBRARY_PATH")]))
+    environment = {**os.environ, "LD_LIBRARY_PATH": search}
+    for library in (bundle / "lib").glob("*.so.*"):
+        (links / library.name).symlink_to(library)
+    while lacking := _lacking(bundle / "bin" / "dtc-run", environment, deadline):
+        for name in lacking:
+            carried = bundle / "lib" / "fallback" / name
+            if name in ("libc.so.6", "libm.so.6"):
+                raise UnusableError(f"this machine's glibc is too old: the bundle needs {glibc}")
+            if not carried.exists() or (links / name).exists():
+                raise UnusableError(f"{bundle / 'lib'}: it lacks {name}; copy the bundle again")
+            (links / name).symlink_to(carried)
+    return environment
+
+
+def _lacking(program: Path, environment: dict[str, str], deadline: Deadline) -> list[str]:
+    try:
+        ended = run([program], deadline.left(), {**environment, "LD_TRACE_LOADED_OBJECTS": "1"})
+    except FailedError as error:
+        raise UnusableError(f"dtc-run cannot start: {error}") from error
+    return sorted(set(_LACKING.findall(ended.output + ended.errors)))
