@@ -1,2 +1,5 @@
+if(DTC_HAS_CUDA)
+  add_subdirectory(cuda-sim)
+endif()
 add_subdirectory(lit)
 add_subdirectory(unit)

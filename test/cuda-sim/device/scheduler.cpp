@@ -1,0 +1,51 @@
+#include "test/cuda-sim/device/scheduler.h"
+
+#include <algorithm>
+
+namespace cudasim {
+
+TaskRef Scheduler::add(Work work, uint64_t lane, const std::vector<TaskRef> &dependencies) {
+  auto task = std::make_shared<Task>(Task{std::move(work), lane});
+  for (const TaskRef &dependency : dependencies) {
+    if (!dependency || dependency->done)
+      continue;
+    dependency->dependents.push_back(task);
+    ++task->unfinishedDependencies;
+  }
+  if (task->unfinishedDependencies == 0)
+    ready.push_back(task);
+  return task;
+}
+
+bool Scheduler::runOne() {
+  // A change of priorities now and then reaches the orders between the extremes.
+  if (random() % 256 == 0)
+    drawPriorities();
+  std::ranges::stable_sort(ready, {}, [&](const TaskRef &task) {
+    uint64_t mixed = (task->lane + salt) * 0x9E37'79B9'7F4A'7C15;
+    return task->work ? (mixed ^ mixed >> 32) * 0xD6E8'FEB8'6659'FD93 : 0;
+  });
+  auto finished =
+      std::ranges::find_if(ready, [](const TaskRef &task) { return !task->work || task->work(); });
+  if (finished == ready.end())
+    return false;
+  TaskRef task = *finished;
+  ready.erase(finished);
+  for (const TaskRef &dependent : task->dependents)
+    if (--dependent->unfinishedDependencies == 0)
+      ready.push_back(dependent);
+  *task = {.done = true};
+  return true;
+}
+
+void Scheduler::dropAll() {
+  // One at a time, because destroying a long chain from its head would overflow the stack.
+  while (!ready.empty()) {
+    TaskRef task = std::move(ready.back());
+    ready.pop_back();
+    ready.insert(ready.end(), task->dependents.begin(), task->dependents.end());
+    *task = {.done = true};
+  }
+}
+
+} // namespace cudasim

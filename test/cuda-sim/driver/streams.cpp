@@ -1,0 +1,136 @@
+// The driver's streams, events and graphs.
+#include "test/cuda-sim/driver/entry.h"
+
+using namespace cudasim;
+
+namespace {
+
+struct Event {
+  /// Empty until it is first recorded.
+  std::optional<Mark> mark;
+  bool queried = false;
+};
+
+struct Executable {
+  Graph graph;
+  /// Its launches follow each other, on whatever streams.
+  Mark lastLaunch;
+};
+
+using Events = Handles<CUevent, Event, CUDA_ERROR_INVALID_HANDLE>;
+using Graphs = Handles<CUgraph, Graph, CUDA_ERROR_INVALID_VALUE>;
+using Executables = Handles<CUgraphExec, Executable, CUDA_ERROR_INVALID_VALUE>;
+
+TaskRef taskOf(const Event &event) {
+  Mark mark = event.mark.value_or(Mark{});
+  constexpr const char *kCause = "the event was last recorded in a capture";
+  if (mark.isCapturing())
+    mark.capture->invalidate(CUDA_ERROR_CAPTURED_EVENT, kCause);
+  require(!mark.capture, CUDA_ERROR_CAPTURED_EVENT, kCause);
+  checkNoCaptureForbids();
+  return mark.task;
+}
+
+std::function<bool()> isDone(const TaskRef &task) {
+  return [task] { return !task || task->done; };
+}
+
+} // namespace
+
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int /*priority*/) {
+  // A priority is only a hint, so the order of work ignores it.
+  return contextCall(__func__, [&] {
+    requireValue(flags <= CU_STREAM_NON_BLOCKING, "unknown flags {:#x}", flags);
+    *stream = Stream::create();
+  });
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  return contextCall(__func__, [&] { Stream::destroy(stream); });
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return contextCall(__func__, [&] {
+    TaskRef task = Stream::get(stream).lastTask();
+    checkNoCaptureForbids();
+    gpu().waitUntil(isDone(task));
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {
+  return contextCall(__func__, [&] {
+    require(flags == CU_EVENT_WAIT_DEFAULT, CUDA_ERROR_NOT_SUPPORTED, "flags are not simulated");
+    Stream &stream = Stream::get(handle);
+    if (const std::optional<Mark> &mark = Events::get(event).mark)
+      stream.wait(*mark);
+  });
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  return contextCall(__func__, [&] {
+    requireValue((flags & ~(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) == 0,
+                 "flags {:#x} are not simulated", flags);
+    *event = Events::add({});
+  });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  return contextCall(__func__, [&] { Events::remove(event); });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return contextCall(__func__, [&] { Events::get(event) = {Stream::get(stream).mark()}; });
+}
+
+CUresult cuEventQuery(CUevent handle) {
+  return contextCall(__func__, [&] {
+    Event &event = Events::get(handle);
+    auto done = isDone(taskOf(event));
+    if (done())
+      return;
+    if (!std::exchange(event.queried, true)) {
+      ++gpu().statistics.hostSynchronisations;
+      require(gpu().scheduler.random() % 2 == 0, CUDA_ERROR_NOT_READY, "");
+    }
+    require(gpu().runUntil(done, std::chrono::milliseconds(10)), CUDA_ERROR_NOT_READY, "");
+  });
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  return contextCall(__func__, [&] { gpu().waitUntil(isDone(taskOf(Events::get(event)))); });
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  return contextCall(__func__, [&] { Stream::get(stream).beginCapture(mode); });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+  return contextCall(__func__, [&] {
+    *graph = nullptr;
+    *graph = Graphs::add(Stream::get(stream).endCapture());
+  });
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  return contextCall(__func__, [&] { Graphs::remove(graph); });
+}
+
+CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {
+  return contextCall(__func__, [&] {
+    requireValue((flags & ~uint64_t{CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY}) == 0,
+                 "flags {:#x} are not simulated", flags);
+    *executable = Executables::add({Graphs::get(graph)});
+  });
+}
+
+CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream) {
+  return contextCall(__func__, [&] {
+    Executable &executable = Executables::get(handle);
+    Stream::get(stream).launch(executable.graph, executable.lastLaunch);
+    ++gpu().statistics.graphLaunches;
+  });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  return contextCall(__func__, [&] { Executables::remove(executable); });
+}
