@@ -52,6 +52,21 @@ TEST(Job, NamesARankThatDies) {
                                             Not(HasSubstr("mpirun")))));
 }
 
+TEST(Job, NamesARankThatStalls) {
+  EXPECT_THAT(job("3 stall:1", "DTC_TIMEOUT=3"),
+              Pair(1, "error: rank 1 has stalled: no answer within 3 s (DTC_TIMEOUT)\n"));
+  EXPECT_THAT(job("3", "DTC_TIMEOUT=3s"), Pair(2, StartsWith("error: DTC_TIMEOUT: expected")));
+}
+
+TEST(Job, AStalledRankDoesNotHideAnothersError) {
+  EXPECT_THAT(job("2 stall:0 refuse:1", "DTC_TIMEOUT=3"), Pair(2, "error: rank 1 refuses\n"));
+}
+
+TEST(Job, EndsACallThatNeverReturns) {
+  EXPECT_THAT(job("1 block:0", "DTC_TIMEOUT=1"),
+              Pair(1, StartsWith("error: rank 0 has been blocked in a library")));
+}
+
 TEST(Job, ASignalToOneRankStopsAll) { EXPECT_THAT(job("2 stop:1"), Pair(3, "")); }
 
 TEST(Job, JoinsTheRanksOfTheUsersLauncher) {

@@ -2,6 +2,7 @@
 // It sums over all ranks, does each action on its rank, and sums again.
 #include "runtime/comm/host_collectives.h"
 #include "runtime/comm/job.h"
+#include "runtime/comm/watchdog.h"
 #include "support/error.h"
 
 #include <algorithm>
@@ -22,6 +23,7 @@ void sumOverRanks(dtc::Group &ranks, dtc::Collectives &collectives) {
 
 int main(int argc, char **argv) {
   using namespace dtc;
+  using namespace std::chrono_literals;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   auto body = [&](const Rank &rank) {
     const int self = rank.ranks.rank();
@@ -36,6 +38,10 @@ int main(int argc, char **argv) {
       throw InputError("rank {} refuses", self);
     if (asked("die"))
       std::raise(SIGKILL);
+    if (asked("stall"))
+      std::raise(SIGSTOP);
+    if (asked("block"))
+      Watchdog(self, peerTimeout()).watch("a library", [] { std::this_thread::sleep_for(1h); });
     if (asked("stop"))
       std::raise(SIGTERM);
     sumOverRanks(rank.ranks, collectives);
