@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,8 @@ def train_with_pytorch(recipe: dict[str, Any]) -> float:
     for _ in range(epochs):
         for rows in torch.randperm(len(labels)).split(size)[:per_epoch]:
             optimizer.zero_grad()
-            nn.functional.cross_entropy(model(images[rows]), labels[rows]).backward()
+            loss = nn.functional.cross_entropy(model(images[rows]), labels[rows])
+            loss.backward()
             optimizer.step()
             schedule.step()
 
@@ -95,7 +97,7 @@ def train_with_dtc() -> float:
 
 def main() -> None:
     recipe = tomllib.loads(RECIPE.read_text())
-    contenders = {
+    contenders: dict[str, Callable[[], float]] = {
         "dtc, with compiling": train_with_dtc,
         f"PyTorch {torch.__version__}, eager": lambda: train_with_pytorch(recipe),
     }
