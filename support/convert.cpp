@@ -110,6 +110,7 @@ void convertThrough(DType from, const char *source, DType to, char *target, int6
       if constexpr (std::is_constructible_v<Wide, From>)
         for (int64_t i = 0; i < size; ++i) {
           std::memcpy(&value, source + (done + i) * sourceStep, sizeof value);
+          // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number, and keeps its sign.
           block[i] = static_cast<Wide>(value);
         }
     });

@@ -142,13 +142,13 @@ std::optional<NpzFile::Array> NpzFile::readHeader(uint64_t entry, const std::str
   if (dtype == kTypes.end() || type[0] != '\'' || type[4] != '\'')
     return std::nullopt;
 
-  const Array array{.spec = {dtype->second, *shape},
-                    .entry = entry,
-                    .headerBytes = std::ssize(magic) + lengthBytes + length,
-                    .storedBytes = type[3] - '0',
-                    .isUnsigned = type[2] == 'u',
-                    .bigEndian = type[1] == '>',
-                    .columnMajor = order.starts_with("True")};
+  Array array{.spec = {dtype->second, *shape},
+              .entry = entry,
+              .headerBytes = std::ssize(magic) + lengthBytes + length,
+              .storedBytes = type[3] - '0',
+              .isUnsigned = type[2] == 'u',
+              .bigEndian = type[1] == '>',
+              .columnMajor = order.starts_with("True")};
   zip_stat_t status{};
   if (zip_stat_index(archive_.get(), entry, 0, &status) != 0 || !array.spec.isValid() ||
       status.size / kMaxCompression > status.comp_size ||

@@ -26,7 +26,9 @@ std::optional<Record> parseRecord(const std::string &line) {
   for (const auto &[name, value] : object.get_ref<const ordered_json::object_t &>())
     if ((value.is_number() && name != "step") || value.is_null())
       record.values.emplace_back(name, value.is_null() ? std::nan("") : value.get<double>());
-  const bool complete = record.split == "train" ? std::isfinite(valueOf(record.values, "loss")) : std::ranges::count(kOtherSplits, record.split) > 0;
+  const bool complete = record.split == "train"
+                            ? std::isfinite(valueOf(record.values, "loss"))
+                            : std::ranges::count(kOtherSplits, record.split) > 0;
   return complete ? std::optional(record) : std::nullopt;
 }
 
@@ -44,18 +46,20 @@ MetricsFile::MetricsFile(std::string path, int64_t step, FunctionRef<void(const 
   for (std::string line; step > 0 && std::getline(lines, line);) {
     readBytes += std::ssize(line) + (lines.eof() ? 0 : 1);
     ++number;
-if (line.find_first_not_of(" \t\r") == std::string::npos)
-  continue;
-const std::optional<Record> record = parseRecord(line);
-// The lines up to a checkpoint were on disk before it, so only later ones can be torn.
-if (!record && keptStep < step)
-  throw InputError("{}:{}: not a line as dtc-run writes them; mend or remove the line, or move the file away", path_, number);
+    if (line.find_first_not_of(" \t\r") == std::string::npos)
+      continue;
+    const std::optional<Record> record = parseRecord(line);
+    // The lines up to a checkpoint were on disk before it, so only later ones can be torn.
+    if (!record && keptStep < step)
+      throw InputError("{}:{}: not a line as dtc-run writes them; mend or remove the line, or move "
+                       "the file away",
+                       path_, number);
     // The test set is evaluated after the last checkpoint, so a resumed run does that again.
     if (!record || record->step > step || record->split == "test")
       break;
     kept(*record);
     keptStep = record->step;
-keptBytes = readBytes;
+    keptBytes = readBytes;
     endsLine = !lines.eof();
   }
   if (ftruncate(file_.get(), keptBytes) != 0)

@@ -28,8 +28,9 @@ Reporter::Reporter(const std::string &metricsPath, const Run &run,
                    std::optional<int> terminalColumns)
     : run_(run), console_(terminalColumns), windowedLoss_(run.window),
       file_(metricsPath, run.startStep, [this](const Record &record) { replay(record); }) {
-if (stepsReplayed_ < run.startStep)
-  note(fmt::format("{} has only {} of the {} steps so far; the means leave the others out", metricsPath, stepsReplayed_, run.startStep));
+  if (stepsReplayed_ < run.startStep)
+    note(fmt::format("{} has only {} of the {} steps so far; the means leave the others out",
+                     metricsPath, stepsReplayed_, run.startStep));
 }
 
 double Reporter::tally(const Metrics &metrics) {
@@ -45,7 +46,7 @@ void Reporter::replay(const Record &record) {
   if (record.split != "train")
     return;
   ++stepsReplayed_;
-tally(record.values);
+  tally(record.values);
   if (record.step % run_.stepsPerEpoch == 0)
     epochMeans_.take();
 }

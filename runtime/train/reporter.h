@@ -44,7 +44,7 @@ private:
   MeanMetrics epochMeans_;
   WindowedMean windowedLoss_;
   int64_t stepsReplayed_ = 0;
-/// After the members above, which it feeds while it is constructed.
+  /// After the members above, which it feeds while it is constructed.
   MetricsFile file_;
   int64_t stepsDone_ = 0;
   double stepSeconds_ = 0;

@@ -151,13 +151,13 @@ private:
     rank_.ranks.barrier();
     if (!folder_)
       return;
-    
+
     Reporter &reporter = reporter_.emplace(folder_->metricsPath(),
                                            Reporter::Run{position_.step, lastStep, stepsPerEpoch_,
                                                          position_.batchSize, recipe_.log.window},
                                            rank_.terminalColumns);
     std::filesystem::remove(folder_->summaryPath());
-const int ranks = rank_.ranks.size();
+    const int ranks = rank_.ranks.size();
     reporter.note(fmt::format("Training {} steps of {} examples on {} rank{} ({}; {} planned)",
                               position_.totalSteps, position_.batchSize, ranks,
                               ranks == 1 ? "" : "s", executor_.device().description(),

@@ -33,7 +33,7 @@ public:
         layouts_{matmul.a.get(), matmul.b.get(), matmul.c.get()} {
     const auto &[a, b, c] = layouts_;
     transposed_ =
-        !((matmul.n <= 1 || c->column_stride == 1) && (matmul.m <= 1 || c->row_stride >= matmul.n));
+        (matmul.n > 1 && c->column_stride != 1) || (matmul.m > 1 && c->row_stride < matmul.n);
     shape_ = {.m = matmul.m,
               .n = matmul.n,
               .k = matmul.k,

@@ -203,6 +203,7 @@ void expectProduct(int64_t batch, int64_t m, int64_t n, int64_t k, std::mt19937 
     b.layout.batch_strides = {0};
   PlanBuilder builder;
   std::vector<fb::Span> buffers;
+  buffers.reserve(operands.size());
   for (const Operand &operand : operands)
     buffers.push_back(builder.spanOf(
         *builder
@@ -237,7 +238,7 @@ void expectProduct(int64_t batch, int64_t m, int64_t n, int64_t k, std::mt19937 
 
 TEST(Matmul, IsExactOnAnyLayoutAndLeavesTheGapsAlone) {
   constexpr std::array<int64_t, 14> kSizes = {0, 1, 1, 2, 5, 7, 8, 16, 17, 30, 44, 64, 65, 200};
-  std::mt19937 random(0);
+  std::mt19937 random(0); // NOLINT(bugprone-random-generator-seed): a test must repeat.
   auto size = [&] { return kSizes[random() % kSizes.size()]; };
   for (int i = 0; i < 500 && !HasFailure(); ++i) {
     const int64_t m = size(), n = size(), k = size();

@@ -77,6 +77,14 @@ TEST(MetricsFile, ContinuesAfterTheCheckpointsStep) {
   }
 }
 
+TEST(MetricsFile, LeavesAHistoryThatItCannotReadAsItIs) {
+  const Scratch scratch;
+  const std::string text = "{\"split\": \"train\", \"step\": 1, \"loss\": 1}\r\n\n[]\n";
+  const std::string path = scratch.write("metrics.jsonl", text);
+  EXPECT_THAT([&] { MetricsFile(path, 2, [](const Record &) {}); }, refuses("metrics.jsonl:3: "));
+  EXPECT_EQ(contentsOf(path), text);
+}
+
 TEST(RunFolder, CountsAsNewUntilItHoldsResults) {
   const Scratch scratch;
   scratch.write("plan.dtc", "plan");
