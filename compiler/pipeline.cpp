@@ -50,7 +50,10 @@ constexpr Stage kStages[] = {
        passes.addPass(createSimplify());
      }},
     // From here on, sizes are what one rank really holds.
-    {"fusion", [](OpPassManager &passes, const CompileOptions &) { fusion::addPasses(passes); }},
+    {"fusion",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       fusion::addPasses(passes, {.isGpu = codegen::isCuda(options.target), .tf32 = options.tf32});
+     }},
     {"schedule",
      [](OpPassManager &passes, const CompileOptions &) {
        passes.addPass(createSchedule());
@@ -58,7 +61,7 @@ constexpr Stage kStages[] = {
      }},
     {"buffers",
      [](OpPassManager &passes, const CompileOptions &options) {
-       bool isCuda = StringRef(options.target).starts_with("cuda");
+       bool isCuda = codegen::isCuda(options.target);
        passes.addPass(createAssignBuffers({.workspaceLimit = isCuda ? kCudaWorkspaceBytes : 0}));
        passes.addPass(createAssignStreams());
      }},

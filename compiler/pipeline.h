@@ -12,6 +12,8 @@ namespace dtc {
 
 struct CompileOptions {
   std::string target = "cpu";
+  /// Whether products and convolutions on a GPU may round their operands to TF32.
+  bool tf32 = false;
   int64_t ranks = 1;
   int64_t zero = 0;
   bool recomputeAll = false;

@@ -31,7 +31,25 @@ fb::MatmulT describe(kernel::MatmulOp op) {
   matmul.a = layoutOf(op.getA());
   matmul.b = layoutOf(op.getB());
   matmul.c = layoutOf(op.getC());
+  matmul.bias = op.getBias();
+  matmul.tf32 = op.getTf32();
   return matmul;
+}
+
+fb::ConvolutionT describe(kernel::ConvolutionOp op) {
+  using Kind = fb::ConvolutionKind;
+  return {.kind = op.getUnknown() == graph::Unknown::Output  ? Kind::Forward
+                  : op.getUnknown() == graph::Unknown::Input ? Kind::InputGradient
+                                                             : Kind::WeightGradient,
+          .dtype = static_cast<fb::DType>(graph::dtypeOf(op.getType())),
+          .x_shape = op.getX(),
+          .w_shape = op.getW(),
+          .y_shape = op.getY(),
+          .strides = op.getStrides(),
+          .padding = op.getPadding(),
+          .dilations = op.getDilations(),
+          .groups = op.getGroups(),
+          .tf32 = op.getTf32()};
 }
 
 /// The kernels that need code, each with its entry in the plan.
@@ -89,7 +107,8 @@ void generate(ModuleOp module, StringRef target, fb::PlanT &plan, raw_ostream *d
     fb::KernelT &entry = *plan.kernels.emplace_back(std::make_unique<fb::KernelT>());
     entry.name = SymbolTable::getSymbolName(definition).str();
     llvm::TypeSwitch<Operation *>(definition)
-        .Case([&](kernel::MatmulOp op) { entry.body.Set(describe(op)); })
+        .Case<kernel::MatmulOp, kernel::ConvolutionOp>(
+            [&](auto op) { entry.body.Set(describe(op)); })
         .Case([&](kernel::LoopsOp op) { generated[op] = &entry; });
   }
   plan.target = std::make_unique<fb::TargetT>();

@@ -1,9 +1,11 @@
 dtc_mlir_library(dtc_fusion
   SOURCES
     batch_calls.cpp
+    bias.cpp
     expand_convolution.cpp
     expand_primitives.cpp
     expand_sequences.cpp
+    form_convolutions.cpp
     form_matmuls.cpp
     fuse_loops.cpp
     grouping.cpp

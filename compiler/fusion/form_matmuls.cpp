@@ -1,6 +1,7 @@
 // A product is a nest of loops, each with a stride in a, b and c. It is a matrix product if one
 // loop does all the contracting and the strides suit a library; loops that are left over become
 // batches.
+#include "compiler/fusion/bias.h"
 #include "compiler/fusion/expansions.h"
 #include "compiler/fusion/kernel_table.h"
 #include "compiler/fusion/space.h"
@@ -220,7 +221,7 @@ private:
   SmallVector<Role> roles;
 };
 
-void replaceWithCall(DotOp dot, KernelTable &table) {
+void replaceWithCall(DotOp dot, const FormMatmulsOptions &options, KernelTable &table) {
   Product product = ProductFinder(dot).find();
   auto layout = [&](Matrix matrix, const Loop &rows, const Loop &columns) {
     Dims numbers = {product.matrices[matrix].place.constant};
@@ -230,24 +231,33 @@ void replaceWithCall(DotOp dot, KernelTable &table) {
   };
   Dims batch = llvm::map_to_vector(product.batch, [](const Loop &loop) { return loop.size; });
   const auto &[a, b, c] = product.matrices;
+  Bias bias;
+  if (options.bias && batch.empty() && product.n.strides[kC] == 1)
+    bias = findBias(c.tensor, product.n.size);
   Builder builder(dot.getLoc(), dot.getContext());
   StringRef name = table.add(
       kernel::MatmulOp::create(builder, "matmul", builder.getF32Type(), batch, product.m.size,
                                product.n.size, product.k.size, layout(kA, product.m, product.k),
-                               layout(kB, product.k, product.n), layout(kC, product.m, product.n))
+                               layout(kB, product.k, product.n), layout(kC, product.m, product.n),
+                               /*bias=*/bias.sum != nullptr, options.tf32)
           .getOperation());
-  builder.setInsertionPoint(dot);
-  Value result = c.tensor;
+  SmallVector<Value> operands = {a.tensor, b.tensor};
+  if (bias.sum)
+    operands.push_back(bias.values);
+  Value result = bias.sum ? bias.sum : c.tensor;
+  builder.setInsertionPoint(bias.sum ? bias.sum.getDefiningOp() : dot);
   result.replaceAllUsesWith(
-      kernel::CallOp::create(builder, result.getType(), name, {a.tensor, b.tensor}, {1})
-          .getResult(0));
-  for (Operation *op = result.getDefiningOp(); op;) {
-    Operation *previous = op == dot ? nullptr : op->getOperand(0).getDefiningOp();
-    std::exchange(op, previous)->erase();
-  }
+      kernel::CallOp::create(builder, result.getType(), name, operands, {1}).getResult(0));
+  SmallVector<Operation *> replaced = {dot};
+  while (replaced.back() != result.getDefiningOp())
+    replaced.push_back(*replaced.back()->user_begin());
+  for (Operation *op : llvm::reverse(replaced))
+    op->erase();
 }
 
 struct FormMatmuls : impl::FormMatmulsBase<FormMatmuls> {
+  using Base::Base;
+
   void runOnOperation() override {
     KernelTable table(getOperation());
     for (auto program : getOperation().getOps<ProgramOp>())
@@ -256,7 +266,7 @@ struct FormMatmuls : impl::FormMatmulsBase<FormMatmuls> {
           dot.emitOpError("is no product of f32 matrices; run expand-primitives first");
           return signalPassFailure();
         }
-        replaceWithCall(dot, table);
+        replaceWithCall(dot, {.bias = bias, .tf32 = tf32}, table);
       }
   }
 };

@@ -1,5 +1,11 @@
 // The passes of fusion, in the order in which they run.
 
+def FormConvolutions : Pass<"form-convolutions", "::mlir::ModuleOp"> {
+  let summary = "Turns each graph.convolve that cuDNN can run into a call of a kernel.convolution";
+  let options = [Option<"tf32", "tf32", "bool", "false", "Let operands be rounded to TF32">];
+  let dependentDialects = ["::dtc::kernel::KernelDialect"];
+}
+
 def ExpandPrimitives : Pass<"expand-primitives", "::mlir::ModuleOp"> {
   let summary = "Rewrites the primitives that have no kernel form in terms of those that do";
   let description = [{
@@ -15,11 +21,18 @@ def FormMatmuls : Pass<"form-matmuls", "::mlir::ModuleOp"> {
     Views of the operands and transposes of the result become strides. An operand that no strides
     describe is left to be copied.
   }];
+  let options = [
+    Option<"bias", "bias", "bool", "false", "Take in a bias that would need a kernel of its own">,
+    Option<"tf32", "tf32", "bool", "false", "Let operands be rounded to TF32">
+  ];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
 def SplitReductions : Pass<"split-reductions", "::mlir::ModuleOp"> {
   let summary = "Reduces in two stages where one would leave threads without work";
+  let options = [
+    Option<"enoughRows", "enough-rows", "int64_t", "16", "This many rows keep the target busy">
+  ];
 }
 
 def FuseLoops : Pass<"fuse-loops", "::mlir::ModuleOp"> {

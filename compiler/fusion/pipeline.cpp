@@ -4,11 +4,16 @@
 
 namespace dtc::fusion {
 
-void addPasses(mlir::OpPassManager &passes) {
+void addPasses(mlir::OpPassManager &passes, Target target) {
+  // A row takes one block, and a large GPU runs about this many at once.
+  constexpr int64_t kGpuRows = 512;
+  if (target.isGpu)
+    passes.addPass(createFormConvolutions({.tf32 = target.tf32}));
   passes.addPass(createExpandPrimitives());
   // Before the loops, which would copy the views that strides can describe.
-  passes.addPass(createFormMatmuls());
-  passes.addPass(createSplitReductions());
+  passes.addPass(createFormMatmuls({.bias = target.isGpu, .tf32 = target.isGpu && target.tf32}));
+  passes.addPass(target.isGpu ? createSplitReductions({.enoughRows = kGpuRows})
+                              : createSplitReductions());
   passes.addPass(createFuseLoops());
   passes.addPass(createBatchCalls());
 }

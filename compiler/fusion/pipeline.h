@@ -4,7 +4,13 @@
 
 namespace dtc::fusion {
 
+struct Target {
+  bool isGpu = false;
+  /// Whether a GPU's libraries may round f32 operands to TF32.
+  bool tf32 = false;
+};
+
 /// Adds the module passes that turn graph primitives into kernels and calls of them.
-void addPasses(mlir::OpPassManager &passes);
+void addPasses(mlir::OpPassManager &passes, Target target = {});
 
 } // namespace dtc::fusion

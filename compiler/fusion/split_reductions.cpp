@@ -14,8 +14,8 @@ using namespace graph;
 
 /// Below this many elements, one thread is done before another could help.
 constexpr int64_t kSmallestInput = 1 << 15;
-/// Rows that lie along memory are split if there are fewer than this, into parts of that length.
-constexpr int64_t kEnoughRows = 16, kRowPart = 1 << 13;
+/// Rows that lie along memory are split if there are too few, into parts of this length.
+constexpr int64_t kRowPart = 1 << 13;
 /// Columns are split into parts of this height, so that a thread stays within a few pages.
 constexpr int64_t kColumnPart = 64;
 /// A part is at most this many times longer or shorter than wanted.
@@ -34,13 +34,13 @@ int64_t nearestDivisor(int64_t size, double wanted) {
 
 /// reduce(x) => reduce(reduce(x in parts)), cutting the outermost run that is reduced. Returns the
 /// second stage, or null if the op stays.
-ReduceOp split(ReduceOp op) {
+ReduceOp split(ReduceOp op, int64_t enoughRows) {
   Pattern pattern(op);
   if (pattern.isIdentity() || op.getInput().getType().getNumElements() < kSmallestInput)
     return nullptr;
   bool isAlongMemory = pattern.runs.back().isFolded;
   int64_t length = pattern.foldedSize(), wanted = isAlongMemory ? kRowPart : kColumnPart;
-  if (length < 4 * wanted || (isAlongMemory && op.getType().getNumElements() >= kEnoughRows))
+  if (length < 4 * wanted || (isAlongMemory && op.getType().getNumElements() >= enoughRows))
     return nullptr;
 
   int64_t cut = pattern.runs.front().isFolded ? 0 : 1, size = pattern.runs[cut].size;
@@ -66,11 +66,13 @@ ReduceOp split(ReduceOp op) {
 }
 
 struct SplitReductions : impl::SplitReductionsBase<SplitReductions> {
+  using Base::Base;
+
   void runOnOperation() override {
     for (auto program : getOperation().getOps<ProgramOp>())
       for (ReduceOp op : llvm::to_vector(program.getOps<ReduceOp>()))
         while (op)
-          op = split(op);
+          op = split(op, enoughRows);
   }
 };
 

@@ -11,7 +11,7 @@
 
 namespace dtc::kernel {
 
-/// The module's kernel.loops and kernel.matmul ops, in the order in which a plan numbers them.
+/// The module's kernels, in the order in which a plan numbers them.
 llvm::SmallVector<mlir::Operation *> definitionsOf(mlir::ModuleOp module);
 
 /// Whether a library can take a matrix with these strides; see kernel.matmul.

@@ -14,8 +14,9 @@ def Kernel_Dialect : Dialect {
   let cppNamespace = "::dtc::kernel";
   let summary = "Target-neutral kernels, and calls of them";
   let description = [{
-    A kernel is a symbol of the module: a nest of loops over scalars, or a matrix product. It sees
-    its buffers as flat arrays. Programs run kernels on tensors through `kernel.call`.
+    A kernel is a symbol of the module: a nest of loops over scalars, a matrix product or a
+    convolution. It sees its buffers as flat arrays. Programs run kernels on tensors through
+    `kernel.call`.
   }];
   let dependentDialects = ["::dtc::graph::GraphDialect"];
 }
@@ -74,12 +75,34 @@ def Kernel_LoopsOp : Kernel_Op<"loops", [
   }];
 }
 
-def Kernel_MatmulOp : Kernel_Op<"matmul", [Symbol, HasParent<"::mlir::ModuleOp">]> {
+def Kernel_Library : OpInterface<"Library"> {
+  let cppNamespace = "::dtc::kernel";
+  let description = "A kernel that a library runs. Its last buffer is its one output.";
+  let methods = [
+    InterfaceMethod<"Of every buffer's elements.", "::mlir::Type", "getType">,
+    InterfaceMethod<"How many elements each buffer needs.", "::dtc::graph::Dims", "getBufferSizes">,
+    InterfaceMethod<"", "int64_t", "getFlops">
+  ];
+}
+
+class Kernel_LibraryOp<string mnemonic> : Kernel_Op<mnemonic, [
+    Symbol, HasParent<"::mlir::ModuleOp">, Kernel_Library]> {
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    graph::Dims getBufferSizes();
+    int64_t getFlops();
+  }];
+}
+
+def Kernel_MatmulOp : Kernel_LibraryOp<"matmul"> {
   let summary = "c[m, n] = a[m, k] b[k, n] for each index of `batch`";
   let description = [{
     Each layout lists an offset, one stride for each batch dimension, the stride of a row and that
     of a column, all in elements. One of the last two is 1, and the other at least the length of
     that contiguous dimension.
+
+    On a GPU, `tf32` lets the operands be rounded to TF32, and `bias` is a third input, with a value
+    to add to each column. That needs contiguous rows in c, and no batch.
 
     ```mlir
     kernel.matmul @linear f32 batch [] m 8 n 4 k 2 a [0, 2, 1] b [0, 1, 2] c [0, 4, 1]
@@ -87,13 +110,32 @@ def Kernel_MatmulOp : Kernel_Op<"matmul", [Symbol, HasParent<"::mlir::ModuleOp">
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type,
                        DenseI64ArrayAttr:$batch, SI64Attr:$m, SI64Attr:$n, SI64Attr:$k,
-                       DenseI64ArrayAttr:$a, DenseI64ArrayAttr:$b, DenseI64ArrayAttr:$c);
+                       DenseI64ArrayAttr:$a, DenseI64ArrayAttr:$b, DenseI64ArrayAttr:$c,
+                       UnitAttr:$bias, UnitAttr:$tf32);
   let assemblyFormat = [{
-    $sym_name $type `batch` $batch `m` $m `n` $n `k` $k `a` $a `b` $b `c` $c attr-dict
+    $sym_name $type `batch` $batch `m` $m `n` $n `k` $k `a` $a `b` $b `c` $c
+    (`bias` $bias^)? (`tf32` $tf32^)? attr-dict
   }];
-  let hasVerifier = 1;
-  let extraClassDeclaration = [{
-    int64_t getFlops() { return 2 * graph::product(getBatch()) * getM() * getN() * getK(); }
+}
+
+def Kernel_ConvolutionOp : Kernel_LibraryOp<"convolution"> {
+  let summary = "A graph.convolve of two or three spatial dimensions, for a GPU";
+  let description = [{
+    `x`, `w` and `y` are the shapes of the input, the weight and the output. A call takes x and w to
+    find y, y and w to find x, and x and y to find w.
+
+    ```mlir
+    kernel.convolution @blur f32 output x [1, 3, 8, 8] w [4, 3, 3, 3] y [1, 4, 8, 8]
+        strides [1, 1] padding [1, 1] dilations [1, 1] groups 1
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type, Graph_Unknown:$unknown,
+                       DenseI64ArrayAttr:$x, DenseI64ArrayAttr:$w, DenseI64ArrayAttr:$y,
+                       DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$padding,
+                       DenseI64ArrayAttr:$dilations, SI64Attr:$groups, UnitAttr:$tf32);
+  let assemblyFormat = [{
+    $sym_name $type $unknown `x` $x `w` $w `y` $y `strides` $strides `padding` $padding
+    `dilations` $dilations `groups` $groups (`tf32` $tf32^)? attr-dict
   }];
 }
 
@@ -101,7 +143,7 @@ def Kernel_CallOp : Kernel_Op<"call", [Pure, DeclareOpInterfaceMethods<SymbolUse
   let summary = "Runs a kernel on one or more independent sets of tensors";
   let description = [{
     There is one call for each of `extents`. Operands and results list the first call's, then the
-    second's, and so on. The extent of a matrix product is 1.
+    second's, and so on. The extent of a library's kernel is 1.
 
     ```mlir
     %y:2 = kernel.call @negate(%a, %b) extents [4, 6]
@@ -120,7 +162,7 @@ def Kernel_CallOp : Kernel_Op<"call", [Pure, DeclareOpInterfaceMethods<SymbolUse
     ::mlir::OperandRange getCallInputs(unsigned call);
     ::mlir::ResultRange getCallOutputs(unsigned call);
 
-    /// A kernel.loops or a kernel.matmul.
+    /// A kernel.loops or a Library.
     ::mlir::Operation *getDefinition(::mlir::SymbolTableCollection &symbols);
     /// Of all the calls together.
     int64_t getFlops(::mlir::SymbolTableCollection &symbols);

@@ -1,4 +1,4 @@
-// Calls, matrix products and windows: the ops that concern whole tensors.
+// Calls, libraries' kernels and windows: the ops that concern whole tensors.
 #include "dialects/kernel/kernel.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -12,7 +12,7 @@ using graph::DimsRef;
 
 SmallVector<Operation *> definitionsOf(ModuleOp module) {
   return llvm::filter_to_vector(llvm::make_pointer_range(*module.getBody()),
-                                llvm::IsaPred<LoopsOp, MatmulOp>);
+                                llvm::IsaPred<LoopsOp, Library>);
 }
 
 //===--- kernel.matmul ---===//
@@ -30,11 +30,56 @@ LogicalResult MatmulOp::verify() {
       return emitOpError() << "needs " << getBatch().size() + 3 << " numbers for " << name;
     if (!isMatrixLayout(rows, columns, layout.drop_back().back(), layout.back()))
       return emitOpError() << "needs contiguous rows or columns in " << name;
+    if (*llvm::min_element(layout) < 0)
+      return emitOpError() << "needs no negative number in " << name;
     return success();
   };
+  if (getBias() && (!getBatch().empty() || getC().empty() || getC().back() != 1))
+    return emitOpError("takes a bias only with contiguous rows in c and no batch");
   return success(succeeded(check("a", getA(), getM(), getK())) &&
                  succeeded(check("b", getB(), getK(), getN())) &&
                  succeeded(check("c", getC(), getM(), getN())));
+}
+
+Dims MatmulOp::getBufferSizes() {
+  auto reach = [&](DimsRef layout, int64_t rows, int64_t columns) {
+    int64_t elements = layout.front() + 1;
+    for (auto [stride, size] :
+         llvm::zip(layout.drop_front(), graph::join({getBatch(), {rows, columns}})))
+      elements += stride * (size - 1);
+    return elements;
+  };
+  return graph::join({{reach(getA(), getM(), getK()), reach(getB(), getK(), getN())},
+                      Dims(getBias(), getN()),
+                      {reach(getC(), getM(), getN())}});
+}
+
+int64_t MatmulOp::getFlops() {
+  return graph::product(getBatch()) * getM() * getN() * (2 * getK() + getBias());
+}
+
+//===--- kernel.convolution ---===//
+
+LogicalResult ConvolutionOp::verify() {
+  size_t spatial = getStrides().size();
+  if ((spatial != 2 && spatial != 3) ||
+      !llvm::all_equal({getX().size(), getW().size(), getY().size(), spatial + 2,
+                        getPadding().size() + 2, getDilations().size() + 2}))
+    return emitOpError("needs two or three spatial dimensions throughout");
+  if (*llvm::min_element(
+          graph::join({getX(), getW(), getY(), getStrides(), getDilations(), {getGroups()}})) < 1)
+    return emitOpError("needs positive sizes");
+  return success();
+}
+
+Dims ConvolutionOp::getBufferSizes() {
+  Dims sizes = {graph::product(getX()), graph::product(getW()), graph::product(getY())};
+  std::swap(sizes[static_cast<int>(getUnknown())], sizes.back());
+  return sizes;
+}
+
+int64_t ConvolutionOp::getFlops() {
+  return 2 * graph::product(getY()) * graph::product(getW().drop_front());
 }
 
 //===--- kernel.call ---===//
@@ -52,15 +97,11 @@ LogicalResult verifyReach(CallOp call, Value tensor, int64_t offset, DimsRef str
   return success();
 }
 
-LogicalResult verifyCall(CallOp call, MatmulOp kernel, ArrayRef<Value> tensors) {
-  auto check = [&](Value tensor, DimsRef layout, int64_t rows, int64_t columns) {
-    return layout.empty() ||
-           succeeded(verifyReach(call, tensor, layout.front(), layout.drop_front(),
-                                 graph::join({kernel.getBatch(), {rows, columns}})));
-  };
-  return success(check(tensors[0], kernel.getA(), kernel.getM(), kernel.getK()) &&
-                 check(tensors[1], kernel.getB(), kernel.getK(), kernel.getN()) &&
-                 check(tensors[2], kernel.getC(), kernel.getM(), kernel.getN()));
+LogicalResult verifyCall(CallOp call, Library kernel, ArrayRef<Value> tensors) {
+  for (auto [tensor, size] : llvm::zip_equal(tensors, kernel.getBufferSizes()))
+    if (failed(verifyReach(call, tensor, size - 1, {}, {})))
+      return failure();
+  return success();
 }
 
 LogicalResult verifyCall(CallOp call, LoopsOp kernel, ArrayRef<Value> tensors, int64_t extent) {
@@ -90,15 +131,15 @@ LogicalResult CallOp::verify() {
 
 LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
   Operation *definition = getDefinition(symbols);
-  if (!isa_and_present<LoopsOp, MatmulOp>(definition))
+  if (!isa_and_present<LoopsOp, Library>(definition))
     return emitOpError() << "names no kernel: " << getKernelAttr();
   auto loops = dyn_cast<LoopsOp>(definition);
-  auto matmul = dyn_cast<MatmulOp>(definition);
+  auto library = dyn_cast<Library>(definition);
   auto elementType = [](Value value) { return getElementTypeOrSelf(value); };
   SmallVector<Type, 6> expected =
       loops ? llvm::map_to_vector<6>(loops.getBody()->getArguments(), elementType)
-            : SmallVector<Type, 6>(3, matmul.getType());
-  int64_t inputs = loops ? loops.getInputs() : 2;
+            : SmallVector<Type, 6>(library.getBufferSizes().size(), library.getType());
+  int64_t inputs = loops ? loops.getInputs() : std::ssize(expected) - 1;
 
   for (auto [call, extent] : llvm::enumerate(getExtents())) {
     SmallVector<Value> tensors = getCallInputs(call);
@@ -108,7 +149,7 @@ LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
       return emitOpError() << "needs tensors of " << expected << ", the first " << inputs
                            << " as operands";
     if (failed(loops ? verifyCall(*this, loops, tensors, extent)
-                     : verifyCall(*this, matmul, tensors)))
+                     : verifyCall(*this, library, tensors)))
       return failure();
   }
   return success();
@@ -130,8 +171,8 @@ Operation *CallOp::getDefinition(SymbolTableCollection &symbols) {
 
 int64_t CallOp::getFlops(SymbolTableCollection &symbols) {
   Operation *definition = getDefinition(symbols);
-  if (auto matmul = dyn_cast<MatmulOp>(definition))
-    return matmul.getFlops() * getNumCalls();
+  if (auto library = dyn_cast<Library>(definition))
+    return library.getFlops() * getNumCalls();
   return cast<LoopsOp>(definition).getFlops(llvm::sum_of(getExtents()));
 }
 

@@ -138,7 +138,9 @@ void readTrain(TableReader table, Recipe::Train &train) {
     train.length = {*epochs, /*inEpochs=*/true};
   train.clipGradNorm = table.positiveNumber("clip_grad_norm");
   table.refuse("accumulate", kOne);
-  table.refuse("precision", Setting{std::string("f32")});
+  table.read("precision", train.precision);
+  if (train.precision != "f32" && train.precision != "tf32")
+    throw table.unsupportedValue("precision", R"("f32" or "tf32")");
   table.refuse("loss_scale");
   table.finish();
 }

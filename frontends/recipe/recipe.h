@@ -93,6 +93,8 @@ public:
     /// `steps` or `epochs`; present once checkRunnable has passed.
     std::optional<Interval> length;
     std::optional<double> clipGradNorm;
+    /// "f32" or "tf32".
+    std::string precision = "f32";
   } train;
 
   /// Here and in `schedule`, the definition that `name` picks decides which `keys` are valid.

@@ -49,6 +49,7 @@ struct Compilation {
   Compilation(const Recipe &recipe, const std::string &dumpFolder)
       : context(dialectRegistry(), mlir::MLIRContext::Threading::DISABLED),
         options{.target = recipe.target,
+                .tf32 = recipe.train.precision == "tf32",
                 .ranks = recipe.parallel.data,
                 .zero = recipe.parallel.zero,
                 .recomputeAll = recipe.memory.recomputeAll,

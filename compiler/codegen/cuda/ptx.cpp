@@ -10,6 +10,7 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -52,6 +53,9 @@ std::string compileToPtx(ModuleOp module, const Architecture &architecture, raw_
   require(
       optimizeAndEmit(*translated, *machine, kPasses, llvm::CodeGenFileType::AssemblyFile, text));
   require(!text.str().contains(".func"));
+  if (dump)
+    for (StringRef line : llvm::split(text, '\n'))
+      *dump << "// " << line << '\n';
   return std::string(text);
 }
 

@@ -1,0 +1,40 @@
+#include "compiler/fusion/bias.h"
+
+#include "compiler/fusion/grouping.h"
+#include "dialects/graph/origin.h"
+
+using namespace mlir;
+
+namespace dtc::fusion {
+
+using namespace graph;
+
+namespace {
+
+/// Whether something that cannot compute the value on the way reads it, or a view of it.
+bool isNeededInMemory(Value value) {
+  return llvm::any_of(value.getUsers(), [](Operation *user) {
+    return isa<View>(user) ? isNeededInMemory(user->getResult(0)) : !isFusible(user);
+  });
+}
+
+} // namespace
+
+Bias findBias(Value matrix, int64_t columns) {
+  Phase phase = phaseOf(matrix.getLoc());
+  while (matrix.hasOneUse() && isa<ReshapeOp>(*matrix.user_begin()))
+    matrix = matrix.user_begin()->getResult(0);
+  auto sum = matrix.hasOneUse() ? dyn_cast<MapOp>(*matrix.user_begin()) : MapOp();
+  if (!sum || sum.getFunction() != Function::Add || phaseOf(sum.getLoc()) != phase)
+    return {};
+  auto repeated = sum.getOperand(sum.getOperand(0) == matrix).getDefiningOp<BroadcastOp>();
+  if (!repeated || !isNeededInMemory(sum))
+    return {};
+  DimsRef shape = shapeOf(repeated);
+  if (Pattern(shape, otherDims(std::ssize(shape), repeated.getDims())) !=
+      Pattern({product(shape) / columns, columns}, {0}))
+    return {};
+  return {repeated.getInput(), sum};
+}
+
+} // namespace dtc::fusion
