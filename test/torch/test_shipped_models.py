@@ -2,6 +2,7 @@
 
 import runpy
 import tomllib
+from dataclasses import asdict
 
 import pytest
 import reference
@@ -9,6 +10,7 @@ import torch
 import torchvision
 import transformers
 from harness import MODELS, ROOT, write_safetensors
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 GPU_CHECK = ROOT / "tools" / "gpu-check"
 
@@ -89,3 +91,18 @@ def test_the_benchmark_gives_pytorch_the_same_model(project, name):
     else:
         batch = images(args.get("image_size", 33), args["classes"])
     compare(project, name, args, model, batch, evaluate=False)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "vit", "resnet"])
+def test_the_benchmark_trains_pytorchs_model(monkeypatch, name):
+    monkeypatch.syspath_prepend(GPU_CHECK)
+    from gpu_check import torch_worker
+    from make_bundle import Planner
+
+    (benchmark,) = [b for b in Planner(ROOT, small=True).benchmarks() if b.recipe["model"] == name]
+    steps = []
+    with register_optimizer_step_post_hook(lambda optimizer, *_: steps.append(optimizer)):
+        torch_worker.step_milliseconds(asdict(benchmark), "cpu", "eager")
+    assert len(steps) == benchmark.recipe["steps"]
+    assert steps[0].defaults["lr"] == benchmark.recipe["optimizer"]["lr"]
+    assert all(parameter.grad.any() for parameter in steps[0].param_groups[0]["params"])

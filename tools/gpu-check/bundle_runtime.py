@@ -24,11 +24,11 @@ def copy_runtime(build: Path, bundle: Path) -> str:
             shutil.copy(path, (lib if _PRIVATE.match(name) else fallback) / name)
 
     oldest = _glibc_of(program, *lib.glob("*.so*"))
-    newer = {f.name: _glibc_of(f) for f in sorted(fallback.iterdir()) if _glibc_of(f) > oldest}
-    exceptions = "".join(
-        f" (2.{minor} if its own {name} is missing or old)" for name, minor in newer.items()
-    )
-    return f"glibc 2.{oldest}{exceptions}"
+    newer = sorted(file for file in fallback.iterdir() if _glibc_of(file) > oldest)
+    if not newer:
+        return f"glibc 2.{oldest}"
+    names = " or ".join(file.name for file in newer)
+    return f"glibc 2.{oldest}, or 2.{_glibc_of(*newer)} if its own {names} is missing or too old"
 
 
 def _glibc_of(*files: Path) -> int:

@@ -1,6 +1,7 @@
 """Writes the folder that checks and times dtc on another machine's GPUs."""
 
 import argparse
+import gzip
 import json
 import os
 import re
@@ -44,7 +45,7 @@ class Model:
 GPT2 = Model("gpt2", "GPT-2", "GPT-2 124M", "Block")
 VIT = Model("vit", "ViT", "ViT-B/16", "EncoderBlock")
 # Rounding can move an input of a ReLU across zero, and then that element's whole gradient differs.
-RESNET = Model("resnet", "ResNet", "ResNet-50", "Bottleneck", 1e-3, 5e-2)
+RESNET = Model("resnet", "ResNet", "ResNet-50", "Bottleneck", state_tolerance=2e-2)
 MODELS = (GPT2, VIT, RESNET)
 # TF32 keeps 10 bits of each factor. ViT has both products and a convolution, and no ReLU.
 VIT_IN_TF32 = replace(VIT, title="ViT, TF32", loss_tolerance=5e-3, state_tolerance=5e-2)
@@ -68,7 +69,7 @@ class Planner:
     def __init__(self, bundle: Path, small: bool) -> None:
         self.bundle, self.small = bundle, small
         self.rank_counts = range(2, 3 if small else 9)
-        self._commands: list[list[str | Path]] = []
+        self._commands: dict[Path, list[str | Path]] = {}
 
     def checks(self) -> list[Check]:
         checks = [self._check(model, "", "", {}) for model in MODELS]
@@ -86,7 +87,7 @@ class Planner:
         return checks
 
     def references(self) -> dict[str, Job]:
-        """The CPU's plans, which give the expected results. Any x86-64 CPU would do."""
+        """The CPU's plans, which give the expected results."""
         return {
             m.name: self._job(m.title, f"cpu-{m.name}", self._check_recipe(m), {"target": "cpu"})
             for m in MODELS
@@ -130,7 +131,11 @@ class Planner:
     def compile(self) -> None:
         (self.bundle / "plans").mkdir()
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            list(pool.map(lambda c: run(c, SECONDS_TO_COMPILE).require_success(), self._commands))
+            list(pool.map(self._compile_plan, self._commands))
+
+    def _compile_plan(self, plan: Path) -> None:
+        run([*self._commands[plan], "-o", plan], SECONDS_TO_COMPILE).require_success()
+        plan.write_bytes(gzip.compress(plan.read_bytes(), compresslevel=6, mtime=0))
 
     def _timed_length(self) -> Settings:
         return {"train.steps": WARM_UP_STEPS + 2} if self.small else {}
@@ -144,11 +149,11 @@ class Planner:
         return Check(job, model.name, model.loss_tolerance, model.state_tolerance)
 
     def _job(self, title: str, name: str, path: Path, settings: Settings) -> Job:
-        plan, recipe = f"plans/{name}.plan", read_recipe(path)
+        plan, recipe = f"plans/{name}.plan.gz", read_recipe(path)
         command: list[str | Path] = [BUILD / "bin" / "dtc", "compile", path]
         for key, value in {"target": TARGET, **settings}.items():
             command += ["--set", f"{key}={json.dumps(value)}"]
-        self._commands.append([*command, "-o", self.bundle / plan])
+        self._commands[self.bundle / plan] = command
         return Job(
             title,
             plan,

@@ -27,6 +27,7 @@ class Job:
 
     title: str
     plan: str
+    """Compressed with gzip."""
     ranks: int
     batch_size: int
     inputs: list[Input]
