@@ -1,11 +1,18 @@
-"""Each conformance case once and each layout once; `./dev conformance` runs every pair."""
+"""On each target, each conformance case once and each layout once.
+
+`./dev conformance` runs every pair.
+"""
 
 import dataclasses
 import itertools
 import sys
+from contextlib import nullcontext
+from os import environ
+from unittest import mock
 
 import pytest
 from harness import ENVIRONMENT, ROOT
+from simulator import needs_simulator, simulated
 
 sys.path.append(str(ROOT / "test" / "conformance"))
 
@@ -35,11 +42,12 @@ def sample():
 
 
 @pytest.mark.parametrize("trial", sample(), ids=lambda t: f"{t.folder.name}-{t.layout}")
-def test_dtc_trains_like_the_reference(trial, tmp_path, monkeypatch):
+@pytest.mark.parametrize("target", ["cpu", pytest.param("cuda", marks=needs_simulator)])
+def test_dtc_trains_like_the_reference(target, trial, tmp_path):
     if trial.lacks():
         pytest.skip("dtc does not have a feature of this case or layout yet; see suite.NOT_YET")
-    monkeypatch.setenv("DTC_POISON_ARENA", ENVIRONMENT["DTC_POISON_ARENA"])
-    run_trial(Tools(), trial, tmp_path)
+    with simulated() if target == "cuda" else nullcontext(), mock.patch.dict(environ, ENVIRONMENT):
+        run_trial(Tools(target=target), trial, tmp_path)
 
 
 @pytest.mark.parametrize("feature", NOT_YET)

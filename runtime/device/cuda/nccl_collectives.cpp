@@ -43,7 +43,7 @@ std::string Nccl::explain(ncclResult_t status) {
   std::string text = nccl().ncclGetErrorString.unchecked(status);
   // The last error is the process's, whichever communicator is named.
   if (const char *detail = nccl().ncclGetLastError.unchecked(nullptr); detail && *detail != '\0')
-    text += fmt::format(": {}", std::string_view(detail, std::strcspn(detail, "\n")));
+    text += fmt::format(" ({})", std::string_view(detail, std::strcspn(detail, "\n")));
   return text;
 }
 

@@ -59,7 +59,8 @@ TEST(Job, NamesARankThatStalls) {
 }
 
 TEST(Job, AStalledRankDoesNotHideAnothersError) {
-  EXPECT_THAT(job("2 stall:0 refuse:1", "DTC_TIMEOUT=3"), Pair(2, "error: rank 1 refuses\n"));
+  EXPECT_THAT(job("2 stall-early:0 refuse-early:1", "DTC_TIMEOUT=3"),
+              Pair(2, "error: rank 1 refuses\n"));
 }
 
 TEST(Job, EndsACallThatNeverReturns) {

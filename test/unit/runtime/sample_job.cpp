@@ -30,6 +30,8 @@ int main(int argc, char **argv) {
     auto asked = [&](std::string_view action) {
       return std::ranges::count(arguments, fmt::format("{}:{}", action, self)) > 0;
     };
+    if (asked("stall-early"))
+      std::raise(SIGSTOP);
     if (asked("refuse-early"))
       throw InputError("rank {} refuses", self);
     HostCollectives collectives(rank.ranks, {{rank.ranks.size(), 1}});
