@@ -17,8 +17,10 @@ using dtc::lang::LibraryCall;
 namespace dtc::torch {
 namespace {
 
-const std::set<std::string> kIgnoredKeywords = {"device",       "layout",    "memory_format", "out",
-                                                "non_blocking", "generator", "pin_memory"};
+/// Arguments that the table's functions never see. No other comes by position after one of these.
+const std::set<std::string> kDropped = {"generator", "layout",    "memory_format",
+                                        "out",       "out_dtype", "pin_memory"};
+const std::set<std::string> kDroppedKeywords = {"device", "non_blocking"};
 /// Ops for which a size is a factor or a divisor, as in a mean written out by hand.
 const std::set<std::string> kScalings = {"mul", "div", "true_divide"};
 const std::set<std::string> kSizeArithmetic = {"sym_add", "sym_sub", "sym_mul", "sym_truediv",
@@ -218,11 +220,13 @@ LibraryCall ForwardPass::prepare(const Graph &graph, const Node &node, const Ope
   bool isScaling = kScalings.contains(op.function) && !node.find("rounding_mode") && result &&
                    result->dtype && isFloat(*result->dtype);
   for (const Node::Input &input : node.inputs) {
+    if (kDropped.contains(input.name))
+      continue;
     Value count = isScaling ? slotOf(input.argument, slots).count : Value();
     Datum value = count ? Datum{count} : evaluate(graph, input.argument, slots);
     if (!input.isKeyword)
       call.positional.push_back(value);
-    else if (!kIgnoredKeywords.contains(input.name))
+    else if (!kDroppedKeywords.contains(input.name))
       call.keywords.emplace_back(input.name, value);
   }
   addHints(graph, node, call);

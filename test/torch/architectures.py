@@ -1,4 +1,4 @@
-"""Published architectures at tiny sizes. Each builder gives a model with its loss, and one batch."""
+"""Published architectures at tiny sizes. A builder gives a model with its loss, and one batch."""
 
 import timm
 import torch
@@ -227,7 +227,14 @@ def mistral_classifier():
 
 @architecture
 def mixtral():
-    return build_hf(hf.MixtralForCausalLM, **DECODER, num_local_experts=4), text()
+    def choose_experts(model, arguments):
+        # The loop over experts cannot be exported, and the grouped product cannot run in f64.
+        exporting = torch.compiler.is_exporting()
+        model.config._experts_implementation = "grouped_mm" if exporting else "eager"
+
+    model = build_hf(hf.MixtralForCausalLM, **DECODER, num_local_experts=4)
+    model.model.register_forward_pre_hook(choose_experts)
+    return model, text()
 
 
 @architecture

@@ -49,6 +49,7 @@ FAMILIES = {
         {each("n.@(k)", "not_equal less less_equal greater greater_equal")}
         {each("n.bitwise_@(k), m.bitwise_@(x > 0), n.logical_@(m)", "and or xor")}
         {each("(x.detach() / n * i).@()", "isnan isinf isposinf isneginf isfinite")}
+        n.bitwise_left_shift(i), n.bitwise_right_shift(2)
         ~m, ~n, n.logical_not(), n & 3, m | (n > 0), m ^ (n > 0), n << 2, n >> i, x.signbit()
         m = m.clone(); m &= n > 0; m |= k > 3; m ^= x > 0; n = n.clone(); n <<= 1; m, n
         torch.where(m, x, y), torch.where(m, 1.0, y), torch.where(m, x, 0), torch.where(m, 1, 2)
@@ -86,6 +87,7 @@ FAMILIES = {
         z = x.clone(); z.unsqueeze_(1); z.transpose_(1, 2); z.add_(1); z.squeeze_(2); z
         z = x.clone(); z[m] = 0.5; z[:, w(4) > 0] = 1; z[m[..., 0]] = w(5); z
         z = x.new_zeros(x.shape); z.copy_(w(5)); z[:, :, 1] = n[..., 0]; z.fill_(w()) + z
+        z = x.clone(); z[m[..., 0].to(torch.uint8)] = w(5); z
         z = w(3, 3).clone(); z.fill_diagonal_(2); z
         z = torch.empty_like(x); torch.add(x.detach(), 1, out=z); z * y
         z = torch.ones_like(m, dtype=torch.uint8); z[:, 1:] = 0; z[:, :, 2] = 3; z
@@ -105,7 +107,10 @@ FAMILIES = {
         b = x.size(0); x * (b + 1) / (b * 2 - 3), x + b / 2, x + (b + 1) // 2, x + b % 3, x + (-b)
         b = x.size(0); x * b**2, x * torch.sym_sqrt(b), x * torch.sym_int(b / 2), x / x.numel()
         b = x.size(0); x * torch.sym_max(b, 3), x * torch.sym_min(b, 3)
-        x * w().item(), x[:, i[0, 0, 0]], x * aten._local_scalar_dense(w())
+        x * w().item(), x[:, w(4).argmax()], x * aten._local_scalar_dense(w())
+        v = w(9).argmax().item(); x * torch.sym_ite((v < 3) | (v >= 6) & (v <= 8) & (v != 7), v, -v)
+        v = w(9).argmax().item(); torch.sym_ite(torch.sym_not(v > 3) | (v == 5), v, -v) * x
+        b = x.size(0); x * (b << 1), x * (b >> 1), x * x.transpose(0, 1).contiguous().stride(0)
         torch._assert_async((p > 0).all(), "not positive"); x
     """,
     "shapes": """
@@ -125,7 +130,9 @@ FAMILIES = {
         F.pixel_shuffle(img, 2), F.pixel_unshuffle(img[:, :, 1:], 3), F.channel_shuffle(img, 2)
     """,
     "padding": f"""
-        {each("F.pad(img, (2, 1, 0, 3), '@'), F.pad(x, (-1, 2), '@')", "constant reflect replicate")}
+        F.pad(img, (2, 1, 0, 3), 'constant'), F.pad(x, (-1, 2), 'constant')
+        F.pad(img, (2, 1, 0, 3), 'reflect'), F.pad(x, (-1, 2), 'reflect')
+        F.pad(img, (2, 1, 0, 3), 'replicate'), F.pad(x, (-1, 2), 'replicate')
         F.pad(img, (2, 1, 0, 3), "circular"), F.pad(x, (1, 0, -1, 2), value=1.5)
         F.pad(m, (1, 1), value=True), F.pad(n, (0, 1), value=-100), aten.constant_pad_nd(x, [1, 2])
         {each("aten.@_pad1d(x, [1, 2]), aten.@_pad2d(img, [1, 2, 0, 1])", "reflection replication")}
@@ -138,7 +145,8 @@ FAMILIES = {
         rows = torch.arange(x.size(0)); x.transpose(0, 1)[c, rows], x[rows], x[rows, [1], c]
         x.index_select(2, torch.tensor([4, 0, 0])), w(3, 4).take(n), aten._unsafe_index(w(4), [i])
         x.gather(1, i), x.gather(2, i[:, :2, :3]), x.take_along_dim(i[:, :, :1], 1)
-        order = y.argsort(2)[..., :3]; x.scatter(2, order, y[..., :3]), x.scatter(1, i[:, :, :4], 2.0)
+        order = y.argsort(2)[..., :3]; x.scatter(2, order, y[..., :3])
+        order = y.argsort(2)[..., :3]; x.scatter(1, i[:, :, :4], 2.0)
         x.scatter_add(1, i, y), torch.zeros_like(m).scatter(1, i[:, :2], True), n.scatter(2, i, 7)
         n.scatter_add(1, i[:, :3, :2], k)
         x.detach().scatter(1, i, 2.0, reduce="add"), x.scatter_reduce(1, i, y, "sum")
@@ -146,7 +154,8 @@ FAMILIES = {
         x.scatter_reduce(1, i, y, "amax"), x.scatter_reduce(2, i, y, "amin", include_self=False)
         x.scatter_reduce(1, i[..., :3], y[..., :3], "prod"), n.scatter_reduce(1, i, k, "amin")
         at = torch.tensor([3, 1, 3, 0]); x.index_add(1, at, y, alpha=2), x.index_fill(2, at, 1.5)
-        at = torch.tensor([3, 1, 2, 0]); x.index_copy(1, at, y), x.index_reduce(1, at // 2, y, "amax")
+        at = torch.tensor([3, 1, 2, 0]); x.index_copy(1, at, y)
+        at = torch.tensor([3, 1, 2, 0]); x.index_reduce(1, at // 2, y, "amax")
         z = x.clone(); z[torch.arange(x.size(0)), c] = y[:, 0]; z[:, [0, 2], [1, 3]] = w(2); z
         aten._unsafe_index_put(x, [None, torch.tensor([1, 1])], y[:, :2], True)
         x.slice_scatter(y[:, :2], 1, 1, 4, 2), x.select_scatter(y[..., 0], 2, -1)
@@ -171,14 +180,18 @@ FAMILIES = {
         x.sort(), x.sort(1, descending=True), i.sort(dim=2, stable=True), w(4, 3).msort()
         x.argsort(1), i.argsort(dim=1, descending=True, stable=True)
         x.topk(2), x.topk(3, 1, largest=False), x.kthvalue(2, 1), x.median(2), w(7).median()
-        torch.bucketize(n, torch.tensor([-3, 0, 4])), torch.bucketize(n, torch.arange(3), right=True)
+        torch.bucketize(n, torch.tensor([-3, 0, 4]))
+        torch.bucketize(n, torch.arange(3), right=True)
         torch.searchsorted(x.detach().sort().values, y.detach())
-        x.quantile(0.3, 2), x.quantile(torch.tensor([0.1, 0.6]).to(x), 1, True), w(2, 3).quantile(0.5)
-        x.cumsum(1), m.cumsum(-1), x.cumprod(2), x.logcumsumexp(2), (x * 0 + i).cummax(2), x.cummin(1)
+        x.quantile(0.3, 2), x.quantile(torch.tensor([0.1, 0.6]).to(x), 1, True)
+        w(2, 3).quantile(0.5)
+        x.cumsum(1), m.cumsum(-1), x.cumprod(2)
+        x.logcumsumexp(2), (x * 0 + i).cummax(2), x.cummin(1)
     """,
     "products": """
         x @ w(5, 3), x @ y.mT, w(3, 4) @ x, x @ w(5), img @ w(4, 6, 2), torch.linalg.matmul(x, w(5))
-        x[:, 0].mm(w(5, 2)), x.bmm(y.mT), x[:, 0].mv(w(5)), w(3).dot(w(3)), w(3).vdot(w(3)), n @ k.mT
+        x[:, 0].mm(w(5, 2)), x.bmm(y.mT), x[:, 0].mv(w(5))
+        w(3).dot(w(3)), w(3).vdot(w(3)), n @ k.mT
         torch.addmm(w(2), x[:, 0], w(5, 2), beta=2, alpha=3), torch.addmv(w(), x[:, 0], w(5))
         torch.baddbmm(w(4), x, y.mT, beta=0), torch.addbmm(w(4, 4), x, y.mT)
         torch.addr(w(2, 3), w(2), w(3)), x[:, 0, 0].outer(w(3)), x.inner(w(3, 5))
@@ -189,7 +202,8 @@ FAMILIES = {
         torch.linalg.solve_triangular(w(5, 5), x, upper=False, left=False, unitriangular=True)
         torch.einsum("bij,bkj->bik", x, y), torch.einsum("...ij, jk", x, w(5, 2))
         torch.einsum("bij,bij->b", x, y), torch.einsum("bi,bj->bji", x[..., 0], y[:, 0])
-        torch.einsum("bii->bi", x[..., :4]), torch.einsum("b...->b", img), torch.einsum("ba", w(2, 3))
+        torch.einsum("bii->bi", x[..., :4]), torch.einsum("b...->b", img)
+        torch.einsum("ba", w(2, 3))
         torch.einsum("bij,jk,bik,c->bkc", x, w(5, 3), y[:, :1, :3], w(2))
         torch.einsum("...i,...i->...", x[:, :1], w(4, 5))
     """,
@@ -214,7 +228,8 @@ FAMILIES = {
         aten.native_layer_norm(x, [5], w(5), None, 0.1)[0], F.local_response_norm(img, 3)
         F.group_norm(img, 2, w(4), w(4)), F.instance_norm(img, weight=w(4), bias=w(4))
         aten.native_group_norm(x, None, None, x.size(0), 4, 5, 2, 0.1)[0]
-        F.batch_norm(img, None, None, w(4), w(4), True), F.batch_norm(x[:, 0], None, None, None, None, True)
+        F.batch_norm(img, None, None, w(4), w(4), True)
+        F.batch_norm(x[:, 0], None, None, None, None, True)
         F.batch_norm(x, w(4).detach(), w(4).detach().exp(), w(4), w(4))
         aten.native_batch_norm(x, w(4), w(4), None, None, True, 0.1, 0.1)[0]
         aten._native_batch_norm_legit(x, w(4), w(4), True, 0.1, 0.1)[0]
@@ -229,21 +244,27 @@ FAMILIES = {
         aten.nll_loss2d(x[..., None], i[:, 0, :, None], None, 2)
         F.binary_cross_entropy(p, y.sigmoid(), w(5).detach()), F.soft_margin_loss(x, m * 2 - 1)
         F.binary_cross_entropy_with_logits(30 * x, p, pos_weight=w(5).detach().exp())
-        F.kl_div(x, (p * m).detach(), reduction="batchmean"), F.kl_div(x, y, None, None, "sum", True)
+        F.kl_div(x, (p * m).detach(), reduction="batchmean")
+        F.kl_div(x, y, None, None, "sum", True)
         F.poisson_nll_loss(x, 3 * p, full=True), F.poisson_nll_loss(p, i, log_input=False)
         F.hinge_embedding_loss(x, m * 2 - 1), F.margin_ranking_loss(x, y, m * 2 - 1, 0.2)
-        F.multi_margin_loss(x[..., 0], c, 2, 0.5, w(4).detach()), F.multilabel_soft_margin_loss(x, p)
+        F.multi_margin_loss(x[..., 0], c, 2, 0.5, w(4).detach())
+        F.multilabel_soft_margin_loss(x, p)
         F.cosine_embedding_loss(x[:, 0], y[:, 0], c % 2 * 2 - 1, -0.2)
         F.triplet_margin_loss(x[:, 0], y[:, 0], p[:, 0], swap=True), F.cosine_similarity(x, w(5), 2)
-        F.pairwise_distance(x, y, 1), x.dist(y), torch.cdist(x, y), aten._cdist_forward(x, y, 3.0, None)
+        F.pairwise_distance(x, y, 1), x.dist(y)
+        torch.cdist(x, y), aten._cdist_forward(x, y, 3.0, None)
         F.multilabel_margin_loss(x[:, 0], i[:, 0] - 1)
         F.pdist(w(4, 3)), aten._pdist_forward(w(3, 2), 1.0)
     """,
     "convolution": """
         F.conv1d(seq, w(3, 2, 4), w(3), 3, 2), F.conv1d(seq, w(4, 1, 4), padding="same", groups=2)
-        F.conv2d(img, w(6, 2, 3, 2), w(6), (2, 1), (1, 2), (1, 2), 2), F.conv2d(w(2, 4, 4), w(3, 2, 2, 2))
-        F.conv2d(img, w(4, 1, 3, 3), padding=1, groups=4), F.conv2d(img, w(2, 4, 1, 1), padding="valid")
-        F.conv3d(vol, w(3, 2, 2, 3, 2), w(3), 2, 1), F.conv_transpose3d(vol, w(2, 1, 2, 2, 2), None, 2)
+        F.conv2d(img, w(6, 2, 3, 2), w(6), (2, 1), (1, 2), (1, 2), 2)
+        F.conv2d(w(2, 4, 4), w(3, 2, 2, 2))
+        F.conv2d(img, w(4, 1, 3, 3), padding=1, groups=4)
+        F.conv2d(img, w(2, 4, 1, 1), padding="valid")
+        F.conv3d(vol, w(3, 2, 2, 3, 2), w(3), 2, 1)
+        F.conv_transpose3d(vol, w(2, 1, 2, 2, 2), None, 2)
         F.conv_transpose1d(seq, w(2, 3, 4), w(3), 3, 1, 2)
         F.conv_transpose2d(img, w(4, 3, 3, 2), w(6), (2, 1), (1, 0), (1, 0), 2, (1, 2))
         aten.convolution(x, w(4, 2, 3), None, [2], [1], [1], True, [1], 1)
@@ -252,11 +273,13 @@ FAMILIES = {
     "pooling": """
         F.max_pool2d(img, 2), F.max_pool2d(img, 3, 2, 1), F.max_pool2d(img, (2, 3), 2, 0, 2, True)
         F.max_pool2d((img * 2).round() + img - img.detach(), 3, 1, return_indices=True)
-        F.max_pool1d(seq, 3), F.max_pool1d(seq, 10, 4, 2, return_indices=True), F.max_pool1d(seq, 23)
+        F.max_pool1d(seq, 3), F.max_pool1d(seq, 10, 4, 2, return_indices=True)
+        F.max_pool1d(seq, 23)
         F.max_pool3d(vol, 2), F.max_pool3d(vol, 3, 2, 1, ceil_mode=True, return_indices=True)
         F.avg_pool2d(img, 2), F.avg_pool2d(img, 3, 2, 1), F.avg_pool2d(img, 3, 2, 1, True, False)
         F.avg_pool2d(img, 3, 3, 1, True), F.avg_pool2d(img, 2, divisor_override=3)
-        F.avg_pool1d(seq, 11), F.avg_pool1d(seq, 9, 2, 4), F.avg_pool3d(vol, 2, 1), F.lp_pool1d(p, 2, 2)
+        F.avg_pool1d(seq, 11), F.avg_pool1d(seq, 9, 2, 4)
+        F.avg_pool3d(vol, 2, 1), F.lp_pool1d(p, 2, 2)
         F.adaptive_avg_pool2d(img, 1), F.adaptive_avg_pool2d(img, 3), F.adaptive_avg_pool1d(x, 8)
         F.adaptive_avg_pool3d(vol, (2, 3, None)), F.adaptive_max_pool3d(vol, 2)
         F.adaptive_max_pool2d(img, (4, 3), True), F.adaptive_max_pool1d(seq, 1)
@@ -264,17 +287,21 @@ FAMILIES = {
         F.max_unpool3d(*F.max_pool3d(vol[:, :, :, 1:], 2, return_indices=True), 2)
     """,
     "resampling": f"""
-        {each("F.interpolate(img, (9, 4), mode='@')", "nearest nearest-exact bilinear bicubic area")}
+        {each("F.interpolate(img, (9, 4), mode='@')", "nearest nearest-exact")}
+        {each("F.interpolate(img, (9, 4), mode='@')", "bilinear bicubic area")}
         {each("F.interpolate(img, None, (2, 1.7), '@')", "nearest nearest-exact bilinear bicubic")}
         {each("F.interpolate(img, (1, 11), None, '@', True)", "bilinear bicubic")}
         {each("F.interpolate(img, (3, 8), mode='@', antialias=True)", "bilinear bicubic")}
         {each("F.interpolate(seq, 10, mode='@')", "nearest nearest-exact linear")}
         {each("F.interpolate(vol, None, 1.5, '@')", "nearest nearest-exact trilinear")}
-        aten.upsample_bilinear2d(img, [9, 9], False), aten.upsample_nearest2d(img, [21, 8], 3.0, 1.4)
+        aten.upsample_bilinear2d(img, [9, 9], False)
+        aten.upsample_nearest2d(img, [21, 8], 3.0, 1.4)
     """,
     "grids": f"""
-        {each("F.grid_sample(img, vol.movedim(1, -1)[:, 0], 'bilinear', '@', False)", "zeros border")}
-        {each("F.grid_sample(img, vol.movedim(1, -1)[:, 0], '@', 'reflection', True)", "bilinear nearest")}
+        F.grid_sample(img, vol.movedim(1, -1)[:, 0], 'bilinear', 'zeros', False)
+        F.grid_sample(img, vol.movedim(1, -1)[:, 0], 'bilinear', 'border', False)
+        F.grid_sample(img, vol.movedim(1, -1)[:, 0], 'bilinear', 'reflection', True)
+        F.grid_sample(img, vol.movedim(1, -1)[:, 0], 'nearest', 'reflection', True)
         aten.grid_sampler_2d(img, vol.movedim(1, -1)[:, 0], 2, 2, False)
         aten.grid_sampler_3d(vol, img[:, :, :, None, :3], 0, 0, True)
         {each("F.affine_grid(x[:, :2, :3], (x.size(0), 1, 3, 4), @)", "True False")}
@@ -285,7 +312,7 @@ FAMILIES = {
         {each("torch.rnn_@_cell(x[:, 0], y[:, 0, :2], w(2, 5), w(2, 2))", "tanh relu")}
     """,
     "complex": """
-        z = torch.view_as_complex(img.unflatten(-1, (3, 2))); z * torch.polar(p[:, :, :1, None], w(3))
+        z = torch.view_as_complex(img.unflatten(-1, (3, 2))); z * torch.polar(w(3).exp(), w(3))
         z = torch.complex(x, y); z.real, z.imag, z.abs(), z.angle(), z.exp(), -z, z.conj() * 2j
         z = torch.complex(x, y); z + 1, z - p, z / (z + 3), 2 * z, z @ z.transpose(1, 2), z.sum(1)
         z = torch.complex(x, y); z[:, 1:, 2], z[:, None].expand(-1, 2, -1, -1), z[:, :1].squeeze(1)
@@ -308,7 +335,9 @@ FAMILIES = {
         x[:, 0] @ y[:, 0].T, x.flip(0), x.roll(1, 0), x[1:], x[c], torch.cat([x, y]), x.cumsum(0)
         x.flatten().topk(3), x.softmax(0), x.masked_scatter(m, y)
         w(4, 5).index_add(0, c, x[:, 0]), w(4, 5).index_put((c,), x[:, 0], True)
-        F.embedding_bag(i[:, 0], w(4, 3), padding_idx=1), F.embedding_bag(i[:, 0], w(4, 3), mode="max")
-        F.embedding_bag(i[0, 0], w(4, 3), torch.tensor([0, 2, 2]), None, 2, False, "sum", False, w(5))
+        x[:, i[0, 0, 0]]
+        F.embedding_bag(i[:, 0], w(4, 3), padding_idx=1)
+        F.embedding_bag(i[:, 0], w(4, 3), mode="max")
+        aten.embedding_bag(w(4, 3), i[0, 0], torch.tensor([0, 2, 2]), False, 0, False, w(5))[0]
     """,
 }

@@ -44,6 +44,10 @@ def scalars(model, batch):
     return {name: x for name, x in named.items() if isinstance(x, torch.Tensor) and x.dim() == 0}
 
 
+def converted(batch, dtype):
+    return {name: x.to(dtype) if x.is_floating_point() else x for name, x in batch.items()}
+
+
 def as_array(tensor):
     return tensor.detach().double().numpy().copy()
 
@@ -51,7 +55,7 @@ def as_array(tensor):
 def eager_step(model, batch, dtype, evaluate):
     """The step's metrics, what it added to each tensor of the state, and the loss after it."""
     model = copy.deepcopy(model).to(dtype)
-    batch = {name: x.to(dtype) if x.is_floating_point() else x for name, x in batch.items()}
+    batch = converted(batch, dtype)
     before = {name: as_array(x) for name, x in model.state_dict().items()}
     metrics = scalars(model, batch)
     metrics["loss"].backward()

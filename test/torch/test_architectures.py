@@ -1,10 +1,12 @@
 """Published architectures train and evaluate as they do in PyTorch."""
 
+import copy
+
 import pytest
 import torch
 from architectures import ARCHITECTURES
 from harness import layout
-from reference import check
+from reference import check, converted, scalars
 
 
 @torch.no_grad()
@@ -17,11 +19,30 @@ def randomize(model):
             parameter.add_(0.1 * torch.randn_like(parameter))
 
 
+def gradient(model, batch, nudge):
+    """In f64, with each weight moved by about `nudge` of itself, always in the same direction."""
+    model, generator = copy.deepcopy(model).double(), torch.Generator().manual_seed(0)
+    for parameter in model.parameters():
+        parameter.data *= 1 + nudge * torch.randn(parameter.shape, generator=generator).double()
+    scalars(model, converted(batch, torch.float64))["loss"].backward()
+    return torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
+
+
+def without_near_ties(build):
+    """The first draw in which no ReLU or maximum is so close that rounding could decide it."""
+    for seed in range(30):
+        torch.manual_seed(seed)
+        model, batch = build()
+        randomize(model.train())
+        below, at, above = (gradient(model, batch, nudge) for nudge in (-1e-6, 0, 1e-6))
+        if (below + above - 2 * at).norm() < 1e-5 * at.norm():
+            return model, batch
+    raise AssertionError("every draw has a near tie; make the model smaller")
+
+
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_architecture(project, name):
-    torch.manual_seed(0)
-    model, batch = ARCHITECTURES[name]()
-    randomize(model.train())
+    model, batch = without_near_ties(ARCHITECTURES[name])
     # The last batch of the evaluation is not full.
     evaluation = {"data.test": "train.safetensors", "eval.batch_size": 4}
     check(project, model, batch, layout(2, zero=3) | evaluation)

@@ -107,7 +107,7 @@ GRAPH = "models/model.json"
     ("changes", "cause"),
     [
         ({"data/weights/model.pt": lambda _: b"\x80"}, "old layout with pickled weights"),
-        ({"serialized_exported_program.json": lambda _: b"{}"}, "PyTorch 2.9 or later"),
+        ({"serialized_exported_program.json": lambda _: b"{}"}, "PyTorch 2.13 or later"),
         ({"archive_format": lambda _: None}, "not a .pt2 archive"),
         ({"archive_version": lambda _: b"1"}, "newer than dtc"),
         ({"byteorder": lambda _: b"big"}, "big-endian"),

@@ -27,7 +27,7 @@ class Regression(nn.Module):
 
 
 class Custom(nn.Module):
-    """Runs a function of itself and the input, and holds a linear layer and the given attributes."""
+    """Holds a linear layer and the given attributes, and runs `function(self, x)`."""
 
     def __init__(self, function, **attributes):
         super().__init__()
@@ -220,11 +220,12 @@ torch.export.register_dataclass(Result, serialized_type_name="test.Result")
     ("pack", "metric"),
     [
         (lambda loss, size: {"scores": size[None], "size": size, "loss": loss[None]}, "size"),
-        (lambda loss, size: (loss, size), "output_1"),
+        (lambda loss, size: {"part": {"loss": size}, "loss": loss}, "part.loss"),
+        (lambda loss, size: (size.expand(2), loss, size), "output_2"),
         (lambda loss, size: Pair(size, loss), "size"),
         (lambda loss, size: Result(None, size, loss), "size"),
     ],
-    ids=["dict", "tuple", "namedtuple", "dataclass"],
+    ids=["dict", "nested", "tuple", "namedtuple", "dataclass"],
 )
 def test_inputs_and_outputs_are_named_as_in_python(project, pack, metric):
     class Model(nn.Linear):

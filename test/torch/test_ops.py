@@ -1,11 +1,11 @@
-"""Each family of ops gives eager PyTorch's values and gradients, on one rank and sharded."""
+"""Each family of ops gives eager PyTorch's values and gradients, and shards along the batch."""
 
 import functools
 import re
 
 import pytest
 import torch
-from harness import layout
+from harness import layout, set_flags
 from op_cases import FAMILIES
 from ops_page import functions_by_file
 from reference import differences, export, prepare
@@ -90,11 +90,44 @@ def exported(family):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_family(project, family, ranks):
+def test_family(project, family):
     model, batch, program = exported(family)
     prepare(project, model, batch, program)
-    found = differences(project, model, batch, layout(ranks))
+    found = differences(project, model, batch, layout(2))
     text = {f"lines.{index}": line.text for index, line in enumerate(model.lines)}
     report = [f"{text.get('.'.join(name.split('.')[:2]))}: {name} {found[name]}" for name in found]
     assert not found, "\n".join(report)
+    if family != "whole batch":
+        flags = "--emit", "sharding", *set_flags(layout(2))
+        assert "all_gather" not in project.run("dtc", "compile", "recipe.toml", *flags).stdout
+
+
+def table_name(target):
+    if hasattr(target, "overloadpacket"):
+        return target.overloadpacket.__name__.strip("_")
+    return "sym_" + target.__name__.strip("_").removeprefix("sym_")
+
+
+def test_every_op_of_the_table_has_a_line():
+    nodes = [node for family in FAMILIES for node in exported(family)[2].graph.nodes]
+    used = {table_name(node.target) for node in nodes if node.op == "call_function"}
+    # test_models.py and test_architectures.py try these, which need state or are random.
+    elsewhere = {"dropout.dt", "random.dt", "recurrent.dt"}
+    stateful = {"native_batch_norm_legit_functional", "native_batch_norm_legit_no_training"}
+    experts = {"grouped_mm", "transformers_grouped_mm_fallback"}
+    # These only hand on their argument, or export rewrites them.
+    trivial = {"lift_fresh", "requires_grad", "sym_pos", "sym_int", "sym_stride"}
+    files = functions_by_file().items()
+    listed = {name for file, names in files if file.name not in elsewhere for name in names}
+    assert listed - used - stateful - experts - trivial == set()
+
+
+def test_the_table_covers_core_aten():
+    core = set()
+    for schema in torch._C._jit_get_all_schemas():
+        library, name = schema.name.split("::")
+        if library == "aten" and not name.endswith("_backward"):
+            op = getattr(getattr(torch.ops.aten, name), schema.overload_name or "default")
+            core |= {name.strip("_")} if torch.Tag.core in op.tags else set()
+    missing = core.difference(*functions_by_file().values())
+    assert missing == {"nonzero", "resize", "sym_is_contiguous", "sym_storage_offset"}

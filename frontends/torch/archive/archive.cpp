@@ -23,7 +23,7 @@ public:
   void requireKnownLayout() const {
     if (has("serialized_exported_program.json") || has("data/weights/model.pt"))
       refuse("this archive has an old layout with pickled weights, which dtc never loads; export "
-             "the model again with PyTorch 2.9 or later");
+             "the model again with PyTorch 2.13 or later");
     if (!has("archive_format"))
       refuse(fmt::format("this is {}; write the model with "
                          "torch.export.save(torch.export.export(...), path)",
@@ -35,7 +35,7 @@ public:
                          "torch.export.save wrote it",
                          compressed));
     if (text("archive_format") != "pt2" || text("archive_version") != "0")
-      refuse("the archive's format is newer than dtc; export the model with PyTorch 2.9 to 2.16");
+      refuse("the archive's format is newer than dtc; export the model with PyTorch 2.13 to 2.16");
     if (has("byteorder") && text("byteorder") != "little")
       refuse("the archive is big-endian; export the model on a little-endian machine");
     if (!has("models/model.json"))

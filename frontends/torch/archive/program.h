@@ -153,7 +153,7 @@ struct Program {
 
   Graph graph;
   std::vector<Input> inputs;
-  /// What `forward` returns; the first of a tuple, or its only result, is named "loss".
+  /// What `forward` returns; its only result, or the first float scalar of a tuple, is "loss".
   std::vector<Output> outputs;
   /// New values of state, in a program that was made functional.
   std::vector<Output> writes;

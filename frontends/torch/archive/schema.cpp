@@ -209,18 +209,20 @@ Json keysOf(const Json &tree) {
   return context.is_array() ? context : Json::array();
 }
 
-/// Names each leaf of a pytree by its key, or by its list's name and its position there.
-void nameLeaves(const Json &tree, const std::string &name, const Json &keys, int depth,
+/// Names each leaf of a pytree by its key, or by its list's name and its position there. With a
+/// `prefix`, the keys of nested dicts are joined by dots; without, the innermost is the name.
+void nameLeaves(const Json &tree, const Json &keys, const std::string &name,
+                const std::optional<std::string> &prefix, int depth,
                 std::vector<std::string> &names) {
   requireShallow(depth);
   if (tree.at("type").is_null())
     names.push_back(name);
   size_t i = 0;
   for (const Json &child : tree.at("children_spec")) {
-    const std::string key = i < keys.size() && keys.at(i).is_string()
-                                ? keys[i].get<std::string>()
-                                : fmt::format("{}_{}", name, i);
-    nameLeaves(child, key, keysOf(child), depth + 1, names);
+    const bool hasKey = i < keys.size() && keys.at(i).is_string();
+    const std::string own =
+        hasKey ? prefix.value_or("") + keys[i].get<std::string>() : fmt::format("{}_{}", name, i);
+    nameLeaves(child, keysOf(child), own, prefix && hasKey ? own + "." : prefix, depth + 1, names);
     ++i;
   }
 }
@@ -232,8 +234,8 @@ Json readTree(const Json &signature, const char *key) {
 std::vector<std::string> inputNames(const Json &signature) {
   const Json parts = readTree(signature, "in_spec").at("children_spec");
   std::vector<std::string> names;
-  nameLeaves(parts.at(0), "input", optionalAt(signature, "forward_arg_names"), 0, names);
-  nameLeaves(parts.at(1), "input", keysOf(parts.at(1)), 0, names);
+  nameLeaves(parts.at(0), optionalAt(signature, "forward_arg_names"), "input", {}, 0, names);
+  nameLeaves(parts.at(1), keysOf(parts.at(1)), "input", {}, 0, names);
   return names;
 }
 
@@ -246,8 +248,7 @@ std::vector<std::string> outputNames(const Json &json) {
   if (!namedTuple.is_null())
     keys = namedTuple.at("field_names");
   std::vector<std::string> names;
-  nameLeaves(tree, tree.at("type").is_null() ? "loss" : "output",
-             keys.empty() ? Json::array({"loss"}) : keys, 0, names);
+  nameLeaves(tree, keys, tree.at("type").is_null() ? "loss" : "output", "", 0, names);
   return names;
 }
 
@@ -311,17 +312,31 @@ void readOutputs(const Json &json, Program &program) {
   }
 }
 
+/// In a tuple, such as `logits, loss`, the loss is the first float scalar.
+void nameLoss(Program &program) {
+  if (std::ranges::count(program.outputs, "loss", &Program::Output::name) > 0)
+    return;
+  const auto loss = std::ranges::find_if(program.outputs, [&](const Program::Output &output) {
+    const TensorMeta *meta = program.graph.metaOf(output.value);
+    return output.name.starts_with("output_") && meta != nullptr && meta->sizes.empty() &&
+           isFloat(meta->dtype.value_or(DType::Bool));
+  });
+  if (loss != program.outputs.end())
+    loss->name = "loss";
+}
+
 Program readProgram(const Json &json) {
   const auto major = json.at("schema_version").at("major").get<int64_t>();
   if (major != kSchemaMajor)
     throw Refusal(
         fmt::format("PyTorch {} wrote schema version {}, but dtc reads version {}; export "
-                    "the model with PyTorch 2.9 to 2.16",
+                    "the model with PyTorch 2.13 to 2.16",
                     textAt(json, "torch_version"), major, kSchemaMajor));
   const Json &module = json.at("graph_module");
   Program program{.graph = readGraph(module.at("graph"), 0)};
   readInputs(module, program);
   readOutputs(module, program);
+  nameLoss(program);
   for (const auto &item : optionalAt(json, "range_constraints").items())
     program.ranges[item.key()] = {integerAt(item.value(), "min_val"),
                                   integerAt(item.value(), "max_val")};
