@@ -19,6 +19,15 @@ struct Sliding {
   Dims positions, taps, strides, dilations, padding;
 };
 
+/// Pads the ends of all dimensions, or cuts them.
+Tensor resize(Tensor x, DimsRef shape) {
+  if (x.shape() == shape)
+    return x;
+  Dims starts(x.rank(), 0), steps(x.rank(), 1);
+  return product(shape) > product(x.shape()) ? pad(x, starts, steps, shape)
+                                             : slice(x, starts, steps, shape);
+}
+
 /// [batch, groups, channels, taps..., positions...]
 Tensor patchesOf(Tensor image, const Sliding &sliding) {
   Builder &b = image.builder();
@@ -31,11 +40,10 @@ Tensor patchesOf(Tensor image, const Sliding &sliding) {
                    (sliding.taps[i] - 1) * sliding.dilations[i] + 1;
     padded[dim] = std::max(starts[dim] + padded[dim], skipped[dim] + reached[dim]);
   }
-  // The barrier has the border written once, instead of tested for at every tap.
-  if (DimsRef(padded) != image.shape()) {
-    image = pad(image, starts, ones, padded);
-    image = image.wrap(BarrierOp::create(b, image.type(), image, /*tag=*/0));
-  }
+  // Neither the image nor its border is to be computed again for every tap.
+  image = settle(image);
+  if (DimsRef(padded) != image.shape())
+    image = settle(pad(image, starts, ones, padded));
   image = slice(image, skipped, ones, reached);
   Dims spatial = range(kFirstPosition, image.rank());
   Dims shape = join({image.shape().take_front(kFirstPosition), sliding.taps, sliding.positions});
@@ -77,8 +85,10 @@ Tensor findInput(Tensor filters, Tensor output, DimsRef sizes, const Sliding &fo
                            (padding + starts.back()) / stride);
     back.positions.push_back(llvm::divideCeilSigned(size, stride));
     covered.push_back(back.positions.back() * stride);
-    spread.push_back(back.taps.back() * stride);
-    byPhase.append({back.taps.back(), stride});
+    // A filter shorter than the stride leaves some phases at zero.
+    int64_t phases = std::min(stride, starts.back() + (taps - 1) * steps.back() + 1);
+    spread.push_back(back.taps.back() * phases);
+    byPhase.append({back.taps.back(), phases});
   }
 
   filters = reshape(pad(filters, starts, steps, spread), byPhase);
@@ -90,8 +100,9 @@ Tensor findInput(Tensor filters, Tensor output, DimsRef sizes, const Sliding &fo
   }
   Tensor input = slide(transpose(filters, join({{0, 2}, phases, {1}, taps})), output, back);
   DimsRef leading = input.shape().take_front(kFirstPosition);
+  input = resize(input, join({leading, forward.strides, back.positions}));
   input = reshape(transpose(input, interleaved), join({leading, covered}));
-  return slice(input, Dims(input.rank(), 0), Dims(input.rank(), 1), join({leading, sizes}));
+  return resize(input, join({leading, sizes}));
 }
 
 } // namespace

@@ -9,9 +9,6 @@ using namespace graph;
 
 namespace {
 
-/// Keeps a step's result in memory, where the next step reads it twice.
-Tensor settle(Tensor x) { return x.wrap(BarrierOp::create(x.builder(), x.type(), x, /*tag=*/0)); }
-
 Tensor both(Tensor x, Tensor y) { return map(Function::And, {x, y}); }
 Tensor either(Tensor x, Tensor y) { return map(Function::Or, {x, y}); }
 

@@ -8,6 +8,11 @@ namespace dtc::fusion {
 /// Whether the product is worth a library call: f32, and no side of length 1.
 bool isMatrixProduct(graph::DotOp op);
 
+/// Keeps `x` in memory, so that nothing is fused across it.
+inline graph::Tensor settle(graph::Tensor x) {
+  return x.wrap(graph::BarrierOp::create(x.builder(), x.type(), x, /*tag=*/0));
+}
+
 graph::Tensor expand(graph::ConvolveOp op, graph::Builder &b);
 graph::Tensor expand(graph::CumsumOp op, graph::Builder &b);
 graph::Tensor expand(graph::ArgsortOp op, graph::Builder &b);

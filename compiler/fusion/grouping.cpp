@@ -77,7 +77,9 @@ struct Cluster : Group {
     int64_t elements;
   };
 
-  bool isScalar() const { return elements == 1 && !isa<ScatterOp>(members.front()); }
+  /// Whether its loops run over something other than the elements of its result.
+  bool standsAlone() const { return isa<ScatterOp>(members.front()) || pieceOf(members.front()); }
+  bool isScalar() const { return elements == 1 && !standsAlone(); }
 
   /// From outside the cluster.
   SmallVector<Edge> edges;
@@ -200,7 +202,7 @@ private:
                       });
     if (cluster->isScalar() && !cluster->hasKey)
       joinScalars(*cluster);
-    else if (!isa<ScatterOp>(op))
+    else if (!cluster->standsAlone())
       joinNeighbours(*cluster, recipe);
     for (const Read &read : recipe.reads) {
       Cluster *producer = owners.lookup(read.value);
@@ -273,7 +275,7 @@ private:
 
   /// Whether one kernel can compute both; `later` may read `earlier`.
   bool fit(const Cluster &earlier, const Cluster &later) const {
-    if (earlier.phase != later.phase || isa<ScatterOp>(earlier.members.front()) ||
+    if (earlier.phase != later.phase || earlier.standsAlone() ||
         earlier.isScalar() != later.isScalar() || earlier.hasKey != later.hasKey ||
         earlier.members.size() + later.members.size() > kMostMembers)
       return false;
@@ -328,6 +330,20 @@ bool isCheap(Function function) {
   return !llvm::is_contained({Quot, Rem, Pow, Atan2, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Tanh,
                               Logistic, Erf, Sin, Cos, Philox},
                              function);
+}
+
+std::optional<Dims> pieceOf(Operation *op) {
+  constexpr int64_t kMostChoices = 4;
+  auto concat = dyn_cast<ConcatOp>(op);
+  if (!concat || concat.getNumOperands() <= kMostChoices)
+    return std::nullopt;
+  Dims piece(shapeOf(concat));
+  int64_t &length = piece[concat.getDim()], whole = length;
+  for (Value part : concat.getInputs())
+    length = std::gcd(length, shapeOf(part)[concat.getDim()]);
+  if (whole / length > kMostChoices * concat.getNumOperands())
+    return std::nullopt;
+  return piece;
 }
 
 bool isFusible(Operation *op) {

@@ -28,6 +28,10 @@ struct Grouping {
 
 /// Whether computing the function again costs less than loading its result.
 bool isCheap(graph::Function function);
+/// Choosing among many parts at each element would take quadratic time. Such a concatenation is cut
+/// into equal pieces instead, and its kernel copies one element of each at every point. Returns
+/// their shape, or nothing for any other op.
+std::optional<graph::Dims> pieceOf(mlir::Operation *op);
 /// Whether a kernel.loops can compute the op.
 bool isFusible(mlir::Operation *op);
 /// Whether the op's result is there before a program starts.

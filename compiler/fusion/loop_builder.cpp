@@ -22,6 +22,8 @@ struct Frame {
       auto [batch, own, length, rest] =
           lookupSizes(scatter, scatter.getIndices(), scatter.getBatchDims());
       runs = {{batch, false}, {own, true}, {rest, false}};
+    } else if (std::optional<Dims> piece = pieceOf(group.members.front())) {
+      runs = {{graph::product(*piece), false}};
     } else if (runs.empty()) {
       runs = {{group.elements, false}};
     }
@@ -58,6 +60,10 @@ public:
     b.setInsertionPointToEnd(body.get());
     if (auto scatter = dyn_cast<graph::ScatterOp>(group.members.front())) {
       buildScatter(scatter);
+      return;
+    }
+    if (std::optional<Dims> piece = pieceOf(group.members.front())) {
+      copyPieces(cast<graph::ConcatOp>(group.members.front()), *piece);
       return;
     }
     for (Operation *member : group.members) {
@@ -251,9 +257,11 @@ private:
     Value isOnStep;
     for (auto [index, start, step] :
          llvm::zip_equal(inner.indices, pad.getStarts(), pad.getSteps())) {
+      // Without its constant, the index divides linearly more often.
+      int64_t shift = std::exchange(index.constant, 0) - start, phase = llvm::mod(-shift, step);
       Division division = space.divide(index, step, fallback());
-      isOnStep = both(isOnStep, isBelow(division.remainder + -(start % step), 1));
-      index = division.quotient + -(start / step);
+      isOnStep = both(isOnStep, isBelow(division.remainder + -phase, 1));
+      index = division.quotient + (phase + shift) / step;
     }
     return readOr(pad.getInput(), inner, isOnStep, mask, zero(elementTypeOf(pad)));
   }
@@ -278,6 +286,24 @@ private:
         clampedRow(gather.getIndices(), {{batch, own}, {entry[0], entry[1]}}, mask, length);
     return read(gather.getTable(),
                 {{batch, length, rest}, {entry[0], addVariable(index, length), entry[2]}}, mask);
+  }
+
+  void copyPieces(graph::ConcatOp concat, DimsRef piece) {
+    int64_t dim = concat.getDim();
+    Position first = space.reshape(point, piece, fallback());
+    Position target{Dims(shapeOf(concat)), first.indices};
+    SmallVector<std::pair<Value, Index>> stores;
+    for (Value part : concat.getInputs()) {
+      Position source{Dims(shapeOf(part)), first.indices};
+      for (int64_t done = 0; done < source.shape[dim]; done += piece[dim]) {
+        stores.emplace_back(read(part, source, /*mask=*/{}), target.flatten());
+        source.indices[dim].constant += piece[dim];
+        target.indices[dim].constant += piece[dim];
+      }
+    }
+    Value output = addBuffer(concat);
+    for (const auto &[value, place] : stores)
+      kernel::StoreOp::create(b, value, output, place.constant, stridesOf(place));
   }
 
   void buildScatter(graph::ScatterOp scatter) {

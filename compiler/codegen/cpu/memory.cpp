@@ -24,7 +24,7 @@ Lanes zeros(const Address &address, int64_t lanes) {
 
 Lanes allLanes(const Address &address) {
   Builder &b = address.first.builder();
-  return Lanes::integer(b, 1, b.getI1Type()).spread(address.lanes);
+  return Lanes::integer(b, 1, b.getI1Type()).spread(address.lanes());
 }
 
 Lanes loadRun(const Address &address, Lanes start, int64_t length, Lanes mask) {
@@ -37,46 +37,70 @@ Lanes loadRun(const Address &address, Lanes start, int64_t length, Lanes mask) {
                                         alignmentOf(address))};
 }
 
+/// Whether some lane wants each of `length` elements.
+Lanes maskOfElements(Lanes mask, graph::DimsRef picks, int64_t length) {
+  // Lanes that share an element are dealt out over several shuffles.
+  SmallVector<graph::Dims> rounds;
+  graph::Dims readers(length, 0);
+  for (auto [lane, element] : llvm::enumerate(picks)) {
+    if (readers[element] == std::ssize(rounds))
+      rounds.emplace_back(length, mask.count());
+    rounds[readers[element]++][element] = lane;
+  }
+  Lanes none = mask.number(0), wanted = none;
+  for (graph::DimsRef lanes : rounds)
+    wanted = wanted | mask.shuffle(lanes, none.spread(mask.count()));
+  return wanted;
+}
+
 Lanes loadAndPick(const Address &address, Lanes mask) {
-  int64_t reach = address.stride * (address.lanes - 1), lowest = std::min<int64_t>(reach, 0);
-  int64_t length = std::abs(reach) + 1;
-  graph::Dims picks, owners(length, address.lanes);
-  for (int64_t lane = 0; lane < address.lanes; ++lane)
-    owners[picks.emplace_back(lane * address.stride - lowest)] = lane;
-  if (mask)
-    mask = mask.shuffle(owners, mask.number(0).spread(address.lanes));
-  return loadRun(address, address.first + lowest, length, mask).shuffle(picks);
+  auto [lowest, highest] = std::ranges::minmax(address.offsets);
+  int64_t length = highest - lowest + 1;
+  graph::Dims picks = llvm::map_to_vector(address.offsets, [&](int64_t at) { return at - lowest; });
+  Lanes wanted = mask ? maskOfElements(mask, picks, length) : Lanes();
+  Lanes picked = loadRun(address, address.first + lowest, length, wanted).shuffle(picks);
+  return mask ? select(mask, picked, zeros(address, 1)) : picked;
 }
 
 } // namespace
 
+Spacing spacingOf(graph::DimsRef offsets) {
+  constexpr int64_t kMostElementsPerLane = 4;
+  auto [lowest, highest] = std::ranges::minmax(offsets);
+  if (lowest == highest)
+    return Spacing::Alike;
+  if (llvm::equal(offsets, llvm::seq(std::ssize(offsets))))
+    return Spacing::Contiguous;
+  return highest - lowest < kMostElementsPerLane * std::ssize(offsets) ? Spacing::Near
+                                                                       : Spacing::Apart;
+}
+
 Lanes Address::positions() const {
-  if (stride == 0 || lanes == 1)
+  if (spacingOf(offsets) == Spacing::Alike)
     return first;
   Builder &b = first.builder();
-  auto steps = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
-    return APInt(64, lane * stride).trunc(first.elementType().getIntOrFloatBitWidth());
+  auto steps = llvm::map_to_vector(offsets, [&](int64_t offset) {
+    return APInt(64, offset).trunc(first.elementType().getIntOrFloatBitWidth());
   });
-  auto type = VectorType::get(lanes, first.elementType());
+  auto type = VectorType::get(lanes(), first.elementType());
   return first + Lanes(b, arith::ConstantOp::create(b, DenseElementsAttr::get(type, steps)));
 }
 
 Lanes load(const Address &address, Lanes mask) {
   Builder &b = address.first.builder();
-  bool isUniform = address.lanes == 1 || (address.stride == 0 && !address.first.isVector());
+  Spacing spacing = address.first.isVector() ? Spacing::Apart : spacingOf(address.offsets);
   if (mask && !mask.isVector())
     return computeIf(
-        mask, [&] { return load(address); }, zeros(address, isUniform ? 1 : address.lanes));
-  if (isUniform && !mask)
+        mask, [&] { return load(address); },
+        zeros(address, spacing == Spacing::Alike ? 1 : address.lanes()));
+  if (spacing == Spacing::Alike && !mask)
     return loadRun(address, address.first, 1, {});
-  if (!isUniform && !address.first.isVector()) {
-    if (address.stride == 1)
-      return loadRun(address, address.first, address.lanes, mask);
-    if (std::abs(address.stride) <= kWidestShuffledStride)
-      return loadAndPick(address, mask);
-  }
-  Lanes unread = zeros(address, address.lanes);
-  Value pointers = pointerTo(address, address.positions().spread(address.lanes));
+  if (spacing == Spacing::Contiguous)
+    return loadRun(address, address.first, address.lanes(), mask);
+  if (spacing == Spacing::Near)
+    return loadAndPick(address, mask);
+  Lanes unread = zeros(address, address.lanes());
+  Value pointers = pointerTo(address, address.positions().spread(address.lanes()));
   return {b, LLVM::masked_gather::create(b, unread.value().getType(), pointers,
                                          mask ? mask : allLanes(address), unread.value(),
                                          alignmentOf(address))};
@@ -84,9 +108,10 @@ Lanes load(const Address &address, Lanes mask) {
 
 void store(const Address &address, Lanes value) {
   Builder &b = value.builder();
-  if (address.stride != 0)
-    value = value.spread(address.lanes);
-  if (!value.isVector() || address.stride == 1)
+  Spacing spacing = spacingOf(address.offsets);
+  if (spacing != Spacing::Alike)
+    value = value.spread(address.lanes());
+  if (spacing <= Spacing::Contiguous)
     LLVM::StoreOp::create(b, value, pointerTo(address, address.first), alignmentOf(address));
   else
     LLVM::masked_scatter::create(b, value, pointerTo(address, address.positions()),

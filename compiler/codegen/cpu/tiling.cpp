@@ -14,84 +14,117 @@ constexpr int64_t kPointsPerTile = 1 << 11;
 constexpr int64_t kRegistersPerRow = 8;
 constexpr int64_t kTilesPerScatter = 16;
 
-/// Rough instructions for each point, if `loop` is the one that runs in vectors.
-double costAlong(size_t loop, kernel::LoopsOp kernel, const DenseMap<Value, uint64_t> &varying,
-                 int64_t registerLanes) {
-  int64_t size = kernel.getSizes()[loop];
+using Varying = DenseMap<Value, uint64_t>;
+
+/// Rough instructions for each point.
+double costWith(VectorShape vector, kernel::LoopsOp kernel, const Varying &varying,
+                int64_t registerLanes) {
+  constexpr double kLaneByLane = 2, kFoldingLanes = 8;
+  int64_t points = kernel.getSizes()[vector.loop] * vector.packed;
   size_t numParallel = kernel.getParallel().size();
-  double perVector =
-      static_cast<double>(llvm::divideCeil(size, registerLanes)) / static_cast<double>(size);
-  double perRow = 1 / static_cast<double>(graph::product(kernel.getSequential()));
+  bool isSequential = vector.loop >= numParallel;
+  uint64_t spanned = (vector.packed > 1 ? 3U : 1U) * (uint64_t{1} << vector.loop);
+  double perVector = static_cast<double>(llvm::divideCeil(points, registerLanes)) / points;
+  double perRow = 1.0 / graph::product(kernel.getSequential());
+
+  auto costOf = [&](Operation &op) {
+    auto load = dyn_cast<kernel::LoadOp>(op);
+    if (!load && !isa<kernel::StoreOp>(op))
+      return perVector;
+    Spacing spacing = spacingOf(vector.offsetsOf(cast<kernel::Strided>(op).getStrides()));
+    if (load && (varying.lookup(load.getShift()) & spanned))
+      return kLaneByLane;
+    if (spacing <= Spacing::Contiguous)
+      return perVector;
+    return load && spacing == Spacing::Near ? 3 * perVector : kLaneByLane;
+  };
   double cost = 0;
   for (Operation &op : *kernel.getBody()) {
-    auto access = dyn_cast<kernel::Strided>(op);
-    auto load = dyn_cast<kernel::LoadOp>(op);
-    int64_t stride = load || isa<kernel::StoreOp>(op) ? std::abs(access.getStrides()[loop]) : 0;
-    bool isLaneByLane = stride > (load ? kWidestShuffledStride : 1) ||
-                        (load && (varying.lookup(load.getShift()) >> loop & 1));
     uint64_t loops = varying.lookup(op.getNumResults() ? op.getResult(0) : op.getOperand(0));
-    double each = isLaneByLane ? 2 : perVector * static_cast<double>(std::max<int64_t>(stride, 1));
     if (isa<kernel::ReduceOp>(op))
-      cost += perVector + (loop >= numParallel ? 8 * perRow : 0);
+      cost += perVector + (isSequential ? kFoldingLanes * perRow : 0);
     else if (loops >> numParallel == 0)
-      cost += perRow * (loop >= numParallel ? 1 : each);
+      cost += perRow * (isSequential ? 1 : costOf(op));
     else
-      cost += each;
+      cost += costOf(op);
   }
   return cost;
 }
 
-std::optional<size_t> chooseVectorLoop(kernel::LoopsOp kernel, const Processor &processor) {
-  DenseMap<Value, uint64_t> varying = kernel.findVaryingLoops();
+VectorShape shapeAlong(size_t loop, int64_t packed, kernel::LoopsOp kernel, int64_t registerLanes) {
+  int64_t size = kernel.getSizes()[loop], widest = kRegistersPerRow * registerLanes / packed;
+  bool isSequential = loop >= kernel.getParallel().size();
+  if (isSequential && size <= widest)
+    return {loop, size, packed};
+  // Columns are reduced a few cache lines at a time.
+  int64_t registers = !isSequential && !kernel.getSequential().empty() ? 4 : 2;
+  int64_t fillsRegisters = registerLanes / std::gcd(registerLanes, packed);
+  int64_t steps =
+      llvm::alignTo(llvm::divideCeil(registers * registerLanes, packed), fillsRegisters);
+  return {loop, std::min({steps, widest, size}), packed};
+}
+
+std::optional<VectorShape> chooseVector(kernel::LoopsOp kernel, int64_t registerLanes) {
+  Varying varying = kernel.findVaryingLoops();
+  size_t numParallel = kernel.getParallel().size();
   // A scatter adds vectors only to one row at a time.
   for (auto scatter : kernel.getOps<kernel::ScatterOp>()) {
-    size_t last = kernel.getParallel().size() - 1;
-    bool isAlongRow = !kernel.getParallel().empty() && !(varying[scatter.getRow()] >> last & 1);
-    return isAlongRow ? std::optional(last) : std::nullopt;
+    if (numParallel == 0 || (varying[scatter.getRow()] >> (numParallel - 1) & 1))
+      return std::nullopt;
+    return shapeAlong(numParallel - 1, 1, kernel, registerLanes);
   }
-  std::optional<size_t> best;
+  std::optional<VectorShape> best;
   double least = 0;
-  for (size_t loop = 0; loop < kernel.getSizes().size(); ++loop) {
-    double cost = costAlong(loop, kernel, varying, processor.registerLanes());
+  auto consider = [&](size_t loop, int64_t packed) {
+    VectorShape shape = shapeAlong(loop, packed, kernel, registerLanes);
+    double cost = costWith(shape, kernel, varying, registerLanes);
     if (!best || cost <= least)
-      best = loop, least = cost;
+      best = shape, least = cost;
+  };
+  graph::Dims sizes = kernel.getSizes();
+  for (size_t loop = 0; loop < sizes.size(); ++loop) {
+    if (loop + 1 < sizes.size() && loop + 1 != numParallel && sizes[loop + 1] < registerLanes)
+      consider(loop, sizes[loop + 1]);
+    consider(loop, 1);
   }
   return best;
 }
 
 } // namespace
 
-Tiling::Tiling(kernel::LoopsOp kernel, const Processor &processor)
-    : lanes(2 * processor.registerLanes()), tiles(kernel.getParallel()) {
-  int64_t steps = graph::product(kernel.getSequential());
+graph::Dims VectorShape::offsetsOf(graph::DimsRef strides) const {
+  graph::Dims offsets;
+  for (int64_t step = 0; step < steps; ++step)
+    for (int64_t inner = 0; inner < packed; ++inner)
+      offsets.push_back(step * strides[loop] + (inner > 0 ? inner * strides[loop + 1] : 0));
+  return offsets;
+}
+
+Tiling::Tiling(kernel::LoopsOp kernel, const Processor &processor) : tiles(kernel.getParallel()) {
+  int64_t perItem = graph::product(kernel.getSequential());
   auto ops = static_cast<int64_t>(kernel.getBody()->getOperations().size());
-  grain = llvm::divideCeil(kWorkPerGrain, steps * ops);
+  grain = llvm::divideCeil(kWorkPerGrain, perItem * ops);
   if (kernel.isFlat()) {
-    vectorLoop = 0;
-    grain = static_cast<int64_t>(llvm::alignTo(grain, lanes));
+    vector = {.steps = 2 * processor.registerLanes()};
+    grain = llvm::alignTo(grain, vector->steps);
     return;
   }
 
-  vectorLoop = chooseVectorLoop(kernel, processor);
-  if (!vectorLoop)
+  vector = chooseVector(kernel, processor.registerLanes());
+  if (!vector || vector->loop >= tiles.size())
     return;
-  int64_t size = kernel.getSizes()[*vectorLoop];
-  if (*vectorLoop >= tiles.size()) {
-    lanes = size <= kRegistersPerRow * processor.registerLanes() ? size : lanes;
-    return;
-  }
-  if (steps > 1 && size >= 2 * lanes)
-    lanes *= 2;
-  lanes = std::min(lanes, size);
-  tileLength = lanes * llvm::divideCeil(kPointsPerTile, lanes * steps);
+  int64_t size = tiles[vector->loop];
+  tileLength = vector->steps * llvm::divideCeil(kPointsPerTile, vector->lanes() * perItem);
   for (auto scatter : kernel.getOps<kernel::ScatterOp>()) {
     tileLength = size;
     slabs =
         std::clamp<int64_t>(kTilesPerScatter * size / graph::product(tiles), 1, scatter.getRows());
-    grain = llvm::divideCeil(kWorkPerGrain, steps * ops + scatter.getRows());
+    grain = llvm::divideCeil(kWorkPerGrain, perItem * ops + scatter.getRows());
   }
-  tiles[*vectorLoop] = llvm::divideCeil(size, tileLength);
-  grain = std::max(grain, std::min(tileLength, size) / slabs);
+  tiles[vector->loop] = llvm::divideCeil(size, tileLength);
+  if (vector->packed > 1)
+    tiles[vector->loop + 1] = 1;
+  grain = std::max(grain, std::min(tileLength, size) * vector->packed / slabs);
 }
 
 } // namespace dtc::codegen::cpu

@@ -51,32 +51,41 @@ private:
     /// Of the loops that were entered; for the vector loop, of its first lane.
     SmallVector<Lanes> indices;
     uint64_t entered = 0;
-    int64_t lanes = 1;
+    /// One lane, until the vector loop is entered.
+    VectorShape vector;
     DenseMap<Value, Lanes> values;
   };
 
   Lanes integer(int64_t value) { return Lanes::integer(b, value, b.getI64Type()); }
-  bool isVector(size_t loop) const { return tiling.vectorLoop == loop; }
+  bool isVector(size_t loop) const { return tiling.vector && tiling.vector->loop == loop; }
+  /// Whether the loop is entered together with the vector loop.
+  bool isPacked(size_t loop) const {
+    return tiling.vector && tiling.vector->spans(loop) && !isVector(loop);
+  }
+  bool foldsLanes() const { return tiling.vector && tiling.vector->loop >= numParallel; }
 
   //===--- Loops ---===//
 
-  void enter(size_t loop, Lanes index, int64_t lanes = 1) {
+  void enter(size_t loop, Lanes index, int64_t steps = 1) {
     scope.indices[loop] = index;
     scope.entered |= uint64_t{1} << loop;
-    scope.lanes = isVector(loop) ? lanes : scope.lanes;
+    if (isVector(loop))
+      scope.vector = {loop, steps, tiling.vector->packed};
+    if (isPacked(loop + 1))
+      enter(loop + 1, integer(0));
     computeWhatIsReady();
   }
 
-  Carried at(size_t loop, Lanes index, int64_t lanes, Carried carried, Step step) {
+  Carried at(size_t loop, Lanes index, int64_t steps, Carried carried, Step step) {
     llvm::SaveAndRestore outer(scope);
-    enter(loop, index, lanes);
+    enter(loop, index, steps);
     return step(std::move(carried));
   }
 
-  Carried along(size_t loop, Lanes begin, Lanes end, int64_t lanes, const Carried &initial,
+  Carried along(size_t loop, Lanes begin, Lanes end, int64_t steps, const Carried &initial,
                 Step step) {
-    return repeat(begin, end, lanes, initial, [&](Lanes index, Carried carried) {
-      return at(loop, index, lanes, std::move(carried), step);
+    return repeat(begin, end, steps, initial, [&](Lanes index, Carried carried) {
+      return at(loop, index, steps, std::move(carried), step);
     });
   }
 
@@ -85,17 +94,18 @@ private:
     if (loops.empty())
       return step(std::move(carried));
     size_t loop = loops.front();
-    int64_t lanes = isVector(loop) ? tiling.lanes : 1, rest = sizes[loop] % lanes;
+    int64_t steps = isVector(loop) ? tiling.vector->steps : 1, rest = sizes[loop] % steps;
     auto inner = [&](Carried now) { return through(loops.drop_front(), std::move(now), step); };
     Lanes restStart = integer(sizes[loop] - rest);
-    carried = along(loop, integer(0), restStart, lanes, carried, inner);
+    carried = along(loop, integer(0), restStart, steps, carried, inner);
     return rest ? at(loop, restStart, rest, carried, inner) : carried;
   }
 
   /// Those not yet entered, with the vector loop innermost.
   SmallVector<size_t> sequentialLoops() const {
     SmallVector<size_t> loops = llvm::to_vector(llvm::seq(numParallel, sizes.size()));
-    llvm::erase_if(loops, [&](size_t loop) { return scope.entered >> loop & 1; });
+    llvm::erase_if(loops,
+                   [&](size_t loop) { return (scope.entered >> loop & 1) || isPacked(loop); });
     std::ranges::stable_partition(loops, [&](size_t loop) { return !isVector(loop); });
     return loops;
   }
@@ -104,8 +114,8 @@ private:
 
   void runFlat(Lanes begin, Lanes end) {
     auto step = [&](Carried none) { return runWorkItem(), none; };
-    Lanes restStart = end - (end - begin) % tiling.lanes;
-    along(0, begin, restStart, tiling.lanes, {}, step);
+    Lanes restStart = end - (end - begin) % tiling.vector->steps;
+    along(0, begin, restStart, tiling.vector->steps, {}, step);
     along(0, restStart, end, 1, {}, step);
   }
 
@@ -125,7 +135,7 @@ private:
         Lanes digit = takeDigit(tiling.tiles[loop]);
         if (isVector(loop))
           chunk = digit;
-        else
+        else if (!isPacked(loop))
           enter(loop, digit);
       }
       if (auto scatters = kernel.getOps<kernel::ScatterOp>(); !scatters.empty())
@@ -140,20 +150,20 @@ private:
 
   /// One tile's part of the vector loop.
   void runChunk(Lanes chunk) {
-    size_t loop = *tiling.vectorLoop;
+    size_t loop = tiling.vector->loop;
     auto step = [&](Carried none) { return runWorkItem(), none; };
-    int64_t rest = sizes[loop] % tiling.lanes;
+    int64_t rest = sizes[loop] % tiling.vector->steps;
     Lanes begin = chunk * tiling.tileLength, restStart = integer(sizes[loop] - rest);
     Lanes end = (begin + tiling.tileLength).apply<arith::MinSIOp>(restStart);
-    along(loop, begin, end, tiling.lanes, {}, step);
+    along(loop, begin, end, tiling.vector->steps, {}, step);
     if (rest)
       runIf(chunk == tiling.tiles[loop] - 1, [&] { at(loop, restStart, rest, {}, step); });
   }
 
   /// The parallel loops are entered.
   void runWorkItem() {
-    if (tiling.vectorLoop >= numParallel && sizes[*tiling.vectorLoop] == tiling.lanes)
-      enter(*tiling.vectorLoop, integer(0), tiling.lanes);
+    if (foldsLanes() && sizes[tiling.vector->loop] == tiling.vector->steps)
+      enter(tiling.vector->loop, integer(0), tiling.vector->steps);
     Passes passes(kernel);
     for (const Passes::Pass &pass : passes.inOrder)
       runPass(pass.reductions, pass.stores);
@@ -161,9 +171,8 @@ private:
   }
 
   void runPass(ArrayRef<kernel::ReduceOp> reductions, ArrayRef<kernel::StoreOp> stores) {
-    bool foldsLanes = tiling.vectorLoop >= numParallel;
-    int64_t lanes = foldsLanes ? tiling.lanes : scope.lanes;
-    int64_t steps = graph::product(kernel.getSequential()) / (foldsLanes ? lanes : 1);
+    int64_t lanes = (foldsLanes() ? *tiling.vector : scope.vector).lanes();
+    int64_t steps = graph::product(kernel.getSequential()) / (foldsLanes() ? lanes : 1);
     SmallVector<Lanes> identities;
     Carried totals;
     for (kernel::ReduceOp reduce : reductions)
@@ -173,7 +182,7 @@ private:
     totals = through(loops, totals, [&](Carried partials) {
       for (auto [op, identity, partial] : llvm::zip_equal(reductions, identities, partials)) {
         Lanes term = convert(scope.values.at(op->getOperand(0)), identity.elementType());
-        term = term.spread(scope.lanes).extend(lanes, identity);
+        term = term.spread(scope.vector.lanes()).extend(lanes, identity);
         partial = loops.empty() ? term : combine(op, {b, partial}, term);
       }
       storeAll(stores);
@@ -182,7 +191,7 @@ private:
 
     for (auto [op, identity, partial] : llvm::zip_equal(reductions, identities, totals)) {
       Lanes total(b, partial);
-      if (foldsLanes)
+      if (foldsLanes())
         total = foldLanes(total, identity, [&](Lanes x, Lanes y) { return combine(op, x, y); });
       scope.values[op->getResult(0)] = roundTo(op->getResult(0).getType(), total, set);
     }
@@ -196,8 +205,8 @@ private:
     Lanes endRow = (slab + 1) * scatter.getRows() / tiling.slabs;
     auto update = [&](Lanes row, function_ref<Lanes(const Address &)> stored) {
       SmallVector<size_t> alongRow;
-      if (tiling.vectorLoop)
-        alongRow.push_back(*tiling.vectorLoop);
+      if (tiling.vector)
+        alongRow.push_back(tiling.vector->loop);
       through(alongRow, {}, [&](Carried none) {
         Address address = addressOf(scatter, scatter.getBuffer(), row * scatter.getRowStride());
         store(address, stored(address));
@@ -224,13 +233,12 @@ private:
   //===--- Values ---===//
 
   Address addressOf(kernel::Strided access, Value buffer, Lanes shift = {}) {
-    Address address{.first = integer(access.getOffset()), .stride = 0, .lanes = scope.lanes};
-    for (auto [loop, stride] : llvm::enumerate(access.getStrides())) {
+    Address address{.first = integer(access.getOffset()), .offsets = {0}};
+    if (scope.vector.lanes() > 1)
+      address.offsets = scope.vector.offsetsOf(access.getStrides());
+    for (auto [index, stride] : llvm::zip_equal(scope.indices, access.getStrides()))
       if (stride != 0)
-        address.first = address.first + scope.indices[loop] * stride;
-      if (isVector(loop))
-        address.stride = stride;
-    }
+        address.first = address.first + index * stride;
     if (shift)
       address.first = address.first + shift;
     if (buffer) {
