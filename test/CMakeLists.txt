@@ -1,5 +1,5 @@
+add_subdirectory(lit)
+add_subdirectory(unit)
 if(DTC_HAS_CUDA)
   add_subdirectory(cuda-sim)
 endif()
-add_subdirectory(lit)
-add_subdirectory(unit)

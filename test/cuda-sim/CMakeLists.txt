@@ -24,7 +24,8 @@ function(cuda_sim_library name version)
 endfunction()
 
 cuda_sim_library(cuda 1
-  device/gpu.cpp device/memory.cpp device/scheduler.cpp device/settings.cpp device/stream.cpp
+  device/gpu.cpp device/memory.cpp device/races.cpp device/scheduler.cpp device/settings.cpp
+  device/stream.cpp
   driver/devices.cpp driver/memory.cpp driver/modules.cpp driver/streams.cpp
   libraries/elements.cpp
   ptx/decoder.cpp ptx/float_rules.cpp ptx/integer_rules.cpp ptx/interpreter.cpp
@@ -32,3 +33,12 @@ cuda_sim_library(cuda 1
 cuda_sim_library(cublasLt 13 libraries/cublaslt.cpp)
 cuda_sim_library(cudnn 9 libraries/convolution.cpp libraries/cudnn.cpp)
 cuda_sim_library(nccl 2 libraries/clique.cpp libraries/collectives.cpp libraries/nccl.cpp)
+
+dtc_unit_test(cuda_sim_test
+  SOURCES tests/driver_test.cpp tests/kernels_test.cpp tests/libraries_test.cpp tests/nccl_test.cpp
+          tests/opcodes_test.cpp
+  LINKS cuda_sim_cuda cuda_sim_cublasLt cuda_sim_cudnn cuda_sim_nccl dtc_cuda_headers fmt::fmt)
+
+add_executable(damage-plan tests/damage_plan.cpp)
+target_link_libraries(damage-plan PRIVATE dtc_plan)
+set_target_properties(damage-plan PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/unit/bin)

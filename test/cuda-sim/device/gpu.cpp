@@ -11,7 +11,7 @@ namespace cudasim {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
+using HostClock = std::chrono::steady_clock;
 
 /// Keeps the host thread's rounding and flushing modes away from the device's arithmetic.
 class DefaultFloatMode {
@@ -87,14 +87,14 @@ bool Gpu::runOne() {
 
 bool Gpu::runUntil(const std::function<bool()> &done, std::chrono::microseconds patience) {
   scheduler.drawPriorities();
-  Clock::time_point lastProgress = Clock::now();
+  HostClock::time_point lastProgress = HostClock::now();
   for (checkNoFault(); !done(); checkNoFault()) {
     if (runOne()) {
-      lastProgress = Clock::now();
+      lastProgress = HostClock::now();
       continue;
     }
     checkNoFault();
-    Clock::duration waited = Clock::now() - lastProgress;
+    HostClock::duration waited = HostClock::now() - lastProgress;
     if (waited > patience)
       return false;
     ++calls;
@@ -114,8 +114,22 @@ void Gpu::waitUntil(const std::function<bool()> &done) {
   checkNoFault();
 }
 
+void Gpu::waitFor(const TaskRef &task) {
+  waitUntil([&] { return !task || task->done; });
+  if (task)
+    scheduler.observe(*task);
+}
+
 void Gpu::waitForAll() {
   waitUntil([&] { return scheduler.isIdle(); });
+  scheduler.observeAll();
+}
+
+std::byte *Gpu::use(Range range, bool writes, std::string_view user) {
+  std::byte *data = memory.at(range.address, range.bytes, user);
+  if (range.bytes != 0)
+    scheduler.races.use(range.address, range.bytes, writes, user);
+  return data;
 }
 
 void Gpu::keepRunningUnattended() {

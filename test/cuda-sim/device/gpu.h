@@ -32,11 +32,16 @@ public:
   /// Runs work until `done` holds, or until none has ended for `patience`. Lets other threads in
   /// while it waits for other processes.
   bool runUntil(const std::function<bool()> &done, std::chrono::microseconds patience);
-  /// For a call that blocks.
-  void waitUntil(const std::function<bool()> &done);
+  /// For calls that block. The task may be null.
+  void waitFor(const TaskRef &task);
   void waitForAll();
   /// From now on, work also runs while the host is away, as other processes may be waiting for it.
   void keepRunningUnattended();
+
+  /// For work to reach memory. They throw Fault if that is out of bounds, or races with other work.
+  const std::byte *read(Range range, std::string_view user) { return use(range, false, user); }
+  std::byte *write(Range range, std::string_view user) { return use(range, true, user); }
+  std::byte *use(Range range, bool writes, std::string_view user);
 
   /// Adds to the trace of calls, which leaves out a name's "_v2".
   void trace(std::string_view call, std::string_view detail);
@@ -55,6 +60,7 @@ public:
   CUresult stickyError = CUDA_SUCCESS;
 
 private:
+  void waitUntil(const std::function<bool()> &done);
   bool runOne();
   void crash(const Fault &fault);
 

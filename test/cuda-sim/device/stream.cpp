@@ -64,7 +64,7 @@ Stream &Stream::get(CUstream handle) {
 void Stream::append(Work work, const Mark &also) {
   Capture *open = capture();
   if (!open) {
-    end = {gpu().scheduler.add(std::move(work), lane, {end.task, also.task})};
+    end = {gpu().scheduler.add(std::move(work), {lane, 0}, {end.task, also.task})};
     return;
   }
   require(open->state == Capture::Active, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
@@ -94,7 +94,8 @@ void Stream::launch(const Graph &graph, Mark &lastLaunch) {
       dependencies.clear();
     for (size_t dependency : node.dependencies)
       dependencies.push_back(tasks[dependency]);
-    tasks.push_back(gpu().scheduler.add(node.work, node.lane, dependencies));
+    uint64_t branch = node.lane == graph.nodes.front().lane ? 0 : node.lane;
+    tasks.push_back(gpu().scheduler.add(node.work, {lane, branch}, dependencies));
   }
   lastLaunch = end = {tasks.back()};
 }

@@ -13,9 +13,7 @@ void checkDeviceRange(CUdeviceptr address, size_t bytes) {
                "{} bytes at {:#x} are not within one allocation on the device", bytes, address);
 }
 
-std::byte *onDevice(CUdeviceptr address, size_t bytes) {
-  return gpu().memory.at(address, bytes, "a copy or fill");
-}
+constexpr const char *kCopy = "a copy";
 
 /// The host's side of a copy, which is read or written only when the copy runs. That holds for
 /// pageable memory too, as the documentation says only that such a copy might be synchronous.
@@ -33,8 +31,9 @@ public:
       capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the host's memory is not pinned");
   }
 
-  std::byte *data() const {
-    return pinned ? onDevice(address, bytes) : std::bit_cast<std::byte *>(address);
+  std::byte *use(bool writes) const {
+    return pinned ? gpu().use({address, bytes}, writes, kCopy)
+                  : std::bit_cast<std::byte *>(address);
   }
   static std::string describe(const void *pointer, size_t bytes) {
     std::scoped_lock lock(gpu().mutex);
@@ -53,7 +52,8 @@ void fill(CUdeviceptr target, T value, size_t count, CUstream stream) {
   checkDeviceRange(target, count * sizeof(T));
   requireValue(target % sizeof(T) == 0, "{:#x} is misaligned", target);
   Stream::get(stream).enqueue([=] {
-    std::fill_n(reinterpret_cast<T *>(onDevice(target, count * sizeof(T))), count, value);
+    std::fill_n(reinterpret_cast<T *>(gpu().write({target, count * sizeof(T)}, "a fill")), count,
+                value);
     return true;
   });
 }
@@ -129,7 +129,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr target, const void *source, size_t bytes,
         checkDeviceRange(target, bytes);
         Stream &stream = Stream::get(handle);
         stream.enqueue([=, host = HostRange(source, bytes, stream)] {
-          std::copy_n(host.data(), bytes, onDevice(target, bytes));
+          std::copy_n(host.use(/*writes=*/false), bytes, gpu().write({target, bytes}, kCopy));
           return true;
         });
       },
@@ -143,7 +143,7 @@ CUresult cuMemcpyDtoHAsync(void *target, CUdeviceptr source, size_t bytes, CUstr
         checkDeviceRange(source, bytes);
         Stream &stream = Stream::get(handle);
         stream.enqueue([=, host = HostRange(target, bytes, stream)] {
-          std::copy_n(onDevice(source, bytes), bytes, host.data());
+          std::copy_n(gpu().read({source, bytes}, kCopy), bytes, host.use(/*writes=*/true));
           return true;
         });
       },
@@ -159,7 +159,8 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr target, CUdeviceptr source, size_t bytes,
         requireValue(!Range{target, bytes}.overlaps({source, bytes}),
                      "the source and target overlap");
         Stream::get(stream).enqueue([=] {
-          std::copy_n(onDevice(source, bytes), bytes, onDevice(target, bytes));
+          std::copy_n(gpu().read({source, bytes}, kCopy), bytes,
+                      gpu().write({target, bytes}, kCopy));
           return true;
         });
       },

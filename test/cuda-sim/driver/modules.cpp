@@ -170,7 +170,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, uns
     Stream::get(stream).enqueue([launch, code = std::weak_ptr(kernel)] {
       if (code.expired())
         throw Fault(Fault::IllegalInstruction, "a graph launches a kernel that has been unloaded");
-      ptx::run(*code.lock(), *launch, gpu().memory, gpu().scheduler.random());
+      const ptx::Kernel &loaded = *code.lock();
+      Scheduler &scheduler = gpu().scheduler;
+      for (ptx::GlobalAccess access : ptx::run(loaded, *launch, gpu().memory, scheduler.random()))
+        scheduler.races.use(access.address, access.bytes, access.writes, loaded.name);
       return true;
     });
     ++gpu().statistics.kernelLaunches;

@@ -31,10 +31,6 @@ TaskRef taskOf(const Event &event) {
   return mark.task;
 }
 
-std::function<bool()> isDone(const TaskRef &task) {
-  return [task] { return !task || task->done; };
-}
-
 } // namespace
 
 CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int /*priority*/) {
@@ -53,7 +49,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return contextCall(__func__, [&] {
     TaskRef task = Stream::get(stream).lastTask();
     checkNoCaptureForbids();
-    gpu().waitUntil(isDone(task));
+    gpu().waitFor(task);
   });
 }
 
@@ -85,19 +81,21 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 CUresult cuEventQuery(CUevent handle) {
   return contextCall(__func__, [&] {
     Event &event = Events::get(handle);
-    auto done = isDone(taskOf(event));
-    if (done())
+    TaskRef task = taskOf(event);
+    if (!task)
       return;
-    if (!std::exchange(event.queried, true)) {
+    if (!task->done && !std::exchange(event.queried, true)) {
       ++gpu().statistics.hostSynchronisations;
       require(gpu().scheduler.random() % 2 == 0, CUDA_ERROR_NOT_READY, "");
     }
-    require(gpu().runUntil(done, std::chrono::milliseconds(10)), CUDA_ERROR_NOT_READY, "");
+    require(gpu().runUntil([&] { return task->done; }, std::chrono::milliseconds(10)),
+            CUDA_ERROR_NOT_READY, "");
+    gpu().scheduler.observe(*task);
   });
 }
 
 CUresult cuEventSynchronize(CUevent event) {
-  return contextCall(__func__, [&] { gpu().waitUntil(isDone(taskOf(Events::get(event)))); });
+  return contextCall(__func__, [&] { gpu().waitFor(taskOf(Events::get(event))); });
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {

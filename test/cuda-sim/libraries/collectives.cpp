@@ -87,12 +87,15 @@ public:
       if (operation.communicator->destroyed)
         throw Fault(Fault::IllegalAddress, "a graph uses a communicator that has been destroyed");
     }
-    if (firstIncoming.empty())
+    if (firstIncoming.empty()) {
       start();
+      // Before any header is checked, so that each rank gets to see a mismatch.
+      moveMessages(/*receives=*/false);
+    }
     for (const Operation &operation : group)
       if (operation.communicator->asynchronousError != ncclSuccess)
         return false;
-    if (!moveMessages())
+    if (!moveMessages(/*receives=*/true))
       return false;
     for (size_t i = 0; i < group.size(); ++i)
       finish(group[i], &messages[firstIncoming[i]]);
@@ -116,8 +119,7 @@ private:
 
   void addMessages(const Operation &operation, int64_t following) {
     const Clique &clique = *operation.communicator->clique;
-    const std::byte *source =
-        gpu().memory.at(operation.sourceAddress, operation.source().bytes, "NCCL's source");
+    const std::byte *source = gpu().read(operation.source(), "a collective");
     uint64_t part = operation.partBytes();
     Signature signature = operation.signature;
     Signature::Kind kind = signature.kind;
@@ -177,11 +179,11 @@ private:
   }
 
   /// Returns whether all have been moved.
-  bool moveMessages() {
+  bool moveMessages(bool receives) {
     for (bool moved = true; std::exchange(moved, false);) {
       std::set<std::pair<Pipe *, bool>> blocked;
       for (Message &message : messages) {
-        if (message.moved == message.bytes.size() ||
+        if (message.moved == message.bytes.size() || (message.incoming && !receives) ||
             blocked.contains({message.pipe, message.incoming}))
           continue;
         // Asked first, because a peer may write its last bytes and then leave.
@@ -201,7 +203,7 @@ private:
   }
 
   static std::byte *targetOf(const Operation &operation) {
-    return gpu().memory.at(operation.targetAddress, operation.target().bytes, "NCCL's target");
+    return gpu().write(operation.target(), "a collective");
   }
 
   /// `parts` has a message from each rank, or from the one peer.

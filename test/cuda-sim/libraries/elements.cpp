@@ -5,13 +5,12 @@
 namespace cudasim {
 namespace {
 
-/// Calls `visit` with each element, as a T, in the order of a dense copy.
+/// Calls `visit` with each element, as a T, in the order of a dense copy. A const T only reads.
 template <typename T, typename Visit>
 void forElements(const StridedTensor &tensor, Visit visit) {
   if (tensor.count() == 0)
     return;
-  T *row =
-      reinterpret_cast<T *>(gpu().memory.at(tensor.address, tensor.range().bytes, tensor.name));
+  T *row = reinterpret_cast<T *>(gpu().use(tensor.range(), !std::is_const_v<T>, tensor.name));
   std::vector<int64_t> index(tensor.sizes.size() - 1);
   int64_t length = tensor.sizes.back(), stride = tensor.strides.back();
   for (int64_t rows = tensor.count() / length; rows > 0; --rows) {
@@ -50,11 +49,12 @@ std::vector<double> StridedTensor::read(bool roundToTf32) const {
   std::vector<double> values(count());
   double *next = values.data();
   if (element == Element::F64)
-    forElements<double>(*this, [&](double value) { *next++ = value; });
+    forElements<const double>(*this, [&](double value) { *next++ = value; });
   else if (element == Element::F32)
-    forElements<float>(*this, [&](float value) { *next++ = roundToTf32 ? toTf32(value) : value; });
+    forElements<const float>(*this,
+                             [&](float value) { *next++ = roundToTf32 ? toTf32(value) : value; });
   else
-    forElements<uint16_t>(*this, [&](uint16_t bits) {
+    forElements<const uint16_t>(*this, [&](uint16_t bits) {
       *next++ = element == Element::F16 ? Half::widen(bits) : BrainFloat::widen(bits);
     });
   return values;
@@ -81,7 +81,7 @@ void StridedTensor::blendInto(std::vector<double> &values, double alpha, double 
 }
 
 void useWorkspace(Range workspace) {
-  std::byte *data = gpu().memory.at(workspace.address, workspace.bytes, "the workspace");
+  std::byte *data = gpu().write(workspace, "the workspace");
   uint64_t bytes = std::min<uint64_t>(workspace.bytes, 1024);
   std::fill_n(data, bytes, std::byte{0xFF});
   std::fill_n(data + workspace.bytes - bytes, bytes, std::byte{0xFF});

@@ -126,8 +126,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t handle) {
   return call(__func__, [&] {
     std::shared_ptr<Communicator> communicator = Communicators::share(handle);
     Communicators::remove(handle);
-    if (TaskRef last = communicator->last.task)
-      gpu().waitUntil([&] { return last->done; });
+    gpu().waitFor(communicator->last.task);
     communicator->destroyed = true;
     communicator->clique->leave();
   });

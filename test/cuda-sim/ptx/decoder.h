@@ -71,6 +71,7 @@ public:
   Slot widenedTarget(const Operand &operand, Type type);
   Slot temporary(Type type);
   Slot literal(uint64_t bits, Type type);
+  int newAccess() { return kernel.accessCount++; }
   Slot carry() const { return carrySlot; }
 
   struct Address {

@@ -51,6 +51,25 @@ void binary(Decoder &d) {
 }
 
 /// The carry flag of add.cc and its kin is a predicate register of its own.
+template <typename T, bool subtracts>
+void emitWithCarry(Decoder &d, Slot a, const Operand &b, bool takesCarry, bool setsCarry) {
+  Handler handler = [](const Instruction &instruction, Warp &warp, Mask mask) {
+    const auto &slots = instruction.operands;
+    Mask carries = 0;
+    forLanes(mask, [&](int lane) {
+      Wide<T> first = warp.read<T>(slots[1], lane), second = warp.read<T>(slots[2], lane);
+      second += warp.read<bool>(slots[3], lane);
+      Wide<T> result = subtracts ? first - second : first + second;
+      warp.values<T>(slots[0])[lane] = result;
+      carries |= static_cast<Mask>(result >> kWidth<T> != 0) << lane;
+    });
+    warp.writePredicate(slots[4], mask, carries);
+  };
+  d.emit(handler, {d.target(d.operands()[0], typeOf<T>()), a, d.source(b, typeOf<T>()),
+                   takesCarry ? d.carry() : d.literal(0, typeOf<bool>()),
+                   setsCarry ? d.carry() : d.temporary(typeOf<bool>())});
+}
+
 template <bool subtracts, bool takesCarry>
 void addOrSubtract(Decoder &d) {
   bool setsCarry = d.take("cc");
@@ -58,47 +77,41 @@ void addOrSubtract(Decoder &d) {
     binary<Cost::Cheap, std::conditional_t<subtracts, std::minus<>, std::plus<>>>(d);
     return;
   }
-  withWord(d, [&]<typename S>(S) {
-    using T = std::make_unsigned_t<S>;
-    constexpr Type kType = typeOf<T>();
+  withWord(d, [&]<typename T>(T) {
     const auto &operands = d.operands(3);
-    Handler handler = [](const Instruction &instruction, Warp &warp, Mask mask) {
-      const auto &slots = instruction.operands;
-      forLanes(mask, [&](int lane) {
-        Wide<T> a = warp.read<T>(slots[1], lane), b = warp.read<T>(slots[2], lane);
-        b += warp.read<bool>(slots[3], lane);
-        Wide<T> result = subtracts ? a - b : a + b;
-        warp.values<T>(slots[0])[lane] = result;
-        warp.writePredicate(slots[4], 1U << lane, result >> kWidth<T> != 0 ? mask : 0);
-      });
-    };
-    d.emit(handler,
-           {d.target(operands[0], kType), d.source(operands[1], kType),
-            d.source(operands[2], kType), takesCarry ? d.carry() : d.literal(0, typeOf<bool>()),
-            setsCarry ? d.carry() : d.temporary(typeOf<bool>())});
+    emitWithCarry<std::make_unsigned_t<T>, subtracts>(d, d.source(operands[1], typeOf<T>()),
+                                                      operands[2], takesCarry, setsCarry);
   });
 }
 
-template <bool adds, typename Result, typename T, typename Product>
+template <bool adds, bool takesCarry, typename Result, typename T, typename Product>
 void emitProduct(Decoder &d, Product product) {
-  if constexpr (adds)
-    d.map<Result, T, T, Result>([](T a, T b, Result c) { return Product{}(a, b) + c; });
-  else
+  if constexpr (!adds) {
     d.map<Result, T, T>(product);
+  } else if (bool setsCarry = d.take("cc"); setsCarry || takesCarry) {
+    d.check(sizeof(T) >= 4 && sizeof(Result) == sizeof(T));
+    const auto &operands = d.operands(4);
+    Slot term = d.temporary(typeOf<Result>());
+    d.emit(mapLanes<Cost::Cheap, Product, Result, T, T>,
+           {term, d.source(operands[1], typeOf<T>()), d.source(operands[2], typeOf<T>())});
+    emitWithCarry<std::make_unsigned_t<T>, false>(d, term, operands[3], takesCarry, setsCarry);
+  } else {
+    d.map<Result, T, T, Result>([](T a, T b, Result c) { return Product{}(a, b) + c; });
+  }
 }
 
-template <bool adds>
+template <bool adds, bool takesCarry = false>
 void multiply(Decoder &d) {
   int part = d.takeOneOf({"lo", "hi", "wide"});
   withNumber(d, [&]<typename T>(T) {
     d.check(part >= 0 && (part != 2 || sizeof(T) < 8));
     if (part == 0)
-      emitProduct<adds, T, T>(d, std::multiplies<>());
+      emitProduct<adds, takesCarry, T, T>(d, std::multiplies<>());
     else if (part == 1)
-      emitProduct<adds, T, T>(d,
-                              [](T a, T b) { return static_cast<T>(Wide<T>{a} * b >> kWidth<T>); });
+      emitProduct<adds, takesCarry, T, T>(
+          d, [](T a, T b) { return static_cast<T>(Wide<T>{a} * b >> kWidth<T>); });
     else if constexpr (sizeof(T) < 8)
-      emitProduct<adds, Wide<T>, T>(d, [](T a, T b) { return Wide<T>{a} * b; });
+      emitProduct<adds, takesCarry, Wide<T>, T>(d, [](T a, T b) { return Wide<T>{a} * b; });
   });
 }
 
@@ -119,6 +132,12 @@ void signedUnary(Decoder &d) {
       d.map<T, T>(Function{});
     else
       d.check(false);
+  });
+}
+
+void addDistance(Decoder &d) {
+  withNumber(d, [&]<typename T>(T) {
+    d.map<T, T, T, T>([](T a, T b, T c) { return c + (a < b ? b - a : a - b); });
   });
 }
 
@@ -262,12 +281,14 @@ const Rules &integerRules() {
       {"subc", addOrSubtract<true, true>},
       {"mul", multiply<false>},
       {"mad", multiply<true>},
+      {"madc", multiply<true, true>},
       {"div", binary<Cost::Dear, decltype(kQuotient)>},
       {"rem", binary<Cost::Dear, decltype(kRemainder)>},
       {"min", binary<Cost::Cheap, decltype([](auto a, auto b) { return a < b ? a : b; })>},
       {"max", binary<Cost::Cheap, decltype([](auto a, auto b) { return a < b ? b : a; })>},
       {"neg", signedUnary<std::negate<>>},
       {"abs", signedUnary<decltype([](auto a) { return a < 0 ? -a : a; })>},
+      {"sad", addDistance},
       {"and", logic<std::bit_and<>, 2>},
       {"or", logic<std::bit_or<>, 2>},
       {"xor", logic<std::bit_xor<>, 2>},

@@ -218,13 +218,15 @@ void runTogether(std::vector<WarpRunner> &warps, const Kernel &kernel, BlockMemo
 
 } // namespace
 
-void run(const Kernel &kernel, Launch &launch, const GlobalMemory &global, uint64_t seed) {
+std::vector<GlobalAccess> run(const Kernel &kernel, Launch &launch, const GlobalMemory &global,
+                              uint64_t seed) {
   std::vector<std::byte> shared(kernel.sharedBytes + launch.dynamicSharedBytes);
   BlockMemory memory{
       .global = global,
       .shared = {kSharedStart, shared.size(), shared.data()},
       .parameters = {kParameterStart, launch.parameters.size(), launch.parameters.data()}};
   memory.sharedAccesses.reset(shared.size());
+  memory.sampledBlocks.resize(kernel.accessCount);
   uint32_t warpCount = (launch.block[0] * launch.block[1] * launch.block[2] + kLanes - 1) / kLanes;
   // Without barriers each warp runs to its end, so one register file serves them all.
   std::vector<WarpRunner> warps;
@@ -238,6 +240,7 @@ void run(const Kernel &kernel, Launch &launch, const GlobalMemory &global, uint6
                      static_cast<uint32_t>(number / width % height),
                      static_cast<uint32_t>(number / width / height)};
     std::ranges::fill(shared, kPoison);
+    ++memory.block;
     memory.sharedAccesses.passBarrier();
     inSeededOrder(warpCount, seed >> 32, [&](uint64_t index) {
       WarpRunner &warp = warps[kernel.hasBarrier ? index : 0];
@@ -248,6 +251,7 @@ void run(const Kernel &kernel, Launch &launch, const GlobalMemory &global, uint6
     if (kernel.hasBarrier)
       runTogether(warps, kernel, memory, seed >> 32);
   });
+  return std::move(memory.sample);
 }
 
 } // namespace cudasim::ptx

@@ -39,6 +39,8 @@ struct Instruction {
   std::array<Slot, 6> operands{};
   int64_t immediate = 0;
   int line = 0;
+  /// Of a load or store: its number among the kernel's.
+  int access = 0;
   /// The bits to set in the processor's MXCSR meanwhile, for rounding and flushing to zero.
   uint16_t floatMode = 0;
   Flow flow = Flow::Next;
@@ -65,6 +67,7 @@ struct Kernel {
   int64_t sharedBytes = 0;
   std::optional<Dimensions> maxThreads, requiredThreads;
   bool hasBarrier = false;
+  int accessCount = 0;
   std::vector<Instruction> code;
   std::vector<std::vector<int64_t>> jumpTables;
   std::vector<SpecialRegister> specialRegisters;
@@ -102,7 +105,15 @@ struct Launch {
   std::vector<std::byte> parameters;
 };
 
-/// Runs blocks and warps in an order that `seed` picks. Throws Fault.
-void run(const Kernel &kernel, Launch &launch, const GlobalMemory &memory, uint64_t seed);
+struct GlobalAccess {
+  uint64_t address;
+  int bytes;
+  bool writes;
+};
+
+/// Runs blocks and warps in an order that `seed` picks, and returns a sample of each block's
+/// accesses to global memory. Throws Fault.
+std::vector<GlobalAccess> run(const Kernel &kernel, Launch &launch, const GlobalMemory &memory,
+                              uint64_t seed);
 
 } // namespace cudasim::ptx

@@ -23,11 +23,13 @@ namespace {
 
 enum class Access { Load, Store, Atomic };
 
+bool isInWindow(uint64_t generic) { return generic >> 32 == kGenericWindow >> 32; }
+
 /// Where the host keeps what one lane accesses. Operand 0 is the address.
 std::byte *locate(const Instruction &instruction, Warp &warp, int lane, int bytes, Access access) {
   uint64_t address = warp.read<uint64_t>(instruction.operands[0], lane) + instruction.immediate;
   Space space = instruction.space;
-  if (space == Space::Generic && address >> 32 == kGenericWindow >> 32) {
+  if (space == Space::Generic && isInWindow(address)) {
     address -= kGenericWindow;
     space = address >= kParameterStart ? Space::Parameter
             : address >= kLocalStart   ? Space::Local
@@ -64,6 +66,17 @@ std::byte *locate(const Instruction &instruction, Warp &warp, int lane, int byte
   return region.at(address);
 }
 
+void sample(const Instruction &instruction, Warp &warp, Mask mask, int bytes, Access access) {
+  BlockMemory &memory = *warp.memory;
+  if (std::exchange(memory.sampledBlocks[instruction.access], memory.block) == memory.block)
+    return;
+  uint64_t address =
+      warp.read<uint64_t>(instruction.operands[0], std::countr_zero(mask)) + instruction.immediate;
+  if (instruction.space == Space::Global ||
+      (instruction.space == Space::Generic && !isInWindow(address)))
+    memory.sample.push_back({address, bytes, access != Access::Load});
+}
+
 /// The common case, checked as a vector: all lanes lie within the allocation last used, or within
 /// the parameters. Returns what to add to each lane's register to get a host address.
 template <int bytes>
@@ -88,6 +101,7 @@ std::optional<uintptr_t> commonDisplacement(const Instruction &instruction, Warp
 template <typename T, int count, Access access>
 void transfer(const Instruction &instruction, Warp &warp, Mask mask) {
   constexpr int kBytes = sizeof(T) * count;
+  sample(instruction, warp, mask, kBytes, access);
   std::array<T *, count> values;
   for (int i = 0; i < count; ++i)
     values[i] = warp.values<T>(instruction.operands[i + 1]);
@@ -118,6 +132,7 @@ void emitAccess(Decoder &d, Handler handler, const Decoder::Address &address,
   Instruction &instruction = d.emit(handler, slots);
   instruction.immediate = address.offset;
   instruction.space = address.space;
+  instruction.access = d.newAccess();
 }
 
 /// One thread runs at a time, so orderings and scopes hold by themselves.

@@ -35,6 +35,10 @@ struct BlockMemory {
   const GlobalMemory &global;
   Region lastGlobal, shared, parameters;
   SharedAccesses sharedAccesses;
+  /// An access by each instruction in each block, and the block that last gave one, from 1.
+  std::vector<GlobalAccess> sample;
+  std::vector<uint64_t> sampledBlocks;
+  uint64_t block = 0;
 };
 
 struct Warp {
