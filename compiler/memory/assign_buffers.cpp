@@ -92,6 +92,18 @@ private:
   DenseMap<std::pair<int64_t, Type>, Value> buffers;
 };
 
+/// Of the largest convolution's three tensors together, or 0 if there is none.
+int64_t convolutionBytes(ModuleOp module) {
+  int64_t most = 0;
+  for (auto convolution : module.getOps<kernel::ConvolutionOp>()) {
+    int64_t elements = 0;
+    for (ArrayRef<int64_t> shape : {convolution.getX(), convolution.getW(), convolution.getY()})
+      elements += ShapedType::getNumElements(shape);
+    most = std::max(most, elements * convolution.getType().getIntOrFloatBitWidth() / 8);
+  }
+  return most;
+}
+
 struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
   using AssignBuffersBase::AssignBuffersBase;
 
@@ -116,10 +128,14 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
       program.erase();
     }
     if (workspaceLimit > 0) {
-      // A library has no use for more than the tensors that it works on.
       constexpr int64_t kAlignment = 256;
       auto start = static_cast<int64_t>(llvm::alignTo(arenaBytes, kAlignment));
+      // A product has no use for more than the tensors that it works on, and can do with less.
       int64_t bytes = std::min<int64_t>(workspaceLimit, start);
+      // cuDNN may have no deterministic algorithm but one that copies all three tensors into
+      // another layout, with their channels padded.
+      if (int64_t tensors = convolutionBytes(module))
+        bytes = workspaceLimit + tensors + tensors / 2;
       module->setAttr(plan::PlanDialect::kWorkspace, b.getDenseI64ArrayAttr({start, bytes}));
       arenaBytes = start + bytes;
     }
