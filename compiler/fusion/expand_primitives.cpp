@@ -43,6 +43,17 @@ Tensor multiplyAndSum(DotOp op, Builder &b) {
   return reduce(Reduction::Sum, products, range(rowsEnd, lhs.rank()));
 }
 
+/// A kernel takes each part as a buffer, and a GPU limits their number.
+constexpr size_t kMostParts = 128;
+
+Tensor concatInStages(ConcatOp op, Builder &b) {
+  auto parts = llvm::map_to_vector(op.getInputs(), [&](Value part) { return Tensor(b, part); });
+  SmallVector<Tensor> groups;
+  for (size_t first = 0; first < parts.size(); first += kMostParts)
+    groups.push_back(concat(ArrayRef(parts).drop_front(first).take_front(kMostParts), op.getDim()));
+  return concat(groups, op.getDim());
+}
+
 /// Null if the op stays.
 Value expansionOf(Operation *op, Builder &b) {
   if (isa<DotOp, ReduceOp, ScatterOp, CumsumOp>(op) && isHalf(op->getResult(0)))
@@ -50,6 +61,9 @@ Value expansionOf(Operation *op, Builder &b) {
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([&](DotOp dot) { return isMatrixProduct(dot) ? Tensor() : multiplyAndSum(dot, b); })
       .Case<ConvolveOp, CumsumOp, ArgsortOp>([&](auto whole) { return expand(whole, b); })
+      .Case([&](ConcatOp all) {
+        return all.getNumOperands() > kMostParts ? concatInStages(all, b) : Tensor();
+      })
       .Case([&](LayerOp layer) { return layer.getInput(); })
       .Default(Value());
 }

@@ -14,6 +14,18 @@ function(dtc_unit_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
+# dtc_test_on_cuda(NAME FILTER) runs those tests of NAME once more, on the simulator of a GPU.
+function(dtc_test_on_cuda name filter)
+  add_dependencies(${name} cuda-sim)
+  set_property(TARGET ${name} APPEND PROPERTY BUILD_RPATH ${PROJECT_BINARY_DIR}/cuda-sim)
+  add_test(NAME ${name}_on_cuda COMMAND ${name} --gtest_filter=${filter})
+  set(environment DTC_TEST_TARGET=cuda)
+  if(DTC_PTXAS)
+    list(APPEND environment DTC_TEST_PTXAS=${DTC_PTXAS})
+  endif()
+  set_tests_properties(${name}_on_cuda PROPERTIES ENVIRONMENT "${environment}")
+endfunction()
+
 add_subdirectory(runtime)
 add_subdirectory(frontends)
 add_subdirectory(kernel)

@@ -13,6 +13,9 @@ using namespace mlir;
 namespace dtc::codegen::cuda {
 namespace {
 
+/// A kernel with more loads or stores than this could not keep all their values in registers.
+constexpr size_t kMostAtOnce = 32;
+
 Lanes applyTranscendental(graph::Function function, ArrayRef<Lanes> operands) {
   return callLibdevice(stringifyFunction(function), operands);
 }
@@ -162,9 +165,12 @@ void Points::hoist(const Passes &passes, size_t pass, ArrayRef<Point> points) {
 }
 
 void Points::prefetch(ArrayRef<Point> points) {
-  for (auto op : kernel.getOps<kernel::LoadOp>())
+  auto plain = llvm::filter_to_vector(kernel.getOps<kernel::LoadOp>(), [](kernel::LoadOp op) {
+    return !op.getMask() && !op.getShift();
+  });
+  for (kernel::LoadOp op : ArrayRef(plain).take_front(kMostAtOnce))
     for (const Point &point : points)
-      if (!op.getMask() && !op.getShift() && isEntered(op, point))
+      if (isEntered(op, point))
         get(op, point);
 }
 
@@ -236,9 +242,11 @@ void Points::write(kernel::Strided access, Value buffer, const Point &patch, Lan
 }
 
 void Points::store(ArrayRef<kernel::StoreOp> stores, ArrayRef<Point> patches, Lanes condition) {
+  bool isInPlace = llvm::any_of(kernel.getBody()->getArguments().take_front(kernel.getInputs()),
+                                [&](Value input) { return mayBeOverwritten(input); });
   for (const Point &patch : patches) {
     for (const Point &point : patchAt(patch))
-      for (kernel::StoreOp op : stores)
+      for (kernel::StoreOp op : isInPlace ? stores : stores.take_front(kMostAtOnce))
         get(op.getValue(), point);
     runIf(both(condition, isInside(patch)), [&] {
       for (kernel::StoreOp op : stores)

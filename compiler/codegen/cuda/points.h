@@ -43,7 +43,7 @@ public:
   /// Starts the loads that need no other value, so that they wait for memory together.
   void prefetch(llvm::ArrayRef<Point> points);
 
-  /// Stores the patches, where `condition` holds. All loads come first.
+  /// Stores the patches, where `condition` holds. Loads of what they may overwrite come first.
   void store(llvm::ArrayRef<kernel::StoreOp> stores, llvm::ArrayRef<Point> patches,
              Lanes condition = {});
   /// Sets a patch of one row to zero, or adds the scattered value to it.

@@ -59,6 +59,8 @@ void markEntry(Operation *function, int64_t threads) {
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                     b.getDenseI32ArrayAttr({static_cast<int32_t>(threads), 1, 1}));
+  // Left to itself, the assembler spills a few registers to make room for one more block.
+  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
 }
 
 Lanes threadIndex(Builder &b) { return indexOf<gpu::ThreadIdOp>(b); }

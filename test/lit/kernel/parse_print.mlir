@@ -4,6 +4,12 @@
 // CHECK: kernel.matmul @product f32 batch [2] m 3 n 4 k 5 a [0, 15, 5, 1] b [0, 0, 1, 5] c [0, 12, 4, 1]
 kernel.matmul @product f32 batch [2] m 3 n 4 k 5 a [0, 15, 5, 1] b [0, 0, 1, 5] c [0, 12, 4, 1]
 
+// CHECK: kernel.matmul @linear f32 batch [] m 3 n 4 k 5 a [0, 5, 1] b [0, 1, 5] c [0, 4, 1] bias tf32
+kernel.matmul @linear f32 batch [] m 3 n 4 k 5 a [0, 5, 1] b [0, 1, 5] c [0, 4, 1] bias tf32
+
+// CHECK: kernel.convolution @blur f32 input x [1, 1, 8, 8] w [2, 1, 3, 3] y [1, 2, 6, 6] strides [1, 1] padding [0, 0] dilations [1, 1] groups 1
+kernel.convolution @blur f32 input x [1, 1, 8, 8] w [2, 1, 3, 3] y [1, 2, 6, 6] strides [1, 1] padding [0, 0] dilations [1, 1] groups 1
+
 // CHECK: kernel.loops @rows parallel [8] sequential [4] inputs 1 {
 kernel.loops @rows parallel [8] sequential [4] inputs 1 {
 // CHECK-NEXT: ^bb0(%in0: memref<?xf32>, %out0: memref<?xf32>):

@@ -136,6 +136,26 @@ kernel.matmul @k f32 batch [3] m 2 n 2 k 2 a [0, 2, 1] b [0, 2, 1] c [0, 2, 1]
 
 // -----
 
+// expected-error @+1 {{needs no negative number in a}}
+kernel.matmul @k f32 batch [3] m 2 n 2 k 2 a [8, -4, 2, 1] b [0, 0, 2, 1] c [0, 4, 2, 1]
+
+// -----
+
+// expected-error @+1 {{takes a bias only with contiguous rows in c and no batch}}
+kernel.matmul @k f32 batch [] m 2 n 2 k 2 a [0, 2, 1] b [0, 2, 1] c [0, 1, 2] bias
+
+// -----
+
+// expected-error @+1 {{needs two or three spatial dimensions throughout}}
+kernel.convolution @k f32 output x [1, 1, 8] w [1, 1, 3] y [1, 1, 6] strides [1] padding [0] dilations [1] groups 1
+
+// -----
+
+// expected-error @+1 {{needs positive sizes}}
+kernel.convolution @k f32 output x [1, 1, 3, 3] w [1, 1, 3, 3] y [1, 1, 1, 1] strides [1, 0] padding [0, 0] dilations [1, 1] groups 1
+
+// -----
+
 // expected-error @+1 {{needs contiguous rows or columns in b}}
 kernel.matmul @k f32 batch [] m 2 n 2 k 2 a [0, 2, 1] b [0, 1, 1] c [0, 2, 1]
 

@@ -1,4 +1,5 @@
 // RUN: dtc-opt %s --split-reductions | FileCheck %s
+// RUN: dtc-opt %s --split-reductions=enough-rows=512 | FileCheck %s --check-prefix=GPU
 
 // CHECK-LABEL: graph.program "train"
 graph.program "train" batch 2048 {
@@ -13,4 +14,9 @@ graph.program "train" batch 2048 {
   // There are rows enough for every thread.
   // CHECK-NEXT: graph.reduce sum %{{.*}} [1] : tensor<2048x64xf32> -> tensor<2048xf32>
   %rows = graph.reduce sum %x [1] : tensor<2048x64xf32> -> tensor<2048xf32>
+  // These are enough for a CPU, but not for a GPU.
+  %y = graph.input "y" : tensor<64x32768xf32>
+  // CHECK: graph.reduce sum %{{.*}} [1] : tensor<64x32768xf32> -> tensor<64xf32>
+  // GPU: graph.reduce sum %{{.*}} [2] : tensor<64x4x8192xf32> -> tensor<64x4xf32>
+  %channels = graph.reduce sum %y [1] : tensor<64x32768xf32> -> tensor<64xf32>
 }

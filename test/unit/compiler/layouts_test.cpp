@@ -62,7 +62,13 @@ class Compiled : public testing::TestWithParam<uint64_t> {};
 
 TEST_P(Compiled, EqualsTheInterpreter) {
   RandomStep step(GetParam());
-  fb::PlanT plan = compile(*step.module, randomLayout(GetParam()));
+  CompileOptions options = randomLayout(GetParam());
+  // Ranks are threads here, but each GPU needs a process.
+  if (const char *target = std::getenv("DTC_TEST_TARGET")) {
+    options.target = target;
+    options.ranks = 1;
+  }
+  fb::PlanT plan = compile(*step.module, options);
   validatePlan(plan, "the plan");
   EXPECT_TRUE(areClose(executeTwoSteps(plan, step.inputs), reference(GetParam()), 1e-4));
 }

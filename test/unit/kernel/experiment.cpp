@@ -3,6 +3,7 @@
 #include "compiler/codegen/codegen.h"
 #include "compiler/fusion/pipeline.h"
 #include "dialects/kernel/kernel.h"
+#include "test/unit/kernel/gpu_machine.h"
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>
@@ -89,6 +90,14 @@ class Machine {
 public:
   Machine(ModuleOp module, StringRef target, std::mt19937_64 &random) : random(random) {
     codegen::generate(module, target, plan);
+#ifdef DTC_HAS_CUDA
+    if (codegen::isCuda(target)) {
+      plan.arena_bytes = 1 << 20;
+      plan.workspace = std::make_unique<fb::Span>(0, plan.arena_bytes);
+      gpu = std::make_shared<GpuMachine>(plan);
+      return;
+    }
+#endif
     file = memfd_create("kernels", 0);
     std::ignore = write(file, plan.target->code.data(), plan.target->code.size());
     library = dlopen(fmt::format("/proc/self/fd/{}", file).c_str(), RTLD_NOW);
@@ -97,29 +106,49 @@ public:
   }
   Machine(const Machine &) = delete;
   ~Machine() {
+    if (!library)
+      return;
     dlclose(library);
     close(file);
   }
 
   void run(kernel::CallOp op) {
-    const fb::KernelT &kernel = **llvm::find_if(
+    auto found = llvm::find_if(
         plan.kernels, [&](const auto &candidate) { return candidate->name == op.getKernel(); });
+    const fb::KernelT &kernel = **found;
+    std::vector<GpuMachine::Call> calls;
     for (auto [call, extent] : llvm::enumerate(op.getExtents())) {
       SmallVector<void *> pointers;
       for (Value input : op.getCallInputs(call))
         pointers.push_back(buffers.at(input)->data);
       for (OpResult output : op.getCallOutputs(call))
         pointers.push_back(allocate(op, output, pointers));
-      if (const fb::MatmulT *matmul = kernel.body.AsMatmul())
+      if (gpu)
+        calls.push_back({spansOf(op, call, pointers), extent});
+      else if (const fb::MatmulT *matmul = kernel.body.AsMatmul())
         multiply(*matmul, pointers);
       else
         runInPieces(*kernel.body.AsGenerated(), pointers, extent);
     }
+#ifdef DTC_HAS_CUDA
+    if (gpu)
+      gpu->launch(static_cast<int>(found - plan.kernels.begin()), calls);
+#endif
   }
 
   DenseMap<Value, std::shared_ptr<Buffer>> buffers;
 
 private:
+  static std::vector<std::span<char>> spansOf(kernel::CallOp op, unsigned call,
+                                              ArrayRef<void *> pointers) {
+    SmallVector<Value> tensors = op.getCallInputs(call);
+    llvm::append_range(tensors, op.getCallOutputs(call));
+    std::vector<std::span<char>> spans;
+    for (auto [tensor, pointer] : llvm::zip_equal(tensors, pointers))
+      spans.emplace_back(static_cast<char *>(pointer), bytesOf(tensor));
+    return spans;
+  }
+
   /// If the result may overwrite an operand, it does: in a copy, which the call then reads.
   void *allocate(kernel::CallOp op, OpResult result, MutableArrayRef<void *> pointers) {
     auto buffer = std::make_shared<Buffer>(bytesOf(result));
@@ -146,8 +175,9 @@ private:
   std::mt19937_64 &random;
   fb::PlanT plan;
   SymbolTableCollection symbols;
-  int file;
-  void *library;
+  int file = -1;
+  void *library = nullptr;
+  std::shared_ptr<GpuMachine> gpu;
 };
 
 bool isClose(Number actual, Number expected, double tolerance) {
@@ -165,6 +195,11 @@ std::string textOf(Operation *op) {
 }
 
 } // namespace
+
+const char *testedTarget() {
+  const char *target = std::getenv("DTC_TEST_TARGET");
+  return target ? target : "cpu";
+}
 
 Experiment::Experiment(uint64_t seed)
     : b(UnknownLoc::get(sharedContext()), sharedContext()), module(ModuleOp::create(b.getLoc())),
@@ -216,7 +251,7 @@ std::vector<Array> Experiment::run(ArrayRef<Tensor> outputs, StringRef target) {
     WriteOp::create(writes, name, copies.lookup(output.value()));
   }
   PassManager passes(sharedContext());
-  fusion::addPasses(passes);
+  fusion::addPasses(passes, {.isGpu = codegen::isCuda(target)});
   if (failed(passes.run(*fused)))
     throw std::runtime_error("fusion failed on\n" + textOf(*module));
 

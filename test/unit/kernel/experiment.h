@@ -6,6 +6,9 @@
 
 namespace dtc::test {
 
+/// "cpu", unless DTC_TEST_TARGET names another.
+const char *testedTarget();
+
 /// A program under construction, whose every value is known from the ops' reference meanings. It is
 /// then fused, compiled and run without the rest of the compiler or the runtime.
 class Experiment {
@@ -21,10 +24,10 @@ public:
   /// Every buffer ends at a page that must not be touched, results overwrite operands wherever that
   /// is allowed, and ranges are cut at random. Returns what became of `outputs`.
   std::vector<graph::Array> run(llvm::ArrayRef<graph::Tensor> outputs,
-                                llvm::StringRef target = "cpu");
+                                llvm::StringRef target = testedTarget());
   /// Runs, and requires each element to be within `tolerance` of the expected one, relative to it.
   void check(llvm::ArrayRef<graph::Tensor> outputs, double tolerance = 0,
-             llvm::StringRef target = "cpu");
+             llvm::StringRef target = testedTarget());
 
   /// In [least, greatest].
   int64_t draw(int64_t least, int64_t greatest);

@@ -105,7 +105,8 @@ TEST_P(Functions, MatchTheirReference) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Functions, testing::Values("cpu", "cpu:x86-64"));
+INSTANTIATE_TEST_SUITE_P(, Functions, testing::Values(testedTarget()));
+INSTANTIATE_TEST_SUITE_P(OnTheOldestProcessor, Functions, testing::Values("cpu:x86-64"));
 
 } // namespace
 } // namespace dtc::test

@@ -124,7 +124,7 @@ private:
   Tensor anyConcat(Tensor x) {
     int64_t dim = draw(0, x.rank() - 1);
     SmallVector<Tensor> parts = {x};
-    for (int64_t more = draw(1, 3); more > 0; --more) {
+    for (int64_t more = oneOf({1, 1, 2, 3, 5, 6}); more > 0; --more) {
       Dims shape(x.shape());
       shape[dim] = draw(0, 2) ? shape[dim] : draw(1, 4);
       parts.push_back(shaped(shape, x.elementType()));
@@ -210,8 +210,8 @@ void checkGraphs(int count, int64_t mostElements, int ops, StringRef target) {
   }
 }
 
-TEST(RandomGraphs, Small) { checkGraphs(60, 2000, 30, "cpu"); }
-TEST(RandomGraphs, LargeEnoughToSplit) { checkGraphs(8, 100000, 15, "cpu"); }
+TEST(RandomGraphs, Small) { checkGraphs(60, 2000, 30, testedTarget()); }
+TEST(RandomGraphs, LargeEnoughToSplit) { checkGraphs(8, 100000, 15, testedTarget()); }
 TEST(RandomGraphs, OnTheOldestProcessor) { checkGraphs(10, 1000, 30, "cpu:x86-64"); }
 
 } // namespace

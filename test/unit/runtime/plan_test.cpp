@@ -97,6 +97,51 @@ TEST(Validate, NamesThePlaceOfEachFault) {
               refuses("overlap"));
 }
 
+TEST(Validate, ChecksWhatAGpuNeeds) {
+  auto after = [](const std::function<void(fb::PlanT &)> &damage) {
+    return [=] {
+      PlanBuilder builder;
+      fb::PlanT &plan = builder.plan;
+      plan.target->kind = "cuda";
+      builder.allocate(1024);
+      addCall(add(plan.train->commands, builder.launchOf("generated", 1)), {{0, 4}});
+      plan.kernels[0]->body.Set(
+          fb::GeneratedT{.grain = 1, .threads = 32, .buffers = 1, .max_calls = 1});
+      addCall(add(plan.train->commands, builder.launchOf("convolution", 1)),
+              {{0, 100}, {128, 36}, {256, 16}});
+      plan.kernels[1]->body.Set(fb::ConvolutionT{.dtype = fb::DType::F32,
+                                                 .x_shape = {1, 1, 5, 5},
+                                                 .w_shape = {1, 1, 3, 3},
+                                                 .y_shape = {1, 1, 2, 2},
+                                                 .strides = {2, 2},
+                                                 .padding = {0, 0},
+                                                 .dilations = {1, 1},
+                                                 .groups = 1});
+      damage(plan);
+      validatePlan(plan, "p");
+    };
+  };
+  auto generated = [](fb::PlanT &plan) { return plan.kernels[0]->body.AsGenerated(); };
+  auto convolution = [](fb::PlanT &plan) { return plan.kernels[1]->body.AsConvolution(); };
+  auto buffer = [](fb::PlanT &plan) -> fb::Span & {
+    return plan.train->commands[0]->action.AsLaunch()->calls[0]->buffers[0];
+  };
+  EXPECT_NO_THROW(after([](auto &) {})());
+  EXPECT_THAT(after([&](auto &plan) { generated(plan)->threads = 2048; }), refuses("its blocks"));
+  EXPECT_THAT(after([&](auto &plan) { generated(plan)->max_calls = 2000; }), refuses("its table"));
+  EXPECT_THAT(after([&](auto &plan) { generated(plan)->buffers = 2; }),
+              refuses("1 buffers, not 2"));
+  EXPECT_THAT(after([&](auto &plan) { buffer(plan) = {4, 4}; }), refuses("not aligned"));
+  EXPECT_THAT(after([](auto &plan) { plan.workspace = std::make_unique<fb::Span>(64, 64); }),
+              refuses("workspace", "not aligned"));
+  EXPECT_THAT(after([](auto &plan) { plan.target->kind = "cpu"; }), refuses("needs a GPU"));
+  EXPECT_THAT(after([&](auto &plan) { convolution(plan)->groups = 0; }), refuses("groups"));
+  EXPECT_THAT(after([&](auto &plan) { convolution(plan)->strides[1] = 1; }), refuses("strides"));
+  EXPECT_THAT(
+      after([&](auto &plan) { convolution(plan)->kind = fb::ConvolutionKind::InputGradient; }),
+      refuses("buffer 2 has 16 bytes, but needs 100"));
+}
+
 TEST(Shard, PadsTheLastRanks) {
   PlanBuilder builder({4});
   const fb::TensorT &tensor = *builder.addState("w", {DType::F32, {5}}, {split(0, 0, 5)}).tensor;

@@ -1,0 +1,32 @@
+"""NVIDIA's assembler takes every kernel that ships, and keeps its values in registers."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import MODELS, ROOT
+
+TOOLKIT = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda")
+PTXAS = shutil.which("ptxas", path=TOOLKIT / "bin")
+RECIPES = sorted([*MODELS.glob("recipes/*.toml"), *ROOT.glob("tools/gpu-check/recipes/**/*.toml")])
+
+
+@pytest.mark.skipif(not PTXAS, reason=f"there is no ptxas in {TOOLKIT}/bin; set CUDA_HOME")
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_no_kernel_spills(project, recipe, architecture):
+    flags = ["--target", f"cuda:{architecture}", "--emit", "codegen"]
+    code = project.run("dtc", "compile", recipe, *flags).stdout
+    ptx = "\n".join(re.findall(r"^// (.*)", code, re.MULTILINE))
+    path = project.write("kernels.ptx", ptx)
+
+    command = [PTXAS, "-v", f"-arch={architecture}", path, "-o", path.with_suffix(".cubin")]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    spilled = dict(re.findall(r"properties for (\w+)\n.* (\d+) bytes spill stores", result.stderr))
+    entries = re.findall(r"\.entry (\w+)", ptx)
+    assert entries
+    assert spilled == dict.fromkeys(entries, "0")
