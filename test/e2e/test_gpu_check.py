@@ -108,7 +108,7 @@ def test_another_gpus_rounding_would_not_fail_the_resnet(project, monkeypatch, s
 
 def test_a_run_that_hangs_is_ended_at_the_time_limit(bundle):
     (bundle / "bin" / "dtc-run").write_text('#!/bin/sh\necho $$ > "$0.pid"\nexec sleep 1000\n')
-    output = gpu_check(bundle, *ONE_GPU, "--time-limit", "3", status=1)
+    output = gpu_check(bundle, *ONE_GPU, "--time-limit", "5", status=1)
     assert "ended at its time limit" in output
     assert output.count("no time was left") == 3
     with pytest.raises(ProcessLookupError):

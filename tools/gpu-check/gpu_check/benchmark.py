@@ -72,7 +72,7 @@ def _time_torch(benchmark: Benchmark, device: str, seconds: float, report: Repor
     except FailedError as error:
         missing = " or ".join(mode for mode in _MODES if mode not in times)
         cause = str(error).splitlines()[-1]
-        report.say(f"  -       {benchmark.job.title}: no time for {missing} PyTorch: {cause}")
+        report.say(f"  -       {benchmark.job.title}: no figure for {missing} PyTorch: {cause}")
     return times
 
 
