@@ -63,6 +63,7 @@ std::string list(std::string_view title, const std::vector<Line> &lines) {
 
 std::vector<Line> linesOf(const std::vector<Tensor> &tensors) {
   std::vector<Line> lines;
+  lines.reserve(tensors.size());
   for (const Tensor &tensor : tensors)
     lines.push_back({tensor.name, tensor.spec.str(), tensor.nameInFile});
   return lines;

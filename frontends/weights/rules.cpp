@@ -99,8 +99,8 @@ private:
       if (std::ranges::any_of(names,
                               [&](const auto &name) { return match(wider, name).has_value(); }))
         return fmt::format("; a rule matches whole names, so did you mean '{}'?", wider);
-    return fmt::format("; the nearest name is '{}'",
-                       nearestName(pattern, names).value_or(names.front()));
+    const std::string nearest = didYouMean(pattern, names);
+    return nearest.empty() ? fmt::format("; the first of them is '{}'", names.front()) : nearest;
   }
 
   FileTensor take(FileTensors &tensors, const std::vector<std::string> &names) const {
@@ -159,6 +159,7 @@ private:
       sizes.assign(count, length / count);
     }
     std::vector<FileTensor> parts;
+    parts.reserve(sizes.size());
     for (int64_t start = 0; const int64_t size : sizes)
       parts.push_back(whole.slice(dim, std::exchange(start, start + size), size));
     return parts;

@@ -1,5 +1,6 @@
 #include "frontends/weights/weights_file.h"
 
+#include "frontends/recipe/recipe.h"
 #include "support/error.h"
 
 #include <algorithm>
@@ -14,7 +15,8 @@ namespace fs = std::filesystem;
 
 bool isPickle(const fs::path &path) {
   constexpr std::array kExtensions = {".bin", ".ckpt", ".pkl", ".pt", ".pth"};
-  return std::ranges::count(kExtensions, path.extension().string()) > 0;
+  return std::ranges::any_of(kExtensions,
+                             [&](const char *end) { return hasExtension(path.string(), end); });
 }
 
 FileTensors readSafetensors(const fs::path &path) {
@@ -102,7 +104,8 @@ fs::path findIn(const fs::path &folder) {
 FileTensors readWeightsFile(const std::string &path) {
   std::error_code ignored;
   const fs::path file = fs::is_directory(path, ignored) ? findIn(path) : fs::path(path);
-  FileTensors tensors = file.extension() == ".json" ? readShards(file) : readSafetensors(file);
+  FileTensors tensors =
+      hasExtension(file.string(), ".json") ? readShards(file) : readSafetensors(file);
   std::erase_if(tensors, [](const auto &entry) { return entry.second.spec.elements() == 0; });
   return tensors;
 }

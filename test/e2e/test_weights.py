@@ -106,6 +106,7 @@ def test_narrow_floats_are_widened_exactly(project):
     [
         ("model.safetensors.index.json", "hub/model.safetensors.index.json"),
         ("model.safetensors.index.json", "hub"),
+        ("INDEX.JSON", "hub/INDEX.JSON"),
         ("unet.safetensors.index.json", "hub/"),
     ],
 )

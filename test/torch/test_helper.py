@@ -1,6 +1,7 @@
 """The Python package in tools/python, and the way from PyTorch through dtc and back."""
 
 import copy
+import pickle
 import subprocess
 import sys
 import tomllib
@@ -209,17 +210,28 @@ def test_bad_arguments_are_explained(project, examples, changes, cause):
         dtc_torch.export(Net(), **arguments)
 
 
-@pytest.mark.parametrize("zipped", [True, False])
-def test_a_state_dict_is_found_in_a_training_checkpoint(tmp_path, examples, zipped):
+def test_a_state_dict_is_found_in_a_training_checkpoint(tmp_path, examples):
     model = Net()
     optimizer = torch.optim.Adam(model.parameters())
     loss(model, **examples)["loss"].backward()
     optimizer.step()
     state = model.state_dict() | {"view": model.head.weight.detach().T}
     saved = {"epoch": 3, "loss": torch.ones(()), "model": state, "adam": optimizer.state_dict()}
-    torch.save(saved, tmp_path / "in.pth", _use_new_zipfile_serialization=zipped)
+    torch.save(saved, tmp_path / "in.pth")
     assert dtc_torch.convert(tmp_path / "in.pth", tmp_path / "out") == len(state)
     torch.testing.assert_close(load_file(tmp_path / "out"), state, rtol=0, atol=0)
+
+
+def test_the_old_format_converts_only_where_pytorch_loads_it_safely(tmp_path):
+    torch.save({"w": torch.ones(1)}, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    try:
+        expected = torch.load(tmp_path / "old.pth", weights_only=True)
+    except pickle.UnpicklingError:
+        with pytest.raises(dtc_torch.Error, match=r"before PyTorch 1\.6"):
+            dtc_torch.convert(tmp_path / "old.pth", tmp_path / "out")
+    else:
+        dtc_torch.convert(tmp_path / "old.pth", tmp_path / "out")
+        assert load_file(tmp_path / "out") == expected
 
 
 def test_the_command_asks_which_of_several_state_dicts(tmp_path):

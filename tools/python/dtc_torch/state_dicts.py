@@ -1,6 +1,7 @@
 """Turns what torch.save wrote into safetensors, without running any code from the file."""
 
 import pickle
+import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -55,9 +56,14 @@ def _load(source: Path) -> object:
     except OSError as error:
         raise Error(f"{source}: cannot read: {error.strerror or error}") from error
     except pickle.UnpicklingError as error:
+        cause = (
+            "holds objects whose loading could run code"
+            if zipfile.is_zipfile(source)
+            else "is in the format from before PyTorch 1.6, and this PyTorch cannot load it safely"
+        )
         raise Error(
-            f"{source}: the file is damaged, or holds objects whose loading could run code; if you "
-            "trust it, load it in PyTorch and save its state dict alone"
+            f"{source}: the file is damaged, or {cause}; if you trust it, load it in PyTorch and "
+            "save its state dict alone"
         ) from error
     # A damaged pickle fails in any way.
     except Exception as error:
