@@ -72,6 +72,7 @@ void Gpu::crash(const Fault &fault) {
                                   CUDA_ERROR_LAUNCH_TIMEOUT};
   complain(fmt::format("device {}", device), fault.what());
   stickyError = kErrors[fault.kind];
+  stickyCause = fault.what();
   scheduler.dropAll();
 }
 

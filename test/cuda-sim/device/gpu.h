@@ -58,6 +58,7 @@ public:
   int device = -1;
   int contextReferences = 0;
   CUresult stickyError = CUDA_SUCCESS;
+  std::string stickyCause;
 
 private:
   void waitUntil(const std::function<bool()> &done);

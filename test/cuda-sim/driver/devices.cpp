@@ -64,9 +64,18 @@ CUresult describe(CUresult error, bool inWords, const char **text) {
 
 } // namespace
 
-CUresult cuGetErrorName(CUresult error, const char **text) { return describe(error, false, text); }
+CUresult cuGetErrorName(CUresult error, const char **text) {
+  return describe(error, /*inWords=*/false, text);
+}
 
-CUresult cuGetErrorString(CUresult error, const char **text) { return describe(error, true, text); }
+CUresult cuGetErrorString(CUresult error, const char **text) {
+  // A launcher may hide a rank's standard error, so the cause of a fault is its error's text too.
+  std::scoped_lock lock(gpu().mutex);
+  if (error == CUDA_SUCCESS || error != gpu().stickyError)
+    return describe(error, /*inWords=*/true, text);
+  *text = gpu().stickyCause.c_str();
+  return CUDA_SUCCESS;
+}
 
 CUresult cuInit(unsigned flags) {
   return driverCall(__func__, [&] {

@@ -123,6 +123,35 @@ bool keepsMatricesApart(const StridedTensor &d) {
   return true;
 }
 
+/// The products of dense matrices in column order, a tile at a time.
+std::vector<double> multiply(std::vector<double> a, std::vector<double> b, int64_t batch, int64_t m,
+                             int64_t n, int64_t k) {
+  constexpr int64_t kRows = 8, kColumns = 4;
+  using Column = double __attribute__((ext_vector_type(kRows)));
+  // A tile at an edge reads past its matrices, for sums that it then leaves out.
+  a.resize(a.size() + kRows);
+  b.resize(b.size() + kColumns * k);
+  std::vector<double> result(batch * n * m);
+  for (int64_t matrix = 0; matrix < batch; ++matrix)
+    for (int64_t j = 0; j < n; j += kColumns)
+      for (int64_t i = 0; i < m; i += kRows) {
+        const double *left = a.data() + matrix * k * m + i,
+                     *right = b.data() + (matrix * n + j) * k;
+        Column sums[kColumns] = {};
+        for (int64_t p = 0; p < k; ++p) {
+          Column terms;
+          std::memcpy(&terms, left + p * m, sizeof terms);
+#pragma unroll
+          for (int64_t column = 0; column < kColumns; ++column)
+            sums[column] += terms * right[column * k + p];
+        }
+        for (int64_t column = 0; column < std::min(kColumns, n - j); ++column)
+          for (int64_t row = 0; row < std::min(kRows, m - i); ++row)
+            result[(matrix * n + j + column) * m + i + row] = sums[column][row];
+      }
+  return result;
+}
+
 /// D = alpha op(A) op(B) + beta C + bias.
 struct Problem {
   Problem(cublasLtMatmulDesc_t handle, std::array<cublasLtMatrixLayout_t, 4> layouts)
@@ -184,15 +213,9 @@ struct Problem {
   }
 
   void run(double alpha, double beta) const {
-    int64_t n = d.sizes[1], m = d.sizes[2], k = a.sizes[1];
-    std::vector<double> left = a.read(usesTf32()), right = b.read(usesTf32()), result(d.count());
-    for (int64_t column = 0; column < d.sizes[0] * n; ++column) {
-      double *__restrict sums = result.data() + column * m;
-      const double *terms = left.data() + column / n * k * m;
-      for (int64_t p = 0; p < k; ++p, terms += m)
-        for (int64_t i = 0; i < m; ++i)
-          sums[i] += terms[i] * right[column * k + p];
-    }
+    int64_t m = d.sizes[2];
+    std::vector<double> result =
+        multiply(a.read(usesTf32()), b.read(usesTf32()), d.sizes[0], m, d.sizes[1], a.sizes[1]);
     c.blendInto(result, alpha, beta);
     if (std::vector<double> offsets = bias().read(); hasBias())
       for (auto column = result.begin(); column != result.end(); column += m)

@@ -4,19 +4,18 @@
 
 namespace cudasim::ptx {
 
-void SharedAccesses::note(uint64_t offset, int bytes, int warp, bool writes) {
-  for (Users &users : std::span(history).subspan(offset, bytes)) {
-    if (users.epoch != epoch)
-      users = {epoch};
-    auto isOther = [&](int user) { return user != kNobody && user != warp; };
-    if (isOther(users.writer) || (writes && isOther(users.reader)))
-      throw Fault(Fault::IllegalAddress,
-                  "warps race on byte {} of shared memory, with no barrier between them", offset);
-    if (writes)
-      users.writer = static_cast<int16_t>(warp);
-    else
-      users.reader = isOther(users.reader) ? kSeveral : static_cast<int16_t>(warp);
-  }
+void SharedAccesses::note(uint64_t offset, int warp, bool writes) {
+  Users &users = history[offset];
+  if (users.epoch != epoch)
+    users = {epoch};
+  auto isOther = [&](int user) { return user != kNobody && user != warp; };
+  if (isOther(users.writer) || (writes && isOther(users.reader)))
+    throw Fault(Fault::IllegalAddress,
+                "warps race on byte {} of shared memory, with no barrier between them", offset);
+  if (writes)
+    users.writer = static_cast<int16_t>(warp);
+  else
+    users.reader = isOther(users.reader) ? kSeveral : static_cast<int16_t>(warp);
 }
 
 namespace {
@@ -62,7 +61,7 @@ std::byte *locate(const Instruction &instruction, Warp &warp, int lane, int byte
   if (space == Space::Parameter && access != Access::Load)
     fail(Fault::IllegalAddress, "read-only");
   if (space == Space::Shared && access != Access::Atomic)
-    memory.sharedAccesses.note(address - kSharedStart, bytes, warp.index, access == Access::Store);
+    memory.sharedAccesses.note(address - kSharedStart, warp.index, access == Access::Store);
   return region.at(address);
 }
 

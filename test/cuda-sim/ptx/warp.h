@@ -13,12 +13,13 @@ constexpr uint64_t kSharedStart = 0x400, kLocalStart = 0x100'0000, kParameterSta
 /// Added to an address of those spaces, it gives the generic address.
 constexpr uint64_t kGenericWindow = uint64_t{0xA5} << 56;
 
-/// Finds accesses to shared memory by two threads, one of them writing, with no barrier between.
+/// Finds accesses to shared memory by two warps, one of them writing, with no barrier between.
 class SharedAccesses {
 public:
   void reset(size_t bytes) { history.assign(bytes, {}); }
   void passBarrier() { ++epoch; }
-  void note(uint64_t offset, int bytes, int warp, bool writes);
+  /// The first byte stands for the whole access.
+  void note(uint64_t offset, int warp, bool writes);
 
 private:
   static constexpr int16_t kNobody = -1, kSeveral = -2;

@@ -4,6 +4,8 @@
 #include <cublasLt.h>
 #include <cudnn.h>
 
+#include <numeric>
+
 namespace cudasim {
 namespace {
 
@@ -51,6 +53,34 @@ TEST_F(Matmul, MultipliesTransposesAndAddsABias) {
   OK(set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, upload<float>({10, 20})));
   OK(multiply(layout(3, 2, 3)));
   EXPECT_THAT(download<float>(d, 4), ElementsAre(11, 24, 15, 31));
+}
+
+TEST_F(Matmul, ABatchOfLargerMatricesSharesB) {
+  // A[9, 1] holds 0 to 8 and then 9 to 17, and B[1, 5] holds 1 to 5.
+  std::vector<float> counting(18);
+  std::iota(counting.begin(), counting.end(), 0);
+  auto batched = [](uint64_t rows, uint64_t columns, int64_t stride) {
+    cublasLtMatrixLayout_t result = layout(rows, columns, rows);
+    int32_t batch = 2;
+    OK(cublasLtMatrixLayoutSetAttribute(result, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,
+                                        sizeof batch));
+    OK(cublasLtMatrixLayoutSetAttribute(result, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                        &stride, sizeof stride));
+    return result;
+  };
+  a = upload(counting);
+  b = upload<float>({1, 2, 3, 4, 5});
+  d = allocate(90 * sizeof(float));
+  auto multiplyInto = [&](cublasLtMatrixLayout_t output) {
+    return cublasLtMatmul(library, description, &kOne, pointer(a), batched(9, 1, 9), pointer(b),
+                          batched(1, 5, 0), &kZero, pointer(d), output, pointer(d), output, nullptr,
+                          nullptr, 0, stream);
+  };
+  EXPECT_REFUSED(multiplyInto(batched(9, 5, 44)), CUBLAS_STATUS_INVALID_VALUE, "overlap");
+  OK(multiplyInto(batched(9, 5, 45)));
+  std::vector<float> products = download<float>(d, 90);
+  for (int i = 0; i < 90; ++i)
+    EXPECT_EQ(products[i], (i / 45 * 9 + i % 9) * (i % 45 / 9 + 1));
 }
 
 TEST_F(Matmul, Tf32KeepsTenBits) {
