@@ -29,11 +29,10 @@ public:
   virtual std::byte *arena() = 0;
   virtual Collectives &collectives() = 0;
 
-  /// These two wait for the device, and so have no place in an ordinary step.
+  /// These three wait for the device, and so have no place in an ordinary step.
   virtual void write(int64_t offset, std::span<const std::byte> data) = 0;
   virtual void read(int64_t offset, std::span<std::byte> data) = 0;
   virtual void fill(const fb::Span &span, std::byte value) = 0;
-  virtual void storeCounter(int64_t offset, int64_t value) = 0;
 
   /// How many downloads may be unfinished when the next run of a program begins. The host prepares
   /// that run while the device works on those.
@@ -44,6 +43,8 @@ public:
   virtual void requestDownload(std::span<const fb::Span> spans) = 0;
   /// Waits for the oldest unfinished request, and for no later work.
   virtual void finishDownload(Reader read) = 0;
+  /// Stores an i64, without waiting.
+  virtual void storeCounter(int64_t offset, int64_t value) = 0;
 
   /// Does the work that `commands` issues through the functions below and through collectives().
   /// One `key` always stands for the same work, so the device may replay it without asking again.

@@ -116,19 +116,22 @@ public:
 
     switch (convolution.kind) {
     case fb::ConvolutionKind::Forward:
-      forward_ = choose<cudnnConvolutionFwdAlgoPerf_t>(
-          dnn().cudnnGetConvolutionForwardAlgorithm_v7,
-          dnn().cudnnGetConvolutionForwardWorkspaceSize, x_, w_, y_);
+      forward_ =
+          choose<cudnnConvolutionFwdAlgoPerf_t>(dnn().cudnnGetConvolutionForwardAlgorithm_v7,
+                                                dnn().cudnnGetConvolutionForwardWorkspaceSize, x_,
+                                                w_, y_, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM);
       break;
     case fb::ConvolutionKind::InputGradient:
       inputGradient_ = choose<cudnnConvolutionBwdDataAlgoPerf_t>(
           dnn().cudnnGetConvolutionBackwardDataAlgorithm_v7,
-          dnn().cudnnGetConvolutionBackwardDataWorkspaceSize, w_, y_, x_);
+          dnn().cudnnGetConvolutionBackwardDataWorkspaceSize, w_, y_, x_,
+          CUDNN_CONVOLUTION_BWD_DATA_ALGO_1);
       break;
     case fb::ConvolutionKind::WeightGradient:
       weightGradient_ = choose<cudnnConvolutionBwdFilterAlgoPerf_t>(
           dnn().cudnnGetConvolutionBackwardFilterAlgorithm_v7,
-          dnn().cudnnGetConvolutionBackwardFilterWorkspaceSize, x_, y_, w_);
+          dnn().cudnnGetConvolutionBackwardFilterWorkspaceSize, x_, y_, w_,
+          CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1);
       break;
     }
   }
@@ -161,26 +164,31 @@ public:
 
 private:
   /// The first algorithm in the heuristic's ranking that is deterministic and fits the workspace.
+  /// Failing those, it is `plainest`, which cuDNN documents as deterministic.
   /// The ranking also suggests math types, which are not taken: they would let TF32 in.
   template <typename Candidate>
   decltype(Candidate::algo) choose(const auto &rank, const auto &measure, const auto &first,
-                                   const auto &second, const auto &result) const {
+                                   const auto &second, const auto &result,
+                                   decltype(Candidate::algo) plainest) const {
     // There are at most eight algorithms, each listed once for each math type.
     std::array<Candidate, 32> candidates{};
     int count = 0;
     rank(handle_, first, second, window_, result, candidates.size(), &count, candidates.data());
+    std::vector<decltype(plainest)> algorithms;
+    for (const Candidate &candidate : std::span(candidates).first(count))
+      if (candidate.status == CUDNN_STATUS_SUCCESS && candidate.determinism == CUDNN_DETERMINISTIC)
+        algorithms.push_back(candidate.algo);
+    algorithms.push_back(plainest);
+
     std::optional<size_t> leastBytes;
-    for (const Candidate &candidate : std::span(candidates).first(count)) {
-      if (candidate.status != CUDNN_STATUS_SUCCESS || candidate.determinism != CUDNN_DETERMINISTIC)
-        continue;
+    for (const auto algorithm : algorithms) {
+      // One that was ranked for another math type may be refused for this one.
       size_t bytes = 0;
-      const cudnnStatus_t status =
-          measure.unchecked(handle_, first, second, window_, result, candidate.algo, &bytes);
-      if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED)
+      if (measure.unchecked(handle_, first, second, window_, result, algorithm, &bytes) !=
+          CUDNN_STATUS_SUCCESS)
         continue;
-      measure.check(status);
       if (bytes <= memory_.workspaceBytes)
-        return candidate.algo;
+        return algorithm;
       leastBytes = std::min(bytes, leastBytes.value_or(bytes));
     }
     throw RunError("cuDNN has no deterministic algorithm for a convolution of [{}] with [{}]{}",

@@ -112,6 +112,8 @@ public:
     if (span.bytes() > 0)
       driver().cuMemsetD8Async(at(span.offset()), static_cast<uint8_t>(value), span.bytes(),
                                compute());
+    // The span may include the landing, which the Copy stream writes without waiting for Compute.
+    own_->streams.drain();
   }
 
   int runsAhead() const override { return 1; }

@@ -3,6 +3,9 @@
 namespace dtc::cuda {
 
 std::string Driver::explain(CUresult status) {
+  // The stub fails in every function, those that name errors included.
+  if (status == CUDA_ERROR_STUB_LIBRARY)
+    return "libcuda.so.1 is the toolkit's stub; take its folder out of LD_LIBRARY_PATH";
   const char *name = nullptr, *words = nullptr;
   if (driver().cuGetErrorName.unchecked(status, &name) != CUDA_SUCCESS ||
       driver().cuGetErrorString.unchecked(status, &words) != CUDA_SUCCESS)

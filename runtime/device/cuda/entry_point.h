@@ -38,9 +38,11 @@ private:
 
 /// Declares a member of `Self` for a function of its `library`. Where the header's macros turn the
 /// name into a versioned one, so they do here, in the symbol, and wherever the member is used.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare.
 #define DTC_ENTRY_POINT(name)                                                                      \
   EntryPoint<Self, decltype(::name)> name { library, DTC_SPELLING(name) }
 #define DTC_SPELLING(name) #name
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// An object of a library, released with this one.
 template <typename Handle>
@@ -69,6 +71,7 @@ public:
     }
   }
 
+  Handle get() const { return handle_; }
   operator Handle() const { return handle_; }
 
 private:

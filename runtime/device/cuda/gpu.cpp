@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <set>
 #include <sys/utsname.h>
@@ -126,7 +127,7 @@ Gpu::Gpu(const fb::PlanT &plan, const std::string &path, Group &ranks)
       context_(enter(device_, plan, path), driver().cuDevicePrimaryCtxRelease),
       arena_(allocate(plan.arena_bytes, path, name_), driver().cuMemFree) {}
 
-std::byte *Gpu::arena() const { return std::bit_cast<std::byte *>(CUdeviceptr{arena_}); }
+std::byte *Gpu::arena() const { return std::bit_cast<std::byte *>(arena_.get()); }
 
 int64_t Gpu::usedBytes() const {
   size_t free = 0, total = 0;

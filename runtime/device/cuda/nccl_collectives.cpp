@@ -31,10 +31,15 @@ struct Nccl {
   DTC_ENTRY_POINT(ncclRecv);
 };
 
+/// Asks NCCL for the same bits in every run. The user's own environment wins.
+void preferRepeatableSums() {
+  // The buffers of a graph may take another path, and the first step after a resume has no graph.
+  setenv("NCCL_GRAPH_REGISTER", "0", /*replace=*/0);
+  // Sums inside an NVSwitch do not promise an order.
+  setenv("NCCL_NVLS_ENABLE", "0", /*replace=*/0);
+}
+
 const Nccl &nccl() {
-  // NCCL may take another path for buffers that a graph has registered. A step must give the same
-  // bits whether it is replayed or, as the first after a resume, issued directly.
-  [[maybe_unused]] static const int kDefault = setenv("NCCL_GRAPH_REGISTER", "0", /*replace=*/0);
   static const Nccl kLibrary;
   return kLibrary;
 }
@@ -141,6 +146,7 @@ void NcclCollectives::prepare(const fb::CollectiveT &collective, const Mesh &mes
 }
 
 NcclCollectives::Axis NcclCollectives::connect(const Mesh &mesh, int axis) {
+  preferRepeatableSums();
   const Nccl &library = nccl();
   const auto place = static_cast<int>(mesh.coordinate(ranks_.rank(), axis));
   ncclUniqueId id{};

@@ -24,7 +24,7 @@ private:
   struct Buffer {
     explicit Buffer(int64_t bytes);
     std::byte *at(size_t index) const {
-      return static_cast<std::byte *>(static_cast<void *>(memory)) + offsets[index];
+      return static_cast<std::byte *>(memory.get()) + offsets[index];
     }
 
     Owned<void *> memory;

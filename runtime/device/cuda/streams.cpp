@@ -33,7 +33,7 @@ void Streams::runSegment(const void *key, FunctionRef<void()> issue) {
   std::optional<Owned<CUgraphExec>> &executable = entry->second;
   if (!executable) {
     const Owned<CUgraph> graph(capture(issue), driver().cuGraphDestroy);
-    executable.emplace(driver().cuGraphInstantiate, driver().cuGraphExecDestroy, CUgraph{graph},
+    executable.emplace(driver().cuGraphInstantiate, driver().cuGraphExecDestroy, graph.get(),
                        CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
   }
   driver().cuGraphLaunch(*executable, compute());

@@ -107,7 +107,7 @@ protected:
   TwinPlans twins;
   Commands &commands = twins.plan.train->commands;
   SoloGroup solo;
-  std::mt19937 random{0};
+  std::mt19937 random{0}; // NOLINT(bugprone-random-generator-seed): a test must repeat.
 };
 
 constexpr std::array kFloats = {DType::F16, DType::BF16, DType::F32, DType::F64};
