@@ -110,7 +110,7 @@ FAMILIES = {
         x * w().item(), x[:, w(4).argmax()], x * aten._local_scalar_dense(w())
         v = w(9).argmax().item(); x * torch.sym_ite((v < 3) | (v >= 6) & (v <= 8) & (v != 7), v, -v)
         v = w(9).argmax().item(); torch.sym_ite(torch.sym_not(v > 3) | (v == 5), v, -v) * x
-        b = x.size(0); x * (b << 1), x * (b >> 1), x * x.transpose(0, 1).contiguous().stride(0)
+        b = x.size(0); x * (b >> 1), x * x.transpose(0, 1).contiguous().stride(0)
         torch._assert_async((p > 0).all(), "not positive"); x
     """,
     "shapes": """

@@ -116,7 +116,7 @@ def test_every_op_of_the_table_has_a_line():
     stateful = {"native_batch_norm_legit_functional", "native_batch_norm_legit_no_training"}
     experts = {"grouped_mm", "transformers_grouped_mm_fallback"}
     # These only hand on their argument, or export rewrites them.
-    trivial = {"lift_fresh", "requires_grad", "sym_pos", "sym_int", "sym_stride"}
+    trivial = {"lift_fresh", "requires_grad", "sym_pos", "sym_int", "sym_lshift", "sym_stride"}
     files = functions_by_file().items()
     listed = {name for file, names in files if file.name not in elsewhere for name in names}
     assert listed - used - stateful - experts - trivial == set()

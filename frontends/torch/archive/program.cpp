@@ -161,15 +161,15 @@ void Graph::removeUnusedNodes() {
 
   std::ranges::for_each(outputs, use);
   std::vector<Node> kept;
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (!hasEffect(*node) && std::ranges::none_of(node->outputs, isUsed))
+  std::ranges::reverse(nodes);
+  for (Node &node : nodes) {
+    if (!hasEffect(node) && std::ranges::none_of(node.outputs, isUsed))
       continue;
-    std::ranges::for_each(node->inputs, use, &Node::Input::argument);
-    for (Argument &output : node->outputs)
-      if (node->outputs.size() > 1 && output.as<Argument::Reference>() != nullptr &&
-          !isUsed(output))
+    std::ranges::for_each(node.inputs, use, &Node::Input::argument);
+    for (Argument &output : node.outputs)
+      if (node.outputs.size() > 1 && output.as<Argument::Reference>() != nullptr && !isUsed(output))
         output = {};
-    kept.push_back(std::move(*node));
+    kept.push_back(std::move(node));
   }
   std::ranges::reverse(kept);
   nodes = std::move(kept);
