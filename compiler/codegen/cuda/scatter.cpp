@@ -26,7 +26,7 @@ void runScatter(kernel::ScatterOp scatter, const Mapping &mapping, Points &point
   points.runIf(Points::isInside(item), [&] {
     points.repeat(
         firstRow, points.index(scatter.getRows()), period, {},
-        [&](Lanes row, Carried none) { return points.clearRow(scatter, item, row), none; });
+        [&](Lanes row, const Carried &none) { return points.clearRow(scatter, item, row), none; });
   });
 
   int64_t steps = mapping.sequential.patches();

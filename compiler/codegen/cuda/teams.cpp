@@ -95,7 +95,7 @@ private:
     points.runIf(isWhole, [&] { runItems(Point{{first}}); });
     points.widths = {1};
     points.repeat(select(isWhole, extent, first), extent, 1, {},
-                  [&](Lanes place, Carried none) { return runItems(Point{{place}}), none; });
+                  [&](Lanes place, const Carried &none) { return runItems(Point{{place}}), none; });
   }
 
   void runItems(ArrayRef<Point> items) {
