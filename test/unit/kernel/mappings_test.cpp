@@ -50,7 +50,7 @@ TEST(Mappings, ReductionsOfEveryType) {
        std::initializer_list<Type>{e.b.getI1Type(), e.b.getI8Type(), e.b.getI16Type(),
                                    e.b.getI64Type(), e.b.getBF16Type(), e.b.getF64Type()}) {
     Tensor x = e.input({200, 104}, type, 100);
-    for (Dims dims : {Dims{0}, {1}, {0, 1}})
+    for (const Dims &dims : {Dims{0}, {1}, {0, 1}})
       outputs.append({reduce(Reduction::Min, x, dims), reduce(Reduction::Sum, x, dims)});
   }
   e.check(outputs);
@@ -76,7 +76,7 @@ TEST(Mappings, Transposes) {
   SmallVector<Tensor> outputs;
   for (Type type : std::initializer_list<Type>{e.b.getF32Type(), e.b.getF16Type(), e.b.getI8Type(),
                                                e.b.getF64Type()})
-    for (Dims shape : {Dims{2, 72, 40}, {3, 37, 12}, {2, 3, 50}})
+    for (const Dims &shape : {Dims{2, 72, 40}, {3, 37, 12}, {2, 3, 50}})
       outputs.push_back(transpose(e.input(shape, type, 100), {0, 2, 1}));
   outputs.push_back(transpose(e.input({301, 263}, e.b.getF32Type(), 100), {1, 0}));
   e.check(outputs);
