@@ -42,7 +42,7 @@ bool Scheduler::runOne() {
   });
   if (finished == ready.end())
     return false;
-  TaskRef task = *finished;
+  TaskRef task = std::move(*finished);
   ready.erase(finished);
   for (const TaskRef &dependent : task->dependents)
     if (--dependent->unfinishedDependencies == 0)

@@ -62,7 +62,7 @@ void Decoder::emitFunction(const Function &function, Scope arguments) {
 
 void Decoder::emitBlock(const Block &block) {
   Frame &frame = frames.back();
-  Scope &scope = frame.scopes.emplace_back();
+  Scope &scope = frame.scopes.emplace_front();
   for (const auto &statement : block.statements) {
     if (const auto *next = std::get_if<Operation>(&statement)) {
       emitOperation(*next);
@@ -77,7 +77,7 @@ void Decoder::emitBlock(const Block &block) {
       emitBlock(std::get<Block>(statement));
     }
   }
-  frame.scopes.pop_back();
+  frame.scopes.pop_front();
 }
 
 void Decoder::emitOperation(const Operation &next) {
@@ -248,14 +248,13 @@ Decoder::Symbol Decoder::allocate(const Variable &variable) {
 
 Decoder::Symbol *Decoder::find(const std::string &name) {
   size_t digits = name.find_last_not_of("0123456789") + 1;
-  auto &scopes = frames.back().scopes;
-  for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
-    if (auto found = scope->find(name); found != scope->end() && found->second.family == 0)
+  for (Scope &scope : frames.back().scopes) { // The innermost is first.
+    if (auto found = scope.find(name); found != scope.end() && found->second.family == 0)
       return &found->second;
-    auto family = scope->find(name.substr(0, digits));
-    if (family != scope->end() && digits < name.size() &&
+    auto family = scope.find(name.substr(0, digits));
+    if (family != scope.end() && digits < name.size() &&
         std::strtoll(&name[digits], nullptr, 10) < family->second.family)
-      return &((*scope)[name] = {Space::Register, family->second.type});
+      return &(scope[name] = {Space::Register, family->second.type});
   }
   // A module's shared variable takes room only in the kernels that name it.
   if (!globals.contains(name)) {

@@ -31,14 +31,11 @@ void storePastTheArena(fb::PlanT &plan) {
   });
 }
 
-void dropTheLastWaitOn(fb::PlanT &plan, fb::Stream stream) {
-  auto &commands = plan.train->commands;
-  auto wait = std::find_if(commands.rbegin(), commands.rend(), [&](const auto &command) {
+/// All of them, because any one may be redundant.
+void dropWaitsOn(fb::PlanT &plan, fb::Stream stream) {
+  std::erase_if(plan.train->commands, [&](const auto &command) {
     return command->stream == stream && command->action.AsWait();
   });
-  if (wait == commands.rend())
-    throw std::runtime_error("the stream never waits");
-  commands.erase(std::prev(wait.base()));
 }
 
 /// All ranks but the first start the step with a collective on one element.
@@ -66,9 +63,8 @@ int main(int argc, char **argv) {
   const std::map<std::string_view, void (*)(fb::PlanT &)> damages = {
       {"unknown-opcode", misspellAnOpcode},
       {"stray-store", storePastTheArena},
-      {"early-kernel", [](fb::PlanT &plan) { dropTheLastWaitOn(plan, fb::Stream::Compute); }},
-      {"early-collective",
-       [](fb::PlanT &plan) { dropTheLastWaitOn(plan, fb::Stream::Communication); }},
+      {"early-kernel", [](fb::PlanT &plan) { dropWaitsOn(plan, fb::Stream::Compute); }},
+      {"early-collective", [](fb::PlanT &plan) { dropWaitsOn(plan, fb::Stream::Communication); }},
       {"mismatched-collectives", mismatchCollectives}};
   if (argc != 4 || !damages.contains(argv[1])) {
     fmt::print(stderr, "usage: damage-plan KIND PLAN OUTPUT\n");
