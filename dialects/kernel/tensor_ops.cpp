@@ -191,9 +191,11 @@ LogicalResult WindowOp::verify() {
   Dims room(graph::shapeOf(getInput()));
   if (!llvm::all_equal({getDims().size(), getSteps().size(), getType().getShape().size()}))
     return emitOpError("needs a dimension and a step for each dimension of its result");
-  for (auto [dim, step, size] : llvm::zip_equal(getDims(), getSteps(), getType().getShape()))
-    if (dim < 0 || dim >= std::ssize(room) || step < 0 || (room[dim] -= step * (size - 1)) < 1)
+  for (auto [dim, step, size] : llvm::zip_equal(getDims(), getSteps(), getType().getShape())) {
+    if (dim < 0 || dim >= std::ssize(room) || step < 0 || step * (size - 1) >= room[dim])
       return emitOpError("must stay inside its operand");
+    room[dim] -= step * (size - 1);
+  }
   return success();
 }
 

@@ -18,13 +18,13 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Threading.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
@@ -69,18 +69,32 @@ LogicalResult lowerToLlvmDialect(ModuleOp module) {
 constexpr StringLiteral kPasses =
     "function(early-cse,simplifycfg,instcombine<no-verify-fixpoint>,adce)";
 
-LogicalResult compile(ModuleOp module, const Processor &processor, ObjectFile &object) {
-  if (failed(approximateFunctions(module, processor)) || failed(lowerToLlvmDialect(module)))
-    return failure();
+/// In a context of its own, so that another thread can compile it.
+struct LlvmCode {
   llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> translated = translateModuleToLLVMIR(module, context, "kernels");
-  if (!translated)
-    return failure();
+  std::unique_ptr<llvm::Module> module;
+};
+
+/// Null if it fails.
+std::shared_ptr<LlvmCode> lower(ModuleOp module, const Processor &processor, raw_ostream *dump) {
+  if (failed(verify(module)) || failed(applyPatternsGreedily(module, {})))
+    return nullptr;
+  if (dump)
+    *dump << module << '\n';
+  if (failed(approximateFunctions(module, processor)) || failed(lowerToLlvmDialect(module)))
+    return nullptr;
+  auto code = std::make_shared<LlvmCode>();
+  code->module = translateModuleToLLVMIR(module, code->context, "kernels");
+  return code->module ? code : nullptr;
+}
+
+/// Leaves `object` empty if it fails.
+void compile(llvm::Module &module, const Processor &processor, ObjectFile &object) {
   std::unique_ptr<llvm::TargetMachine> machine = processor.createMachine();
-  translated->setTargetTriple(machine->getTargetTriple());
-  translated->setDataLayout(machine->createDataLayout());
-  return success(
-      optimizeAndEmit(*translated, *machine, kPasses, llvm::CodeGenFileType::ObjectFile, object));
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  if (!optimizeAndEmit(module, *machine, kPasses, llvm::CodeGenFileType::ObjectFile, object))
+    object.clear();
 }
 
 } // namespace
@@ -94,21 +108,18 @@ std::vector<uint8_t> buildSharedObject(MLIRContext &context, ArrayRef<kernel::Lo
 
   size_t count = std::max<size_t>(llvm::divideCeil(kernels.size(), kKernelsPerObject), 1);
   std::vector<ObjectFile> objects(count);
-  std::vector<std::string> texts(count);
-  LogicalResult result = failableParallelForEachN(&context, 0, count, [&](size_t batch) {
+  // Most of the time is LLVM's. The MLIR context need not allow threads.
+  llvm::DefaultThreadPool threads;
+  for (size_t batch = 0; batch < count; ++batch) {
     OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
     for (size_t i = batch; i < kernels.size(); i += count)
       vectorize(kernels[i], processor, *module);
-    if (failed(verify(*module)) || failed(applyPatternsGreedily(*module, {})))
-      return failure();
-    if (dump)
-      llvm::raw_string_ostream(texts[batch]) << *module << '\n';
-    return compile(*module, processor, objects[batch]);
-  });
-  if (failed(result))
+    if (std::shared_ptr<LlvmCode> code = lower(*module, processor, dump))
+      threads.async([&, code, batch] { compile(*code->module, processor, objects[batch]); });
+  }
+  threads.wait();
+  if (llvm::any_of(objects, [](const ObjectFile &object) { return object.empty(); }))
     throw std::logic_error("the generated kernels do not compile");
-  if (dump)
-    *dump << llvm::join(texts, "");
   return link(objects);
 }
 

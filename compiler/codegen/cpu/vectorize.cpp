@@ -113,7 +113,7 @@ private:
   //===--- Work items ---===//
 
   void runFlat(Lanes begin, Lanes end) {
-    auto step = [&](Carried none) { return runWorkItem(), none; };
+    auto step = [&](const Carried &none) { return runWorkItem(), none; };
     Lanes restStart = end - (end - begin) % tiling.vector->steps;
     along(0, begin, restStart, tiling.vector->steps, {}, step);
     along(0, restStart, end, 1, {}, step);
@@ -151,7 +151,7 @@ private:
   /// One tile's part of the vector loop.
   void runChunk(Lanes chunk) {
     size_t loop = tiling.vector->loop;
-    auto step = [&](Carried none) { return runWorkItem(), none; };
+    auto step = [&](const Carried &none) { return runWorkItem(), none; };
     int64_t rest = sizes[loop] % tiling.vector->steps;
     Lanes begin = chunk * tiling.tileLength, restStart = integer(sizes[loop] - rest);
     Lanes end = (begin + tiling.tileLength).apply<arith::MinSIOp>(restStart);

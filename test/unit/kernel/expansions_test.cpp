@@ -19,6 +19,7 @@ Tensor numbers(Experiment &experiment, DimsRef shape, ArrayRef<double> values) {
 
 std::vector<double> realsOf(const Array &array) {
   std::vector<double> reals;
+  reals.reserve(array.elements.size());
   for (Number number : array.elements)
     reals.push_back(number.real + static_cast<double>(number.integer));
   return reals;
@@ -83,7 +84,7 @@ TEST(Reductions, StayAccurateWhenLong) {
   Experiment e;
   SmallVector<Tensor> sums;
   // A prime length cannot be split.
-  for (Dims shape : {Dims{400009}, {1 << 18}, {50021, 3}, {1 << 15, 4}})
+  for (const Dims &shape : {Dims{400009}, {1 << 18}, {50021, 3}, {1 << 15, 4}})
     sums.push_back(reduce(Reduction::Sum, e.input(shape, e.b.getF32Type(), 1) * 0.01 + 0.1, {0}));
   e.check(sums, 3e-7);
 }
