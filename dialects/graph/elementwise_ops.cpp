@@ -156,7 +156,7 @@ Value foldConstants(MapOp op, Builder &b) {
 }
 
 /// x + 0, x * 1, select(true, x, y) and the like => x. Not x * 0, which must keep a NaN.
-Value dropIdentity(MapOp op) {
+Value dropIdentity(MapOp op, Builder &) {
   auto is = [&](unsigned operand, double number) {
     Value input = op.getOperand(operand);
     return matchSplat(input) == Number::of(number, typeOf(input).getElementType());
@@ -185,8 +185,8 @@ Value dropIdentity(MapOp op) {
 
 /// pow(x, 2) => x * x, and likewise for the other exponents that have a cheaper form.
 Value expandPower(MapOp op, Builder &b) {
-  std::optional<Number> exponent;
-  if (op.getFunction() != Function::Pow || !(exponent = matchSplat(op.getOperand(1))))
+  std::optional<Number> exponent = matchSplat(op.getInputs().back());
+  if (op.getFunction() != Function::Pow || !exponent)
     return {};
   Tensor x(b, op.getOperand(0));
   if (exponent->real == 2)
@@ -231,12 +231,13 @@ Value hoistAboveBroadcasts(MapOp op, Builder &b) {
 
 LogicalResult MapOp::canonicalize(MapOp op, PatternRewriter &rewriter) {
   Builder b(op.getLoc(), rewriter);
-  Value simpler;
-  if (!(simpler = foldConstants(op, b)) && !(simpler = dropIdentity(op)) &&
-      !(simpler = hoistAboveBroadcasts(op, b)) && !(simpler = expandPower(op, b)))
-    return failure();
-  rewriter.replaceOp(op, simpler);
-  return success();
+  for (auto rewrite : {foldConstants, dropIdentity, hoistAboveBroadcasts, expandPower}) {
+    if (Value simpler = rewrite(op, b)) {
+      rewriter.replaceOp(op, simpler);
+      return success();
+    }
+  }
+  return failure();
 }
 
 //===--- graph.barrier and graph.layer ---===//

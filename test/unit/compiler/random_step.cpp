@@ -56,6 +56,14 @@ private:
     return map(Function::Tanh, {dot(x, weight, {}, {}, {dim}, {1})});
   }
 
+  Tensor convolved(Tensor x) {
+    int64_t spatial = x.rank() - 2, groups = random.below(2) ? x.shape()[1] : 1;
+    Convolution how{Dims(spatial, random.between(1, 2)), Dims(spatial, 1), Dims(spatial, 1),
+                    groups};
+    Tensor weight = parameter(join({{2 * groups, x.shape()[1] / groups}, Dims(spatial, 2)}));
+    return map(Function::Tanh, {convolve(x, weight, how)});
+  }
+
   Tensor reshaped(Tensor x, int64_t dim) {
     Dims shape(x.shape());
     int64_t factor = random.between(2, 3);
@@ -85,7 +93,7 @@ private:
     int64_t dim = random.below(x.rank());
     Dims others = otherDims(x.rank(), {dim});
     auto spread = [&](Tensor reduced) { return broadcast(reduced, x.shape(), others); };
-    switch (random.below(18)) {
+    switch (random.below(21)) {
     case 0:
       return withWeight(x);
     case 1:
@@ -130,6 +138,15 @@ private:
       Tensor draw = uniform(randomStream(b, fmt::format("drop{}", pool.size()), true), x.shape());
       return select(draw < 0.25, fullLike(x, 0), x);
     }
+    case 17:
+      return map(Function::Sin, {cumsum(x, dim)});
+    case 18: {
+      // Draws have no near ties, which rounding could order otherwise.
+      Tensor keys = uniform(randomStream(b, "keys", true), x.shape());
+      return gather(x, argsort(keys, random.below(2)), x.rank() - 1);
+    }
+    case 19:
+      return x.rank() < 3 ? withWeight(x) : convolved(x);
     default:
       return x + map(Function::Sin, {convert(iota(b, x.shape()), x.elementType()) * 0.125});
     }
