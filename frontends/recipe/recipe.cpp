@@ -160,10 +160,21 @@ void readOptimizer(TableReader table, const Folder &folder, Recipe::Optimizer &o
   optimizer.keys = table.rest();
 }
 
+void readPreconditioner(TableReader table, const Folder &folder,
+                        Recipe::Preconditioner &preconditioner) {
+  table.read("name", preconditioner.name);
+  if (preconditioner.name.empty())
+    throw table.error("name", R"(missing; the library has "kfac")");
+  preconditioner.source = table.path("source", folder);
+  preconditioner.skipLayers = table.strings("skip_layers").value_or(preconditioner.skipLayers);
+  table.read("include_lstm", preconditioner.includeLstm);
+  preconditioner.keys = table.rest();
+}
+
 void readSchedule(TableReader table, const Folder &folder, Recipe::Schedule &schedule) {
   table.read("name", schedule.name);
   schedule.source = table.path("source", folder);
-  table.refuse("restart_after", Setting{int64_t{0}});
+  table.read("restart_after", schedule.restartAfter, 0, kMaxCount);
   schedule.keys = table.rest();
 }
 
@@ -293,7 +304,8 @@ Recipe Recipe::resolve(Setting settings, const std::string &path,
   readData(root.table("data"), folder, recipe.data);
   readTrain(root.table("train"), recipe.train);
   readOptimizer(root.table("optimizer"), folder, recipe.optimizer);
-  root.refuse("preconditioner");
+  if (root.get("preconditioner"))
+    readPreconditioner(root.table("preconditioner"), folder, recipe.preconditioner);
   readSchedule(root.table("schedule"), folder, recipe.schedule);
   readParallel(root.table("parallel"), recipe.parallel);
   readMemory(root.table("memory"), recipe.memory);

@@ -109,9 +109,21 @@ public:
     std::vector<Group> groups;
   } optimizer;
 
+  struct Preconditioner {
+    /// Empty if there is none.
+    std::string name;
+    std::string source;
+    /// Globs over the class names and the paths of modules.
+    std::vector<std::string> skipLayers;
+    bool includeLstm = false;
+    Setting::Table keys;
+  } preconditioner;
+
   struct Schedule {
     std::string name = "constant";
     std::string source;
+    /// The step after which the schedule begins.
+    int64_t restartAfter = 0;
     Setting::Table keys;
   } schedule;
 

@@ -74,6 +74,8 @@ public:
 
   std::vector<lang::Hyperparameter> build(llvm::ArrayRef<TrainedParameter> parameters) {
     b.setLoc(graph::makeOrigin(b.getUnknownLoc(), graph::Phase::Update, nullptr));
+    if (!recipe.preconditioner.name.empty())
+      throw recipe.error("preconditioner", "not supported by this version");
     run("schedule", "schedule", [&](Trace &) { prepareSchedule(); });
     run("optimizer", "optimizer", [&](Trace &) { prepareOptimizer(); });
     std::vector<Value> gradients;

@@ -166,7 +166,7 @@ Value Interpreter::callPrelude(std::string_view name, llvm::ArrayRef<Value> posi
 
 Value Interpreter::callFunction(const Function &function, const Arguments &arguments) {
   const ast::Definition &definition = *function.definition;
-  if (definition.kind == DefinitionKind::Optimizer && trace().kind != Trace::Kind::Update)
+  if (ast::Definition::isUpdate(definition.kind) && trace().kind != Trace::Kind::Update)
     throw Error("an optimizer is named in the recipe; only another optimizer can call it");
   llvm::SmallVector<Value> values =
       bindArguments(heap, function.name, definition.parameters, function.defaults, arguments);
@@ -182,7 +182,7 @@ Value Interpreter::callFunction(const Function &function, const Arguments &argum
     scope.set(parameter.name, value, /*isTemporary=*/isNamed(parameter));
 
   pushFrame(definition.position);
-  Value result = definition.kind == DefinitionKind::Optimizer
+  Value result = ast::Definition::isUpdate(definition.kind)
                      ? executeOptimizer(*this, scope, definition)
                      : execute(*this, scope, definition.body);
   frames.pop_back();

@@ -56,7 +56,13 @@ struct Parameter {
 
 /// Anything with parameters and a body. A lambda's body is one `return`.
 struct Definition {
-  enum class Kind : uint8_t { Function, Module, Optimizer, Schedule };
+  enum class Kind : uint8_t { Function, Module, Optimizer, Preconditioner, Schedule };
+
+  /// Whether the body may declare state, and gives its result by assigning to its first parameter.
+  static bool isUpdate(Kind kind) {
+    return kind == Kind::Optimizer || kind == Kind::Preconditioner;
+  }
+
   Kind kind = Kind::Function;
   std::string name;
   std::vector<Parameter> parameters;

@@ -65,6 +65,8 @@ private:
       return addStatement(parseDefinition(DefinitionKind::Module), position);
     if (takeSoftKeyword("optimizer"))
       return addStatement(parseDefinition(DefinitionKind::Optimizer), position);
+    if (takeSoftKeyword("preconditioner"))
+      return addStatement(parseDefinition(DefinitionKind::Preconditioner), position);
     if (takeSoftKeyword("schedule"))
       return addStatement(parseDefinition(DefinitionKind::Schedule), position);
     return parseLine();
@@ -142,13 +144,13 @@ private:
       throw position.error("'return' is outside a function");
     if (at(Kind::Newline))
       return {};
-    if (context.definition == DefinitionKind::Optimizer)
+    if (ast::Definition::isUpdate(*context.definition))
       throw position.error("an optimizer returns nothing: it assigns to its first parameter");
     return {parseExpressionList()};
   }
 
   ast::DeclareState parseState(Position position) {
-    if (context.definition != DefinitionKind::Optimizer)
+    if (!context.definition || !ast::Definition::isUpdate(*context.definition))
       throw position.error("'state' belongs in an optimizer; a module has Parameter and Buffer");
     std::string name = expectName();
     expect("=");

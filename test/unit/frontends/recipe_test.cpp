@@ -100,7 +100,7 @@ TEST(Recipe, ErrorsNameThePlaceTheKeyAndTheCause) {
       {"train = {steps = 1, epochs = 1}", ":2:21: train.epochs: give train.steps or train.epochs"},
       {"train.clip_grad_norm = 0", ":2:7: train.clip_grad_norm: expected a number above 0"},
       {"train.accumulate = 2", ":2:7: train.accumulate: 2 is not supported by this version"},
-      {"preconditioner.name = 'kfac'", ":2:1: preconditioner: not supported by this version"},
+      {"preconditioner.damping = 0.1", ":2:1: preconditioner.name: missing"},
       {"parallel.zero = 4", ":2:10: parallel.zero: expected a whole number from 0 to 3"},
       {"memory.recompute = 'Block'",
        ":2:8: memory.recompute: expected \"none\", \"all\" or a list"},
