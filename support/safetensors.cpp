@@ -120,8 +120,7 @@ std::map<std::string, StoredTensor> readSafetensorsHeader(const InputFile &file)
   return tensors;
 }
 
-SafetensorsWriter::SafetensorsWriter(const std::string &path, const std::vector<Entry> &tensors)
-    : file_(path) {
+std::string SafetensorsWriter::headerOf(const std::vector<Entry> &tensors) {
   // Hugging Face's loaders refuse a file without this.
   json header = {{"__metadata__", {{"format", "pt"}}}};
   int64_t dataBytes = 0;
@@ -134,9 +133,16 @@ SafetensorsWriter::SafetensorsWriter(const std::string &path, const std::vector<
   std::string text = header.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const int64_t length = std::ssize(text);
-  fileBytes_ = kLengthBytes + length + dataBytes;
-  write(&length, kLengthBytes);
-  write(text.data(), length);
+  return std::string(reinterpret_cast<const char *>(&length), kLengthBytes) + text;
+}
+
+SafetensorsWriter::SafetensorsWriter(const std::string &path, const std::vector<Entry> &tensors)
+    : file_(path) {
+  const std::string header = headerOf(tensors);
+  fileBytes_ = std::ssize(header);
+  for (const Entry &tensor : tensors)
+    fileBytes_ += tensor.second.bytes();
+  write(header.data(), std::ssize(header));
 }
 
 void SafetensorsWriter::write(const void *data, int64_t bytes) {

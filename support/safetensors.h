@@ -24,6 +24,9 @@ class SafetensorsWriter {
 public:
   using Entry = std::pair<std::string, TensorSpec>;
 
+  /// All that comes before the tensors' bytes.
+  static std::string headerOf(const std::vector<Entry> &tensors);
+
   SafetensorsWriter(const std::string &path, const std::vector<Entry> &tensors);
 
   /// Adds the next bytes of the tensors, in the order in which they were listed.

@@ -1,5 +1,6 @@
 #include "frontends/recipe/recipe.h"
 
+#include "frontends/recipe/loop_tables.h"
 #include "frontends/recipe/table_reader.h"
 #include "support/file.h"
 
@@ -215,26 +216,6 @@ void readMemory(TableReader table, Recipe::Memory &memory) {
   table.refuse("offload", kEmptyList);
   table.refuse("offload_dir");
   table.refuse("budget");
-  table.finish();
-}
-
-void readEval(TableReader table, Recipe::Eval &eval) {
-  eval.every = table.interval("every").value_or(eval.every);
-  eval.batchSize = table.integer("batch_size", 1, kMaxBatchSize);
-  table.refuse("metrics", kEmptyList);
-  table.finish();
-}
-
-void readSave(TableReader table, const Folder &folder, Recipe::Save &save) {
-  save.every = table.interval("every");
-  table.read("keep", save.keep, 1, kMaxCount);
-  save.dir = table.path("dir", folder);
-  table.refuse("best");
-  table.finish();
-}
-
-void readLog(TableReader table, Recipe::Log &log) {
-  table.read("window", log.window, 1, kMaxCount);
   table.finish();
 }
 

@@ -142,6 +142,28 @@ public:
     Interval every = {1, true};
     /// Absent: `data.batchSize`.
     std::optional<int64_t> batchSize;
+
+    struct Metric {
+      enum class Kind : uint8_t { TopK, Perplexity, Retrieval };
+      Kind kind = Kind::TopK;
+      /// The model's outputs that it reads: logits and labels; a loss; or queries and keys.
+      std::vector<std::string> operands;
+      std::vector<int64_t> k;
+      /// The label that top-k leaves out.
+      int64_t ignoreIndex = -100;
+      /// Whether retrieval compares by cosine, and not by the plain product.
+      bool normalize = true;
+      /// Comes before each of the names below.
+      std::string prefix;
+
+      /// Of the numbers that it reports: one for each `k`, and then the others.
+      std::vector<std::string> names() const;
+    };
+    std::vector<Metric> metrics;
+    /// The model's tensors that `dtc predict` writes.
+    std::vector<std::string> outputs;
+    /// No key, but set by `dtc predict`: leave out the loss and the metrics, which need labels.
+    bool outputsOnly = false;
   } eval;
 
   struct Save {
@@ -149,10 +171,26 @@ public:
     std::optional<Interval> every;
     int64_t keep = 3;
     std::string dir;
+
+    struct Best {
+      /// Of the validation set.
+      std::string metric;
+      bool maximizes = false;
+    };
+    std::optional<Best> best;
+    /// Whether to write while training goes on, where memory has room for a copy of the state.
+    bool background = true;
   } save;
 
   struct Log {
     int64_t window = 100;
+    /// The decay of the smoothed loss.
+    double smoothing = 0.98;
+    /// Whether to compute the gradient's norm even where nothing else needs it.
+    bool gradNorm = false;
+    /// Whether every step's line has the hyperparameters, and not only one where they change.
+    bool hyperparameters = false;
+    bool tensorboard = true;
   } log;
 
   bool evaluates() const { return !data.validation.empty() || !data.test.empty(); }

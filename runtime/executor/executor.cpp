@@ -132,6 +132,7 @@ int64_t Executor::bitsOf(const fb::ScalarT &scalar, const fb::ProgramT &program,
       {"step", scalars.step},
       {"total_steps", scalars.totalSteps},
       {"steps_per_epoch", scalars.stepsPerEpoch},
+      {"data_start", scalars.dataStart},
       {"rows", scalars.rows.value_or(program.batch_size)}};
   for (const auto &[name, value] : counters)
     if (name == scalar.name)

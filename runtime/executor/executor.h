@@ -29,6 +29,8 @@ struct Scalars {
   int64_t stepsPerEpoch = 1;
   /// How many leading rows of the batch are real. Absent: all.
   std::optional<int64_t> rows;
+  /// The steps that were done before the training data began, which --from can make more than 0.
+  int64_t dataStart = 0;
 };
 
 struct FailedCheck {
