@@ -1,5 +1,6 @@
 dtc_mlir_library(dtc_fusion
   SOURCES
+    access.cpp
     batch_calls.cpp
     bias.cpp
     expand_convolution.cpp

@@ -1,10 +1,10 @@
 // A product is a nest of loops, each with a stride in a, b and c. It is a matrix product if one
 // loop does all the contracting and the strides suit a library; loops that are left over become
 // batches.
+#include "compiler/fusion/access.h"
 #include "compiler/fusion/bias.h"
 #include "compiler/fusion/expansions.h"
 #include "compiler/fusion/kernel_table.h"
-#include "compiler/fusion/space.h"
 #include "compiler/passes.h"
 
 using namespace mlir;
@@ -27,12 +27,6 @@ enum Matrix : uint8_t { kA, kB, kC };
 struct Loop {
   int64_t size = 1;
   std::array<int64_t, 3> strides = {};
-};
-
-/// A matrix's elements, as the loops see them.
-struct Access {
-  Value tensor;
-  Index place;
 };
 
 struct Product {
@@ -159,32 +153,6 @@ private:
     return transpose({b, dot->getOperand(operand)}, permutation);
   }
 
-  Access followOperand(Matrix operand, Space &space, Space::Fallback giveUp) {
-    Value tensor = dot->getOperand(operand);
-    Position position = space.at(axesOf(operand));
-    for (; auto view = tensor.getDefiningOp<View>(); tensor = view->getOperand(0))
-      position = space.sourceOf(view, position, giveUp);
-    return {tensor, position.flatten()};
-  }
-
-  /// Follows the result to the last transpose that takes all of it.
-  Access followResult(Access access, Position position, Space &space, Space::Fallback giveUp) {
-    for (Value tensor = access.tensor; tensor.hasOneUse();) {
-      Operation *user = *tensor.user_begin();
-      if (!isa<ReshapeOp, TransposeOp>(user))
-        break;
-      if (auto transpose = dyn_cast<TransposeOp>(user)) {
-        Position source = space.reshape(position, shapeOf(tensor), giveUp);
-        position = {Dims(shapeOf(transpose))};
-        for (int64_t dim : transpose.getPermutation())
-          position.indices.push_back(source.indices[dim]);
-        access = {transpose, position.flatten()};
-      }
-      tensor = user->getResult(0);
-    }
-    return access;
-  }
-
   /// `copied` has a bit for each matrix that is to be dense, whatever views lie beside it.
   std::optional<Product> tryWith(unsigned copied) {
     Space space(sizes);
@@ -196,13 +164,14 @@ private:
     };
     do {
       for (Matrix operand : {kA, kB})
-        product.matrices[operand] = (copied >> operand & 1)
-                                        ? Access{{}, space.at(axesOfCopy(operand)).flatten()}
-                                        : followOperand(operand, space, giveUp);
+        product.matrices[operand] =
+            (copied >> operand & 1)
+                ? Access{{}, space.at(axesOfCopy(operand)).flatten()}
+                : followViews(dot->getOperand(operand), space.at(axesOf(operand)), space, giveUp);
       Position result = space.at(range(0, dot.getType().getRank()));
       product.matrices[kC] = {dot, result.flatten()};
       if (!(copied >> kC & 1))
-        product.matrices[kC] = followResult(product.matrices[kC], result, space, giveUp);
+        product.matrices[kC] = followTransposes(dot, result, space, giveUp);
     } while (isLinear && space.refine());
 
     std::array<SmallVector<Loop>, 4> loops;

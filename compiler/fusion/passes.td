@@ -6,6 +6,18 @@ def FormConvolutions : Pass<"form-convolutions", "::mlir::ModuleOp"> {
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
+def FormAttention : Pass<"form-attention", "::mlir::ModuleOp"> {
+  let summary = "Turns attention into calls of a kernel.attention, where the target has one for it";
+  let description = "Views of the operands and transposes of the results become strides.";
+  let options = [Option<"cudnn", "cudnn", "bool", "false", "Keep to what cuDNN can run">];
+  let dependentDialects = ["::dtc::kernel::KernelDialect"];
+}
+
+def ExpandAttention : Pass<"expand-attention", "::mlir::ModuleOp"> {
+  let summary = "Rewrites attention as products, for a bounded number of queries at a time";
+  let options = [Option<"rows", "rows", "int64_t", "256", "The queries of one chunk">];
+}
+
 def ExpandPrimitives : Pass<"expand-primitives", "::mlir::ModuleOp"> {
   let summary = "Rewrites the primitives that have no kernel form in terms of those that do";
   let description = [{

@@ -10,6 +10,8 @@ dtc_mlir_library(dtc_graph
   SOURCES
     array.cpp
     assembly_ops.cpp
+    attention.cpp
+    attention_ops.cpp
     contraction_ops.cpp
     convolution_ops.cpp
     elementwise_ops.cpp

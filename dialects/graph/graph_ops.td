@@ -342,6 +342,56 @@ def Graph_ConvolveOp : Graph_Primitive<"convolve", [Differentiable, Costed, Same
   }];
 }
 
+//===--- Attention (attention_ops.cpp) ---===//
+
+class Graph_AttentionBase<string mnemonic, list<Trait> traits = []>
+    : Graph_Primitive<mnemonic, traits # [Costed, AttrSizedOperandSegments]> {
+  dag problem = (ins Graph_FloatTensor:$query, Graph_FloatTensor:$key, Graph_FloatTensor:$value,
+                     Optional<Graph_Tensor>:$mask, Optional<Graph_IndexTensor>:$counters,
+                     Optional<0DTensorOf<[I64]>>:$seed,
+                     F64Attr:$scale, UnitAttr:$causal, DefaultValuedAttr<F64Attr, "0.0">:$dropout);
+  string problemFormat = [{
+    $query `,` $key `,` $value (`mask` $mask^)? (`random` $counters^ `,` $seed)?
+    `scale` $scale (`causal` $causal^)?
+  }];
+}
+
+def Graph_AttentionOp : Graph_AttentionBase<"attention", [Differentiable]> {
+  let summary = "softmax(scale * query key^T + mask) value, whose scores need never be stored";
+  let description = [{
+    The query is [b..., m, d], the key [b..., n, d], the value [b..., n, e] and the mask
+    [b..., m, n]. A mask of booleans is true where attention is allowed. If `causal`, query i sees
+    no key past i. A query that may attend to nothing gives 0.
+
+    With `dropout`, weight (i, j) is drawn from `philox(counters[b..., i] + j, seed)`.
+
+    `statistics` is [b..., m, 2], in f32 at least. It holds, for each query, a shift and a factor
+    such that each weight before dropout is `exp(score - shift) * factor`.
+
+    ```mlir
+    %y, %statistics = graph.attention %q, %k, %v scale 0.5 causal
+        : (tensor<8x6x4xf32>, tensor<8x6x4xf32>, tensor<8x6x4xf32>)
+        -> (tensor<8x6x4xf32>, tensor<8x6x2xf32>)
+    ```
+  }];
+  let arguments = problem;
+  let results = (outs Graph_FloatTensor:$output, Graph_FloatTensor:$statistics);
+  let assemblyFormat = problemFormat # "attr-dict `:` functional-type(operands, results)";
+}
+
+def Graph_AttentionGradientOp : Graph_AttentionBase<"attention_gradient"> {
+  let summary = "The gradients of the query, the key and the value of a graph.attention";
+  let description = "It takes that op's operands, its results, and the gradient of its output.";
+  let arguments = !con(problem, (ins Graph_FloatTensor:$output, Graph_FloatTensor:$statistics,
+                                     Graph_FloatTensor:$gradient));
+  let results = (outs Graph_FloatTensor:$of_query, Graph_FloatTensor:$of_key,
+                      Graph_FloatTensor:$of_value);
+  let assemblyFormat = problemFormat # [{
+    `gave` $output `,` $statistics `gradient` $gradient attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
+
 //===--- Sequences (sequence_ops.cpp) ---===//
 
 def Graph_CumsumOp : Graph_Primitive<"cumsum",

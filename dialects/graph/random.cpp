@@ -1,5 +1,7 @@
 #include "dialects/graph/random.h"
 
+#include "dialects/graph/functions.h"
+
 #include "llvm/Support/xxhash.h"
 
 #include <numbers>
@@ -14,7 +16,7 @@ Tensor shiftRight(Tensor x, int64_t bits) {
 }
 
 Tensor randomBits(Tensor stream, DimsRef shape) {
-  return map(Function::Philox, {iota(stream.builder(), shape) + stream, shiftRight(stream, 32)});
+  return map(Function::Philox, {iota(stream.builder(), shape) + stream, keyOf(stream)});
 }
 
 /// The fraction that the low bits of `bits` spell.
@@ -35,6 +37,17 @@ Tensor randomStream(Builder &b, llvm::StringRef key, bool dependsOnStep) {
   if (dependsOnStep)
     stream = mix(stream + runtimeScalar(b, "step", b.getI64Type()), 1);
   return mix(stream + integer(b, static_cast<int64_t>(llvm::xxh3_64bits(key))), 2);
+}
+
+Tensor keyOf(Tensor stream) { return shiftRight(stream, 32); }
+
+Tensor uniformAt(Tensor counters, Tensor key) {
+  return fractionOf(map(Function::Philox, {counters, key}));
+}
+
+double uniformAt(int64_t counter, int64_t key) {
+  int64_t bits = infoOf(Function::Philox).onIntegers(counter, key);
+  return static_cast<double>(bits & ((1 << kFractionBits) - 1)) / (1 << kFractionBits);
 }
 
 Tensor uniform(Tensor stream, DimsRef shape) { return fractionOf(randomBits(stream, shape)); }

@@ -16,4 +16,9 @@ Tensor uniform(Tensor stream, DimsRef shape);
 /// f32 with mean 0 and deviation 1.
 Tensor normal(Tensor stream, DimsRef shape);
 
+/// Element i of `uniform(stream, shape)` is `uniformAt(stream + i, keyOf(stream))`.
+Tensor keyOf(Tensor stream);
+Tensor uniformAt(Tensor counters, Tensor key);
+double uniformAt(int64_t counter, int64_t key);
+
 } // namespace dtc::graph

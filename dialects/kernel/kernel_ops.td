@@ -14,8 +14,8 @@ def Kernel_Dialect : Dialect {
   let cppNamespace = "::dtc::kernel";
   let summary = "Target-neutral kernels, and calls of them";
   let description = [{
-    A kernel is a symbol of the module: a nest of loops over scalars, a matrix product or a
-    convolution. It sees its buffers as flat arrays. Programs run kernels on tensors through
+    A kernel is a symbol of the module: a nest of loops over scalars, or the description of what a
+    library does. It sees its buffers as flat arrays. Programs run kernels on tensors through
     `kernel.call`.
   }];
   let dependentDialects = ["::dtc::graph::GraphDialect"];
@@ -77,21 +77,21 @@ def Kernel_LoopsOp : Kernel_Op<"loops", [
 
 def Kernel_Library : OpInterface<"Library"> {
   let cppNamespace = "::dtc::kernel";
-  let description = "A kernel that a library runs. Its last buffer is its one output.";
+  let description = "A kernel that the runtime or a library runs. Its outputs follow its inputs.";
   let methods = [
-    InterfaceMethod<"Of every buffer's elements.", "::mlir::Type", "getType">,
     InterfaceMethod<"How many elements each buffer needs.", "::dtc::graph::Dims", "getBufferSizes">,
+    InterfaceMethod<"Of each buffer. By default, all have the op's `type`.",
+                    "::llvm::SmallVector<::mlir::Type>", "getElementTypes", (ins), "", [{
+      return ::llvm::SmallVector<::mlir::Type>($_op.getBufferSizes().size(), $_op.getType());
+    }]>,
+    InterfaceMethod<"", "unsigned", "getNumOutputs", (ins), "", "return 1;">,
     InterfaceMethod<"", "int64_t", "getFlops">
   ];
 }
 
-class Kernel_LibraryOp<string mnemonic> : Kernel_Op<mnemonic, [
-    Symbol, HasParent<"::mlir::ModuleOp">, Kernel_Library]> {
+class Kernel_LibraryOp<string mnemonic, list<string> overridden = []> : Kernel_Op<mnemonic, [
+    Symbol, HasParent<"::mlir::ModuleOp">, DeclareOpInterfaceMethods<Kernel_Library, overridden>]> {
   let hasVerifier = 1;
-  let extraClassDeclaration = [{
-    graph::Dims getBufferSizes();
-    int64_t getFlops();
-  }];
 }
 
 def Kernel_MatmulOp : Kernel_LibraryOp<"matmul"> {
@@ -136,6 +136,35 @@ def Kernel_ConvolutionOp : Kernel_LibraryOp<"convolution"> {
   let assemblyFormat = [{
     $sym_name $type $unknown `x` $x `w` $w `y` $y `strides` $strides `padding` $padding
     `dilations` $dilations `groups` $groups (`tf32` $tf32^)? attr-dict
+  }];
+}
+
+def Kernel_AttentionOp : Kernel_LibraryOp<"attention", ["getElementTypes", "getNumOutputs"]> {
+  let summary = "A graph.attention, or its gradient, that stores no scores";
+  let description = [{
+    The buffers are the graph op's operands and results, in their order. Each has a layout as in
+    `kernel.matmul`; counters are one column, and the seed one element. Features are contiguous.
+
+    With `scratch` bytes it is cuDNN's, which takes no mask and no dropout. Its statistics are one
+    column, the shift that goes with a factor of 1, and a last output is the scratch memory.
+
+    ```mlir
+    kernel.attention @mix f32 batch [] queries 6 keys 6 widths 4, 4 scale 0.5 causal layouts [
+        array<i64: 0, 4, 1>, array<i64: 0, 4, 1>, array<i64: 0, 4, 1>, array<i64: 0, 4, 1>,
+        array<i64: 0, 2, 1>]
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type, UnitAttr:$gradient,
+                       DenseI64ArrayAttr:$batch, SI64Attr:$queries, SI64Attr:$keys,
+                       SI64Attr:$key_width, SI64Attr:$value_width, F64Attr:$scale, UnitAttr:$causal,
+                       TypedArrayAttrBase<DenseI64ArrayAttr, "layouts">:$layouts,
+                       OptionalAttr<TypeAttrOf<Kernel_Scalar>>:$mask,
+                       DefaultValuedAttr<F64Attr, "0.0">:$dropout,
+                       DefaultValuedAttr<SI64Attr, "0">:$scratch);
+  let assemblyFormat = [{
+    $sym_name $type (`gradient` $gradient^)? `batch` $batch `queries` $queries `keys` $keys
+    `widths` $key_width `,` $value_width `scale` $scale (`causal` $causal^)? `layouts` $layouts
+    attr-dict
   }];
 }
 

@@ -21,6 +21,13 @@ bool isMatrixLayout(int64_t rows, int64_t columns, int64_t rowStride, int64_t co
   return (columnStride == 1 && rowStride >= columns) || (rowStride == 1 && columnStride >= rows);
 }
 
+int64_t reachOf(DimsRef layout, DimsRef batch, int64_t rows, int64_t columns) {
+  int64_t elements = layout.front() + 1;
+  for (auto [stride, size] : llvm::zip(layout.drop_front(), graph::join({batch, {rows, columns}})))
+    elements += stride * (size - 1);
+  return elements;
+}
+
 LogicalResult MatmulOp::verify() {
   if (llvm::any_of(graph::join({getBatch(), {getM(), getN(), getK()}}),
                    [](int64_t size) { return size < 1; }))
@@ -43,11 +50,7 @@ LogicalResult MatmulOp::verify() {
 
 Dims MatmulOp::getBufferSizes() {
   auto reach = [&](DimsRef layout, int64_t rows, int64_t columns) {
-    int64_t elements = layout.front() + 1;
-    for (auto [stride, size] :
-         llvm::zip(layout.drop_front(), graph::join({getBatch(), {rows, columns}})))
-      elements += stride * (size - 1);
-    return elements;
+    return reachOf(layout, getBatch(), rows, columns);
   };
   return graph::join({{reach(getA(), getM(), getK()), reach(getB(), getK(), getN())},
                       Dims(getBias(), getN()),
@@ -136,10 +139,10 @@ LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
   auto loops = dyn_cast<LoopsOp>(definition);
   auto library = dyn_cast<Library>(definition);
   auto elementType = [](Value value) { return getElementTypeOrSelf(value); };
-  SmallVector<Type, 6> expected =
-      loops ? llvm::map_to_vector<6>(loops.getBody()->getArguments(), elementType)
-            : SmallVector<Type, 6>(library.getBufferSizes().size(), library.getType());
-  int64_t inputs = loops ? loops.getInputs() : std::ssize(expected) - 1;
+  SmallVector<Type> expected =
+      loops ? llvm::map_to_vector(loops.getBody()->getArguments(), elementType)
+            : library.getElementTypes();
+  int64_t inputs = loops ? loops.getInputs() : std::ssize(expected) - library.getNumOutputs();
 
   for (auto [call, extent] : llvm::enumerate(getExtents())) {
     SmallVector<Value> tensors = getCallInputs(call);

@@ -1,0 +1,66 @@
+#include "dialects/kernel/kernel.h"
+#include "support/attention_buffers.h"
+
+using namespace mlir;
+
+namespace dtc::kernel {
+namespace {
+
+using graph::Dims;
+using graph::DimsRef;
+
+AttentionShape shapeOf(AttentionOp op) {
+  return {.dtype = graph::dtypeOf(op.getType()),
+          .isGradient = op.getGradient(),
+          .queries = op.getQueries(),
+          .keys = op.getKeys(),
+          .keyWidth = op.getKeyWidth(),
+          .valueWidth = op.getValueWidth(),
+          .isCausal = op.getCausal(),
+          .mask = op.getMask() ? std::optional(graph::dtypeOf(*op.getMask())) : std::nullopt,
+          .drops = !op.getDropout().isZero(),
+          .isCudnn = op.getScratch() > 0};
+}
+
+} // namespace
+
+LogicalResult AttentionOp::verify() {
+  if (*llvm::min_element(
+          graph::join({getBatch(), {getQueries(), getKeys(), getKeyWidth(), getValueWidth()}})) < 1)
+    return emitOpError("needs positive sizes");
+  std::vector<AttentionBuffer> buffers = shapeOf(*this).buffers();
+  if (getLayouts().size() != buffers.size())
+    return emitOpError() << "needs " << buffers.size() << " layouts";
+  for (auto [buffer, attribute] : llvm::zip_equal(buffers, getLayouts())) {
+    DimsRef layout = cast<DenseI64ArrayAttr>(attribute);
+    if (layout.size() != getBatch().size() + 3 || *llvm::min_element(layout) < 0 ||
+        (buffer.needsContiguousRows() && layout.back() != 1))
+      return emitOpError() << "cannot take the layout " << attribute;
+  }
+  return success();
+}
+
+Dims AttentionOp::getBufferSizes() {
+  Dims sizes;
+  for (auto [buffer, layout] : llvm::zip_equal(shapeOf(*this).buffers(), getLayouts()))
+    sizes.push_back(
+        reachOf(cast<DenseI64ArrayAttr>(layout), getBatch(), buffer.rows, buffer.columns));
+  if (getScratch() > 0)
+    sizes.push_back(getScratch());
+  return sizes;
+}
+
+SmallVector<Type> AttentionOp::getElementTypes() {
+  SmallVector<Type> types;
+  for (const AttentionBuffer &buffer : shapeOf(*this).buffers())
+    types.push_back(graph::elementTypeOf(getContext(), buffer.dtype));
+  if (getScratch() > 0)
+    types.push_back(IntegerType::get(getContext(), 8));
+  return types;
+}
+
+unsigned AttentionOp::getNumOutputs() { return (getGradient() ? 3 : 2) + (getScratch() > 0); }
+
+int64_t AttentionOp::getFlops() { return graph::product(getBatch()) * shapeOf(*this).flops(); }
+
+} // namespace dtc::kernel
