@@ -208,7 +208,7 @@ void replaceWithCall(DotOp dot, const FormMatmulsOptions &options, KernelTable &
       kernel::MatmulOp::create(builder, "matmul", builder.getF32Type(), batch, product.m.size,
                                product.n.size, product.k.size, layout(kA, product.m, product.k),
                                layout(kB, product.k, product.n), layout(kC, product.m, product.n),
-                               /*bias=*/bias.sum != nullptr, options.tf32)
+                               /*bias=*/bias.sum != nullptr, options.tf32, /*wide=*/false)
           .getOperation());
   SmallVector<Value> operands = {a.tensor, b.tensor};
   if (bias.sum)

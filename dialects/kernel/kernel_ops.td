@@ -94,12 +94,12 @@ class Kernel_LibraryOp<string mnemonic, list<string> overridden = []> : Kernel_O
   let hasVerifier = 1;
 }
 
-def Kernel_MatmulOp : Kernel_LibraryOp<"matmul"> {
+def Kernel_MatmulOp : Kernel_LibraryOp<"matmul", ["getElementTypes"]> {
   let summary = "c[m, n] = a[m, k] b[k, n] for each index of `batch`";
   let description = [{
     Each layout lists an offset, one stride for each batch dimension, the stride of a row and that
     of a column, all in elements. One of the last two is 1, and the other at least the length of
-    that contiguous dimension.
+    that contiguous dimension. 16-bit operands are summed in f32. If `wide`, c and the bias are f32.
 
     On a GPU, `tf32` lets the operands be rounded to TF32, and `bias` is a third input, with a value
     to add to each column. That needs contiguous rows in c, and no batch.
@@ -111,10 +111,10 @@ def Kernel_MatmulOp : Kernel_LibraryOp<"matmul"> {
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type,
                        DenseI64ArrayAttr:$batch, SI64Attr:$m, SI64Attr:$n, SI64Attr:$k,
                        DenseI64ArrayAttr:$a, DenseI64ArrayAttr:$b, DenseI64ArrayAttr:$c,
-                       UnitAttr:$bias, UnitAttr:$tf32);
+                       UnitAttr:$bias, UnitAttr:$tf32, UnitAttr:$wide);
   let assemblyFormat = [{
     $sym_name $type `batch` $batch `m` $m `n` $n `k` $k `a` $a `b` $b `c` $c
-    (`bias` $bias^)? (`tf32` $tf32^)? attr-dict
+    (`bias` $bias^)? (`tf32` $tf32^)? (`wide` $wide^)? attr-dict
   }];
 }
 

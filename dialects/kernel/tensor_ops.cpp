@@ -57,6 +57,12 @@ Dims MatmulOp::getBufferSizes() {
                       {reach(getC(), getM(), getN())}});
 }
 
+SmallVector<Type> MatmulOp::getElementTypes() {
+  SmallVector<Type> types(2, getType());
+  types.append(1 + getBias(), getWide() ? Float32Type::get(getContext()) : getType());
+  return types;
+}
+
 int64_t MatmulOp::getFlops() {
   return graph::product(getBatch()) * getM() * getN() * (2 * getK() + getBias());
 }
