@@ -1,8 +1,12 @@
 dtc_mlir_library(dtc_step
   SOURCES
+    counters.cpp
     import.cpp
     inputs.cpp
+    optimizer_state.cpp
+    parameter_sums.cpp
     parameters.cpp
     published_weights.cpp
+    rules.cpp
     update.cpp
   LINKS dtc_data dtc_lang dtc_recipe dtc_torch dtc_weights)

@@ -37,9 +37,6 @@ RESUMED: Settings = {"parallel.data": 3, "parallel.zero": 1}
 # that breaks fails, and the tests fail on a line here that dtc no longer refuses.
 NOT_YET = (
     "memory.offload",
-    "optimizer.name=lamb",
-    "optimizer.name=larc",
-    "optimizer.name=ranger",
     "optimizer.name=shampoo",
     "parallel.expert",
     "parallel.gradient_predivide_factor",
@@ -47,9 +44,6 @@ NOT_YET = (
     "parallel.split",
     "parallel.tensor",
     "preconditioner.name",
-    "schedule.name=flat_cos",
-    "schedule.name=warmup_multistep",
-    "schedule.name=warmup_poly",
     "train.accumulate",
 )
 

@@ -465,7 +465,11 @@ Value executeOptimizer(Interpreter &interpreter, Scope &scope, const ast::Defini
   if (definition.parameters.empty())
     throw Error("an optimizer's first parameter is the weight");
   const std::string &weight = definition.parameters.front().name;
-  mlir::Type weightType = interpreter.tensor(*scope.find(weight), "the weight").type();
+  Value first = *scope.find(weight);
+  // The body may change a dict in place.
+  std::vector<Dict::Entry> entries;
+  if (const Dict *dict = first.as<Dict>())
+    entries = dict->entries();
   StatementEvaluator evaluator(interpreter, scope);
   evaluator.run(definition.body);
 
@@ -475,8 +479,19 @@ Value executeOptimizer(Interpreter &interpreter, Scope &scope, const ast::Defini
     slot.next = conform(interpreter, *scope.find(statement->name), slot.first.getType(),
                         fmt::format("the state '{}'", statement->name));
   }
-  return Tensor{conform(interpreter, *scope.find(weight), weightType,
-                        fmt::format("the weight '{}'", weight))};
+  auto replace = [&](const Value &old, const Value &updated, const std::string &what) {
+    return Tensor{conform(interpreter, updated, interpreter.tensor(old, what).type(), what)};
+  };
+  Value last = *scope.find(weight);
+  if (!first.is<Dict>())
+    return replace(first, last, fmt::format("the weight '{}'", weight));
+  if (!last.is<Dict>() || last.as<Dict>()->entries().size() != entries.size())
+    throw Error("'{}' must stay a dict with the same keys", weight);
+  auto *result = interpreter.heap.make<Dict>();
+  for (const auto &[name, old] : entries)
+    result->set(name, replace(old, getItem(interpreter.heap, last, name),
+                              fmt::format("{}[{}]", weight, repr(name))));
+  return result;
 }
 
 } // namespace dtc::lang

@@ -9,7 +9,7 @@ namespace dtc::lang {
 Value execute(Interpreter &interpreter, Scope &scope, const ast::Block &body);
 
 /// Runs the body of an optimizer, completes the trace's slots that it declares, and gives the new
-/// value of its first parameter.
+/// value of its first parameter: a tensor, or a dict of tensors in their first order.
 Value executeOptimizer(Interpreter &interpreter, Scope &scope, const ast::Definition &definition);
 
 } // namespace dtc::lang

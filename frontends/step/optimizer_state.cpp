@@ -1,0 +1,38 @@
+#include "frontends/step/optimizer_state.h"
+
+#include "dialects/graph/origin.h"
+#include "frontends/lang/eval/copy_ops.h"
+#include "frontends/step/parameter_sums.h"
+
+namespace dtc {
+
+OptimizerState::OptimizerState(mlir::ModuleOp module, graph::Builder &train)
+    : program(graph::ProgramOp::find(module, graph::ProgramOp::kInit)),
+      init(graph::Builder::atBlockEnd(module.getLoc(), program.getBody())), train(train) {
+  for (auto write : program.getOps<graph::WriteOp>())
+    firstValues[write.getState()] = write.getValue();
+}
+
+void OptimizerState::add(const lang::Trace::Slot &slot) {
+  if (firstValues.contains(slot.state))
+    throw lang::Error("the state '{}' is declared twice", slot.state);
+  init.setLoc(graph::withPhase(slot.first.getLoc(), graph::Phase::Forward));
+  mlir::Value first = lang::copyOps(init, slot.first, copies, [&](mlir::Operation *op) {
+    auto scalar = mlir::dyn_cast<graph::ScalarOp>(op);
+    if (mlir::isa<graph::GradientOp, graph::InputOp>(op) || ParameterSums::isStandIn(op) ||
+        (scalar && scalar.getName() == "step"))
+      throw lang::Error("the first value of '{}' cannot depend on the gradient, the rate, a sum "
+                        "over parameters or a random draw; use where(step == 1, ...)",
+                        slot.state);
+    auto read = mlir::dyn_cast<graph::ReadOp>(op);
+    return read ? firstValues.lookup(read.getState()) : nullptr;
+  });
+  mlir::OpBuilder declarations(program);
+  graph::StateOp::create(declarations, init.getLoc(), slot.state, graph::Role::Optimizer,
+                         graph::typeOf(first), /*trainable=*/false, nullptr, nullptr);
+  graph::WriteOp::create(init, slot.state, first);
+  firstValues[slot.state] = first;
+  graph::WriteOp::create(train, slot.state, slot.next);
+}
+
+} // namespace dtc
