@@ -2,7 +2,7 @@ dtc_tablegen(dtc_passes_generated passes.td "passes.h.inc -gen-pass-decls -name 
 
 # What including compiler/passes.h needs.
 add_library(dtc_pass_declarations INTERFACE)
-target_link_libraries(dtc_pass_declarations INTERFACE dtc_kernel dtc_plan_dialect)
+target_link_libraries(dtc_pass_declarations INTERFACE dtc_kernel dtc_plan_dialect dtc_transfer)
 add_dependencies(dtc_pass_declarations dtc_passes_generated)
 
 dtc_mlir_library(dtc_interpreter SOURCES interpreter/interpreter.cpp LINKS dtc_dist)

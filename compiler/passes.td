@@ -84,12 +84,7 @@ def Schedule : ModulePass<"schedule"> {
   }];
 }
 
-def BucketCollectives : ModulePass<"bucket-collectives"> {
-  let summary = "Merges neighbouring small collectives of one kind";
-  let options = [
-    Option<"bucketBytes", "bucket-bytes", "int64_t", "262144", "The most that a bucket holds">,
-  ];
-}
+include "compiler/schedule/passes.td"
 
 def AssignBuffers : ModulePass<"assign-buffers"> {
   let summary = "Gives every value a place in one arena";
@@ -106,10 +101,10 @@ def AssignBuffers : ModulePass<"assign-buffers"> {
 }
 
 def AssignStreams : ModulePass<"assign-streams"> {
-  let summary = "Moves collectives to the communication stream";
+  let summary = "Moves collectives, fetches and stashes to streams of their own";
   let description = [{
-    One stream waits for the other only where they touch the same bytes and one of them writes.
-    The communication stream starts after the program does, and the program ends after it.
+    One stream waits for another only where they touch the same bytes and one of them writes.
+    All streams meet at the end of a block, and before a loop or a conditional.
   }];
 }
 

@@ -7,6 +7,7 @@
 #include "mlir/IR/DialectRegistry.h"
 
 #include <functional>
+#include <optional>
 
 namespace dtc {
 
@@ -19,6 +20,12 @@ struct CompileOptions {
   bool recomputeAll = false;
   /// Globs over the classes and the paths of modules.
   std::vector<std::string> recompute;
+  bool offloadOptimizer = false;
+  bool offloadParameters = false;
+  bool offloadActivations = false;
+  /// The most that buckets, early starts and late waits may add to the bytes that are live at once.
+  /// Absent: a share of the peak.
+  std::optional<int64_t> overlapBytes;
 };
 
 /// Lets a caller watch the compiler work. Either member may be empty.

@@ -14,11 +14,15 @@ def Plan_Dialect : Dialect {
     Buffer assignment turns each `graph.program` into a `plan.program`. The module then has
     `plan.arena_bytes`, perhaps the offset and size of a `plan.workspace`, and each `graph.state` a
     `plan.offset`. Running the commands in their order is always right; streams allow overlap.
+
+    A module that uses offload memory has `plan.offloaded_bytes`. The offset of a state that is
+    marked `plan.offloaded` lies there.
   }];
   let dependentDialects = ["::dtc::dist::DistDialect"];
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral kArenaBytes = "plan.arena_bytes", kOffset = "plan.offset",
-                                           kWorkspace = "plan.workspace";
+                                           kWorkspace = "plan.workspace", kOffloaded = "plan.offloaded",
+                                           kOffloadedBytes = "plan.offloaded_bytes";
     /// Of every buffer: a cache line, and the widest vector.
     static constexpr int64_t kAlignment = 64;
   }];
@@ -107,6 +111,20 @@ def Plan_CopyOp : Plan_Op<"copy", [AllTypesMatch<["source", "target"]>]> {
   let summary = "Copies one buffer to another";
   let arguments = (ins Buffer:$source, Buffer:$target);
   let assemblyFormat = "$source `to` $target attr-dict `:` type($source)";
+}
+
+def Plan_FetchOp : Plan_Op<"fetch"> {
+  let summary = "Fills a buffer from an offset in offload memory";
+  let arguments = (ins Count:$source, Buffer:$target,
+                       DefaultValuedAttr<Plan_Stream, "Stream::Compute">:$stream);
+  let assemblyFormat = "$source `to` $target (`on` $stream^)? attr-dict `:` type($target)";
+}
+
+def Plan_StashOp : Plan_Op<"stash"> {
+  let summary = "Copies a buffer to an offset in offload memory";
+  let arguments = (ins Buffer:$source, Count:$target,
+                       DefaultValuedAttr<Plan_Stream, "Stream::Compute">:$stream);
+  let assemblyFormat = "$source `to` $target (`on` $stream^)? attr-dict `:` type($source)";
 }
 
 def Plan_CollectiveOp : Plan_Op<"collective", [SameVariadicOperandSize]> {

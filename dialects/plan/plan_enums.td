@@ -6,7 +6,7 @@ include "mlir/IR/EnumAttr.td"
 
 def Plan_Stream : I32EnumAttr<"Stream", "stream", [
     I32EnumAttrCase<"Compute", 0, "compute">, I32EnumAttrCase<"Communication", 1, "communication">,
-    I32EnumAttrCase<"Copy", 2, "copy">]> {
+    I32EnumAttrCase<"Copy", 2, "copy">, I32EnumAttrCase<"CopyBack", 3, "copy_back">]> {
   let cppNamespace = "::dtc::plan";
 }
 

@@ -136,6 +136,10 @@ public:
     bool recomputeAll = false;
     /// Globs over the class names and the paths of modules.
     std::vector<std::string> recompute;
+    bool offloadOptimizer = false;
+    bool offloadParameters = false;
+    bool offloadActivations = false;
+    std::string offloadDir;
   } memory;
 
   struct Eval {

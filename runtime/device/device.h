@@ -10,9 +10,9 @@
 
 namespace dtc {
 
-/// Owns the rank's arena, the plan's kernels and the way to the other ranks' devices. Work may
-/// still be running when its call returns. Outside a segment, it comes after all that was issued
-/// before.
+/// Owns the rank's arena and offload memory, the plan's kernels and the way to the other ranks'
+/// devices. Work may still be running when its call returns. Outside a segment, it comes after all
+/// that was issued before.
 class Device {
 public:
   /// These two get the place of a span in its list, and the span's bytes in host memory.
@@ -33,6 +33,9 @@ public:
   virtual void write(int64_t offset, std::span<const std::byte> data) = 0;
   virtual void read(int64_t offset, std::span<std::byte> data) = 0;
   virtual void fill(const fb::Span &span, std::byte value) = 0;
+  /// So do these two, whose offsets lie in offload memory.
+  virtual void writeOffloaded(int64_t offset, std::span<const std::byte> data) = 0;
+  virtual void readOffloaded(int64_t offset, std::span<std::byte> data) = 0;
 
   /// How many downloads may be unfinished when the next run of a program begins. The host prepares
   /// that run while the device works on those.
@@ -53,6 +56,8 @@ public:
   virtual void label(const std::string &module) = 0;
   virtual void launch(const fb::LaunchT &launch, fb::Stream stream) = 0;
   virtual void copy(const fb::CopyT &copy, fb::Stream stream) = 0;
+  virtual void fetch(const fb::FetchT &fetch, fb::Stream stream) = 0;
+  virtual void stash(const fb::StashT &stash, fb::Stream stream) = 0;
   virtual void signal(int event, fb::Stream stream) = 0;
   virtual void wait(int event, fb::Stream stream) = 0;
 };

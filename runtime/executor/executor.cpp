@@ -17,7 +17,8 @@ namespace {
 std::unique_ptr<Device> openDevice(const fb::PlanT &plan, Group &ranks,
                                    const ExecutorOptions &options) {
   if (plan.target->kind == "cpu")
-    return cpu::openDevice(plan, options.path, ranks, options.threads);
+    return cpu::openDevice(plan, options.path, ranks, options.threads,
+                           options.offloadFolder.empty() ? "." : options.offloadFolder);
   if (plan.target->kind == "cuda")
     return cuda::openDevice(plan, options.path, ranks);
   throw InputError("{}: target: this runtime cannot run a plan for '{}'", options.path,
@@ -49,6 +50,15 @@ bool environmentAsksForPoison() {
   return value != nullptr && *value != '\0' && std::string_view(value) != "0";
 }
 
+void fillAllMemory(Device &device, const fb::PlanT &plan, std::byte value) {
+  constexpr int64_t kBlockBytes = int64_t{1} << 20;
+  device.fill({0, plan.arena_bytes}, value);
+  const std::vector<std::byte> block(kBlockBytes, value);
+  for (int64_t done = 0; done < plan.offloaded_bytes; done += kBlockBytes)
+    device.writeOffloaded(
+        done, std::span(block).first(std::min(kBlockBytes, plan.offloaded_bytes - done)));
+}
+
 void copyShared(DType dtype, const Shard &from, const std::byte *source, const Shard &to,
                 std::byte *target) {
   const int64_t bytes = bytesOf(dtype);
@@ -69,7 +79,7 @@ Executor::Executor(const fb::PlanT &plan, Group &ranks, const ExecutorOptions &o
 
   // Every floating-point type reads a run of these bytes as NaN.
   if (options.poisonArena || environmentAsksForPoison())
-    device_->fill({0, plan.arena_bytes}, std::byte{0xFF});
+    fillAllMemory(*device_, plan, std::byte{0xFF});
   for (const auto &literal : plan.literals)
     device_->write(literal->offset, std::as_bytes(std::span(literal->data)));
   for (const auto &hyperparameter : plan.hyperparameters)
@@ -180,6 +190,10 @@ void Executor::runSimpleCommand(const fb::CommandT &command) {
     device_->launch(*launch, command.stream);
   else if (const auto *copy = action.AsCopy())
     device_->copy(*copy, command.stream);
+  else if (const auto *fetch = action.AsFetch())
+    device_->fetch(*fetch, command.stream);
+  else if (const auto *stash = action.AsStash())
+    device_->stash(*stash, command.stream);
   else
     device_->collectives().run(*action.AsCollective(), device_->arena(), command.stream);
 }
@@ -191,21 +205,53 @@ std::optional<FailedCheck> Executor::failedCheck(const fb::ProgramT &program) co
   return std::nullopt;
 }
 
+void Executor::readState(const fb::StateT &state, int64_t offset, std::span<std::byte> data) const {
+  if (state.offloaded)
+    device_->readOffloaded(state.tensor->offset + offset, data);
+  else
+    device_->read(state.tensor->offset + offset, data);
+}
+
+void Executor::writeState(const fb::StateT &state, int64_t offset,
+                          std::span<const std::byte> data) {
+  if (state.offloaded)
+    device_->writeOffloaded(state.tensor->offset + offset, data);
+  else
+    device_->write(state.tensor->offset + offset, data);
+}
+
+const fb::StateT *Executor::offloadedStateOf(const fb::TensorT &tensor) const {
+  for (const auto &state : plan_.state)
+    if (state->offloaded && state->tensor.get() == &tensor)
+      return state.get();
+  return nullptr;
+}
+
+std::vector<std::byte> Executor::readPadded(const fb::TensorT &tensor) const {
+  std::vector<std::byte> local(spanOf(tensor, mesh_).bytes());
+  if (const fb::StateT *state = offloadedStateOf(tensor))
+    readState(*state, 0, local);
+  else
+    device_->read(tensor.offset, local);
+  return local;
+}
+
 void Executor::writeWhole(const fb::TensorT &tensor, std::span<const std::byte> whole) {
   if (std::ssize(whole) != specOf(tensor).bytes())
     throw std::invalid_argument(
         fmt::format("'{}' is {}, not {} bytes", tensor.name, specOf(tensor).str(), whole.size()));
   // Padding keeps what it held, poison included.
-  std::vector<std::byte> local(spanOf(tensor, mesh_).bytes());
-  device_->read(tensor.offset, local);
+  std::vector<std::byte> local = readPadded(tensor);
   copyShared(toDType(tensor.dtype), Shard::whole(tensor.shape), whole.data(),
              Shard::of(tensor, mesh_, ranks_.rank()), local.data());
-  device_->write(tensor.offset, local);
+  if (const fb::StateT *state = offloadedStateOf(tensor))
+    writeState(*state, 0, local);
+  else
+    device_->write(tensor.offset, local);
 }
 
 std::vector<std::byte> Executor::readPart(const fb::TensorT &tensor) const {
-  std::vector<std::byte> local(spanOf(tensor, mesh_).bytes());
-  device_->read(tensor.offset, local);
+  std::vector<std::byte> local = readPadded(tensor);
   const Shard padded = Shard::of(tensor, mesh_, ranks_.rank());
   const Shard compact = padded.compact();
   if (compact.shape == padded.shape)

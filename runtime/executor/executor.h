@@ -19,6 +19,8 @@ struct ExecutorOptions {
   /// Fills the arena with NaN first, so that reading what nothing wrote shows in the results.
   /// DTC_POISON_ARENA=1 in the environment does the same.
   bool poisonArena = false;
+  /// Where the CPU keeps its offload file. Empty: the current folder.
+  std::string offloadFolder;
 };
 
 /// The numbers that a program may read besides its inputs. Hyperparameters are set apart.
@@ -75,6 +77,11 @@ public:
   /// Of the program that ran last: the first of its checks that did not hold.
   std::optional<FailedCheck> failedCheck(const fb::ProgramT &program) const;
 
+  /// Some of the bytes that this rank keeps of a state, padding included, wherever they live.
+  /// `offset` counts from the first of them.
+  void readState(const fb::StateT &state, int64_t offset, std::span<std::byte> data) const;
+  void writeState(const fb::StateT &state, int64_t offset, std::span<const std::byte> data);
+
   /// Stores this rank's part of an input or of state, given all of the tensor in row-major order.
   void writeWhole(const fb::TensorT &tensor, std::span<const std::byte> whole);
   /// Gathers all of a tensor in row-major order. If it is split, every rank must call this.
@@ -94,6 +101,9 @@ private:
   /// `uploads` are the program's scalars, and after them the inputs that `load` supplies.
   void issue(const fb::ProgramT &program, const Scalars &scalars, std::span<const fb::Span> uploads,
              Device::Filler load);
+  /// Null unless the tensor is that of an offloaded state.
+  const fb::StateT *offloadedStateOf(const fb::TensorT &tensor) const;
+  std::vector<std::byte> readPadded(const fb::TensorT &tensor) const;
   void runCommands(Commands commands);
   void runSimpleCommand(const fb::CommandT &command);
 

@@ -19,6 +19,7 @@ public:
     place_ = "header";
     require(plan_.target && plan_.init && plan_.train, "it lacks its target or a program");
     require(plan_.arena_bytes >= 0, "the arena has a negative size");
+    require(plan_.offloaded_bytes >= 0, "offload memory has a negative size");
     require(mesh_.isValid(), "the mesh has no ranks or too many");
     for (const fb::Span *span : {plan_.workspace.get(), plan_.landing.get()})
       if (span) {
@@ -83,16 +84,31 @@ private:
             plan_.arena_bytes);
   }
 
-  void checkTensor(const fb::TensorT &tensor) {
+  void checkOffloadedSpan(int64_t offset, int64_t bytes) const {
+    require(offset >= 0 && bytes > 0 && bytes <= plan_.offloaded_bytes - offset,
+            "{} bytes at offset {} lie outside the offload memory of {} bytes", bytes, offset,
+            plan_.offloaded_bytes);
+  }
+
+  void checkOffloadCopy(const fb::Span *inArena, int64_t offset) const {
+    require(inArena != nullptr, "a copy to or from offload memory lacks its buffer");
+    checkSpan(inArena->offset(), inArena->bytes());
+    checkOffloadedSpan(offset, inArena->bytes());
+  }
+
+  void checkTensor(const fb::TensorT &tensor, bool isOffloaded = false) {
     place_ = fmt::format("tensor '{}'", tensor.name);
     require(hasValidLayout(tensor, mesh_), "its type, shape and splits do not fit together");
-    checkSpan(tensor.offset, spanOf(tensor, mesh_).bytes());
+    if (isOffloaded)
+      checkOffloadedSpan(tensor.offset, spanOf(tensor, mesh_).bytes());
+    else
+      checkSpan(tensor.offset, spanOf(tensor, mesh_).bytes());
   }
 
   void checkState(const fb::StateT &state) {
     require(state.tensor != nullptr, "some state has no tensor");
     const fb::TensorT &tensor = *state.tensor;
-    checkTensor(tensor);
+    checkTensor(tensor, state.offloaded);
     require(state.role <= fb::Role::MAX, "its role is unknown");
     require(stateNames_.insert(tensor.name).second, "its name is used twice");
     for (const std::string &alias : state.aliases)
@@ -274,6 +290,10 @@ private:
                 "the two sides of a copy differ in size");
         checkSpan(copy->source->offset(), copy->source->bytes());
         checkSpan(copy->target->offset(), copy->target->bytes());
+      } else if (const auto *fetch = action.AsFetch()) {
+        checkOffloadCopy(fetch->target.get(), fetch->source);
+      } else if (const auto *stash = action.AsStash()) {
+        checkOffloadCopy(stash->source.get(), stash->target);
       } else if (const auto *collective = action.AsCollective()) {
         checkCollective(*collective);
       } else if (const auto *signal = action.AsSignal()) {

@@ -7,6 +7,7 @@ add_library(dtc_cpu_device STATIC
   host.cpp
   library_gemm.cpp
   matmul.cpp
+  offload_file.cpp
   small_gemm.cpp
   thread_pool.cpp
 )

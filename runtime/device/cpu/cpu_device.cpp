@@ -4,6 +4,7 @@
 #include "runtime/device/cpu/generated_code.h"
 #include "runtime/device/cpu/host.h"
 #include "runtime/device/cpu/matmul.h"
+#include "runtime/device/cpu/offload_file.h"
 #include "runtime/plan/shard.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -48,9 +49,11 @@ private:
 class CpuDevice final : public Device {
 public:
   CpuDevice(const fb::PlanT &plan, const std::string &path, Group &ranks, int threads,
-            bool dedicated)
+            bool dedicated, const std::string &offloadFolder)
       : arena_(plan.arena_bytes, path), pool_(threads, dedicated),
         collectives_(ranks, Mesh::of(plan)) {
+    if (plan.offloaded_bytes > 0)
+      offload_.emplace(offloadFolder, plan.offloaded_bytes);
     for (const auto &kernel : plan.kernels)
       kernels_.push_back(prepare(*kernel, plan, path));
     // Touch every page now, so that a run that starts does not run out of memory later.
@@ -75,6 +78,12 @@ public:
     inParallel(span.bytes(), [&](int64_t begin, int64_t bytes) {
       std::fill_n(arena() + span.offset() + begin, bytes, value);
     });
+  }
+  void writeOffloaded(int64_t offset, std::span<const std::byte> data) override {
+    offload_->write(offset, data);
+  }
+  void readOffloaded(int64_t offset, std::span<std::byte> data) override {
+    offload_->read(offset, data);
   }
   void storeCounter(int64_t offset, int64_t value) override {
     write(offset, std::as_bytes(std::span(&value, 1)));
@@ -109,10 +118,20 @@ public:
         std::memcpy(target + begin, source + begin, bytes);
       });
   }
+  void fetch(const fb::FetchT &fetch, fb::Stream /*stream*/) override {
+    readOffloaded(fetch.source, bytesAt(*fetch.target));
+  }
+  void stash(const fb::StashT &stash, fb::Stream /*stream*/) override {
+    writeOffloaded(stash.target, bytesAt(*stash.source));
+  }
   void signal(int /*event*/, fb::Stream /*stream*/) override {}
   void wait(int /*event*/, fb::Stream /*stream*/) override {}
 
 private:
+  std::span<std::byte> bytesAt(const fb::Span &span) {
+    return {arena() + span.offset(), static_cast<size_t>(span.bytes())};
+  }
+
   std::unique_ptr<Kernel> prepare(const fb::KernelT &kernel, const fb::PlanT &plan,
                                   const std::string &path) {
     if (const auto *matmul = kernel.body.AsMatmul()) {
@@ -136,6 +155,7 @@ private:
   }
 
   Arena arena_;
+  std::optional<OffloadFile> offload_;
   ThreadPool pool_;
   HostCollectives collectives_;
   std::vector<fb::Span> requested_;
@@ -146,7 +166,7 @@ private:
 } // namespace
 
 std::unique_ptr<Device> openDevice(const fb::PlanT &plan, const std::string &path, Group &ranks,
-                                   std::optional<int> threads) {
+                                   std::optional<int> threads, const std::string &offloadFolder) {
   const HostShare share = HostShare::among(ranks);
   if (const auto missing = missingFeatures(plan.target->features); !missing.empty())
     throw InputError("{}: target: the plan was compiled for {}, and this processor lacks {}; "
@@ -156,7 +176,8 @@ std::unique_ptr<Device> openDevice(const fb::PlanT &plan, const std::string &pat
     throw RunError("{}: each rank needs {} of memory, but this host has {} for each", path,
                    formatBytes(plan.arena_bytes), formatBytes(share.memoryBytes));
   const int count = threads.value_or(std::max(share.cores, 1));
-  return std::make_unique<CpuDevice>(plan, path, ranks, count, /*dedicated=*/count <= share.cores);
+  return std::make_unique<CpuDevice>(plan, path, ranks, count, /*dedicated=*/count <= share.cores,
+                                     offloadFolder);
 }
 
 } // namespace dtc::cpu

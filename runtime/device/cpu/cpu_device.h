@@ -10,6 +10,6 @@ namespace dtc::cpu {
 /// A device that finishes each piece of work before its call returns, whatever the stream. It
 /// commits the whole arena at once. Every rank must call this. Messages call the plan `path`.
 std::unique_ptr<Device> openDevice(const fb::PlanT &plan, const std::string &path, Group &ranks,
-                                   std::optional<int> threads);
+                                   std::optional<int> threads, const std::string &offloadFolder);
 
 } // namespace dtc::cpu

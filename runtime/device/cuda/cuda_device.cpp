@@ -3,6 +3,7 @@
 #include "runtime/device/cuda/gpu.h"
 #include "runtime/device/cuda/kernels.h"
 #include "runtime/device/cuda/nccl_collectives.h"
+#include "runtime/device/cuda/offload_memory.h"
 #include "runtime/device/cuda/staging.h"
 #include "runtime/plan/traffic.h"
 #include "support/process.h"
@@ -34,12 +35,13 @@ void forEachCommand(const fb::PlanT &plan, CommandVisitor visit) {
 struct Resources {
   Resources(const fb::PlanT &plan, const std::string &path, Group &ranks, Watchdog &watchdog,
             std::function<void(Stopwatch &)> watch)
-      : gpu(plan, path, ranks), streams(std::move(watch)),
+      : gpu(plan, path, ranks), offload(plan.offloaded_bytes, path), streams(std::move(watch)),
         staging(plan, path, gpu.arena(), streams),
         kernels(plan, path, gpu.arena(), streams.compute()), collectives(ranks, streams, watchdog) {
   }
 
   Gpu gpu;
+  OffloadMemory offload;
   Streams streams;
   Staging staging;
   Kernels kernels;
@@ -115,6 +117,14 @@ public:
     // The span may include the landing, which the Copy stream writes without waiting for Compute.
     own_->streams.drain();
   }
+  void writeOffloaded(int64_t offset, std::span<const std::byte> data) override {
+    own_->streams.drain();
+    std::ranges::copy(data, own_->offload.at(offset));
+  }
+  void readOffloaded(int64_t offset, std::span<std::byte> data) override {
+    own_->streams.drain();
+    std::copy_n(own_->offload.at(offset), data.size(), data.begin());
+  }
 
   int runsAhead() const override { return 1; }
   void upload(std::span<const fb::Span> spans, Filler fill) override {
@@ -162,6 +172,14 @@ public:
                                  own_->streams.use(stream));
       done += bytes;
     }
+  }
+  void fetch(const fb::FetchT &fetch, fb::Stream stream) override {
+    driver().cuMemcpyHtoDAsync(at(fetch.target->offset()), own_->offload.at(fetch.source),
+                               fetch.target->bytes(), own_->streams.use(stream));
+  }
+  void stash(const fb::StashT &stash, fb::Stream stream) override {
+    driver().cuMemcpyDtoHAsync(own_->offload.at(stash.target), at(stash.source->offset()),
+                               stash.source->bytes(), own_->streams.use(stream));
   }
   void signal(int event, fb::Stream stream) override { own_->streams.signal(event, stream); }
   void wait(int event, fb::Stream stream) override { own_->streams.wait(event, stream); }

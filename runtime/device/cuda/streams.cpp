@@ -24,7 +24,7 @@ Owned<CUstream> makeStream(bool isUrgent) {
 Streams::Streams(std::function<void(Stopwatch &)> watch)
     : watch_(std::move(watch)), usesGraphs_(environmentAllowsGraphs()),
       streams_{makeStream(/*isUrgent=*/false), makeStream(/*isUrgent=*/true),
-               makeStream(/*isUrgent=*/false)} {}
+               makeStream(/*isUrgent=*/false), makeStream(/*isUrgent=*/false)} {}
 
 void Streams::runSegment(const void *key, FunctionRef<void()> issue) {
   const auto [entry, isFirstRun] = graphs_.try_emplace(key);

@@ -50,7 +50,7 @@ private:
 
   std::function<void(Stopwatch &)> watch_;
   bool usesGraphs_;
-  std::array<Owned<CUstream>, 3> streams_;
+  std::array<Owned<CUstream>, 4> streams_;
   Event fork_, join_, drained_;
   std::map<int, Event> events_;
   /// Of the segment that is being issued.

@@ -1,0 +1,40 @@
+// The passes that move tensors while kernels run, in the order in which pipeline.cpp runs them.
+
+def BucketCollectives : ModulePass<"bucket-collectives"> {
+  let summary = "Merges neighbouring collectives of one kind that are small or serve one layer";
+  let options = [
+    Option<"bucketBytes", "bucket-bytes", "int64_t", "262144",
+           "The most that a bucket holds of several layers">,
+    Option<"allowance", "allowance", "int64_t", "-1",
+           "As for overlap. A bucket of one layer holds at most half of it">,
+  ];
+}
+
+def Offload : ModulePass<"offload"> {
+  let summary = "Keeps state and long-lived values in offload memory between their uses";
+  let description = [{
+    Offloaded state is marked `plan.offloaded` and has its `plan.offset`. It is fetched before its
+    uses and stashed once its new value exists, and no program reads or writes it afterwards. Each
+    tensor is updated as soon as its gradient is complete, a large one piece by piece.
+  }];
+  let options = [
+    Option<"optimizer", "optimizer", "bool", "false", "The optimizer's state">,
+    Option<"parameters", "parameters", "bool", "false",
+           "Parameters, and gradients that wait for the update">,
+    Option<"activations", "activations", "bool", "false", "What waits for the backward pass">,
+    Option<"pieceBytes", "piece-bytes", "int64_t", "4194304", "Of each tensor of a large update">,
+  ];
+  let dependentDialects = ["plan::PlanDialect", "transfer::TransferDialect"];
+}
+
+def Overlap : ModulePass<"overlap"> {
+  let summary = "Starts collectives and fetches early, and awaits collectives and stashes late";
+  let description = [{
+    The most bytes live at once grow by at most half of `allowance`. The other half is for buckets.
+  }];
+  let options = [
+    Option<"allowance", "allowance", "int64_t", "-1",
+           "Bytes to spend on overlap; if negative, a share of the program's peak">,
+  ];
+  let dependentDialects = ["transfer::TransferDialect"];
+}
