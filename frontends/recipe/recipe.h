@@ -5,7 +5,11 @@
 #include "support/error.h"
 #include "support/tensor_spec.h"
 
+#include <memory>
+
 namespace dtc {
+
+struct DataOptions;
 
 /// "Every so many steps", or epochs.
 struct Interval {
@@ -74,10 +78,11 @@ public:
   } model;
 
   struct Data {
-    /// "arrays" or "idx".
     std::string format = "arrays";
     std::string train;
     std::string validation;
+    /// Instead of `validation`: the part of `train` that is held out.
+    std::optional<double> validationFraction;
     std::string test;
     int64_t batchSize = 32;
     bool shuffle = true;
@@ -85,7 +90,10 @@ public:
     std::map<std::string, TensorSpec> shapes;
     /// The format's field for each model input that does not share its name.
     std::map<std::string, std::string> inputs;
+    /// The keys for readers and transforms, which data_options.h defines.
+    std::shared_ptr<const DataOptions> options;
 
+    bool validates() const { return !validation.empty() || validationFraction; }
     std::string fieldOf(const std::string &input) const;
   } data;
 
@@ -197,7 +205,7 @@ public:
     bool tensorboard = true;
   } log;
 
-  bool evaluates() const { return !data.validation.empty() || !data.test.empty(); }
+  bool evaluates() const { return data.validates() || !data.test.empty(); }
   int64_t evalBatchSize() const { return eval.batchSize.value_or(data.batchSize); }
 
 private:

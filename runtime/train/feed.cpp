@@ -1,13 +1,14 @@
 #include "runtime/train/feed.h"
 
 #include <algorithm>
+#include <chrono>
 
 namespace dtc {
 
 Feed::Feed(Executor &executor, const fb::ProgramT &program, const Recipe::Data &data,
            const std::string &path)
     : executor_(executor), program_(program), path_(path),
-      examples_(openDataset(data.format, path)) {
+      examples_(openDataset(data.format, path)), shuffle_(data.shuffle) {
   for (const auto &input : program.inputs) {
     const InputLoader &loader =
         loaders_.emplace_back(*input, executor.mesh(), executor.ranks().rank(), examples_.dataset(),
@@ -31,8 +32,11 @@ int64_t Feed::startEvaluationBatch(Scalars scalars, int64_t first) {
 }
 
 void Feed::start(const Scalars &scalars, std::vector<int64_t> rows) {
-  executor_.start(program_, scalars,
-                  [&](size_t input, std::byte *bytes) { loaders_[input].load(rows, bytes); });
+  executor_.start(program_, scalars, [&](size_t input, std::byte *bytes) {
+    const auto begin = std::chrono::steady_clock::now();
+    loaders_[input].load(rows, bytes);
+    waitSeconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
+  });
   unfinished_.push_back({scalars.step, std::move(rows)});
 }
 
@@ -55,5 +59,18 @@ InputError Feed::explain(const FailedCheck &failed, const Batch &batch) const {
   return InputError("{}: row {} of '{}': {}", examples_.dataset().fileOf(loader->field()),
                     batch.rows[failed.row], loader->field(), cause);
 }
+
+Feeds::Feeds(Executor &executor, const Recipe &recipe, const Options &options) {
+  const Recipe::Data &data = recipe.data;
+  if (options.training)
+    training.emplace(executor, *executor.plan().train, data, data.train);
+  if (!data.validation.empty())
+    validation.emplace(executor, *executor.plan().evaluate, data, data.validation);
+  if (!data.test.empty())
+    test.emplace(executor, *executor.plan().evaluate, data, data.test);
+}
+
+// Arrays and IDX files name neither words nor classes.
+void Feeds::keepNames(const std::string & /*run*/) const {}
 
 } // namespace dtc
