@@ -3,6 +3,7 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 add_library(dtc_support STATIC
   checksum.cpp
   convert.cpp
+  crc32c.cpp
   file.cpp
   nearest_name.cpp
   outcome.cpp
