@@ -15,6 +15,10 @@ dtc_mlir_library(dtc_passes
     memory/packing.cpp
     memory/recompute.cpp
     memory/segments.cpp
+    precision/compress_gradients.cpp
+    precision/lower_precision.cpp
+    precision/narrow_products.cpp
+    precision/rounding.cpp
     rows/lower_checks.cpp
     rows/mask_rows.cpp
     rows/row_analysis.cpp

@@ -31,6 +31,8 @@ def MaskRows : ModulePass<"mask-rows"> {
   }];
 }
 
+include "compiler/precision/passes.td"
+
 def Autodiff : ModulePass<"autodiff"> {
   let summary = "Replaces each `graph.gradient` with a backward pass";
   let description = "The new ops are in the backward phase. Afterwards there is no `graph.layer`.";

@@ -15,6 +15,13 @@ struct CompileOptions {
   std::string target = "cpu";
   /// Whether products and convolutions on a GPU may round their operands to TF32.
   bool tf32 = false;
+  /// "f16" or "bf16" for mixed precision, and otherwise "f32".
+  std::string precision = "f32";
+  /// Globs over the modules that mixed precision leaves alone.
+  std::vector<std::string> keepF32;
+  /// The type in which gradients are summed over ranks, and what each rank divides its own by.
+  std::string gradientType = "f32";
+  double gradientPredivisor = 1;
   int64_t ranks = 1;
   int64_t zero = 0;
   bool recomputeAll = false;

@@ -164,6 +164,10 @@ bool accepts(Signature signature, Type elementType) {
   }
 }
 
+bool needsExactOperands(Function function) {
+  return llvm::is_contained({Sin, Cos, Rem, Floor, Ceil, Round}, function);
+}
+
 Number apply(Function function, ArrayRef<Number> operands, Type operandType, Type resultType) {
   if (function == Select)
     return operands[operands[0].integer ? 1 : 2];

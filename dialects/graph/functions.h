@@ -45,6 +45,10 @@ const FunctionInfo &infoOf(Function function);
 /// Whether operands (for `select`, the two choices) may have this element type.
 bool accepts(Signature signature, mlir::Type elementType);
 
+/// Whether the function is periodic or a staircase, so that a small relative error in a large
+/// operand changes the result entirely.
+bool needsExactOperands(Function function);
+
 /// `operandType` is that of the last operand. Floats are never rounded below f64.
 Number apply(Function function, llvm::ArrayRef<Number> operands, mlir::Type operandType,
              mlir::Type resultType);

@@ -47,7 +47,7 @@ def Graph_Function : Graph_Enum<"Function", "elementwise function", [
 
 def Graph_Reduction : Graph_Enum<"Reduction", "reduction", ["Sum", "Max", "Min", "Product"]>;
 def Graph_Role : Graph_Enum<"Role", "role of state",
-    ["Parameter", "Buffer", "Optimizer", "Constant"]>;
+    ["Parameter", "Buffer", "Optimizer", "Constant", "Copy"]>;
 def Graph_Unknown : Graph_Enum<"Unknown", "tensor of a convolution", ["Input", "Weight", "Output"]>;
 def Graph_Phase : Graph_Enum<"Phase", "phase of a step",
     ["Forward", "Recompute", "Backward", "Update"]>;
@@ -127,6 +127,26 @@ def Graph_Shardable : Graph_Interface<"Shardable"> {
 def Graph_Costed : Graph_Interface<"Costed"> {
   let description = "An op that does arithmetic.";
   let methods = [InterfaceMethod<"Operations for one execution.", "int64_t", "getFlops">];
+}
+
+def Graph_Product : Graph_Interface<"Product"> {
+  let description = [{
+    An op that sums products of its leading operands, the multiplicands. Mixed precision gives it
+    those in 16 bits.
+  }];
+  let methods = [
+    InterfaceMethod<"", "unsigned", "getNumMultiplicands", (ins), "", "return 2;">,
+    InterfaceMethod<[{
+        Whether 16-bit multiplicands may have an f32 result. If not, the first result has their type.
+      }], "bool", "mayWiden", (ins), "", "return true;">
+  ];
+}
+
+def Graph_Mover : Graph_Interface<"Mover"> {
+  let description = [{
+    An op whose result holds only elements of its float operands, or zeros. A cast of those operands
+    may as well happen to the result.
+  }];
 }
 
 def Graph_View : Graph_Interface<"View"> {

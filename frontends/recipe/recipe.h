@@ -101,8 +101,17 @@ public:
     /// `steps` or `epochs`; present once checkRunnable has passed.
     std::optional<Interval> length;
     std::optional<double> clipGradNorm;
-    /// "f32" or "tf32".
+    /// "f32", "tf32", "bf16" or "f16".
     std::string precision = "f32";
+    /// Globs over the class names and the paths of modules that mixed precision leaves alone.
+    std::vector<std::string> keepF32;
+    /// Takes effect under "f16".
+    struct LossScale {
+      double initScale = 65536;
+      double growthFactor = 2;
+      double backoffFactor = 0.5;
+      int64_t growthInterval = 2000;
+    } lossScale;
   } train;
 
   /// Here and in `schedule`, the definition that `name` picks decides which `keys` are valid.
@@ -138,6 +147,9 @@ public:
   struct Parallel {
     int64_t data = 1;
     int64_t zero = 0;
+    /// "none", "f16" or "bf16".
+    std::string gradientCompression = "none";
+    double gradientPredivideFactor = 1;
   } parallel;
 
   struct Memory {

@@ -1,0 +1,93 @@
+#include "compiler/passes.h"
+#include "dialects/graph/casts.h"
+#include "dialects/graph/origin.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_COMPRESSGRADIENTS
+#include "compiler/passes.h.inc"
+
+namespace {
+
+using namespace dist;
+using namespace graph;
+
+bool sumsOverRows(Operation *op) {
+  auto collective = dyn_cast<CollectiveOp>(op);
+  return collective && collective.getReduction() == Reduction::Sum &&
+         collective.getAxis().getName() != "tensor";
+}
+
+/// The backward pass's sums over the batch that no computation on rows waits for.
+SmallVector<CollectiveOp> findGradientSums(ProgramOp program) {
+  SmallVector<Operation *> ops;
+  program.getBody()->walk([&](Operation *op) { ops.push_back(op); });
+  DenseSet<Operation *> onRows, feedsRows;
+  for (Operation *op : ops)
+    if (!sumsOverRows(op) && phaseOf(op->getLoc()) != Phase::Update &&
+        (isa<InputOp>(op) || llvm::any_of(op->getOperands(), [&](Value operand) {
+           return onRows.contains(operand.getDefiningOp());
+         })))
+      onRows.insert(op);
+
+  SmallVector<CollectiveOp> sums;
+  for (Operation *op : llvm::reverse(ops)) {
+    if (llvm::any_of(op->getUsers(), [&](Operation *user) {
+          return user->getNumResults() > 0 && (onRows.contains(user) || feedsRows.contains(user));
+        }))
+      feedsRows.insert(op);
+    else if (sumsOverRows(op) && phaseOf(op->getLoc()) == Phase::Backward &&
+             isF32(op->getResult(0)))
+      sums.push_back(cast<CollectiveOp>(op));
+  }
+  return sums;
+}
+
+void compress(CollectiveOp sum, Type type, double factor) {
+  Builder b(sum.getLoc(), sum);
+  for (OpOperand &term : sum->getOpOperands())
+    term.set(convert(Tensor(b, term.get()) * factor, type));
+  b.setInsertionPointAfter(sum);
+  for (Value result : sum.getResults()) {
+    auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+    result.setType(typeOf(result).clone(type));
+    Value restored = convert({b, result}, b.getF32Type()) * (1 / factor);
+    for (OpOperand *use : uses)
+      use->set(restored);
+  }
+}
+
+struct CompressGradients : impl::CompressGradientsBase<CompressGradients> {
+  using CompressGradientsBase::CompressGradientsBase;
+
+  void runOnOperation() override {
+    mlir::Builder b(&getContext());
+    Type sent = llvm::StringSwitch<Type>(type)
+                    .Case("f32", b.getF32Type())
+                    .Case("f16", b.getF16Type())
+                    .Case("bf16", b.getBF16Type())
+                    .Default(nullptr);
+    if (!sent || predivisor <= 0) {
+      getOperation().emitError("needs f32, f16 or bf16, and a predivisor above 0");
+      return signalPassFailure();
+    }
+    ProgramOp program = ProgramOp::find(getOperation(), ProgramOp::kTrain);
+    if (!program)
+      return;
+    double ranks = 1;
+    for (AxisAttr axis : meshOf(getOperation()))
+      if (axis.getName() != "tensor")
+        ranks *= static_cast<double>(axis.getRanks());
+    SmallVector<CollectiveOp> sums = findGradientSums(program);
+    for (CollectiveOp sum : sums)
+      compress(sum, sent, ranks / predivisor);
+    if (sums.empty())
+      emitWarning(getOperation().getLoc())
+          << "parallel.gradient_compression and parallel.gradient_predivide_factor change "
+             "nothing: no gradient travels between ranks";
+  }
+};
+
+} // namespace
+} // namespace dtc

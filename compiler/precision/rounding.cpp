@@ -1,0 +1,150 @@
+#include "compiler/precision/rounding.h"
+
+#include "dialects/graph/casts.h"
+#include "dialects/graph/functions.h"
+#include "dialects/graph/origin.h"
+#include "support/glob.h"
+
+using namespace mlir;
+
+namespace dtc {
+namespace {
+
+using namespace graph;
+
+bool isFloat(Value value) { return isa<FloatType>(typeOf(value).getElementType()); }
+
+bool needsExactOperands(Operation *op) {
+  if (isCast(op)) {
+    Type type = typeOf(op->getResult(0)).getElementType();
+    return isa<IntegerType>(type) && !type.isInteger(1);
+  }
+  auto map = dyn_cast<MapOp>(op);
+  return map && graph::needsExactOperands(map.getFunction());
+}
+
+/// An outer product, as of positions and frequencies, sums nothing and has nothing to gain.
+bool sumsAnything(Product product) {
+  return cast<Costed>(*product).getFlops() > 2 * typeOf(product->getResult(0)).getNumElements();
+}
+
+class Chooser {
+public:
+  Chooser(ModuleOp module, ArrayRef<std::string> keep) : states(module), keep(keep) {}
+
+  void visit(ProgramOp program) {
+    SmallVector<Operation *> ops;
+    for (Operation &op : *program.getBody())
+      if (phaseOf(op.getLoc()) == Phase::Forward)
+        ops.push_back(&op);
+    for (Operation *op : llvm::reverse(ops))
+      findExact(op);
+    for (Operation *op : ops) {
+      findSources(op);
+      choose(op);
+    }
+    // A weight that the model itself changes, as by a moving average, must keep small changes.
+    for (WriteOp write : program.getOps<WriteOp>())
+      if (!states.lookup<StateOp>(write.getState()).getTrainable())
+        pinned.insert(write.getStateAttr().getAttr());
+  }
+
+  Rounding finish() && {
+    rounding.weights.set_subtract(pinned);
+    return std::move(rounding);
+  }
+
+private:
+  void findExact(Operation *op) {
+    bool passesOn = !isa<Product>(op) && llvm::any_of(op->getResults(), [&](Value result) {
+      return rounding.exact.contains(result);
+    });
+    if (passesOn || needsExactOperands(op))
+      rounding.exact.insert_range(llvm::make_filter_range(op->getOperands(), isFloat));
+  }
+
+  void findSources(Operation *op) {
+    auto read = dyn_cast<ReadOp>(op);
+    Role role = read ? states.lookup<StateOp>(read.getState()).getRole() : Role::Constant;
+    auto reads = [&](const DenseSet<Value> &values) {
+      return llvm::any_of(op->getOperands(), [&](Value value) { return values.contains(value); });
+    };
+    if (isa<InputOp, ScalarOp>(op) || role != Role::Constant || reads(varying))
+      varying.insert_range(op->getResults());
+    if (role == Role::Parameter || reads(learned))
+      learned.insert_range(llvm::make_filter_range(op->getResults(), isFloat));
+    if (role == Role::Parameter && isF32(read)) {
+      weightsIn[read] = {read.getStateAttr().getAttr()};
+      if (rounding.exact.contains(read))
+        pinned.insert(read.getStateAttr().getAttr());
+    }
+    if (isa<Mover>(op) && !isa<GatherOp>(op))
+      if (SmallVector<StringAttr, 1> weights = weightsAmong(op->getOperands()); !weights.empty())
+        weightsIn[op->getResult(0)] = std::move(weights);
+  }
+
+  SmallVector<StringAttr, 1> weightsAmong(ValueRange values) const {
+    SmallVector<StringAttr, 1> weights;
+    for (Value value : values)
+      for (StringAttr weight : weightsIn.lookup(value))
+        if (!llvm::is_contained(weights, weight))
+          weights.push_back(weight);
+    return weights;
+  }
+
+  void choose(Operation *op) {
+    if (auto lookup = dyn_cast<GatherOp>(op); lookup && shapeOf(lookup.getTable()).size() > 1)
+      take(weightsAmong(lookup.getTable()), !isKept(op));
+    auto product = dyn_cast<Product>(op);
+    if (!product || !isF32(op->getResult(0)) || !sumsAnything(product))
+      return;
+    ValueRange multiplicands = op->getOperands().take_front(product.getNumMultiplicands());
+    SmallVector<StringAttr, 1> weights = weightsAmong(multiplicands);
+    // What is left out is a fixed linear map, such as a resampling, or work on the data alone.
+    bool isLearned = !weights.empty() ||
+                     (llvm::all_of(multiplicands, [&](Value x) { return varying.contains(x); }) &&
+                      learned.contains(op->getResult(0)));
+    bool isRounded = isLearned && !isKept(op) && !rounding.exact.contains(op->getResult(0));
+    if (isRounded)
+      rounding.products.push_back(product);
+    take(weights, isRounded);
+  }
+
+  void take(ArrayRef<StringAttr> weights, bool isRounded) {
+    if (isRounded)
+      rounding.weights.insert_range(weights);
+    else
+      pinned.insert_range(weights);
+  }
+
+  bool isKept(Operation *op) const {
+    for (ScopeAttr scope = scopeOf(op->getLoc()); scope; scope = scope.getParent())
+      for (const std::string &glob : keep)
+        if (matchesGlob(glob, scope.getClassName().str()) ||
+            (!scope.getPath().empty() && matchesGlob(glob, scope.getPath().str())))
+          return true;
+    return op->hasAttr(kKeepsF32);
+  }
+
+  SymbolTable states;
+  ArrayRef<std::string> keep;
+  Rounding rounding;
+  /// Values that differ from step to step, and the floats that depend on a parameter.
+  DenseSet<Value> varying, learned;
+  /// The parameters that a value merely rearranges.
+  DenseMap<Value, SmallVector<StringAttr, 1>> weightsIn;
+  /// Parameters that some use needs in f32.
+  DenseSet<StringAttr> pinned;
+};
+
+} // namespace
+
+Rounding chooseRounding(ModuleOp module, ArrayRef<std::string> keep) {
+  Chooser chooser(module, keep);
+  for (ProgramOp program : module.getOps<ProgramOp>())
+    if (program.getName() != ProgramOp::kInit)
+      chooser.visit(program);
+  return std::move(chooser).finish();
+}
+
+} // namespace dtc
