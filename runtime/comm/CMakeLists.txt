@@ -1,6 +1,6 @@
 find_package(MPI REQUIRED COMPONENTS C)
 
-add_library(dtc_mpi MODULE mpi_world.cpp)
+add_library(dtc_mpi MODULE mpi_world.cpp shared_window.cpp)
 target_compile_definitions(dtc_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_link_libraries(dtc_mpi PRIVATE MPI::MPI_C)
 

@@ -1,4 +1,5 @@
 // The MPI plugin. MPI's own errors keep their default handler, which ends the whole job.
+#include "runtime/comm/shared_window.h"
 #include "runtime/comm/world.h"
 
 #include <algorithm>
@@ -61,26 +62,33 @@ private:
   MPI_Request listening_ = MPI_REQUEST_NULL;
 };
 
-/// MPI cannot cancel a collective, so one that an alarm abandons may still touch its buffers. That
-/// is why they belong to the group, and the group outlives MPI.
+/// Ranks that share a host exchange through a window, and others through MPI's collectives. MPI
+/// cannot cancel one of those, so if an alarm abandons it, it may still touch its buffers. That is
+/// why they belong to the group, and the group outlives MPI.
 class MpiGroup final : public Group {
 public:
   MpiGroup(MPI_Comm communicator, Alarm &alarm, Seconds timeout)
       : communicator_(communicator), alarm_(alarm), timeout_(timeout) {
-    constexpr size_t kOutboxBytes = size_t{512} << 10;
-    constexpr size_t kLeastShareBytes = size_t{16} << 10;
+    constexpr int64_t kOutboxBytes = int64_t{1} << 20;
+    constexpr int64_t kLeastShareBytes = int64_t{4} << 10;
     MPI_Comm_rank(communicator, &rank_);
     MPI_Comm_size(communicator, &size_);
-    outbox_.resize(std::max(kOutboxBytes, size_ * kLeastShareBytes));
+    const int64_t bytes = std::max(kOutboxBytes, size_ * kLeastShareBytes);
+    window_ = SharedWindow::open(communicator, bytes);
+    outbox_.resize(window_ ? 0 : bytes);
     inbox_.resize(outbox_.size());
     parts_.resize(size_);
   }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
-  std::span<std::byte> outbox() override { return outbox_; }
-  Parts allGather(int64_t bytes) override { return exchange(MPI_Iallgather, bytes); }
-  Parts allToAll(int64_t bytes) override { return exchange(MPI_Ialltoall, bytes); }
+  std::span<std::byte> outbox() override { return window_ ? window_->outbox() : outbox_; }
+  Parts allGather(int64_t bytes) override {
+    return window_ ? share(*window_, 0) : exchange(MPI_Iallgather, bytes);
+  }
+  Parts allToAll(int64_t bytes) override {
+    return window_ ? share(*window_, rank_ * bytes) : exchange(MPI_Ialltoall, bytes);
+  }
 
   Group &split(int color) override {
     // No alarm can end MPI_Comm_split, so first make sure that every member will get there.
@@ -96,15 +104,29 @@ public:
   }
 
 private:
+  bool isInterrupted(Seconds waited) { return alarm_.isRaised() || waited > timeout_; }
+
+  [[noreturn]] void giveUp() {
+    checkPeers();
+    throw Stalled();
+  }
+
+  /// This rank's part lies at `offset` in each outbox.
+  Parts share(SharedWindow &window, int64_t offset) {
+    if (!window.publish([&](Seconds waited) { return isInterrupted(waited); }))
+      giveUp();
+    for (int i = 0; i < size_; ++i)
+      parts_[i] = window.published(i) + offset;
+    return parts_;
+  }
+
   Parts exchange(decltype(MPI_Iallgather) *start, int64_t bytes) {
     // An empty collective need not wait for anybody.
     const int count = std::max(static_cast<int>(bytes), 1);
     MPI_Request request = MPI_REQUEST_NULL;
     start(outbox_.data(), count, MPI_BYTE, inbox_.data(), count, MPI_BYTE, communicator_, &request);
-    if (!await(request, [&](Seconds waited) { return alarm_.isRaised() || waited > timeout_; })) {
-      checkPeers();
-      throw Stalled();
-    }
+    if (!await(request, [&](Seconds waited) { return isInterrupted(waited); }))
+      giveUp();
     for (int i = 0; i < size_; ++i)
       parts_[i] = inbox_.data() + i * bytes;
     return parts_;
@@ -115,6 +137,7 @@ private:
   Seconds timeout_;
   int rank_ = 0;
   int size_ = 0;
+  std::optional<SharedWindow> window_;
   std::vector<std::byte> outbox_;
   std::vector<std::byte> inbox_;
   std::vector<const std::byte *> parts_;
@@ -192,6 +215,7 @@ private:
 
 dtc::World *dtcJoinMpiWorld(double timeoutSeconds) {
   int granted = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &granted);
+  // The CPU's communication thread and the main one take turns.
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted);
   return new dtc::MpiWorld(dtc::Seconds(timeoutSeconds));
 }

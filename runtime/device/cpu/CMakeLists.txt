@@ -9,6 +9,7 @@ add_library(dtc_cpu_device STATIC
   matmul.cpp
   offload_file.cpp
   small_gemm.cpp
+  streams.cpp
   thread_pool.cpp
 )
 target_include_directories(dtc_cpu_device SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})

@@ -5,6 +5,7 @@
 #include "runtime/device/cpu/host.h"
 #include "runtime/device/cpu/matmul.h"
 #include "runtime/device/cpu/offload_file.h"
+#include "runtime/device/cpu/streams.h"
 #include "runtime/plan/shard.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -46,12 +47,32 @@ private:
   std::byte *start_ = nullptr;
 };
 
+class QueuedCollectives final : public Collectives {
+public:
+  QueuedCollectives(Group &ranks, const Mesh &mesh, Streams &streams)
+      : collectives_(ranks, mesh), streams_(streams) {}
+
+  void run(const fb::CollectiveT &collective, std::byte *arena, fb::Stream stream) override {
+    auto work = [=, this, &collective] { collectives_.run(collective, arena, stream); };
+    if (stream == fb::Stream::Communication)
+      return streams_.enqueue(stream, work);
+    // The ranks have room for one collective at a time.
+    streams_.takeOver(fb::Stream::Communication);
+    streams_.takeOver(stream);
+    work();
+  }
+
+private:
+  HostCollectives collectives_;
+  Streams &streams_;
+};
+
 class CpuDevice final : public Device {
 public:
   CpuDevice(const fb::PlanT &plan, const std::string &path, Group &ranks, int threads,
             bool dedicated, const std::string &offloadFolder)
       : arena_(plan.arena_bytes, path), pool_(threads, dedicated),
-        collectives_(ranks, Mesh::of(plan)) {
+        collectives_(ranks, Mesh::of(plan), streams_) {
     if (plan.offloaded_bytes > 0)
       offload_.emplace(offloadFolder, plan.offloaded_bytes);
     for (const auto &kernel : plan.kernels)
@@ -103,12 +124,22 @@ public:
       read(i, arena() + requested_[i].offset());
   }
 
-  void runSegment(const void * /*key*/, FunctionRef<void()> commands) override { commands(); }
+  void runSegment(const void * /*key*/, FunctionRef<void()> commands) override {
+    try {
+      commands();
+      streams_.join();
+    } catch (...) {
+      streams_.abandon();
+      throw;
+    }
+  }
   void label(const std::string & /*module*/) override {}
-  void launch(const fb::LaunchT &launch, fb::Stream /*stream*/) override {
+  void launch(const fb::LaunchT &launch, fb::Stream stream) override {
+    streams_.takeOver(stream);
     kernels_[launch.kernel]->run(launch, arena(), pool_);
   }
-  void copy(const fb::CopyT &copy, fb::Stream /*stream*/) override {
+  void copy(const fb::CopyT &copy, fb::Stream stream) override {
+    streams_.takeOver(stream);
     const std::byte *source = arena() + copy.source->offset();
     std::byte *target = arena() + copy.target->offset();
     if (std::abs(target - source) < copy.source->bytes())
@@ -118,14 +149,14 @@ public:
         std::memcpy(target + begin, source + begin, bytes);
       });
   }
-  void fetch(const fb::FetchT &fetch, fb::Stream /*stream*/) override {
-    readOffloaded(fetch.source, bytesAt(*fetch.target));
+  void fetch(const fb::FetchT &fetch, fb::Stream stream) override {
+    streams_.enqueue(stream, [&] { readOffloaded(fetch.source, bytesAt(*fetch.target)); });
   }
-  void stash(const fb::StashT &stash, fb::Stream /*stream*/) override {
-    writeOffloaded(stash.target, bytesAt(*stash.source));
+  void stash(const fb::StashT &stash, fb::Stream stream) override {
+    streams_.enqueue(stream, [&] { writeOffloaded(stash.target, bytesAt(*stash.source)); });
   }
-  void signal(int /*event*/, fb::Stream /*stream*/) override {}
-  void wait(int /*event*/, fb::Stream /*stream*/) override {}
+  void signal(int event, fb::Stream stream) override { streams_.signal(event, stream); }
+  void wait(int event, fb::Stream stream) override { streams_.wait(event, stream); }
 
 private:
   std::span<std::byte> bytesAt(const fb::Span &span) {
@@ -157,7 +188,8 @@ private:
   Arena arena_;
   std::optional<OffloadFile> offload_;
   ThreadPool pool_;
-  HostCollectives collectives_;
+  Streams streams_;
+  QueuedCollectives collectives_;
   std::vector<fb::Span> requested_;
   std::optional<GeneratedCode> code_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
