@@ -3,9 +3,11 @@ dtc_mlir_library(dtc_step
     counters.cpp
     import.cpp
     inputs.cpp
+    layers.cpp
     optimizer_state.cpp
     parameter_sums.cpp
     parameters.cpp
+    preconditioner.cpp
     published_weights.cpp
     rules.cpp
     update.cpp

@@ -115,7 +115,7 @@ private:
   }
 
   /// Freezes the parameters that the gradient does not reach.
-  std::vector<TrainedParameter> buildGradient(graph::Builder &b, graph::OutputOp output) {
+  Gradients buildGradient(graph::Builder &b, graph::OutputOp output) {
     llvm::StringMap<mlir::Value> reads = mergeReads(*b.getBlock());
     mlir::Value loss = output.getValue();
     llvm::DenseSet<mlir::Value> reached = graph::reachedByGradient(loss);
@@ -133,12 +133,23 @@ private:
     if (parameters.empty())
       throw recipe.error("model", "there is nothing to train: the loss depends on no parameter "
                                   "that is not frozen");
+    std::vector<Layer> layers = findLayers(recipe, output->getParentOfType<ProgramOp>(), reached);
+    for (const Layer &layer : layers)
+      for (const Layer::Call &call : layer.calls)
+        for (graph::LayerOp mark : call.marks)
+          sources.push_back(mark);
+
     b.setLoc(graph::withPhase(loss.getLoc(), graph::Phase::Backward));
     auto gradient =
         graph::GradientOp::create(b, mlir::ValueRange(sources).getTypes(), loss, sources);
-    for (auto [parameter, result] : llvm::zip(parameters, gradient.getResults()))
-      parameter.gradient = result;
-    return parameters;
+    auto result = gradient->result_begin();
+    for (TrainedParameter &parameter : parameters)
+      parameter.gradient = *result++;
+    for (Layer &layer : layers)
+      for (Layer::Call &call : layer.calls)
+        while (call.gradients.size() < call.marks.size())
+          call.gradients.push_back(*result++);
+    return {std::move(parameters), std::move(layers)};
   }
 
   const Recipe &recipe;

@@ -6,6 +6,7 @@
 #include "frontends/step/counters.h"
 #include "frontends/step/parameter_sums.h"
 #include "frontends/step/parameters.h"
+#include "frontends/step/preconditioner.h"
 
 namespace dtc {
 namespace {
@@ -22,7 +23,8 @@ public:
       : recipe(recipe), module(module), b(b), runner(recipe, b), interpreter(runner.interpreter),
         state(module, b) {}
 
-  std::vector<lang::Hyperparameter> build(std::vector<TrainedParameter> parameters) {
+  std::vector<lang::Hyperparameter> build(std::vector<TrainedParameter> parameters,
+                                          llvm::ArrayRef<Layer> layers) {
     b.setLoc(graph::makeOrigin(b.getUnknownLoc(), graph::Phase::Update, nullptr));
     interpreter.setGlobal("ranks", recipe.parallel.data);
     interpreter.setGlobal("data_ranks", recipe.parallel.data);
@@ -32,6 +34,8 @@ public:
     runner.run("optimizer", "optimizer", [&](Trace &) { prepareOptimizer(); });
     if (recipe.train.clipGradNorm || recipe.log.gradNorm)
       runner.run("train.clip_grad_norm", "clip", [&](Trace &) { clip(parameters); });
+    if (!layers.empty())
+      precondition(recipe, runner, state, layers, plainRate(), parameters);
 
     ParameterSums sums(interpreter, b, kSumOverParameters);
     for (const TrainedParameter &parameter : parameters)
@@ -220,9 +224,8 @@ private:
 } // namespace
 
 std::vector<lang::Hyperparameter> buildUpdate(const Recipe &recipe, mlir::ModuleOp module,
-                                              graph::Builder &b,
-                                              llvm::ArrayRef<TrainedParameter> parameters) {
-  return UpdateBuilder(recipe, module, b).build(parameters);
+                                              graph::Builder &b, const Gradients &gradients) {
+  return UpdateBuilder(recipe, module, b).build(gradients.parameters, gradients.layers);
 }
 
 } // namespace dtc

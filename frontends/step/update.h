@@ -1,9 +1,11 @@
-// The end of a training step: clipping, the schedule and the optimizer, all code in the language.
+// The end of a training step: clipping, the preconditioner, the schedule and the optimizer, all
+// code in the language.
 #pragma once
 
 #include "dialects/graph/graph.h"
 #include "frontends/lang/hyperparameter.h"
 #include "frontends/recipe/recipe.h"
+#include "frontends/step/layers.h"
 
 namespace dtc {
 
@@ -13,10 +15,16 @@ struct TrainedParameter {
   mlir::Value gradient;
 };
 
+/// The results of the backward pass.
+struct Gradients {
+  std::vector<TrainedParameter> parameters;
+  /// Those of the preconditioner, if there is one.
+  std::vector<Layer> layers;
+};
+
 /// Appends the update, its writes and the output "lr" to the program that `b` is building. Declares
 /// the optimizer's state, and writes its first values in "init".
 std::vector<lang::Hyperparameter> buildUpdate(const Recipe &recipe, mlir::ModuleOp module,
-                                              graph::Builder &b,
-                                              llvm::ArrayRef<TrainedParameter> parameters);
+                                              graph::Builder &b, const Gradients &gradients);
 
 } // namespace dtc
