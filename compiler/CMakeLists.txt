@@ -9,7 +9,11 @@ dtc_mlir_library(dtc_interpreter SOURCES interpreter/interpreter.cpp LINKS dtc_d
 
 dtc_mlir_library(dtc_passes
   SOURCES
+    accumulation/accumulate.cpp
+    accumulation/repeat_micro_batch.cpp
     autodiff/autodiff.cpp
+    control/form_branches.cpp
+    control/form_loops.cpp
     memory/arena.cpp
     memory/assign_buffers.cpp
     memory/packing.cpp

@@ -6,6 +6,14 @@ include "mlir/Pass/PassBase.td"
 
 class ModulePass<string flag> : Pass<flag, "::mlir::ModuleOp">;
 
+def RepeatMicroBatch : ModulePass<"repeat-micro-batch"> {
+  let summary = "Makes a step of a `train` that was written for one of its micro-batches";
+  let description = [{
+    Gradients, metrics and the update's sums over rows are accumulated, and buffers are carried from
+    one micro-batch to the next. The inputs keep their size until `accumulate`.
+  }];
+}
+
 def LowerChecks : ModulePass<"lower-checks"> {
   let summary = "Turns each check into a verdict that all ranks share and that blocks the update";
   let description = [{
@@ -42,6 +50,20 @@ def Simplify : ModulePass<"simplify"> {
   let summary = "Merges equal ops, applies the ops' own rewrites, and removes what is unused";
 }
 
+def Accumulate : ModulePass<"accumulate"> {
+  let summary = "Cuts `train` and `evaluate` into micro-batches";
+  let description = [{
+    The micro-batches are an axis of the mesh that runs in sequence: a rank's index becomes
+    `graph.iteration`, and a collective `graph.accumulate`. The programs stay flat.
+  }];
+  let options = [
+    Option<"microBatches", "micro-batches", "int64_t", "1", "Of a training step">,
+    Option<"splitsGradients", "splits-gradients", "bool", "false",
+           "Reduce gradients over ranks first, so that a rank accumulates only its part">,
+  ];
+  let dependentDialects = ["dist::DistDialect"];
+}
+
 def Recompute : ModulePass<"recompute"> {
   let summary = "Computes modules' activations again in the backward pass instead of keeping them";
   let description = [{
@@ -51,6 +73,8 @@ def Recompute : ModulePass<"recompute"> {
   let options = [
     ListOption<"modules", "modules", "std::string", "Globs over the classes and paths of modules">,
     Option<"all", "all", "bool", "false", "Cut the whole model into blocks">,
+    ListOption<"chunks", "chunks", "int64_t", "For each glob, its stretches; 0 for one each call">,
+    Option<"level", "level", "double", "-1", "From 0 to 1: choose ops by their cost">,
   ];
 }
 
@@ -74,6 +98,22 @@ def Partition : ModulePass<"partition"> {
     reduction. Afterwards no placement is left.
   }];
   let dependentDialects = ["dist::DistDialect"];
+}
+
+def FormLoops : ModulePass<"form-loops"> {
+  let summary = "Gathers what varies with the micro-batch into `graph.loop`s";
+  let description = [{
+    A total that later micro-batches need, such as a count of labels, gets an earlier loop. What
+    does not vary is repeated inside too, unless it is small, so that it is not kept all along.
+  }];
+}
+
+def FormBranches : ModulePass<"form-branches"> {
+  let summary = "Gathers what is needed only under a predicate into `graph.if`s";
+  let description = [{
+    Collectives stay outside if ranks may disagree about the predicate, and scalars alone are not
+    worth a branch. Afterwards there is no `graph.when`.
+  }];
 }
 
 include "compiler/fusion/passes.td"

@@ -7,6 +7,7 @@
 #include "mlir/IR/DialectRegistry.h"
 
 #include <functional>
+#include <map>
 #include <optional>
 
 namespace dtc {
@@ -27,6 +28,13 @@ struct CompileOptions {
   bool recomputeAll = false;
   /// Globs over the classes and the paths of modules.
   std::vector<std::string> recompute;
+  /// For some of those globs: into how many stretches all that it matches is cut.
+  std::map<std::string, int64_t> recomputeChunks;
+  /// Lets the compiler choose what to recompute. At 0 it takes only what is cheap; beyond that it
+  /// adds products, fewest FLOPs per byte first, until at 1 only the ends of blocks are kept.
+  std::optional<double> recomputeLevel;
+  /// Micro-batches per step.
+  int64_t accumulate = 1;
   bool offloadOptimizer = false;
   bool offloadParameters = false;
   bool offloadActivations = false;

@@ -1,4 +1,4 @@
-dtc_tablegen(dtc_graph_generated graph_ops.td
+dtc_tablegen(dtc_graph_generated graph.td
   "graph_dialect.h.inc -gen-dialect-decls" "graph_dialect.cpp.inc -gen-dialect-defs"
   "graph_ops.h.inc -gen-op-decls" "graph_ops.cpp.inc -gen-op-defs")
 dtc_tablegen(dtc_graph_base_generated graph_base.td
@@ -13,6 +13,7 @@ dtc_mlir_library(dtc_graph
     attention.cpp
     attention_ops.cpp
     contraction_ops.cpp
+    control_ops.cpp
     convolution_ops.cpp
     elementwise_ops.cpp
     functions.cpp

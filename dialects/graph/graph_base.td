@@ -149,6 +149,14 @@ def Graph_Mover : Graph_Interface<"Mover"> {
   }];
 }
 
+def Graph_Control : Graph_Interface<"Control"> {
+  let description = "An op that runs the one block of its region, any number of times.";
+  let methods = [
+    InterfaceMethod<"The operands that the body can name.", "::mlir::OperandRange", "getInputs">,
+    InterfaceMethod<"How many leading inputs the body replaces.", "int64_t", "getCarried">
+  ];
+}
+
 def Graph_View : Graph_Interface<"View"> {
   let description = "An op whose result only repeats or rearranges elements of its one operand.";
   let methods = [

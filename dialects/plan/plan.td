@@ -21,6 +21,7 @@ def Plan_Dialect : Dialect {
   let dependentDialects = ["::dtc::dist::DistDialect"];
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral kArenaBytes = "plan.arena_bytes", kOffset = "plan.offset",
+                                           kLiveBytes = "plan.live_bytes",
                                            kWorkspace = "plan.workspace", kOffloaded = "plan.offloaded",
                                            kOffloadedBytes = "plan.offloaded_bytes";
     /// Of every buffer: a cache line, and the widest vector.
@@ -38,7 +39,8 @@ defvar Count = ConfinedAttr<SI64Attr, [AttrConstraint<
 def Plan_ProgramOp : Plan_Op<"program",
     [IsolatedFromAbove, SingleBlock, NoTerminator, HasParent<"::mlir::ModuleOp">]> {
   let summary = "Buffers, their bindings to the runtime, and commands";
-  let arguments = (ins StrAttr:$name, Count:$batch_size);
+  let arguments = (ins StrAttr:$name, Count:$batch_size,
+                       DefaultValuedAttr<Count, "1">:$micro_batches);
   let regions = (region SizedRegion<1>:$code);
   let assemblyFormat = "$name `batch` $batch_size attr-dict-with-keyword $code";
 }
@@ -160,7 +162,8 @@ def Plan_RepeatOp : Plan_Op<"repeat", [SingleBlock, NoTerminator]> {
 
 def Plan_IfOp : Plan_Op<"if", [SingleBlock, NoTerminator]> {
   let summary = "Runs its commands if `predicate` holds true";
-  let arguments = (ins ScalarBuffer<[I1]>:$predicate);
+  let description = "`unchanged` is that of `If` in the plan's schema.";
+  let arguments = (ins ScalarBuffer<[I1]>:$predicate, UnitAttr:$unchanged);
   let regions = (region SizedRegion<1>:$code);
   let assemblyFormat = "$predicate `:` type($predicate) attr-dict-with-keyword $code";
 }

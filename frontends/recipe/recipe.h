@@ -101,6 +101,8 @@ public:
     /// `steps` or `epochs`; present once checkRunnable has passed.
     std::optional<Interval> length;
     std::optional<double> clipGradNorm;
+    /// Micro-batches per step, if the recipe says.
+    std::optional<int64_t> accumulate;
     /// "f32", "tf32", "bf16" or "f16".
     std::string precision = "f32";
     /// Globs over the class names and the paths of modules that mixed precision leaves alone.
@@ -153,9 +155,14 @@ public:
   } parallel;
 
   struct Memory {
+    /// Whether the recipe has the key `recompute`, even if only to say "none".
+    bool recomputeGiven = false;
     bool recomputeAll = false;
+    bool recomputeAuto = false;
     /// Globs over the class names and the paths of modules.
     std::vector<std::string> recompute;
+    /// For some of those globs: into how many stretches all that it matches is cut.
+    std::map<std::string, int64_t> recomputeChunks;
     bool offloadOptimizer = false;
     bool offloadParameters = false;
     bool offloadActivations = false;

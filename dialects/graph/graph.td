@@ -1,0 +1,3 @@
+// All of the graph dialect's ops.
+include "dialects/graph/graph_ops.td"
+include "dialects/graph/control_ops.td"
