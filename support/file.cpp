@@ -89,6 +89,11 @@ void AtomicFile::write(const void *data, int64_t bytes) {
   writeAll(descriptor_, path_, {static_cast<const char *>(data), static_cast<size_t>(bytes)});
 }
 
+void AtomicFile::seek(int64_t offset) {
+  if (lseek(descriptor_.get(), offset, SEEK_SET) < 0)
+    throw RunError("{}: cannot write: {}", path_, systemError());
+}
+
 void AtomicFile::commit() {
   if (fsync(descriptor_.get()) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0)
     throw RunError("{}: cannot write: {}", path_, systemError());

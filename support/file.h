@@ -58,6 +58,8 @@ public:
 
   void write(const void *data, int64_t bytes);
   void write(std::string_view text) { write(text.data(), static_cast<int64_t>(text.size())); }
+  /// Says where the next write goes.
+  void seek(int64_t offset);
   void commit();
 
 private:
