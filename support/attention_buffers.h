@@ -63,6 +63,16 @@ struct AttentionShape {
     return 2 * scores * (isGradient ? 3 * keyWidth + 2 * valueWidth : keyWidth + valueWidth);
   }
 
+  /// A generous bound on cuDNN's workspace for each index of the batch, which for the deterministic
+  /// gradient holds the scores' gradients in whole tiles.
+  int64_t cudnnScratchPerHead() const {
+    auto padded = [](int64_t size) { return (size + 127) / 128 * 128; };
+    return isGradient ? padded(queries) * (2 * padded(keys) + 4 * padded(keyWidth) + 64) : 0;
+  }
+  static constexpr int64_t kCudnnScratchBase = int64_t{64} << 10;
+  /// A call of cuDNN starts at a multiple of this many queries, where the statistics are aligned.
+  static constexpr int64_t kCudnnQueryStep = 4;
+
   DType dtype = DType::F32;
   bool isGradient = false;
   int64_t queries = 1, keys = 1, keyWidth = 1, valueWidth = 1;

@@ -52,6 +52,25 @@ fb::ConvolutionT describe(kernel::ConvolutionOp op) {
           .tf32 = op.getTf32()};
 }
 
+fb::AttentionT describe(kernel::AttentionOp op) {
+  fb::AttentionT attention;
+  attention.dtype = static_cast<fb::DType>(graph::dtypeOf(op.getType()));
+  attention.gradient = op.getGradient();
+  attention.batch = op.getBatch().vec();
+  attention.queries = op.getQueries();
+  attention.keys = op.getKeys();
+  attention.key_width = op.getKeyWidth();
+  attention.value_width = op.getValueWidth();
+  attention.scale = op.getScale().convertToDouble();
+  attention.causal = op.getCausal();
+  if (std::optional<Type> mask = op.getMask())
+    attention.mask = static_cast<fb::DType>(graph::dtypeOf(*mask));
+  attention.dropout = op.getDropout().convertToDouble();
+  for (auto layout : op.getLayouts().getAsRange<DenseI64ArrayAttr>())
+    attention.layouts.push_back(layoutOf(layout));
+  return attention;
+}
+
 /// The kernels that need code, each with its entry in the plan.
 using Generated = llvm::MapVector<kernel::LoopsOp, fb::KernelT *>;
 
@@ -93,6 +112,12 @@ void generateForCuda(ModuleOp module, const Generated &kernels, StringRef name, 
 
 bool isCuda(StringRef target) { return target.split(':').first == "cuda"; }
 
+bool hasAttentionKernel(StringRef target) {
+  // On other GPUs, the gradient that cuDNN computes is not deterministic.
+  constexpr StringLiteral kDeterministic[] = {"cuda:sm_90", "cuda:sm_100", "cuda:sm_103"};
+  return !isCuda(target) || llvm::is_contained(kDeterministic, target);
+}
+
 void checkTarget(StringRef target) {
   if (isCuda(target))
     cuda::Architecture::named(target);
@@ -107,7 +132,7 @@ void generate(ModuleOp module, StringRef target, fb::PlanT &plan, raw_ostream *d
     fb::KernelT &entry = *plan.kernels.emplace_back(std::make_unique<fb::KernelT>());
     entry.name = SymbolTable::getSymbolName(definition).str();
     llvm::TypeSwitch<Operation *>(definition)
-        .Case<kernel::MatmulOp, kernel::ConvolutionOp>(
+        .Case<kernel::MatmulOp, kernel::ConvolutionOp, kernel::AttentionOp>(
             [&](auto op) { entry.body.Set(describe(op)); })
         .Case([&](kernel::LoopsOp op) { generated[op] = &entry; });
   }

@@ -7,6 +7,9 @@ namespace dtc::fusion {
 void addPasses(mlir::OpPassManager &passes, Target target) {
   // A row takes one block, and a large GPU runs about this many at once.
   constexpr int64_t kGpuRows = 512;
+  if (target.fusesAttention)
+    passes.addPass(createFormAttention({.cudnn = target.isGpu}));
+  passes.addPass(createExpandAttention());
   if (target.isGpu)
     passes.addPass(createFormConvolutions({.tf32 = target.tf32}));
   passes.addPass(createExpandPrimitives());

@@ -8,6 +8,8 @@ struct Target {
   bool isGpu = false;
   /// Whether a GPU's libraries may round f32 operands to TF32.
   bool tf32 = false;
+  /// Whether attention may go to a kernel of its own.
+  bool fusesAttention = false;
 };
 
 /// Adds the module passes that turn graph primitives into kernels and calls of them.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dialects/graph/tensor.h"
+#include "support/philox.h"
 
 namespace dtc::graph {
 
@@ -55,9 +56,5 @@ Number apply(Function function, llvm::ArrayRef<Number> operands, mlir::Type oper
 
 /// The function with which a reduction combines two elements.
 Function combinerOf(Reduction reduction);
-
-/// The multiplier and the key's increment of Philox2x32-10 (Salmon et al., 2011).
-inline constexpr uint32_t kPhiloxMultiplier = 0xD256D193, kPhiloxKeyStep = 0x9E3779B9;
-inline constexpr int kPhiloxRounds = 10;
 
 } // namespace dtc::graph

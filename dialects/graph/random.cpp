@@ -9,8 +9,6 @@
 namespace dtc::graph {
 namespace {
 
-constexpr int kFractionBits = 24;
-
 Tensor shiftRight(Tensor x, int64_t bits) {
   return map(Function::Shr, {x, integer(x.builder(), bits)});
 }
@@ -22,9 +20,9 @@ Tensor randomBits(Tensor stream, DimsRef shape) {
 /// The fraction that the low bits of `bits` spell.
 Tensor fractionOf(Tensor bits) {
   Builder &b = bits.builder();
-  Tensor low = map(Function::And, {bits, integer(b, (1 << kFractionBits) - 1)});
+  Tensor low = map(Function::And, {bits, integer(b, (1 << kUniformBits) - 1)});
   // Going through i32 keeps the conversion in one instruction on every target.
-  return convert(convert(low, b.getI32Type()), b.getF32Type()) * (1.0 / (1 << kFractionBits));
+  return convert(convert(low, b.getI32Type()), b.getF32Type()) * (1.0 / (1 << kUniformBits));
 }
 
 } // namespace
@@ -47,7 +45,7 @@ Tensor uniformAt(Tensor counters, Tensor key) {
 
 double uniformAt(int64_t counter, int64_t key) {
   int64_t bits = infoOf(Function::Philox).onIntegers(counter, key);
-  return static_cast<double>(bits & ((1 << kFractionBits) - 1)) / (1 << kFractionBits);
+  return static_cast<double>(bits & ((1 << kUniformBits) - 1)) / (1 << kUniformBits);
 }
 
 Tensor uniform(Tensor stream, DimsRef shape) { return fractionOf(randomBits(stream, shape)); }

@@ -1,5 +1,6 @@
 #include "runtime/plan/validate.h"
 
+#include "runtime/plan/attention.h"
 #include "runtime/plan/shard.h"
 #include "support/error.h"
 
@@ -65,6 +66,20 @@ private:
       require(shape[i] > 0 &&
                   !__builtin_add_overflow(elements, multiply(shape[i] - 1, strides[i]), &elements),
               "a size is negative or too large");
+    return elements;
+  }
+
+  /// Likewise from the start of a buffer to the last element of a batch of matrices.
+  int64_t reach(const fb::MatrixLayoutT &layout, std::vector<int64_t> shape, int64_t rows,
+                int64_t columns) const {
+    std::vector<int64_t> strides = layout.batch_strides;
+    shape.insert(shape.end(), {rows, columns});
+    strides.insert(strides.end(), {layout.row_stride, layout.column_stride});
+    require(TensorSpec{.shape = shape}.isValid(), "a size is negative or too large");
+    int64_t elements = reach(shape, strides);
+    require(layout.offset >= 0 &&
+                (elements == 0 || !__builtin_add_overflow(elements, layout.offset, &elements)),
+            "a matrix's offset is negative or too large");
     return elements;
   }
 
@@ -145,14 +160,7 @@ private:
     require(rowMajor || columnMajor || rows == 0 || columns == 0,
             "a {} x {} matrix with strides {} and {} is neither row-major nor column-major", rows,
             columns, layout->row_stride, layout->column_stride);
-    std::vector<int64_t> shape = matmul.batch, strides = layout->batch_strides;
-    shape.insert(shape.end(), {rows, columns});
-    strides.insert(strides.end(), {layout->row_stride, layout->column_stride});
-    require(TensorSpec{.shape = shape}.isValid(), "a size is negative or too large");
-    int64_t elements = reach(shape, strides);
-    require(elements == 0 || !__builtin_add_overflow(elements, layout->offset, &elements),
-            "a matrix's offset is too large");
-    return multiply(elements, elementBytes(matmul.dtype));
+    return multiply(reach(*layout, matmul.batch, rows, columns), elementBytes(matmul.dtype));
   }
 
   bool isCuda() const { return plan_.target->kind == "cuda"; }
@@ -220,6 +228,37 @@ private:
     return {xBytes, yBytes, wBytes};
   }
 
+  std::vector<int64_t> bufferBytes(const fb::AttentionT &attention) const {
+    using enum fb::DType;
+    require(attention.dtype == F16 || attention.dtype == BF16 ||
+                (attention.dtype == F32 && !isCuda()),
+            "it cannot attend in this type");
+    const fb::DType mask = attention.mask.value_or(Bool);
+    require((mask == Bool || mask == F16 || mask == BF16 || mask == F32) &&
+                attention.dropout >= 0 && attention.dropout <= 1 &&
+                !(isCuda() && (attention.mask || attention.dropout > 0)),
+            "it cannot take this mask or dropout");
+    std::vector<int64_t> work = attention.batch;
+    work.insert(work.end(), {attention.queries, attention.keys,
+                             std::max(attention.key_width, attention.value_width)});
+    require(TensorSpec{.shape = work}.isValid() && std::ranges::min(work) > 0 &&
+                std::min(attention.key_width, attention.value_width) > 0,
+            "a size is empty or too large");
+    const std::vector<AttentionBuffer> buffers = shapeOf(attention, isCuda()).buffers();
+    require(attention.layouts.size() == buffers.size(), "it needs {} layouts", buffers.size());
+    std::vector<int64_t> bytes;
+    for (const AttentionBuffer &buffer : buffers) {
+      const fb::MatrixLayoutT &layout = *attention.layouts[bytes.size()];
+      require(!buffer.needsContiguousRows() || layout.column_stride == 1,
+              "a matrix has no contiguous rows");
+      bytes.push_back(multiply(reach(layout, attention.batch, buffer.rows, buffer.columns),
+                               bytesOf(buffer.dtype)));
+    }
+    if (isCuda())
+      bytes.push_back(1);
+    return bytes;
+  }
+
   void checkKernel(const fb::KernelT &kernel) {
     place_ = fmt::format("kernel '{}'", kernel.name);
     if (const auto *generated = kernel.body.AsGenerated())
@@ -228,6 +267,8 @@ private:
       bufferBytes_.push_back(bufferBytes(*matmul));
     else if (const auto *convolution = kernel.body.AsConvolution())
       bufferBytes_.push_back(bufferBytes(*convolution));
+    else if (const auto *attention = kernel.body.AsAttention())
+      bufferBytes_.push_back(bufferBytes(*attention));
     else
       require(false, "its kind is unknown to this runtime");
   }

@@ -31,7 +31,8 @@ cuda_sim_library(cuda 1
   ptx/decoder.cpp ptx/float_rules.cpp ptx/integer_rules.cpp ptx/interpreter.cpp
   ptx/memory_rules.cpp ptx/movement_rules.cpp ptx/syntax.cpp ptx/warp_rules.cpp)
 cuda_sim_library(cublasLt 13 libraries/cublaslt.cpp)
-cuda_sim_library(cudnn 9 libraries/convolution.cpp libraries/cudnn.cpp)
+cuda_sim_library(cudnn 9 libraries/convolution.cpp libraries/cudnn.cpp
+  libraries/cudnn_backend.cpp libraries/operation_graph.cpp)
 cuda_sim_library(nccl 2 libraries/clique.cpp libraries/collectives.cpp libraries/nccl.cpp)
 
 dtc_unit_test(cuda_sim_test

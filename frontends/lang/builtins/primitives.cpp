@@ -1,4 +1,5 @@
 // The functions of `graph`, each of which builds one op of the graph dialect or a few.
+#include "dialects/graph/attention.h"
 #include "dialects/graph/random.h"
 #include "frontends/lang/builtins/builtins.h"
 #include "frontends/lang/eval/conditions.h"
@@ -54,6 +55,19 @@ graph::Tensor reduce(const Call &x) {
   if (!reduction)
     throw Error("there is no reduction '{}'", x.string(0));
   return graph::reduce(*reduction, x.tensor(1), x.dims(2));
+}
+
+graph::Tensor attend(const Call &x) {
+  graph::Attention attention = {.query = x.tensor(0),
+                                .key = x.tensor(1),
+                                .value = x.tensor(2),
+                                .mask = x.values[6].is<None>() ? graph::Tensor() : x.tensor(6),
+                                .scale = expectNumber(x.values[3], "the scale"),
+                                .isCausal = decide(x.values[4]),
+                                .dropout = expectNumber(x.values[5], "a dropout probability")};
+  if (!(attention.dropout >= 0 && attention.dropout <= 1))
+    throw Error("a dropout probability lies between 0 and 1, but this is {}", attention.dropout);
+  return attention.build(x.in.builder(), attention.dropout > 0 ? x.newStream() : graph::Tensor());
 }
 
 /// Null unless `value` is a parameter as it was read.
@@ -141,6 +155,7 @@ void defineOps(Heap &heap, Scope &scope) {
      [](const Call &x) {
        return graph::convolveTransposed(x.tensor(0), x.tensor(1), x.convolution(2), x.dims(6));
      });
+  op("attention(query, key, value, scale, is_causal, dropout, mask?)", attend);
   op("cumsum(x, dim)", [](const Call &x) { return graph::cumsum(x.tensor(0), x.integer(1)); });
   op("argsort(x, descending)",
      [](const Call &x) { return graph::argsort(x.tensor(0), decide(x.values[1])); });

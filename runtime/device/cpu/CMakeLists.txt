@@ -2,6 +2,10 @@
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
 
 add_library(dtc_cpu_device STATIC
+  attention/avx2.cpp
+  attention/avx512.cpp
+  attention/kernel.cpp
+  attention/sse.cpp
   cpu_device.cpp
   generated_code.cpp
   host.cpp

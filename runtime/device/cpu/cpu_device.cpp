@@ -1,6 +1,7 @@
 #include "runtime/device/cpu/cpu_device.h"
 
 #include "runtime/comm/host_collectives.h"
+#include "runtime/device/cpu/attention/kernel.h"
 #include "runtime/device/cpu/generated_code.h"
 #include "runtime/device/cpu/host.h"
 #include "runtime/device/cpu/matmul.h"
@@ -171,6 +172,8 @@ private:
                          kernel.name, nameOf(toDType(matmul->dtype)));
       return makeMatmulKernel(*matmul);
     }
+    if (const auto *attention = kernel.body.AsAttention())
+      return makeAttentionKernel(*attention, *plan.target);
     if (!code_)
       code_.emplace(plan.target->code, path);
     return code_->kernel(*kernel.body.AsGenerated());

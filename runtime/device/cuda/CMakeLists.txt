@@ -1,8 +1,11 @@
 # Only NVIDIA's headers are needed here. Each library is loaded when a plan needs it.
 if(DTC_HAS_CUDA)
   add_library(dtc_cuda_device STATIC
+    attention.cpp
     convolution.cpp
     cuda_device.cpp
+    cudnn.cpp
+    cudnn_graph.cpp
     driver.cpp
     gpu.cpp
     kernels.cpp

@@ -5,73 +5,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cudnn.h>
 #include <fmt/format.h>
 #include <optional>
 #include <span>
 
 namespace dtc::cuda {
 namespace {
-
-struct Cudnn {
-  using Self = Cudnn;
-  static constexpr const char *kName = "cuDNN";
-  static std::string explain(cudnnStatus_t status);
-
-  SharedLibrary library{fmt::format("libcudnn.so.{}", CUDNN_MAJOR),
-                        SharedLibrary::Lifetime::Process,
-                        "the plan's convolutions need cuDNN, which cannot be loaded"};
-  DTC_ENTRY_POINT(cudnnGetErrorString);
-  DTC_ENTRY_POINT(cudnnCreate);
-  DTC_ENTRY_POINT(cudnnDestroy);
-  DTC_ENTRY_POINT(cudnnSetStream);
-
-  DTC_ENTRY_POINT(cudnnCreateTensorDescriptor);
-  DTC_ENTRY_POINT(cudnnDestroyTensorDescriptor);
-  DTC_ENTRY_POINT(cudnnSetTensorNdDescriptor);
-  DTC_ENTRY_POINT(cudnnCreateFilterDescriptor);
-  DTC_ENTRY_POINT(cudnnDestroyFilterDescriptor);
-  DTC_ENTRY_POINT(cudnnSetFilterNdDescriptor);
-  DTC_ENTRY_POINT(cudnnCreateConvolutionDescriptor);
-  DTC_ENTRY_POINT(cudnnDestroyConvolutionDescriptor);
-  DTC_ENTRY_POINT(cudnnSetConvolutionNdDescriptor);
-  DTC_ENTRY_POINT(cudnnSetConvolutionGroupCount);
-  DTC_ENTRY_POINT(cudnnSetConvolutionMathType);
-
-  DTC_ENTRY_POINT(cudnnGetConvolutionForwardAlgorithm_v7);
-  DTC_ENTRY_POINT(cudnnGetConvolutionForwardWorkspaceSize);
-  DTC_ENTRY_POINT(cudnnConvolutionForward);
-  DTC_ENTRY_POINT(cudnnGetConvolutionBackwardDataAlgorithm_v7);
-  DTC_ENTRY_POINT(cudnnGetConvolutionBackwardDataWorkspaceSize);
-  DTC_ENTRY_POINT(cudnnConvolutionBackwardData);
-  DTC_ENTRY_POINT(cudnnGetConvolutionBackwardFilterAlgorithm_v7);
-  DTC_ENTRY_POINT(cudnnGetConvolutionBackwardFilterWorkspaceSize);
-  DTC_ENTRY_POINT(cudnnConvolutionBackwardFilter);
-};
-
-const Cudnn &dnn() {
-  static const Cudnn kLibrary;
-  return kLibrary;
-}
-
-std::string Cudnn::explain(cudnnStatus_t status) {
-  return dnn().cudnnGetErrorString.unchecked(status);
-}
-
-cudnnDataType_t dataTypeOf(fb::DType dtype) {
-  switch (dtype) {
-  case fb::DType::F16:
-    return CUDNN_DATA_HALF;
-  case fb::DType::BF16:
-    return CUDNN_DATA_BFLOAT16;
-  case fb::DType::F32:
-    return CUDNN_DATA_FLOAT;
-  case fb::DType::F64:
-    return CUDNN_DATA_DOUBLE;
-  default:
-    throw InputError("cuDNN convolves no tensors of {}", nameOf(toDType(dtype)));
-  }
-}
 
 /// cuDNN's default is to round f32 to TF32.
 cudnnMathType_t mathTypeOf(const fb::ConvolutionT &convolution) {
@@ -213,14 +152,10 @@ private:
 
 } // namespace
 
-ConvolutionLibrary::ConvolutionLibrary(CUstream stream)
-    : handle_(dnn().cudnnCreate, dnn().cudnnDestroy) {
-  dnn().cudnnSetStream(handle_, stream);
-}
-
-std::unique_ptr<Kernel> ConvolutionLibrary::kernel(const fb::ConvolutionT &convolution,
-                                                   const Memory &memory) const {
-  return std::make_unique<ConvolutionKernel>(handle_, convolution, memory);
+std::unique_ptr<Kernel> makeConvolutionKernel(cudnnHandle_t handle,
+                                              const fb::ConvolutionT &convolution,
+                                              const Memory &memory) {
+  return std::make_unique<ConvolutionKernel>(handle, convolution, memory);
 }
 
 } // namespace dtc::cuda

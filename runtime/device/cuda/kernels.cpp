@@ -1,5 +1,8 @@
 #include "runtime/device/cuda/kernels.h"
 
+#include "runtime/device/cuda/attention.h"
+#include "runtime/device/cuda/convolution.h"
+
 namespace dtc::cuda {
 
 Kernels::Kernels(const fb::PlanT &plan, std::string path, std::byte *arena, CUstream compute)
@@ -33,15 +36,17 @@ void Kernels::loadLibraryOf(const fb::KernelT &kernel) {
     generated_.emplace(plan_.target->code, path_);
   if (kernel.body.AsMatmul() && !matmuls_)
     matmuls_.emplace();
-  if (kernel.body.AsConvolution() && !convolutions_)
-    convolutions_.emplace(compute_);
+  if ((kernel.body.AsConvolution() || kernel.body.AsAttention()) && !cudnn_)
+    cudnn_.emplace(compute_);
 }
 
 std::unique_ptr<Kernel> Kernels::make(const fb::KernelT &kernel) const {
   if (const auto *matmul = kernel.body.AsMatmul())
     return matmuls_->kernel(*matmul, memory_);
   if (const auto *convolution = kernel.body.AsConvolution())
-    return convolutions_->kernel(*convolution, memory_);
+    return makeConvolutionKernel(*cudnn_, *convolution, memory_);
+  if (const auto *attention = kernel.body.AsAttention())
+    return makeAttentionKernel(*cudnn_, *attention, memory_);
   return generated_->kernel(*kernel.body.AsGenerated(), memory_);
 }
 

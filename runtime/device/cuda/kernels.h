@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/device/cuda/convolution.h"
+#include "runtime/device/cuda/cudnn.h"
 #include "runtime/device/cuda/matmul.h"
 #include "runtime/device/cuda/ptx_module.h"
 
@@ -29,7 +29,7 @@ private:
   CUstream compute_;
   std::optional<PtxModule> generated_;
   std::optional<MatmulLibrary> matmuls_;
-  std::optional<ConvolutionLibrary> convolutions_;
+  std::optional<CudnnHandle> cudnn_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
 };
 

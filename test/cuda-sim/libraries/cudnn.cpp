@@ -1,19 +1,12 @@
 // The stand-in for cuDNN's convolutions.
-#include "test/cuda-sim/device/handles.h"
-#include "test/cuda-sim/device/stream.h"
+#include "test/cuda-sim/libraries/cudnn.h"
+
 #include "test/cuda-sim/libraries/convolution.h"
 
-#include <cudnn.h>
-
 using namespace cudasim;
+using namespace cudasim::dnn;
 
 namespace {
-
-constexpr auto kBad = CUDNN_STATUS_BAD_PARAM, kUnsupported = CUDNN_STATUS_NOT_SUPPORTED;
-
-struct Library {
-  cudaStream_t stream = nullptr;
-};
 
 struct Description {
   std::vector<int64_t> padding, strides, dilations;
@@ -22,30 +15,9 @@ struct Description {
   cudnnMathType_t math = CUDNN_DEFAULT_MATH;
 };
 
-using Libraries = Handles<cudnnHandle_t, Library, kBad>;
 using Tensors = Handles<cudnnTensorDescriptor_t, StridedTensor, kBad>;
 using Filters = Handles<cudnnFilterDescriptor_t, StridedTensor, kBad>;
 using Descriptions = Handles<cudnnConvolutionDescriptor_t, Description, kBad>;
-
-template <typename Body>
-cudnnStatus_t call(const char *name, Body body) {
-  return enter(name, CUDNN_STATUS_EXECUTION_FAILED, body);
-}
-
-Element elementOf(cudnnDataType_t type) {
-  switch (type) {
-  case CUDNN_DATA_HALF:
-    return Element::F16;
-  case CUDNN_DATA_BFLOAT16:
-    return Element::BF16;
-  case CUDNN_DATA_FLOAT:
-    return Element::F32;
-  case CUDNN_DATA_DOUBLE:
-    return Element::F64;
-  default:
-    refuse(kUnsupported, "data type {} is not simulated", +type);
-  }
-}
 
 std::vector<int64_t> listOf(const int *values, int count, int least) {
   require(count >= 1 && count <= CUDNN_DIM_MAX, kUnsupported, "{} dimensions", count);
