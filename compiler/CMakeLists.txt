@@ -30,11 +30,20 @@ dtc_mlir_library(dtc_passes
     schedule/assign_streams.cpp
     schedule/bucket_collectives.cpp
     schedule/schedule.cpp
+    sharding/experts.cpp
+    sharding/insert_reshards.cpp
+    sharding/mesh.cpp
     sharding/partition.cpp
     sharding/parts.cpp
+    sharding/programs.cpp
     sharding/propagate_placements.cpp
+    sharding/report_copies.cpp
     sharding/reshard.cpp
     sharding/solver.cpp
+    sharding/split_weights.cpp
+    sharding/stored_state.cpp
+    sharding/strand.cpp
+    sharding/weight_analysis.cpp
     simplify.cpp
   LINKS dtc_pass_declarations)
 

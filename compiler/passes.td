@@ -78,27 +78,7 @@ def Recompute : ModulePass<"recompute"> {
   ];
 }
 
-def PropagatePlacements : ModulePass<"propagate-placements"> {
-  let summary = "Decides where every value lies along the data axis";
-  let description = [{
-    Inputs are split by rows, and state as the ZeRO stage says. Everything else follows from the
-    ops' factors. Afterwards each operand arrives as its op needs it, if need be by `dist.reshard`.
-  }];
-  let options = [
-    Option<"ranks", "ranks", "int64_t", "1", "Ranks along the data axis">,
-    Option<"zero", "zero", "int64_t", "0", "The ZeRO stage">,
-  ];
-  let dependentDialects = ["dist::DistDialect"];
-}
-
-def Partition : ModulePass<"partition"> {
-  let summary = "Rewrites placed programs into the one that every rank runs";
-  let description = [{
-    Types become local, reshards become collectives, and padding is masked wherever it would enter a
-    reduction. Afterwards no placement is left.
-  }];
-  let dependentDialects = ["dist::DistDialect"];
-}
+include "compiler/sharding/passes.td"
 
 def FormLoops : ModulePass<"form-loops"> {
   let summary = "Gathers what varies with the micro-batch into `graph.loop`s";

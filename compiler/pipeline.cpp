@@ -45,9 +45,7 @@ constexpr Stage kStages[] = {
      }},
     {"sharding",
      [](OpPassManager &passes, const CompileOptions &options) {
-       passes.addPass(createPropagatePlacements({.ranks = options.ranks, .zero = options.zero}));
-       passes.addPass(createPartition());
-       passes.addPass(createSimplify());
+       addShardingPasses(passes, options.parallel);
      }},
     // From here on, sizes are what one rank really holds.
     {"fusion",

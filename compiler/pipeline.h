@@ -1,6 +1,7 @@
 // The whole compiler: from an imported module to a plan.
 #pragma once
 
+#include "compiler/sharding/mesh.h"
 #include "runtime/plan/plan_generated.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -23,8 +24,7 @@ struct CompileOptions {
   /// The type in which gradients are summed over ranks, and what each rank divides its own by.
   std::string gradientType = "f32";
   double gradientPredivisor = 1;
-  int64_t ranks = 1;
-  int64_t zero = 0;
+  Parallelism parallel;
   bool recomputeAll = false;
   /// Globs over the classes and the paths of modules.
   std::vector<std::string> recompute;

@@ -20,72 +20,103 @@ void recordSplit(Operation *op, RankedTensorType before, SplitAttr split) {
   layout.attachTo(op);
 }
 
-/// Ops are rewritten in order and in place, so the operands of the op at hand are already local.
-class Partitioner {
-public:
-  void run(ProgramOp program) {
-    for (Operation &op : *program.getBody())
-      for (Value operand : op.getOperands())
-        operandPlacements[&op].push_back(placementOf(operand.getDefiningOp()));
-    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(*program.getBody()))) {
-      if (auto reshardOp = dyn_cast<ReshardOp>(op))
-        lower(reshardOp);
-      else
-        localize(op);
-    }
+/// What an op's factors say only while its tensors have their whole shapes.
+struct Placed {
+  explicit Placed(Operation *op)
+      : op(op), operands(llvm::map_to_vector<2>(op->getOperands(),
+                                                [](Value x) { return placementOf(x); })) {
+    if (op->getNumResults() == 0 || !isa<PendingAttr>(placementOf(op)))
+      return;
+    for (auto [number, placement] : llvm::enumerate(operands))
+      if (auto split = dyn_cast<SplitAttr>(placement))
+        if (auto cut = cutThrough(op, number, split.getPart(), /*withLookups=*/true);
+            cut && cut->isLookedUp)
+          table = split;
   }
 
-private:
-  static void lower(ReshardOp op) {
-    Builder b(op.getLoc(), op);
-    op.replaceAllUsesWith(
-        reshard({b, op->getOperand(0)}, op.getType(), op.getFrom(), op.getTo()).value());
-    op.erase();
-  }
+  Operation *op;
+  SmallVector<Placement, 2> operands;
+  /// The split of the table, if the op looks entries up in a part of one.
+  SplitAttr table;
+};
 
-  void localize(Operation *op) {
-    Placement placement = placementOf(op);
-    setPlacement(op, ReplicatedAttr::get(op->getContext()));
-    if (auto pending = dyn_cast<PendingAttr>(placement))
-      return maskPadding(op, pending.getReduction());
+void lower(ReshardOp op) {
+  Builder b(op.getLoc(), op);
+  Operation *before = op->getPrevNode();
+  op.replaceAllUsesWith(
+      reshard({b, op->getOperand(0)}, op.getType(), op.getFrom(), op.getTo()).value());
+  if (takeForced(op))
+    for (Operation *made = before->getNextNode(); made != op; made = made->getNextNode())
+      if (isa<CollectiveOp>(made))
+        markForced(made);
+  op.erase();
+}
+
+/// The op reduces over the split parts of its operands, whose padding must not count.
+void maskPadding(const Placed &placed, Reduction reduction) {
+  Builder b(placed.op->getLoc(), placed.op);
+  for (auto [operand, placement] : llvm::zip_equal(placed.op->getOpOperands(), placed.operands)) {
+    auto split = dyn_cast<SplitAttr>(placement);
+    if (!split || split.isEven())
+      continue;
+    DimPart local = {split.getDim(), split.getLocalSize(), split.getStride()};
+    Tensor real =
+        integer(b, split.getSize()) - rankAlong(b, split.getAxis()) * integer(b, local.size);
+    operand.set(maskFrom({b, operand.get()}, local, real, reduction));
+  }
+}
+
+/// Lets the op adjust what depends on sizes or positions.
+void adjust(Shardable op, SplitAttr split, bool isTerm) {
+  SmallVector<std::pair<OpOperand *, unsigned>> uses;
+  for (OpResult result : op->getResults())
+    for (OpOperand &use : result.getUses())
+      uses.emplace_back(&use, result.getResultNumber());
+  Builder b(op.getLoc(), op);
+  Tensor rank = rankAlong(b, split.getAxis());
+  b.setInsertionPointAfter(op);
+  Operation *localized = op.localize({split.getPart(), split.getLocalSize(), rank, isTerm});
+  for (auto [use, result] : uses)
+    use->set(localized->getResult(result));
+  if (rank.value().use_empty())
+    rank.value().getDefiningOp()->erase();
+}
+
+void localize(const Placed &placed) {
+  Operation *op = placed.op;
+  auto placements =
+      llvm::map_to_vector<1>(op->getResults(), [](Value x) { return placementOf(x); });
+  setPlacement(op, {});
+  auto shardable = dyn_cast<Shardable>(op);
+  if (placed.table)
+    return adjust(shardable, placed.table, /*isTerm=*/true);
+  if (auto *pending = llvm::find_if(placements, llvm::IsaPred<PendingAttr>);
+      pending != placements.end())
+    maskPadding(placed, cast<PendingAttr>(*pending).getReduction());
+  for (auto [result, placement] : llvm::zip_equal(op->getResults(), placements)) {
     auto split = dyn_cast<SplitAttr>(placement);
     if (!split)
-      return;
-    Value result = op->getResult(0);
+      continue;
     if (isa<InputOp>(op))
       recordSplit(op, typeOf(result), split);
     result.setType(split.localType(typeOf(result)));
-
-    auto shardable = dyn_cast<Shardable>(op);
-    if (!shardable)
-      return;
-    SmallVector<OpOperand *> uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
-    Builder b(op->getLoc(), op->getContext());
-    b.setInsertionPointAfter(op);
-    Tensor rank = rankAlong(b, split.getAxis());
-    Operation *localized = shardable.localize({split.getPart(), split.getLocalSize(), rank});
-    for (OpOperand *use : uses)
-      use->set(localized->getResult(0));
-    if (rank.value().use_empty())
-      rank.value().getDefiningOp()->erase();
   }
+  if (auto split = shardable ? dyn_cast<SplitAttr>(placements.front()) : nullptr)
+    adjust(shardable, split, /*isTerm=*/false);
+}
 
-  /// The op reduces over the split parts of its operands, whose padding must not count.
-  void maskPadding(Operation *op, Reduction reduction) {
-    Builder b(op->getLoc(), op);
-    for (auto [operand, placement] : llvm::zip_equal(op->getOpOperands(), operandPlacements[op])) {
-      auto split = dyn_cast<SplitAttr>(placement);
-      if (!split || split.isEven())
-        continue;
-      DimPart local = {split.getDim(), split.getLocalSize(), split.getStride()};
-      Tensor real =
-          integer(b, split.getSize()) - rankAlong(b, split.getAxis()) * integer(b, local.size);
-      operand.set(maskFrom({b, operand.get()}, local, real, reduction));
-    }
+/// Ops are rewritten in order and in place, so the operands of the op at hand are already local.
+void partition(Block &code) {
+  SmallVector<Placed> ops;
+  for (Operation &op : code)
+    ops.emplace_back(&op);
+  for (const Placed &placed : ops) {
+    if (auto reshardOp = dyn_cast<ReshardOp>(placed.op))
+      lower(reshardOp);
+    else
+      localize(placed);
   }
-
-  DenseMap<Operation *, SmallVector<Placement, 2>> operandPlacements;
-};
+}
 
 struct Partition : impl::PartitionBase<Partition> {
   void runOnOperation() override {
@@ -94,11 +125,11 @@ struct Partition : impl::PartitionBase<Partition> {
         auto type = cast<RankedTensorType>(state.getType());
         recordSplit(state, type, split);
         state.setType(split.localType(type));
-        setPlacement(state, ReplicatedAttr::get(&getContext()));
+        setPlacement(state, {});
       }
     }
     for (ProgramOp program : getOperation().getOps<ProgramOp>())
-      Partitioner().run(program);
+      partition(*program.getBody());
   }
 };
 

@@ -25,7 +25,7 @@ std::optional<DimPart> locate(DimsRef shape, const FactorUse &use, int64_t size,
 std::optional<Cut> cutAlong(Operation *op, const Factor &factor, int64_t size, int64_t stride) {
   if (factor.granule % (size * stride) != 0)
     return std::nullopt;
-  Cut cut{.reduction = factor.reduction};
+  Cut cut{.reduction = factor.reduction, .isLookedUp = factor.isLookedUp};
   cut.parts.resize(op->getNumOperands() + op->getNumResults());
   for (const FactorUse &use : factor.uses) {
     cut.parts[use.tensor] = locate(shapeOf(tensorOf(op, use.tensor)), use, size, stride);
@@ -42,16 +42,23 @@ Value tensorOf(Operation *op, unsigned tensor) {
   return tensor < operands ? op->getOperand(tensor) : op->getResult(tensor - operands);
 }
 
-std::optional<Cut> cutThrough(Operation *op, unsigned tensor, DimPart part) {
+std::optional<Cut> cutThrough(Operation *op, unsigned tensor, DimPart part, bool withLookups) {
   auto shardable = dyn_cast<Shardable>(op);
   if (!shardable)
     return std::nullopt;
   DimsRef shape = shapeOf(tensorOf(op, tensor));
   for (const Factor &factor : shardable.getFactors())
     for (const FactorUse &use : factor.uses)
-      if (use.tensor == tensor && use.first <= part.dim && part.dim < use.first + use.count)
+      if (use.tensor == tensor && use.first <= part.dim && part.dim < use.first + use.count &&
+          (withLookups || !factor.isLookedUp))
         return cutAlong(op, factor, part.size, part.stride * innerSize(shape, use, part.dim));
   return std::nullopt;
+}
+
+bool areDisjoint(DimPart a, DimPart b) {
+  if (a.dim != b.dim)
+    return true;
+  return a.period() != b.period() && (a.stride % b.period() == 0 || b.stride % a.period() == 0);
 }
 
 Tensor positionsIn(Builder &b, DimsRef shape, DimPart part) {

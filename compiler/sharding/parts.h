@@ -10,15 +10,21 @@ namespace dtc {
 struct Cut {
   /// For each operand, then each result; nothing for those that stay whole.
   llvm::SmallVector<std::optional<graph::DimPart>, 3> parts;
-  /// Set if the results stay whole, as terms of this reduction.
+  /// Set if results that stay whole are terms of this reduction.
   std::optional<graph::Reduction> reduction;
+  /// See graph::Factor.
+  bool isLookedUp = false;
 };
 
 /// Numbers operands first, and results after them.
 mlir::Value tensorOf(mlir::Operation *op, unsigned tensor);
 
 /// The cut of `op` in which the given tensor has `part`, if the op's factors allow one.
-std::optional<Cut> cutThrough(mlir::Operation *op, unsigned tensor, graph::DimPart part);
+std::optional<Cut> cutThrough(mlir::Operation *op, unsigned tensor, graph::DimPart part,
+                              bool withLookups = false);
+
+/// Whether a tensor can be cut along both parts, one within the other or in different dimensions.
+bool areDisjoint(graph::DimPart a, graph::DimPart b);
 
 /// Each element's position within `part`, as i64.
 graph::Tensor positionsIn(graph::Builder &b, graph::DimsRef shape, graph::DimPart part);

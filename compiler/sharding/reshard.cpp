@@ -1,5 +1,7 @@
 #include "compiler/sharding/reshard.h"
 
+#include "compiler/sharding/parts.h"
+
 using namespace mlir;
 
 namespace dtc {
@@ -70,6 +72,27 @@ Tensor fromWhole(Tensor x, Placement to) {
   return x;
 }
 
+/// Between splits that are disjoint.
+Tensor exchangeShares(Tensor local, RankedTensorType whole, SplitAttr from, SplitAttr to) {
+  if (from.getDim() != to.getDim())
+    return joinShares(exchange(CollectiveKind::AllToAll, to.getAxis(), stackShares(local, to)),
+                      to.localType(whole).getShape(), from);
+  // Two parts of one dimension become two dimensions.
+  int64_t dim = from.getDim(), minor = std::min(from.getPart().period(), to.getPart().period());
+  Dims shape(whole.getShape());
+  shape[dim] /= minor;
+  shape.insert(shape.begin() + dim + 1, minor);
+  auto unfold = [&](SplitAttr split) {
+    bool isMinor = split.getPart().period() == minor;
+    return SplitAttr::of(split.getAxis(), {isMinor ? dim + 1 : dim, split.getSize(),
+                                           split.getStride() / (isMinor ? 1 : minor)});
+  };
+  RankedTensorType unfolded = whole.clone(shape);
+  Tensor share = reshape(local, unfold(from).localType(unfolded).getShape());
+  return reshape(exchangeShares(share, unfolded, unfold(from), unfold(to)),
+                 to.localType(whole).getShape());
+}
+
 } // namespace
 
 Tensor rankAlong(Builder &b, AxisAttr axis) {
@@ -82,10 +105,8 @@ Tensor reshard(Tensor local, RankedTensorType whole, Placement from, Placement t
     return exchange(CollectiveKind::ReduceScatter, target.getAxis(), stackShares(local, target),
                     pending.getReduction());
   if (auto source = dyn_cast<SplitAttr>(from);
-      source && target && source.getDim() != target.getDim())
-    return joinShares(
-        exchange(CollectiveKind::AllToAll, target.getAxis(), stackShares(local, target)),
-        target.localType(whole).getShape(), source);
+      source && target && areDisjoint(source.getPart(), target.getPart()))
+    return exchangeShares(local, whole, source, target);
   return fromWhole(toWhole(local, whole, from), to);
 }
 

@@ -9,12 +9,14 @@ namespace dtc {
 using namespace dist;
 using namespace graph;
 
-PlacementSolver::PlacementSolver(Block &code, AxisAttr axis)
-    : code(code), axis(axis), replicated(ReplicatedAttr::get(axis.getContext())) {}
+PlacementSolver::PlacementSolver(Block &code, AxisAttr axis, bool splitsTables)
+    : code(code), axis(axis), splitsTables(splitsTables),
+      replicated(ReplicatedAttr::get(axis.getContext())) {}
 
 Placement PlacementSolver::placementOf(Value value) const {
   auto found = choices.find(value.getDefiningOp());
-  return found == choices.end() ? replicated : found->second.result;
+  return found == choices.end() ? replicated
+                                : found->second.results[cast<OpResult>(value).getResultNumber()];
 }
 
 Placement PlacementSolver::demandOf(OpOperand &operand) const {
@@ -24,24 +26,28 @@ Placement PlacementSolver::demandOf(OpOperand &operand) const {
 
 std::optional<PlacementSolver::Choice> PlacementSolver::choiceWith(Operation *op, unsigned tensor,
                                                                    SplitAttr split) const {
-  std::optional<Cut> cut = cutThrough(op, tensor, split.getPart());
-  if (!cut || op->getNumResults() != 1)
+  std::optional<Cut> cut = cutThrough(op, tensor, split.getPart(), splitsTables);
+  if (!cut)
     return std::nullopt;
+  ArrayRef<std::optional<DimPart>> parts = cut->parts;
+  Placement uncut =
+      cut->reduction ? PendingAttr::get(axis.getContext(), axis, *cut->reduction) : replicated;
   Choice choice;
-  for (std::optional<DimPart> part : cut->parts)
+  for (std::optional<DimPart> part : parts.take_front(op->getNumOperands()))
     choice.operands.push_back(part ? SplitAttr::of(axis, *part) : replicated);
-  choice.result = choice.operands.pop_back_val();
-  if (cut->reduction)
-    choice.result = PendingAttr::get(axis.getContext(), axis, *cut->reduction);
+  for (std::optional<DimPart> part : parts.drop_front(op->getNumOperands()))
+    choice.results.push_back(part ? SplitAttr::of(axis, *part) : uncut);
   return choice;
 }
 
-int64_t PlacementSolver::bytesMoved(Operation *op, const Choice &choice) const {
-  int64_t bytes = isa<PendingAttr>(choice.result) ? graph::bytesOf(op->getResult(0)) : 0;
+std::pair<int64_t, int64_t> PlacementSolver::costOf(Operation *op, const Choice &choice) const {
+  int64_t whole = 0, exchanged = 0;
+  for (auto [result, placement] : llvm::zip_equal(op->getResults(), choice.results))
+    whole += isa<PendingAttr>(placement) ? graph::bytesOf(result) : 0;
   for (auto [operand, demand] : llvm::zip_equal(op->getOperands(), choice.operands))
     if (Placement held = placementOf(operand); held != demand && held != replicated)
-      bytes += graph::bytesOf(operand);
-  return bytes;
+      (isa<SplitAttr>(demand) ? exchanged : whole) += graph::bytesOf(operand);
+  return {whole, exchanged};
 }
 
 /// The split that all users of `value` that have chosen agree on, if any.
@@ -67,7 +73,7 @@ bool PlacementSolver::followOperands(Operation *op) {
     if (!split)
       continue;
     std::optional<Choice> choice = choiceWith(op, operand.getOperandNumber(), split);
-    if (choice && (!best || bytesMoved(op, *choice) < bytesMoved(op, *best)))
+    if (choice && (!best || costOf(op, *choice) < costOf(op, *best)))
       best = choice;
   }
   if (best)
@@ -76,11 +82,15 @@ bool PlacementSolver::followOperands(Operation *op) {
 }
 
 bool PlacementSolver::followUsers(Operation *op) {
-  SplitAttr split = op->getNumResults() == 1 ? splitDemandedOf(op->getResult(0)) : nullptr;
-  std::optional<Choice> choice = split ? choiceWith(op, op->getNumOperands(), split) : std::nullopt;
-  if (choice)
-    fix(op, *choice);
-  return choice.has_value();
+  for (OpResult result : op->getResults()) {
+    SplitAttr split = splitDemandedOf(result);
+    unsigned tensor = op->getNumOperands() + result.getResultNumber();
+    if (std::optional<Choice> choice = split ? choiceWith(op, tensor, split) : std::nullopt) {
+      fix(op, *choice);
+      return true;
+    }
+  }
+  return false;
 }
 
 void PlacementSolver::spreadSplits(Filter isEligible) {
@@ -91,6 +101,12 @@ void PlacementSolver::spreadSplits(Filter isEligible) {
     for (Operation &op : llvm::reverse(code))
       changed |= isOpen(&op) && isEligible(&op) && followUsers(&op);
   }
+}
+
+void PlacementSolver::pullSplits(Filter isEligible) {
+  for (Operation &op : llvm::reverse(code))
+    if (isOpen(&op) && isEligible(&op))
+      followUsers(&op);
 }
 
 void PlacementSolver::deferSums(Filter isEligible) {
@@ -111,7 +127,8 @@ void PlacementSolver::deferSums(Filter isEligible) {
         isPending |= !isa<SplitAttr>(placementOf(operand));
     if (!op.carriesPendingSum(pending))
       continue;
-    fix(op, {llvm::map_to_vector<2>(pending, [&](bool is) { return is ? sum : replicated; }), sum});
+    fix(op, {llvm::map_to_vector<2>(pending, [&](bool is) { return is ? sum : replicated; }),
+             SmallVector<Placement, 1>(op->getNumResults(), sum)});
   }
 }
 

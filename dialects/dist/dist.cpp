@@ -17,8 +17,8 @@ using namespace mlir;
 namespace dtc::dist {
 namespace {
 
-constexpr StringLiteral kPlacement = "dist.placement", kMesh = "dist.mesh";
-constexpr StringLiteral kWhole = "dist.whole", kSplits = "dist.splits";
+constexpr StringLiteral kPlacement = "dist.placement", kMesh = "dist.mesh", kForced = "dist.forced";
+constexpr StringLiteral kWhole = "dist.whole", kSplits = "dist.splits", kPins = "dist.pins";
 
 /// Prints each split once, under an alias, instead of on every op.
 struct PlacementAliases : OpAsmDialectInterface {
@@ -44,20 +44,44 @@ SmallVector<Element> elementsOf(Operation *op, StringRef name) {
   return array ? llvm::to_vector(array.getAsRange<Element>()) : SmallVector<Element>();
 }
 
-/// The tensor that a placement on `op` speaks of, or null.
-RankedTensorType placedType(Operation *op) {
+/// The tensors that a placement on `op` speaks of.
+SmallVector<Type> placedTypes(Operation *op) {
   if (auto state = dyn_cast<graph::StateOp>(op))
-    return cast<RankedTensorType>(state.getType());
-  return op->getNumResults() == 1 ? dyn_cast<RankedTensorType>(op->getResultTypes()[0]) : nullptr;
+    return {state.getType()};
+  return llvm::to_vector(op->getResultTypes());
 }
 
-LogicalResult verifyPlacement(Operation *op, Placement placement) {
-  RankedTensorType type = placedType(op);
-  if (!type || !isa<ReplicatedAttr, SplitAttr, PendingAttr>(placement))
-    return op->emitOpError() << "cannot be placed as " << placement;
-  if (auto split = dyn_cast<SplitAttr>(placement); split && !split.fits(type))
-    return op->emitOpError() << "has a split that does not fit " << type;
+LogicalResult verifyPlacement(Operation *op, Attribute attribute) {
+  auto list = dyn_cast<ArrayAttr>(attribute);
+  ArrayRef<Placement> placements = list ? list.getValue() : ArrayRef(attribute);
+  SmallVector<Type> types = placedTypes(op);
+  if (types.size() != placements.size() || !llvm::all_of(types, llvm::IsaPred<RankedTensorType>) ||
+      !llvm::all_of(placements, llvm::IsaPred<ReplicatedAttr, SplitAttr, PendingAttr>))
+    return op->emitOpError() << "cannot be placed as " << attribute;
+  for (auto [type, placement] : llvm::zip_equal(types, placements))
+    if (auto split = dyn_cast<SplitAttr>(placement);
+        split && !split.fits(cast<RankedTensorType>(type)))
+      return op->emitOpError() << "has a split that does not fit " << type;
   return success();
+}
+
+bool arePinsOf(Operation *op, Attribute attribute) {
+  auto state = dyn_cast<graph::StateOp>(op);
+  auto pins = dyn_cast<DictionaryAttr>(attribute);
+  return state && pins && llvm::all_of(pins, [&](NamedAttribute pin) {
+           auto dim = dyn_cast<IntegerAttr>(pin.getValue());
+           return dim && dim.getInt() >= kNoDim &&
+                  dim.getInt() < cast<ShapedType>(state.getType()).getRank();
+         });
+}
+
+Placement placementOfResult(Operation *op, unsigned result) {
+  if (auto reshard = dyn_cast<ReshardOp>(op))
+    return reshard.getTo();
+  Attribute placement = op->getDiscardableAttr(kPlacement);
+  if (auto list = dyn_cast_if_present<ArrayAttr>(placement))
+    return list[result];
+  return placement ? placement : ReplicatedAttr::get(op->getContext());
 }
 
 /// Null if the kind cannot take `input`.
@@ -92,8 +116,8 @@ LogicalResult DistDialect::verifyOperationAttribute(Operation *op, NamedAttribut
   if (name == kPlacement)
     return verifyPlacement(op, value);
   auto type = dyn_cast<TypeAttr>(value);
-  if ((name == kMesh && isArrayOf<AxisAttr>(value)) ||
-      (name == kSplits && isArrayOf<SplitAttr>(value)) ||
+  if ((name == kMesh && isArrayOf<AxisAttr>(value)) || (name == kForced && isa<UnitAttr>(value)) ||
+      (name == kPins && arePinsOf(op, value)) || (name == kSplits && isArrayOf<SplitAttr>(value)) ||
       (name == kWhole && type && isa<RankedTensorType>(type.getValue())))
     return success();
   return op->emitOpError() << "has an unknown or malformed attribute '" << name << "'";
@@ -127,25 +151,44 @@ RankedTensorType SplitAttr::localType(RankedTensorType whole) const {
   return whole.clone(shape);
 }
 
-Placement placementOf(Operation *op) {
-  if (auto reshard = dyn_cast<ReshardOp>(op))
-    return reshard.getTo();
-  Attribute placement = op->getDiscardableAttr(kPlacement);
-  return placement ? placement : ReplicatedAttr::get(op->getContext());
+std::optional<int64_t> pinnedDim(graph::StateOp state, StringRef axis) {
+  auto pins = state->getAttrOfType<DictionaryAttr>(kPins);
+  auto dim = pins ? pins.getAs<IntegerAttr>(axis) : nullptr;
+  return dim ? std::optional(dim.getInt()) : std::nullopt;
 }
 
-void setPlacement(Operation *op, Placement placement) {
-  if (isa<ReplicatedAttr>(placement))
-    op->removeDiscardableAttr(kPlacement);
-  else
-    op->setDiscardableAttr(kPlacement, placement);
+void pinDim(graph::StateOp state, StringRef axis, int64_t dim) {
+  NamedAttrList pins(state->getAttrOfType<DictionaryAttr>(kPins));
+  pins.set(axis, Builder(state).getI64IntegerAttr(dim));
+  state->setAttr(kPins, pins.getDictionary(state.getContext()));
 }
+
+Placement placementOf(Operation *op) { return placementOfResult(op, 0); }
+
+Placement placementOf(Value value) {
+  auto result = dyn_cast<OpResult>(value);
+  return result ? placementOfResult(result.getOwner(), result.getResultNumber())
+                : ReplicatedAttr::get(value.getContext());
+}
+
+void setPlacement(Operation *op, ArrayRef<Placement> placements) {
+  if (llvm::all_of(placements, llvm::IsaPred<ReplicatedAttr>))
+    op->removeDiscardableAttr(kPlacement);
+  else if (placements.size() == 1)
+    op->setDiscardableAttr(kPlacement, placements.front());
+  else
+    op->setDiscardableAttr(kPlacement, ArrayAttr::get(op->getContext(), placements));
+}
+
+void markForced(Operation *op) { op->setDiscardableAttr(kForced, UnitAttr::get(op->getContext())); }
+
+bool takeForced(Operation *op) { return op->removeDiscardableAttr(kForced) != nullptr; }
 
 SmallVector<AxisAttr> meshOf(ModuleOp module) { return elementsOf<AxisAttr>(module, kMesh); }
 
-void appendAxis(ModuleOp module, AxisAttr axis) {
+void addAxis(ModuleOp module, AxisAttr axis) {
   SmallVector<Attribute> mesh = elementsOf<Attribute>(module, kMesh);
-  mesh.push_back(axis);
+  mesh.insert(mesh.begin(), axis);
   module->setAttr(kMesh, ArrayAttr::get(module.getContext(), mesh));
 }
 
@@ -169,9 +212,8 @@ std::string rankScalarName(AxisAttr axis) { return "rank." + axis.getName().str(
 LogicalResult ReshardOp::verify() {
   if (failed(verifyPlacement(*this, getFrom())) || failed(verifyPlacement(*this, getTo())))
     return failure();
-  Operation *source = getInput().getDefiningOp();
-  if (source && placementOf(source) != getFrom())
-    return emitOpError() << "takes an operand that is placed as " << placementOf(source);
+  if (Placement held = placementOf(getInput()); held != getFrom())
+    return emitOpError() << "takes an operand that is placed as " << held;
   return success();
 }
 
@@ -182,6 +224,25 @@ void CollectiveOp::build(OpBuilder &b, OperationState &state, CollectiveKind kin
       inputs, [&](Value input) -> Type { return resultTypeOf(kind, axis, graph::typeOf(input)); });
   build(b, state, types, kind,
         reduction ? graph::ReductionAttr::get(b.getContext(), *reduction) : nullptr, axis, inputs);
+}
+
+// Collectives share a bucket only after sharding.
+SmallVector<graph::Factor, 4> CollectiveOp::getFactors() {
+  if (getInputs().size() != 1)
+    return {};
+  graph::DimsRef input = graph::shapeOf(getOperand(0));
+  int64_t first =
+      getKind() == CollectiveKind::ReduceScatter || getKind() == CollectiveKind::AllToAll ? 1 : 0;
+  int64_t shift = graph::typeOf(getResult(0)).getRank() - std::ssize(input);
+  SmallVector<graph::Factor, 4> factors;
+  for (int64_t dim : graph::range(first, std::ssize(input)))
+    factors.push_back({{{0, dim}, {1, dim + shift}}, input[dim]});
+  return factors;
+}
+
+// The other kinds are linear too, but a sum should be done before its tensor grows.
+bool CollectiveOp::carriesPendingSum(ArrayRef<bool> pending) {
+  return getReduction() == graph::Reduction::Sum && !llvm::is_contained(pending, false);
 }
 
 LogicalResult CollectiveOp::verify() {

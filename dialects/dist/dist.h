@@ -17,16 +17,38 @@ namespace dtc::dist {
 /// A ReplicatedAttr, a SplitAttr or a PendingAttr.
 using Placement = mlir::Attribute;
 
+//===--- Before propagation ---===//
+
+/// The ways of splitting a parameter that a user can ask for. The mesh's axes have these names too.
+constexpr llvm::StringLiteral kDataAxis = "data", kExpertAxis = "expert", kTensorAxis = "tensor";
+/// The pin of a parameter that must not be split.
+constexpr int64_t kNoDim = -1;
+
+/// The dimension of `state` that must be split along `axis`, if that is not left to the compiler.
+std::optional<int64_t> pinnedDim(graph::StateOp state, llvm::StringRef axis);
+void pinDim(graph::StateOp state, llvm::StringRef axis, int64_t dim);
+
 //===--- Between propagation and partitioning ---===//
 
-/// That of a state, or of an op's result.
+/// That of a state, or of an op's first result.
 Placement placementOf(mlir::Operation *op);
-void setPlacement(mlir::Operation *op, Placement placement);
+Placement placementOf(mlir::Value value);
+/// Takes one for a state, and one for each result of another op. None leaves all replicated.
+void setPlacement(mlir::Operation *op, llvm::ArrayRef<Placement> placements);
+
+/// Notes that a reshard, or the collective that it became, gathers a tensor that was meant to stay
+/// split.
+void markForced(mlir::Operation *op);
+/// Removes that note, and returns whether there was one.
+bool takeForced(mlir::Operation *op);
 
 //===--- After partitioning ---===//
 
 llvm::SmallVector<AxisAttr> meshOf(mlir::ModuleOp module);
-void appendAxis(mlir::ModuleOp module, AxisAttr axis);
+/// Makes `axis` the outermost.
+void addAxis(mlir::ModuleOp module, AxisAttr axis);
+/// Whether the ranks along `axis` hold different rows of the batch.
+inline bool sumsOverBatch(AxisAttr axis) { return axis.getName() != kTensorAxis; }
 
 /// How the local tensor of a state or an input comes from the whole one.
 struct Layout {

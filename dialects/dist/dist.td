@@ -11,11 +11,15 @@ def Dist_Dialect : Dialect {
   let cppNamespace = "::dtc::dist";
   let summary = "Placements of tensors along the axes of a mesh, and collectives";
   let description = [{
-    A module is sharded along one axis at a time. Propagation gives ops and states a
-    `dist.placement`, and joins those that disagree with `dist.reshard`. Partitioning then leaves
-    one program for all ranks, with local shapes and `dist.collective`s, and these attributes:
+    A module is sharded along one axis at a time, the innermost first. Propagation gives ops and
+    states a `dist.placement` (a list, for several results), and joins those that disagree with
+    `dist.reshard`. Partitioning then leaves one program for all ranks, with local shapes and
+    `dist.collective`s, which the next axis shards like any other op. The other attributes are:
 
-    - `dist.mesh`, on the module: the axes so far.
+    - `dist.pins`, on a parameter: the dimension that must be split along "tensor", "expert" or
+      "data", or -1 for none.
+    - `dist.forced`, on a gather: its tensor was meant to stay split, and the user should be told.
+    - `dist.mesh`, on the module: the axes so far, the outermost first.
     - `dist.whole` and `dist.splits`, on a state or an input that was split: its whole type, and the
       splits that lead from that to its local type.
   }];
@@ -87,7 +91,8 @@ def Dist_ReshardOp : Op<Dist_Dialect, "reshard", [AllTypesMatch<["input", "resul
   let hasVerifier = 1;
 }
 
-def Dist_CollectiveOp : Op<Dist_Dialect, "collective"> {
+def Dist_CollectiveOp : Op<Dist_Dialect, "collective",
+    [DeclareOpInterfaceMethods<Graph_Shardable, ["carriesPendingSum"]>]> {
   let summary = "One exchange among the ranks of an axis, for any number of tensors";
   let description = [{
     Each input has its own result. With n ranks:

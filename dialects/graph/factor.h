@@ -34,6 +34,9 @@ struct Factor {
   /// A part's period must divide this: the factor's length, or less for ops that cut or join it.
   int64_t granule;
   std::optional<Reduction> reduction;
+  /// Whether another operand holds positions along it. Only `localize` makes sense of a part of
+  /// such a factor, and that skips the padding by itself.
+  bool isLookedUp = false;
 };
 
 /// One factor for each dimension of `shape`, shared by the op's first `tensors` tensors.
@@ -41,12 +44,14 @@ llvm::SmallVector<Factor, 4> elementwiseFactors(DimsRef shape, unsigned tensors)
 
 /// One rank's share of an op's first result.
 struct Shard {
-  /// What was split; nothing if the op was split along a factor that it reduces.
+  /// What was split: a part of the result, or if `isTerm`, of the table that is looked up.
   std::optional<DimPart> part;
   /// How much of `part->size` a rank holds.
   int64_t localSize;
   /// The rank's index among those that share the tensor, as an i64 scalar.
   Tensor rank;
+  /// Whether the result is one term of a sum over the parts of a table.
+  bool isTerm = false;
 };
 
 } // namespace dtc::graph

@@ -413,7 +413,7 @@ def Graph_ArgsortOp : Graph_Primitive<"argsort", [AllShapesMatch<["input", "resu
 //===--- Indexing (indexing_ops.cpp) ---===//
 
 def Graph_GatherOp : Graph_Primitive<"gather",
-    [Differentiable, AllElementTypesMatch<["table", "result"]>]> {
+    [Differentiable, AllElementTypesMatch<["table", "result"]>], ["localize"]> {
   let summary = "result[b..., i..., r...] = table[b..., indices[b..., i...], r...]";
   let description = [{
     `b` stands for the first `batch_dims` dimensions. Indices are clamped into the table, so any
@@ -426,7 +426,7 @@ def Graph_GatherOp : Graph_Primitive<"gather",
 }
 
 def Graph_ScatterOp : Graph_Primitive<"scatter",
-    [Differentiable, Costed, AllElementTypesMatch<["updates", "result"]>]> {
+    [Differentiable, Costed, AllElementTypesMatch<["updates", "result"]>], ["localize"]> {
   let summary = "result[b..., indices[b..., i...], r...] += updates[b..., i..., r...], from zero";
   let description = "The adjoint of a gather, with the same clamping.";
   let arguments = (ins Graph_Tensor:$updates, Graph_IndexTensor:$indices, SI64Attr:$batch_dims);

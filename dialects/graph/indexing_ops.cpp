@@ -30,7 +30,7 @@ struct Lookup {
                  entry.drop_front(indices.size())});
   }
 
-  /// The indices are tensor 1. The table's indexed dimension is never split.
+  /// The indices are tensor 1. The table's indexed dimension is not among these.
   SmallVector<Factor, 4> factors(unsigned tableTensor, unsigned entriesTensor) const {
     SmallVector<Factor, 4> factors;
     for (int64_t dim : range(0, std::ssize(entries))) {
@@ -44,6 +44,34 @@ struct Lookup {
     }
     return factors;
   }
+
+  Factor indexedFactor(unsigned tableTensor, std::optional<Reduction> reduction) const {
+    return {{{tableTensor, batchDims}}, table[batchDims], reduction, /*isLookedUp=*/true};
+  }
+};
+
+/// Indices into a whole table, as a rank that holds a part of it sees them.
+struct LocalIndices {
+  /// `lookup` has the local shapes. The new ops go before `op`, whose indices they replace.
+  LocalIndices(Operation *op, const Lookup &lookup, const Shard &shard) : b(op->getLoc(), op) {
+    auto number = [&](int64_t value) { return integer(b, value); };
+    auto quotient = [&](Tensor x, int64_t y) { return map(Function::Quot, {x, number(y)}); };
+    int64_t run = shard.localSize * shard.part->stride, period = shard.part->period();
+    int64_t last = lookup.table[lookup.batchDims] / run * period - 1;
+    Tensor whole(b, op->getOperand(1));
+    whole = map(Function::Min, {map(Function::Max, {whole, number(0)}), number(last)});
+    Tensor periods = quotient(whole, period);
+    Tensor within = whole - periods * number(period) - whole.wrap(shard.rank) * number(run);
+    op->setOperand(1, periods * number(run) + within);
+    isHeld = broadcast(map(Function::And, {within > number(-1), within < number(run)}),
+                       lookup.entries, range(0, whole.rank()));
+  }
+
+  /// Zero for the entries that other ranks hold.
+  Tensor mask(Value entries) { return select(isHeld, {b, entries}, fullLike({b, entries}, 0)); }
+
+  Builder b;
+  Tensor isHeld;
 };
 
 Lookup lookupOf(GatherOp op) {
@@ -74,7 +102,20 @@ Tensor GatherOp::pullBack(unsigned, Tensor gradient) {
                  shapeOf(getTable())[getBatchDims()]);
 }
 
-SmallVector<Factor, 4> GatherOp::getFactors() { return lookupOf(*this).factors(0, 2); }
+SmallVector<Factor, 4> GatherOp::getFactors() {
+  SmallVector<Factor, 4> factors = lookupOf(*this).factors(0, 2);
+  if (isa<FloatType>(getType().getElementType()))
+    factors.push_back(lookupOf(*this).indexedFactor(0, Reduction::Sum));
+  return factors;
+}
+
+Operation *GatherOp::localize(const Shard &shard) {
+  if (!shard.isTerm)
+    return *this;
+  LocalIndices indices(*this, lookupOf(*this), shard);
+  indices.b.setInsertionPointAfter(*this);
+  return indices.mask(getResult()).value().getDefiningOp();
+}
 
 //===--- graph.scatter ---===//
 
@@ -103,7 +144,14 @@ SmallVector<Factor, 4> ScatterOp::getFactors() {
   SmallVector<Factor, 4> factors = lookupOf(*this).factors(2, 0);
   for (int64_t dim : range(getBatchDims(), getIndices().getType().getRank()))
     factors[dim].reduction = Reduction::Sum;
+  factors.push_back(lookupOf(*this).indexedFactor(2, std::nullopt));
   return factors;
+}
+
+Operation *ScatterOp::localize(const Shard &shard) {
+  if (shard.part->dim == getBatchDims())
+    getUpdatesMutable().set(LocalIndices(*this, lookupOf(*this), shard).mask(getUpdates()));
+  return *this;
 }
 
 int64_t ScatterOp::getFlops() { return getUpdates().getType().getNumElements(); }

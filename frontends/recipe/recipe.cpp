@@ -179,13 +179,37 @@ void readSchedule(TableReader table, const Folder &folder, Recipe::Schedule &sch
   schedule.keys = table.rest();
 }
 
+SplitRule readSplitRule(TableReader &table) {
+  SplitRule rule;
+  rule.match = table.strings("match").value_or(rule.match);
+  table.read("axis", rule.axis);
+  const Setting *dim = table.get("dim");
+  table.finish();
+  if (rule.match.empty())
+    throw table.expected("match", "a glob over the names of parameters, or a list of them");
+  if (rule.axis != "tensor" && rule.axis != "expert" && rule.axis != "data")
+    throw table.expected("axis", R"("tensor", "expert" or "data")");
+  const std::string *word = dim ? dim->as<std::string>() : nullptr;
+  if (!dim || (word && *word != "none"))
+    throw table.expected("dim", R"(the number of a dimension, or "none")");
+  if (!word)
+    rule.dim = table.integer("dim", -kMaxRank, kMaxRank);
+  return rule;
+}
+
 void readParallel(TableReader table, Recipe::Parallel &parallel) {
   table.read("data", parallel.data, 1, kMaxRanks);
   table.read("zero", parallel.zero, 0, 3);
-  table.refuse("shard_ranks", Setting{parallel.data});
-  table.refuse("tensor", kOne);
-  table.refuse("expert", kOne);
-  table.refuse("split", kEmptyList);
+  parallel.shardRanks = table.integer("shard_ranks", 1, kMaxRanks);
+  table.read("tensor", parallel.tensor, 1, kMaxRanks / parallel.data);
+  table.read("expert", parallel.expert, 1, kMaxRanks);
+  for (auto [key, ranks] : {std::pair{"shard_ranks", parallel.shardRanks.value_or(1)},
+                            std::pair{"expert", parallel.expert}})
+    if (parallel.data % ranks != 0)
+      throw table.expected(key,
+                           fmt::format("a divisor of parallel.data, which is {}", parallel.data));
+  for (TableReader &rule : table.tables("split"))
+    parallel.split.push_back(readSplitRule(rule));
   table.refuse("gradient_compression", Setting{std::string("none")});
   table.refuse("gradient_predivide_factor", kOne);
   table.finish();

@@ -30,6 +30,15 @@ struct WeightRule {
   bool transpose = false;
 };
 
+/// Says along which dimension the parameters that it matches are split.
+struct SplitRule {
+  std::vector<std::string> match;
+  /// Absent: they are not split. It counts from the end if negative.
+  std::optional<int64_t> dim;
+  /// "tensor", "expert" or "data".
+  std::string axis = "tensor";
+};
+
 /// Whether `path` ends in `extension`, such as ".dt", in capitals or not.
 bool hasExtension(std::string_view path, std::string_view extension);
 
@@ -149,9 +158,16 @@ public:
   struct Parallel {
     int64_t data = 1;
     int64_t zero = 0;
+    /// Absent: `data`. It and `expert` divide `data`.
+    std::optional<int64_t> shardRanks;
+    int64_t tensor = 1;
+    int64_t expert = 1;
+    std::vector<SplitRule> split;
     /// "none", "f16" or "bf16".
     std::string gradientCompression = "none";
     double gradientPredivideFactor = 1;
+
+    int64_t ranks() const { return data * tensor; }
   } parallel;
 
   struct Memory {

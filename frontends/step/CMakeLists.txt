@@ -10,5 +10,6 @@ dtc_mlir_library(dtc_step
     preconditioner.cpp
     published_weights.cpp
     rules.cpp
+    split_rules.cpp
     update.cpp
-  LINKS dtc_data dtc_lang dtc_recipe dtc_torch dtc_weights)
+  LINKS dtc_data dtc_dist dtc_lang dtc_recipe dtc_torch dtc_weights)

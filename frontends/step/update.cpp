@@ -26,7 +26,7 @@ public:
   std::vector<lang::Hyperparameter> build(std::vector<TrainedParameter> parameters,
                                           llvm::ArrayRef<Layer> layers) {
     b.setLoc(graph::makeOrigin(b.getUnknownLoc(), graph::Phase::Update, nullptr));
-    interpreter.setGlobal("ranks", recipe.parallel.data);
+    interpreter.setGlobal("ranks", recipe.parallel.ranks());
     interpreter.setGlobal("data_ranks", recipe.parallel.data);
     if (!recipe.preconditioner.name.empty())
       throw recipe.error("preconditioner", "not supported by this version");

@@ -4,6 +4,7 @@
 #include "compiler/memory/segments.h"
 #include "compiler/pipeline.h"
 #include "frontends/step/import.h"
+#include "frontends/step/split_rules.h"
 #include "support/file.h"
 #include "support/glob.h"
 #include "support/nearest_name.h"
@@ -50,8 +51,11 @@ struct Compilation {
       : context(dialectRegistry(), mlir::MLIRContext::Threading::DISABLED),
         options{.target = recipe.target,
                 .tf32 = recipe.train.precision == "tf32",
-                .ranks = recipe.parallel.data,
-                .zero = recipe.parallel.zero,
+                .parallel = {.data = recipe.parallel.data,
+                             .zero = recipe.parallel.zero,
+                             .shardRanks = recipe.parallel.shardRanks,
+                             .tensor = recipe.parallel.tensor,
+                             .expert = recipe.parallel.expert},
                 .recomputeAll = recipe.memory.recomputeAll,
                 .recompute = recipe.memory.recompute} {
     try {
@@ -69,6 +73,7 @@ struct Compilation {
     });
     imported = importRecipe(context, recipe);
     checkRecompute(recipe, *imported.module);
+    applySplitRules(recipe, *imported.module);
 
     if (dumpFolder.empty())
       return;

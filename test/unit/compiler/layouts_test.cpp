@@ -66,7 +66,7 @@ TEST_P(Compiled, EqualsTheInterpreter) {
   // Ranks are threads here, but each GPU needs a process.
   if (const char *target = std::getenv("DTC_TEST_TARGET")) {
     options.target = target;
-    options.ranks = 1;
+    options.parallel = {};
   }
   fb::PlanT plan = compile(*step.module, options);
   validatePlan(plan, "the plan");

@@ -186,7 +186,7 @@ RandomStep::RandomStep(uint64_t seed) { Generator(seed).generate(*this); }
 
 CompileOptions randomLayout(uint64_t seed) {
   Random random(~seed);
-  CompileOptions options{.ranks = random.between(1, 5), .zero = random.below(4)};
+  CompileOptions options{.parallel = {.data = random.between(1, 5), .zero = random.below(4)}};
   int64_t recompute = random.below(3);
   options.recomputeAll = recompute == 1;
   if (recompute == 2)
