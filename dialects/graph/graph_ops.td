@@ -14,7 +14,8 @@ def Graph_StateOp : Graph_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
   let summary = "A tensor that lasts from step to step";
   let description = [{
     Its first value comes from `pieces` if it has any, and otherwise from a write in `init`.
-    `aliases` are the other names of a tied tensor. Only parameters are `trainable`.
+    `aliases` are the other names of a tied tensor. Only parameters are `trainable`. A `copy`, named
+    `copy/<parameter>`, is that parameter rounded to 16 bits.
 
     ```mlir
     graph.state @fc.weight parameter trainable : tensor<4x2xf32>
@@ -220,7 +221,7 @@ def Graph_LayerOp : Graph_Identity<"layer"> {
 //===--- Views (view_ops.cpp) ---===//
 
 class Graph_ViewOp<string mnemonic, string attributes, list<string> sharding>
-    : Graph_Primitive<mnemonic, [Differentiable, View, SameElements], sharding> {
+    : Graph_Primitive<mnemonic, [Differentiable, View, Graph_Mover, SameElements], sharding> {
   let assemblyFormat = "$input " # attributes # " attr-dict `:` type($input) `->` type($result)";
   let hasCanonicalizeMethod = 1;
 }
@@ -256,7 +257,7 @@ def Graph_SliceOp : Graph_ViewOp<"slice", "`from` $starts `by` $steps",
 
 //===--- Assembling tensors (assembly_ops.cpp) ---===//
 
-def Graph_PadOp : Graph_Primitive<"pad", [Differentiable, SameElements],
+def Graph_PadOp : Graph_Primitive<"pad", [Differentiable, Graph_Mover, SameElements],
                                   ["carriesPendingSum", "localize"]> {
   let summary = "result[starts + i * steps] = input[i], and zero elsewhere";
   let description = "The adjoint of a slice with positive steps.";
@@ -266,7 +267,7 @@ def Graph_PadOp : Graph_Primitive<"pad", [Differentiable, SameElements],
   let hasCanonicalizeMethod = 1;
 }
 
-def Graph_ConcatOp : Graph_Primitive<"concat", [Differentiable, SameElements],
+def Graph_ConcatOp : Graph_Primitive<"concat", [Differentiable, Graph_Mover, SameElements],
                                      ["carriesPendingSum"]> {
   let summary = "Joins tensors along a dimension";
   let arguments = (ins Variadic<Graph_Tensor>:$inputs, SI64Attr:$dim);
@@ -290,7 +291,14 @@ def Graph_ReduceOp : Graph_Primitive<"reduce", [Differentiable, Costed, SameElem
   let assemblyFormat = "$reduction $input $dims attr-dict `:` type($input) `->` type($result)";
 }
 
-def Graph_DotOp : Graph_Primitive<"dot", [Differentiable, Costed, SameElements]> {
+class Graph_ProductOp<string mnemonic> : Graph_Primitive<mnemonic, [
+    Differentiable, Costed, Graph_Product, AllElementTypesMatch<["lhs", "rhs"]>,
+    PredOpTrait<"the result has the operands' element type, or is f32 if they have 16 bits",
+      Or<[AllElementTypesMatch<["lhs", "result"]>.predicate,
+          And<[ElementTypeIsPred<"lhs", AnyTypeOf<[F16, BF16]>>,
+               ElementTypeIsPred<"result", F32>]>]>>]>;
+
+def Graph_DotOp : Graph_ProductOp<"dot"> {
   let summary = "A batched matrix product over any dimensions";
   let description = [{
     Sums products over the paired `contracted` dimensions. The result has the paired `batch`
@@ -316,7 +324,7 @@ def Graph_DotOp : Graph_Primitive<"dot", [Differentiable, Costed, SameElements]>
 
 //===--- Convolution (convolution_ops.cpp) ---===//
 
-def Graph_ConvolveOp : Graph_Primitive<"convolve", [Differentiable, Costed, SameElements]> {
+def Graph_ConvolveOp : Graph_ProductOp<"convolve"> {
   let summary = "A convolution, or its adjoint with respect to the input or the weight";
   let description = [{
     The input is [batch, channels, positions...], the weight [filters, channels / groups, taps...]
@@ -356,7 +364,7 @@ class Graph_AttentionBase<string mnemonic, list<Trait> traits = []>
   }];
 }
 
-def Graph_AttentionOp : Graph_AttentionBase<"attention", [Differentiable]> {
+def Graph_AttentionOp : Graph_AttentionBase<"attention", [Differentiable, Graph_Product]> {
   let summary = "softmax(scale * query key^T + mask) value, whose scores need never be stored";
   let description = [{
     The query is [b..., m, d], the key [b..., n, d], the value [b..., n, e] and the mask
@@ -377,6 +385,10 @@ def Graph_AttentionOp : Graph_AttentionBase<"attention", [Differentiable]> {
   let arguments = problem;
   let results = (outs Graph_FloatTensor:$output, Graph_FloatTensor:$statistics);
   let assemblyFormat = problemFormat # "attr-dict `:` functional-type(operands, results)";
+  let extraClassDeclaration = [{
+    unsigned getNumMultiplicands() { return 3; }
+    bool mayWiden() { return false; }
+  }];
 }
 
 def Graph_AttentionGradientOp : Graph_AttentionBase<"attention_gradient"> {
@@ -413,7 +425,7 @@ def Graph_ArgsortOp : Graph_Primitive<"argsort", [AllShapesMatch<["input", "resu
 //===--- Indexing (indexing_ops.cpp) ---===//
 
 def Graph_GatherOp : Graph_Primitive<"gather",
-    [Differentiable, AllElementTypesMatch<["table", "result"]>], ["localize"]> {
+    [Differentiable, Graph_Mover, AllElementTypesMatch<["table", "result"]>], ["localize"]> {
   let summary = "result[b..., i..., r...] = table[b..., indices[b..., i...], r...]";
   let description = [{
     `b` stands for the first `batch_dims` dimensions. Indices are clamped into the table, so any
