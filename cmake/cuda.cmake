@@ -6,7 +6,7 @@ set(DTC_HAS_CUDA OFF)
 if(DTC_CUDA)
   set(DTC_HAS_CUDA ON)
   add_library(dtc_cuda_headers INTERFACE)
-  foreach(header cuda.h cublasLt.h cudnn.h nccl.h nvtx3/nvToolsExt.h)
+  foreach(header cuda.h cublasLt.h cudnn.h cusolverDn.h nccl.h nvtx3/nvToolsExt.h)
     string(MAKE_C_IDENTIFIER DTC_FOLDER_OF_${header} folder)
     find_path(${folder} ${header} HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
               PATH_SUFFIXES include)

@@ -48,7 +48,8 @@ dtc_mlir_library(dtc_passes
   LINKS dtc_pass_declarations)
 
 dtc_mlir_library(dtc_compiler
-  SOURCES emit/emit.cpp pipeline.cpp
+  SOURCES emit/emit.cpp
+    emit/members.cpp pipeline.cpp
   LINKS dtc_passes dtc_fusion dtc_codegen dtc_plan)
 target_compile_definitions(dtc_compiler PRIVATE DTC_VERSION="${PROJECT_VERSION}")
 

@@ -1,5 +1,6 @@
 #include "compiler/emit/emit.h"
 
+#include "compiler/emit/members.h"
 #include "dialects/graph/origin.h"
 #include "dialects/kernel/kernel.h"
 #include "dialects/plan/plan.h"
@@ -77,6 +78,13 @@ public:
             .strides = piece.getStrides().asArrayRef(),
             .start = piece.getStart().asArrayRef(),
             .shape = piece.getShape().asArrayRef()};
+    if (ArrayAttr members = op.getMembers()) {
+      std::vector<std::string> names(members.getAsValueRange<StringAttr>().begin(),
+                                     members.getAsValueRange<StringAttr>().end());
+      auto states = membersOf(state, names, Mesh::of(plan));
+      plan.state.pop_back();
+      llvm::move(states, std::back_inserter(plan.state));
+    }
   }
 
   std::unique_ptr<fb::ProgramT> emit(plan::ProgramOp op) {

@@ -9,6 +9,7 @@ dtc_mlir_library(dtc_fusion
     expand_sequences.cpp
     form_attention.cpp
     form_convolutions.cpp
+    form_decompositions.cpp
     form_matmuls.cpp
     fuse_loops.cpp
     grouping.cpp

@@ -18,6 +18,12 @@ def ExpandAttention : Pass<"expand-attention", "::mlir::ModuleOp"> {
   let options = [Option<"rows", "rows", "int64_t", "256", "The queries of one chunk">];
 }
 
+def FormDecompositions : Pass<"form-decompositions", "::mlir::ModuleOp"> {
+  let summary = "Turns each graph.decompose into a call of a kernel.decomposition";
+  let options = [Option<"gpu", "gpu", "bool", "false", "Plan the scratch memory of cuSOLVER">];
+  let dependentDialects = ["::dtc::kernel::KernelDialect"];
+}
+
 def ExpandPrimitives : Pass<"expand-primitives", "::mlir::ModuleOp"> {
   let summary = "Rewrites the primitives that have no kernel form in terms of those that do";
   let description = [{

@@ -12,6 +12,7 @@ void addPasses(mlir::OpPassManager &passes, Target target) {
   passes.addPass(createExpandAttention());
   if (target.isGpu)
     passes.addPass(createFormConvolutions({.tf32 = target.tf32}));
+  passes.addPass(createFormDecompositions({.gpu = target.isGpu}));
   passes.addPass(createExpandPrimitives());
   // Before the loops, which would copy the views that strides can describe.
   passes.addPass(createFormMatmuls({.bias = target.isGpu, .tf32 = target.isGpu && target.tf32}));

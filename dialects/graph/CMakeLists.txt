@@ -15,6 +15,7 @@ dtc_mlir_library(dtc_graph
     contraction_ops.cpp
     control_ops.cpp
     convolution_ops.cpp
+    decomposition_ops.cpp
     elementwise_ops.cpp
     functions.cpp
     graph.cpp

@@ -17,6 +17,10 @@ def Graph_StateOp : Graph_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     `aliases` are the other names of a tied tensor. Only parameters are `trainable`. A `copy`, named
     `copy/<parameter>`, is that parameter rounded to 16 bits.
 
+    A state with the attribute `members` is a stack: each entry along dimension 0 is saved under
+    the name given there, or not at all if that is empty. Equal names are copies. If it is `dealt`,
+    it lies as the result of a `graph.deal` does; otherwise every rank keeps all of it.
+
     ```mlir
     graph.state @fc.weight parameter trainable : tensor<4x2xf32>
     ```
@@ -25,6 +29,12 @@ def Graph_StateOp : Graph_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
                        UnitAttr:$trainable, OptionalAttr<StrArrayAttr>:$aliases,
                        OptionalAttr<TypedArrayAttrBase<Graph_PieceAttr, "pieces">>:$pieces);
   let assemblyFormat = "$sym_name $role (`trainable` $trainable^)? `:` $type attr-dict";
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kMembers = "members", kDealt = "dealt";
+    /// Null unless it is a stack.
+    ::mlir::ArrayAttr getMembers() { return (*this)->getAttrOfType<::mlir::ArrayAttr>(kMembers); }
+    bool isDealt() { return (*this)->hasAttr(kDealt); }
+  }];
   let hasVerifier = 1;
 }
 
@@ -420,6 +430,39 @@ def Graph_ArgsortOp : Graph_Primitive<"argsort", [AllShapesMatch<["input", "resu
   let results = (outs Graph_IndexTensor:$result);
   let assemblyFormat =
       "$input (`descending` $descending^)? attr-dict `:` type($input) `->` type($result)";
+}
+
+//===--- Decompositions (decomposition_ops.cpp) ---===//
+
+def Graph_DecomposeOp : Graph_Primitive<"decompose", [Costed, SameElements]> {
+  let summary = "An orthonormal basis from each square matrix of a batch";
+  let description = [{
+    For a matrix of n rows, the result has n + 2. The first n are the basis, up to their signs:
+    for `eigh`, the eigenvectors of the symmetric matrix that has the operand's upper triangle; for
+    `qr`, the columns of the orthogonal factor. The next row holds the eigenvalues, which ascend, or
+    zeros for `qr`. The last is all 1, or all 0 if a library failed in f64 too.
+
+    A matrix of zeros costs nothing, and gives the identity. One that is not finite gives NaN in
+    all rows but the last.
+
+    ```mlir
+    %y = graph.decompose eigh %x : tensor<8x4x4xf32> -> tensor<8x6x4xf32>
+    ```
+  }];
+  let arguments = (ins Graph_Decomposition:$kind, Graph_FloatTensor:$input);
+  let assemblyFormat = "$kind $input attr-dict `:` type($input) `->` type($result)";
+  let extraClassDeclaration = [{
+    static constexpr int64_t kExtraRows = 2;
+    /// About what LAPACK does for one matrix.
+    static int64_t flopsOf(Decomposition kind, int64_t size);
+  }];
+}
+
+def Graph_DealOp : Graph_Primitive<"deal", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "Its operand, with dimension 0 split over all the ranks";
+  let description = "Work on whole entries then has one owner for each. Sharding removes it.";
+  let arguments = (ins Graph_Tensor:$input);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
 }
 
 //===--- Indexing (indexing_ops.cpp) ---===//

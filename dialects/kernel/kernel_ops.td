@@ -168,6 +168,23 @@ def Kernel_AttentionOp : Kernel_LibraryOp<"attention", ["getElementTypes", "getN
   }];
 }
 
+def Kernel_DecompositionOp
+    : Kernel_LibraryOp<"decomposition", ["getElementTypes", "getNumOutputs"]> {
+  let summary = "A graph.decompose of `batch` matrices";
+  let description = [{
+    A second output is `scratch` bytes of working memory.
+
+    ```mlir
+    kernel.decomposition @spectrum f32 eigh batch 8 size 4 scratch 4096
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyTypeOf<[F32, F64]>>:$type,
+                       Graph_Decomposition:$kind, SI64Attr:$batch, SI64Attr:$size,
+                       SI64Attr:$scratch);
+  let assemblyFormat =
+      "$sym_name $type $kind `batch` $batch `size` $size `scratch` $scratch attr-dict";
+}
+
 def Kernel_CallOp : Kernel_Op<"call", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel on one or more independent sets of tensors";
   let description = [{

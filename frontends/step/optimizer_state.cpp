@@ -28,8 +28,14 @@ void OptimizerState::add(const lang::Trace::Slot &slot) {
     return read ? firstValues.lookup(read.getState()) : nullptr;
   });
   mlir::OpBuilder declarations(program);
-  graph::StateOp::create(declarations, init.getLoc(), slot.state, graph::Role::Optimizer,
-                         graph::typeOf(first), /*trainable=*/false, nullptr, nullptr);
+  auto state =
+      graph::StateOp::create(declarations, init.getLoc(), slot.state, graph::Role::Optimizer,
+                             graph::typeOf(first), /*trainable=*/false, nullptr, nullptr);
+  if (!slot.members.empty())
+    state->setAttr(graph::StateOp::kMembers,
+                   init.getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(slot.members)));
+  if (slot.isDealt)
+    state->setAttr(graph::StateOp::kDealt, init.getUnitAttr());
   graph::WriteOp::create(init, slot.state, first);
   firstValues[slot.state] = first;
   graph::WriteOp::create(train, slot.state, slot.next);

@@ -99,6 +99,8 @@ int Mesh::firstAlong(int rank, int axis) const {
 
 Shard Shard::of(const fb::TensorT &tensor, const Mesh &mesh, int rank) {
   Shard shard = whole(tensor.shape);
+  if (!tensor.owners.empty() && std::ranges::count(tensor.owners, rank) == 0)
+    shard.runs.assign(shard.runs.size(), {});
   for (const auto &split : tensor.splits)
     applySplit(*split, mesh.sizes[split->axis], mesh.coordinate(rank, split->axis),
                shard.shape[split->dim], shard.runs[split->dim]);
@@ -147,6 +149,9 @@ bool intersect(const Shard &a, const Shard &b) {
 bool hasValidLayout(const fb::TensorT &tensor, const Mesh &mesh) {
   if (tensor.dtype > fb::DType::MAX || !specOf(tensor).isValid())
     return false;
+  for (int owner : tensor.owners)
+    if (owner < 0 || owner >= mesh.ranks() || tensor.shape.empty() || !tensor.splits.empty())
+      return false;
   std::vector<int64_t> shape = tensor.shape;
   std::vector<bool> used(mesh.sizes.size());
   for (const auto &split : tensor.splits) {
@@ -168,6 +173,8 @@ fb::Span spanOf(const fb::TensorT &tensor, const Mesh &mesh) {
 }
 
 bool holdsFirstCopy(const fb::TensorT &tensor, const Mesh &mesh, int rank) {
+  if (!tensor.owners.empty())
+    return rank == std::ranges::min(tensor.owners);
   for (int axis = 0; axis < std::ssize(mesh.sizes); ++axis)
     if (mesh.coordinate(rank, axis) != 0 &&
         std::ranges::none_of(tensor.splits, [&](const auto &split) { return split->axis == axis; }))

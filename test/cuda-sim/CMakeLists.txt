@@ -33,6 +33,8 @@ cuda_sim_library(cuda 1
 cuda_sim_library(cublasLt 13 libraries/cublaslt.cpp)
 cuda_sim_library(cudnn 9 libraries/convolution.cpp libraries/cudnn.cpp
   libraries/cudnn_backend.cpp libraries/operation_graph.cpp)
+cuda_sim_library(cusolver 12 libraries/cusolver.cpp)
+target_link_libraries(cuda_sim_cusolver PRIVATE -l:liblapack.so.3)
 cuda_sim_library(nccl 2 libraries/clique.cpp libraries/collectives.cpp libraries/nccl.cpp)
 
 dtc_unit_test(cuda_sim_test

@@ -14,6 +14,8 @@ void define(Heap &heap, Scope &scope, llvm::StringRef signature, Builtin::Body b
 void definePythonFunctions(Heap &heap, Scope &scope);
 /// `graph`, the dtypes, `Parameter` and `Buffer`.
 void definePrimitives(Heap &heap, Scope &scope);
+/// The part of `graph` that is for optimizers.
+void defineUpdatePrimitives(Heap &heap, Scope &scope);
 /// By the name of the receiver's type. Tensors also have the prelude's functions as methods.
 llvm::StringMap<Scope *> makeMethods(Heap &heap);
 

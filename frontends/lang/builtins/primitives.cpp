@@ -185,6 +185,7 @@ void definePrimitives(Heap &heap, Scope &scope) {
   File *primitives = heap.scope<File>(nullptr);
   primitives->name = "graph";
   defineOps(heap, *primitives);
+  defineUpdatePrimitives(heap, *primitives);
   scope.set(primitives->name, primitives);
 
   using enum DType;

@@ -88,7 +88,7 @@ graph::Tensor Trace::newStream() {
 }
 
 mlir::Value Trace::declareSlot(const std::string &slot, mlir::Value first) {
-  std::string state = fmt::format("{}/{}", name, slot);
+  std::string state = stateName(slot);
   if (llvm::is_contained(llvm::map_range(slots, std::mem_fn(&Slot::state)), state))
     throw Error("the state '{}' is declared twice for one parameter", slot);
   slots.push_back({state, first});

@@ -44,6 +44,9 @@ public:
     std::string state;
     mlir::Value first;
     mlir::Value next;
+    /// Those of its graph.state, if it is a stack.
+    std::vector<std::string> members;
+    bool isDealt = false;
   };
 
   /// `name` keys the random draws outside modules, and prefixes the names of slots.
@@ -70,6 +73,7 @@ public:
   /// The stream of a new random draw.
   graph::Tensor newStream();
 
+  std::string stateName(const std::string &slot) const { return name + "/" + slot; }
   /// Adds to `slots`, and returns the slot's value from the last step.
   mlir::Value declareSlot(const std::string &slot, mlir::Value first);
   std::vector<Slot> slots;

@@ -6,6 +6,7 @@ if(DTC_HAS_CUDA)
     cuda_device.cpp
     cudnn.cpp
     cudnn_graph.cpp
+    decomposition.cpp
     driver.cpp
     gpu.cpp
     kernels.cpp

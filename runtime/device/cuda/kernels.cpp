@@ -5,8 +5,8 @@
 
 namespace dtc::cuda {
 
-Kernels::Kernels(const fb::PlanT &plan, std::string path, std::byte *arena, CUstream compute)
-    : plan_(plan), path_(std::move(path)), memory_{arena}, compute_(compute),
+Kernels::Kernels(const fb::PlanT &plan, std::string path, std::byte *arena, Streams &streams)
+    : plan_(plan), path_(std::move(path)), memory_{arena}, streams_(streams),
       kernels_(plan.kernels.size()) {
   if (plan.workspace && plan.workspace->bytes() > 0) {
     memory_.workspace = arena + plan.workspace->offset();
@@ -37,16 +37,20 @@ void Kernels::loadLibraryOf(const fb::KernelT &kernel) {
   if (kernel.body.AsMatmul() && !matmuls_)
     matmuls_.emplace();
   if ((kernel.body.AsConvolution() || kernel.body.AsAttention()) && !cudnn_)
-    cudnn_.emplace(compute_);
+    cudnn_.emplace(streams_.compute());
+  if (kernel.body.AsDecomposition() && !decompositions_)
+    decompositions_.emplace(streams_);
 }
 
-std::unique_ptr<Kernel> Kernels::make(const fb::KernelT &kernel) const {
+std::unique_ptr<Kernel> Kernels::make(const fb::KernelT &kernel) {
   if (const auto *matmul = kernel.body.AsMatmul())
     return matmuls_->kernel(*matmul, memory_);
   if (const auto *convolution = kernel.body.AsConvolution())
     return makeConvolutionKernel(*cudnn_, *convolution, memory_);
   if (const auto *attention = kernel.body.AsAttention())
     return makeAttentionKernel(*cudnn_, *attention, memory_);
+  if (const auto *decomposition = kernel.body.AsDecomposition())
+    return decompositions_->kernel(*decomposition, memory_);
   return generated_->kernel(*kernel.body.AsGenerated(), memory_);
 }
 

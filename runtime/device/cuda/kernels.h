@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/device/cuda/cudnn.h"
+#include "runtime/device/cuda/decomposition.h"
 #include "runtime/device/cuda/matmul.h"
 #include "runtime/device/cuda/ptx_module.h"
 
@@ -11,7 +12,7 @@ namespace dtc::cuda {
 /// The plan's kernels. A library is loaded only if a launch needs it.
 class Kernels {
 public:
-  Kernels(const fb::PlanT &plan, std::string path, std::byte *arena, CUstream compute);
+  Kernels(const fb::PlanT &plan, std::string path, std::byte *arena, Streams &streams);
 
   /// Called for every launch of the plan before any runs. An error names the kernel.
   void prepare(const fb::LaunchT &launch, fb::Stream stream);
@@ -21,15 +22,16 @@ public:
 
 private:
   void loadLibraryOf(const fb::KernelT &kernel);
-  std::unique_ptr<Kernel> make(const fb::KernelT &kernel) const;
+  std::unique_ptr<Kernel> make(const fb::KernelT &kernel);
 
   const fb::PlanT &plan_;
   std::string path_;
   Memory memory_;
-  CUstream compute_;
+  Streams &streams_;
   std::optional<PtxModule> generated_;
   std::optional<MatmulLibrary> matmuls_;
   std::optional<CudnnHandle> cudnn_;
+  std::optional<DecompositionLibrary> decompositions_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
 };
 

@@ -28,7 +28,8 @@ Streams::Streams(std::function<void(Stopwatch &)> watch)
 
 void Streams::runSegment(const void *key, FunctionRef<void()> issue) {
   const auto [entry, isFirstRun] = graphs_.try_emplace(key);
-  if (isFirstRun || !usesGraphs_)
+  segment_ = key;
+  if (isFirstRun || !usesGraphs_ || uncaptured_.contains(key))
     return issueJoined(issue);
   std::optional<Owned<CUgraphExec>> &executable = entry->second;
   if (!executable) {

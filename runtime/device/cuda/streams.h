@@ -33,6 +33,8 @@ public:
   CUstream use(fb::Stream stream);
   void signal(int event, fb::Stream stream);
   void wait(int event, fb::Stream stream);
+  /// Says that the segment being issued waits for the GPU, so that no graph can replay it.
+  void forgoCapture() { uncaptured_.insert(segment_); }
 
   /// Polls, because a thread that is blocked in the driver cannot see that another rank has failed.
   void await(const Event &event) const;
@@ -56,6 +58,8 @@ private:
   /// Of the segment that is being issued.
   std::set<fb::Stream> forked_;
   std::set<int> signalled_;
+  const void *segment_ = nullptr;
+  std::set<const void *> uncaptured_;
   /// A segment that has run once has an entry with no graph.
   std::map<const void *, std::optional<Owned<CUgraphExec>>> graphs_;
 };
