@@ -5,6 +5,7 @@ add_library(dtc_support STATIC
   convert.cpp
   crc32c.cpp
   file.cpp
+  halves.cpp
   nearest_name.cpp
   outcome.cpp
   process.cpp

@@ -1,5 +1,7 @@
 #include "support/convert.h"
 
+#include "support/halves.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -143,8 +145,13 @@ void convertElements(DType from, const void *source, DType to, void *target, int
   const int64_t bytes = bytesOf(from);
   if (count == 0)
     return;
-  if (from == to && from != DType::Bool && sourceStride == 1 && targetStride == 1)
+  const bool isDense = sourceStride == 1 && targetStride == 1;
+  if (isDense && from == to && from != DType::Bool)
     std::memcpy(out, in, count * bytes);
+  else if (isDense && isHalf(from) && to == DType::F32 && convertsHalvesFast())
+    widenRows(from, in, out, {1, count, 0, 0});
+  else if (isDense && from == DType::F32 && isHalf(to) && convertsHalvesFast())
+    narrowRows(to, in, out, {1, count, 0, 0});
   else if (isFloat(from))
     convertThrough<double>(from, in, to, out, count, sourceStride * bytes,
                            targetStride * bytesOf(to));

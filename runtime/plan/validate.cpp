@@ -160,7 +160,9 @@ private:
     require(rowMajor || columnMajor || rows == 0 || columns == 0,
             "a {} x {} matrix with strides {} and {} is neither row-major nor column-major", rows,
             columns, layout->row_stride, layout->column_stride);
-    return multiply(reach(*layout, matmul.batch, rows, columns), elementBytes(matmul.dtype));
+    const bool isWide = matmul.wide && layout == matmul.c.get();
+    return multiply(reach(*layout, matmul.batch, rows, columns),
+                    elementBytes(isWide ? fb::DType::F32 : matmul.dtype));
   }
 
   bool isCuda() const { return plan_.target->kind == "cuda"; }
@@ -187,10 +189,12 @@ private:
                          matrixBytes(matmul, matmul.b.get(), matmul.k, matmul.n),
                          matrixBytes(matmul, matmul.c.get(), matmul.m, matmul.n)};
     require(isCuda() || !(matmul.bias || matmul.tf32), "it needs a GPU");
+    require(!matmul.wide || elementBytes(matmul.dtype) == 2, "only 16-bit operands are widened");
     if (matmul.bias) {
       require(matmul.batch.empty() && matmul.k > 0 && matmul.c->column_stride == 1,
               "it cannot take a bias");
-      bytes.insert(bytes.end() - 1, multiply(matmul.n, elementBytes(matmul.dtype)));
+      bytes.insert(bytes.end() - 1,
+                   multiply(matmul.n, elementBytes(matmul.wide ? fb::DType::F32 : matmul.dtype)));
     }
     return bytes;
   }

@@ -8,6 +8,7 @@ add_library(dtc_cpu_device STATIC
   attention/sse.cpp
   cpu_device.cpp
   generated_code.cpp
+  half_gemm.cpp
   host.cpp
   library_gemm.cpp
   matmul.cpp

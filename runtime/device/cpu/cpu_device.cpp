@@ -9,6 +9,7 @@
 #include "runtime/device/cpu/streams.h"
 #include "runtime/plan/shard.h"
 #include "support/error.h"
+#include "support/halves.h"
 #include "support/text.h"
 
 #include <algorithm>
@@ -167,9 +168,9 @@ private:
   std::unique_ptr<Kernel> prepare(const fb::KernelT &kernel, const fb::PlanT &plan,
                                   const std::string &path) {
     if (const auto *matmul = kernel.body.AsMatmul()) {
-      if (matmul->dtype != fb::DType::F32)
-        throw InputError("{}: kernel '{}': the CPU multiplies matrices of f32, not of {}", path,
-                         kernel.name, nameOf(toDType(matmul->dtype)));
+      if (matmul->dtype != fb::DType::F32 && !isHalf(toDType(matmul->dtype)))
+        throw InputError("{}: kernel '{}': the CPU multiplies no matrices of {}", path, kernel.name,
+                         nameOf(toDType(matmul->dtype)));
       return makeMatmulKernel(*matmul);
     }
     if (const auto *attention = kernel.body.AsAttention())

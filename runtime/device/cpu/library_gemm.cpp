@@ -1,4 +1,5 @@
 #include "runtime/device/cpu/gemm.h"
+#include "runtime/device/cpu/host.h"
 #include "support/error.h"
 #include "support/shared_library.h"
 
@@ -13,6 +14,11 @@ struct OneDnn {
                         SharedLibrary::Lifetime::Process,
                         "matrix products need oneDNN, which cannot be loaded"};
   decltype(dnnl_sgemm) *sgemm = library.find<decltype(dnnl_sgemm)>("dnnl_sgemm");
+  /// It has the arguments of sgemm, but no header declares it, and a build may lack it.
+  using Bf16Gemm = dnnl_status_t(char, char, dnnl_dim_t, dnnl_dim_t, dnnl_dim_t, float,
+                                 const void *, dnnl_dim_t, const void *, dnnl_dim_t, float, float *,
+                                 dnnl_dim_t);
+  Bf16Gemm *bf16Gemm = library.find<Bf16Gemm>("dnnl_gemm_bf16bf16f32");
   /// Null in a build without OpenMP.
   void (*setThreads)(int) = library.find<void(int)>("omp_set_num_threads");
 };
@@ -30,7 +36,7 @@ std::pair<char, int64_t> describe(int64_t rows, int64_t columns, int64_t rowStri
   return {'T', columns == 1 ? rows : columnStride};
 }
 
-bool multiply(const Gemm &gemm) {
+bool call(auto *product, const Gemm &gemm, const auto *a, const auto *b) {
   const OneDnn &library = oneDnn();
   // The work is already split over our own threads. OpenMP keeps this setting for each thread.
   thread_local bool limited = false;
@@ -38,9 +44,15 @@ bool multiply(const Gemm &gemm) {
     library.setThreads(1);
   const auto [aOrder, aLeading] = describe(gemm.m, gemm.k, gemm.aRowStride, gemm.aColumnStride);
   const auto [bOrder, bLeading] = describe(gemm.k, gemm.n, gemm.bRowStride, gemm.bColumnStride);
-  return library.sgemm(aOrder, bOrder, gemm.m, gemm.n, gemm.k, /*alpha=*/1, gemm.a, aLeading,
-                       gemm.b, bLeading, /*beta=*/0, gemm.c,
-                       gemm.m == 1 ? gemm.n : gemm.cRowStride) == dnnl_success;
+  return product(aOrder, bOrder, gemm.m, gemm.n, gemm.k, /*alpha=*/1, a, aLeading, b, bLeading,
+                 /*beta=*/gemm.accumulates ? 1 : 0, gemm.c,
+                 gemm.m == 1 ? gemm.n : gemm.cRowStride) == dnnl_success;
+}
+
+bool multiply(const Gemm &gemm) { return call(oneDnn().sgemm, gemm, gemm.a, gemm.b); }
+
+bool multiplyBf16(const Gemm &gemm, const void *a, const void *b) {
+  return call(oneDnn().bf16Gemm, gemm, a, b);
 }
 
 } // namespace
@@ -49,6 +61,18 @@ GemmFunction libraryGemm() {
   if (!oneDnn().sgemm)
     throw RunError("matrix products need oneDNN's dnnl_sgemm, which the installed library lacks");
   return multiply;
+}
+
+NativeGemmFunction libraryBf16Gemm() {
+  // Trying it also notices a limit that DNNL_MAX_CPU_ISA sets.
+  static const bool kWorks = [] {
+    const uint16_t zero = 0;
+    float sum = 0;
+    const Gemm one = {1, 1, 1, nullptr, 1, 1, nullptr, 1, 1, &sum, 1};
+    return missingFeatures({"avx512bf16"}).empty() && oneDnn().bf16Gemm &&
+           multiplyBf16(one, &zero, &zero);
+  }();
+  return kWorks ? multiplyBf16 : nullptr;
 }
 
 } // namespace dtc::cpu

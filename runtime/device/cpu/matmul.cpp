@@ -1,7 +1,7 @@
 #include "runtime/device/cpu/matmul.h"
 
-#include "runtime/device/cpu/gemm.h"
-#include "support/tensor_spec.h"
+#include "runtime/device/cpu/half_gemm.h"
+#include "runtime/plan/shard.h"
 
 #include <algorithm>
 #include <array>
@@ -18,19 +18,14 @@ constexpr int64_t kTileAlignment = 16;
 
 int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-bool zeroProduct(const Gemm &gemm) {
-  for (int64_t row = 0; row < gemm.m; ++row)
-    std::fill_n(gemm.c + row * gemm.cRowStride, gemm.n, 0.0F);
-  return true;
-}
-
 /// A launch is a list of products, each cut into the same grid of tiles of `c`. Threads take whole
 /// tiles, so the order of each sum does not depend on which thread gets there first.
 class MatmulKernel final : public Kernel {
 public:
   explicit MatmulKernel(const fb::MatmulT &matmul)
       : batch_(matmul.batch), products_(TensorSpec{.shape = batch_}.elements()),
-        layouts_{matmul.a.get(), matmul.b.get(), matmul.c.get()} {
+        layouts_{matmul.a.get(), matmul.b.get(), matmul.c.get()},
+        operandType_(toDType(matmul.dtype)), resultType_(matmul.wide ? DType::F32 : operandType_) {
     const auto &[a, b, c] = layouts_;
     transposed_ =
         (matmul.n > 1 && c->column_stride != 1) || (matmul.m > 1 && c->row_stride < matmul.n);
@@ -48,9 +43,12 @@ public:
       std::swap(shape_.aColumnStride, shape_.bRowStride);
       shape_.cRowStride = c->column_stride;
     }
-    multiply_ = shape_.k == 0 ? zeroProduct : smallGemm(shape_.m, shape_.n, shape_.k);
-    if (!multiply_)
-      multiply_ = libraryGemm();
+    multiply_ = smallGemm(shape_.m, shape_.n, shape_.k);
+    if (multiply_ || shape_.k == 0)
+      return;
+    multiply_ = libraryGemm();
+    if (operandType_ == DType::BF16)
+      native_ = libraryBf16Gemm();
   }
 
   void run(const fb::LaunchT &launch, std::byte *arena, ThreadPool &pool) override {
@@ -70,7 +68,7 @@ public:
     std::atomic<bool> failed = false;
     pool.run(static_cast<int>(tasks), [&](int task) {
       for (int64_t tile = tiles * task / tasks; tile < tiles * (task + 1) / tasks; ++tile)
-        if (!multiply_(tileOf(launch, arena, grid, tile)))
+        if (!multiply(tileOf(launch, arena, grid, tile)))
           failed = true;
     });
     if (failed)
@@ -104,38 +102,59 @@ private:
     return {divideUp(shape_.m, rows), divideUp(shape_.n, columns), rows, columns};
   }
 
-  Gemm tileOf(const fb::LaunchT &launch, std::byte *arena, const Grid &grid, int64_t tile) const {
+  TypedGemm tileOf(const fb::LaunchT &launch, std::byte *arena, const Grid &grid,
+                   int64_t tile) const {
     const int64_t column = tile % grid.across * grid.columns;
     const int64_t row = tile / grid.across % grid.down * grid.rows;
     int64_t product = tile / grid.across / grid.down;
 
     const fb::CallT &call = *launch.calls[product / products_];
-    std::array<float *, 3> matrices{};
-    for (size_t i = 0; i < matrices.size(); ++i)
-      matrices[i] =
-          reinterpret_cast<float *>(arena + call.buffers[i].offset()) + layouts_[i]->offset;
+    std::array offsets = {layouts_[0]->offset, layouts_[1]->offset, layouts_[2]->offset};
     for (int64_t dim = std::ssize(batch_) - 1; dim >= 0; product /= batch_[dim--])
-      for (size_t i = 0; i < matrices.size(); ++i)
-        matrices[i] += product % batch_[dim] * layouts_[i]->batch_strides[dim];
+      for (size_t i = 0; i < offsets.size(); ++i)
+        offsets[i] += product % batch_[dim] * layouts_[i]->batch_strides[dim];
+    auto address = [&](size_t matrix, int64_t skipped, DType type) {
+      return arena + call.buffers[matrix].offset() + (offsets[matrix] + skipped) * bytesOf(type);
+    };
 
-    Gemm gemm = shape_;
-    gemm.m = std::min(grid.rows, shape_.m - row);
-    gemm.n = std::min(grid.columns, shape_.n - column);
-    gemm.a = matrices[transposed_ ? 1 : 0] + row * gemm.aRowStride;
-    gemm.b = matrices[transposed_ ? 0 : 1] + column * gemm.bColumnStride;
-    gemm.c = matrices[2] + row * gemm.cRowStride + column;
-    return gemm;
+    Gemm shape = shape_;
+    shape.m = std::min(grid.rows, shape_.m - row);
+    shape.n = std::min(grid.columns, shape_.n - column);
+    return {shape,
+            operandType_,
+            resultType_,
+            address(transposed_ ? 1 : 0, row * shape.aRowStride, operandType_),
+            address(transposed_ ? 0 : 1, column * shape.bColumnStride, operandType_),
+            address(2, row * shape.cRowStride + column, resultType_)};
+  }
+
+  bool multiply(const TypedGemm &tile) const {
+    Gemm gemm = tile.shape;
+    if (gemm.k == 0) {
+      const int64_t bytes = bytesOf(resultType_);
+      for (int64_t row = 0; row < gemm.m; ++row)
+        std::fill_n(tile.c + row * gemm.cRowStride * bytes, gemm.n * bytes, std::byte{0});
+      return true;
+    }
+    if (operandType_ != DType::F32)
+      return multiplyHalves(tile, multiply_, native_);
+    gemm.a = reinterpret_cast<const float *>(tile.a);
+    gemm.b = reinterpret_cast<const float *>(tile.b);
+    gemm.c = reinterpret_cast<float *>(tile.c);
+    return multiply_(gemm);
   }
 
   std::vector<int64_t> batch_;
   /// In one call.
   int64_t products_;
   std::array<const fb::MatrixLayoutT *, 3> layouts_;
+  DType operandType_, resultType_;
   /// Whether `c` is column-major, so that the kernel computes its transpose from b's and a's.
   bool transposed_;
   /// One whole product, without its addresses.
   Gemm shape_{};
   GemmFunction multiply_;
+  NativeGemmFunction native_ = nullptr;
 };
 
 } // namespace

@@ -159,11 +159,12 @@ uint32_t alignmentOf(uint64_t bytes) { return uint32_t{1} << std::countr_zero(by
 class MatmulKernel final : public Kernel {
 public:
   MatmulKernel(cublasLtHandle_t handle, const fb::MatmulT &matmul, const Memory &memory)
-      : handle_(handle), matmul_(matmul), memory_(memory), dataType_(dataTypeOf(matmul.dtype)),
-        elementBytes_(bytesOf(toDType(matmul.dtype))), operands_(operandsOf(matmul)),
-        batch_(batchOf(matmul, operands_)),
+      : handle_(handle), matmul_(matmul), memory_(memory),
+        types_{matmul.dtype, matmul.dtype, matmul.wide ? fb::DType::F32 : matmul.dtype},
+        operands_(operandsOf(matmul)), batch_(batchOf(matmul, operands_)),
         operation_(lt().cublasLtMatmulDescCreate, lt().cublasLtMatmulDescDestroy,
-                   computeTypeOf(matmul), dataType_ == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F) {
+                   computeTypeOf(matmul),
+                   matmul.dtype == fb::DType::F64 ? CUDA_R_64F : CUDA_R_32F) {
     const auto &setter = lt().cublasLtMatmulDescSetAttribute;
     set<int32_t>(setter, operation_, CUBLASLT_MATMUL_DESC_TRANSA, operands_[0].operation);
     set<int32_t>(setter, operation_, CUBLASLT_MATMUL_DESC_TRANSB, operands_[1].operation);
@@ -214,11 +215,13 @@ private:
     cublasLtMatmulAlgo_t algorithm{};
   };
 
+  int64_t elementBytes(size_t index) const { return bytesOf(toDType(types_[index])); }
+
   Owned<cublasLtMatrixLayout_t> makeLayout(size_t index) const {
     const Operand &operand = operands_[index];
     return {lt().cublasLtMatrixLayoutCreate,
             lt().cublasLtMatrixLayoutDestroy,
-            dataType_,
+            dataTypeOf(types_[index]),
             operand.rows,
             operand.columns,
             operand.leadingDimension()};
@@ -267,7 +270,7 @@ private:
       ForOperands<std::byte *> starts{};
       for (size_t i = 0; i < starts.size(); ++i)
         starts[i] = memory_.arena + call->buffers[operands_[i].buffer].offset() +
-                    operands_[i].layout->offset * elementBytes_;
+                    operands_[i].layout->offset * elementBytes(i);
       walk(batch_.size() - 1, starts, alignmentOf(addressOf(bias)), visit);
     }
   }
@@ -278,7 +281,7 @@ private:
     for (int64_t index = 0; index < size; index += level == 0 ? kMaxBatch : 1) {
       ForOperands<std::byte *> starts = origins;
       for (size_t i = 0; i < starts.size(); ++i)
-        starts[i] += index * strides[i] * elementBytes_;
+        starts[i] += index * strides[i] * elementBytes(i);
       if (level > 0) {
         walk(level - 1, starts, biasAlignment, visit);
         continue;
@@ -287,8 +290,9 @@ private:
           static_cast<int32_t>(std::min(kMaxBatch, size - index)), {}, biasAlignment};
       // What is promised holds for every column of every matrix in the batch.
       for (size_t i = 0; i < starts.size(); ++i)
-        situation.alignments[i] = alignmentOf(
-            addressOf(starts[i]) | (operands_[i].leadingDimension() | strides[i]) * elementBytes_);
+        situation.alignments[i] =
+            alignmentOf(addressOf(starts[i]) |
+                        (operands_[i].leadingDimension() | strides[i]) * elementBytes(i));
       visit(recipes_.try_emplace(situation, *this, situation).first->second, starts);
     }
   }
@@ -296,8 +300,7 @@ private:
   cublasLtHandle_t handle_;
   const fb::MatmulT &matmul_;
   Memory memory_;
-  cudaDataType dataType_;
-  int64_t elementBytes_;
+  ForOperands<fb::DType> types_;
   ForOperands<Operand> operands_;
   std::vector<BatchDimension> batch_;
   Owned<cublasLtMatmulDesc_t> operation_;
