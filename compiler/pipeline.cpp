@@ -32,9 +32,19 @@ constexpr Stage kStages[] = {
        passes.addPass(createSplitMetrics());
        passes.addPass(createMaskRows());
      }},
+    // Before autodiff, so that gradients and saved activations have 16 bits too.
+    {"precision",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       if (options.precision != "f32")
+         passes.addPass(createLowerPrecision(
+             {.type = options.precision, .keep = llvm::to_vector(options.keepF32)}));
+     }},
     {"autodiff",
-     [](OpPassManager &passes, const CompileOptions &) {
+     [](OpPassManager &passes, const CompileOptions &options) {
        passes.addPass(createAutodiff());
+       // Simplifying first would fold the roundings of constants away.
+       if (options.precision != "f32")
+         passes.addPass(createNarrowProducts());
        passes.addPass(createSimplify());
      }},
     // Before sharding, so that one gather of a parameter serves a block's copy and its gradient.
@@ -46,6 +56,9 @@ constexpr Stage kStages[] = {
     {"sharding",
      [](OpPassManager &passes, const CompileOptions &options) {
        addShardingPasses(passes, options.parallel);
+       if (options.gradientType != "f32" || options.gradientPredivisor != 1)
+         passes.addPass(createCompressGradients(
+             {.type = options.gradientType, .predivisor = options.gradientPredivisor}));
      }},
     // From here on, sizes are what one rank really holds.
     {"fusion",

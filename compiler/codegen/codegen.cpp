@@ -33,6 +33,7 @@ fb::MatmulT describe(kernel::MatmulOp op) {
   matmul.c = layoutOf(op.getC());
   matmul.bias = op.getBias();
   matmul.tf32 = op.getTf32();
+  matmul.wide = op.getWide();
   return matmul;
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/fusion/bias.h"
 
 #include "compiler/fusion/grouping.h"
+#include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -22,19 +23,24 @@ bool isNeededInMemory(Value value) {
 
 Bias findBias(Value matrix, int64_t columns) {
   Phase phase = phaseOf(matrix.getLoc());
-  while (matrix.hasOneUse() && isa<ReshapeOp>(*matrix.user_begin()))
+  Type type = typeOf(matrix).getElementType();
+  while (matrix.hasOneUse() &&
+         (isa<ReshapeOp>(*matrix.user_begin()) || isWidening(*matrix.user_begin())))
     matrix = matrix.user_begin()->getResult(0);
   auto sum = matrix.hasOneUse() ? dyn_cast<MapOp>(*matrix.user_begin()) : MapOp();
   if (!sum || sum.getFunction() != Function::Add || phaseOf(sum.getLoc()) != phase)
     return {};
   auto repeated = sum.getOperand(sum.getOperand(0) == matrix).getDefiningOp<BroadcastOp>();
-  if (!repeated || !isNeededInMemory(sum))
+  Value result = sum;
+  if (sum->hasOneUse() && isNarrowing(*sum->user_begin()))
+    result = sum->user_begin()->getResult(0);
+  if (!repeated || typeOf(result).getElementType() != type || !isNeededInMemory(result))
     return {};
   DimsRef shape = shapeOf(repeated);
   if (Pattern(shape, otherDims(std::ssize(shape), repeated.getDims())) !=
       Pattern({product(shape) / columns, columns}, {0}))
     return {};
-  return {repeated.getInput(), sum};
+  return {repeated.getInput(), result};
 }
 
 } // namespace dtc::fusion

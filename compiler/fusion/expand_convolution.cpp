@@ -17,7 +17,14 @@ constexpr int64_t kFirstPosition = 3;
 /// Position t and tap k of a dimension meet the image at t * stride + k * dilation - padding.
 struct Sliding {
   Dims positions, taps, strides, dilations, padding;
+  /// The result's element type, which may be wider than the operands'.
+  Type sums;
 };
+
+Tensor summedAs(Type type, Tensor product) {
+  product.value().setType(product.type().clone(type));
+  return product;
+}
 
 /// Pads the ends of all dimensions, or cuts them.
 Tensor resize(Tensor x, DimsRef shape) {
@@ -60,9 +67,11 @@ Tensor slide(Tensor filters, Tensor image, const Sliding &sliding) {
   // With one output for each group there is no matrix product, and no need to reorder the result.
   if (product(filters.shape().slice(1, outputsEnd - 1)) == 1) {
     filters = broadcastTo(filters, join({{image.shape()[0]}, filters.shape()}));
-    return dot(filters, patches, {0, 1}, {0, 1}, range(outputsEnd + 1, filters.rank()), ofPatches);
+    return summedAs(sliding.sums, dot(filters, patches, {0, 1}, {0, 1},
+                                      range(outputsEnd + 1, filters.rank()), ofPatches));
   }
-  Tensor sums = dot(filters, patches, {0}, {1}, range(outputsEnd, filters.rank()), ofPatches);
+  Tensor sums = summedAs(
+      sliding.sums, dot(filters, patches, {0}, {1}, range(outputsEnd, filters.rank()), ofPatches));
   return transpose(sums,
                    join({{outputsEnd}, range(0, outputsEnd), range(outputsEnd + 1, sums.rank())}));
 }
@@ -71,7 +80,7 @@ Tensor slide(Tensor filters, Tensor image, const Sliding &sliding) {
 /// convolution of the output with stride 1; they are computed together, and then interleaved.
 Tensor findInput(Tensor filters, Tensor output, DimsRef sizes, const Sliding &forward) {
   auto rank = std::ssize(sizes);
-  Sliding back{.strides = Dims(rank, 1)};
+  Sliding back{.strides = Dims(rank, 1), .sums = forward.sums};
   Dims starts(kFirstPosition, 0), steps(kFirstPosition, 1), covered;
   Dims spread(filters.shape().take_front(kFirstPosition)), byPhase = spread;
   for (auto [size, taps, stride, dilation, padding] :
@@ -117,8 +126,9 @@ Tensor expand(ConvolveOp op, Builder &b) {
     shape.insert(shape.begin() + dim, op.getGroups());
     return reshape(tensor, shape);
   };
-  Sliding sliding{sizesOf(Unknown::Output), sizesOf(Unknown::Weight), Dims(op.getStrides()),
-                  Dims(op.getDilations()), Dims(op.getPadding())};
+  Sliding sliding{sizesOf(Unknown::Output), sizesOf(Unknown::Weight),
+                  Dims(op.getStrides()),    Dims(op.getDilations()),
+                  Dims(op.getPadding()),    op.getType().getElementType()};
   Tensor result;
   if (op.getUnknown() == Unknown::Output) {
     Tensor filters = inGroups(Unknown::Weight);
@@ -129,8 +139,9 @@ Tensor expand(ConvolveOp op, Builder &b) {
   } else {
     Tensor output = inGroups(Unknown::Output);
     Tensor patches = patchesOf(inGroups(Unknown::Input), sliding);
-    result = dot(output, patches, {1}, {1}, join({{0}, range(kFirstPosition, output.rank())}),
-                 join({{0}, range(output.rank(), patches.rank())}));
+    result = summedAs(sliding.sums, dot(output, patches, {1}, {1},
+                                        join({{0}, range(kFirstPosition, output.rank())}),
+                                        join({{0}, range(output.rank(), patches.rank())})));
   }
   return reshape(result, shapeOf(op));
 }

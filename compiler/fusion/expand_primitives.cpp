@@ -1,5 +1,6 @@
 #include "compiler/fusion/expansions.h"
 #include "compiler/passes.h"
+#include "dialects/graph/casts.h"
 
 using namespace mlir;
 
@@ -11,11 +12,6 @@ namespace fusion {
 namespace {
 
 using namespace graph;
-
-bool isHalf(Value tensor) {
-  Type type = typeOf(tensor).getElementType();
-  return type.isF16() || type.isBF16();
-}
 
 /// Sums of 16-bit floats are taken in f32, and rounded once.
 Tensor widen(Operation *op, Builder &b) {
@@ -56,10 +52,12 @@ Tensor concatInStages(ConcatOp op, Builder &b) {
 
 /// Null if the op stays.
 Value expansionOf(Operation *op, Builder &b) {
-  if (isa<DotOp, ReduceOp, ScatterOp, CumsumOp>(op) && isHalf(op->getResult(0)))
+  if (auto dot = dyn_cast<DotOp>(op); dot && isMatrixProduct(dot))
+    return {};
+  if (isa<DotOp, ReduceOp, ScatterOp, CumsumOp>(op) && isHalf(op->getOperand(0)))
     return widen(op, b);
   return llvm::TypeSwitch<Operation *, Value>(op)
-      .Case([&](DotOp dot) { return isMatrixProduct(dot) ? Tensor() : multiplyAndSum(dot, b); })
+      .Case([&](DotOp dot) { return multiplyAndSum(dot, b); })
       .Case<ConvolveOp, CumsumOp, ArgsortOp>([&](auto whole) { return expand(whole, b); })
       .Case([&](ConcatOp all) {
         return all.getNumOperands() > kMostParts ? concatInStages(all, b) : Tensor();
@@ -74,6 +72,8 @@ struct ExpandPrimitives : impl::ExpandPrimitivesBase<ExpandPrimitives> {
       Block &body = *program.getBody();
       // What an op expands to comes after it, and is visited next.
       for (auto op = body.begin(); op != body.end();) {
+        if (auto product = dyn_cast<Product>(*op))
+          absorbNarrowing(product);
         Builder b(op->getLoc(), &body, std::next(op));
         Value simpler = expansionOf(&*op, b);
         Operation &visited = *op++;
@@ -88,11 +88,22 @@ struct ExpandPrimitives : impl::ExpandPrimitivesBase<ExpandPrimitives> {
 
 } // namespace
 
+void absorbNarrowing(Product product) {
+  Value sums = product->getResult(0);
+  Operation *user = sums.hasOneUse() ? *sums.user_begin() : nullptr;
+  if (!isNarrowing(user) || typeOf(user->getResult(0)).getElementType() !=
+                                typeOf(product->getOperand(0)).getElementType())
+    return;
+  sums.setType(user->getResult(0).getType());
+  user->replaceAllUsesWith(ValueRange(sums));
+  user->erase();
+}
+
 bool isMatrixProduct(DotOp op) {
   auto length = [&](unsigned operand, DimsRef dims) {
     return product(pick(shapeOf(op->getOperand(operand)), dims));
   };
-  return op.getType().getElementType().isF32() && length(0, op.getFreeDims(0)) > 1 &&
+  return !op.getType().getElementType().isF64() && length(0, op.getFreeDims(0)) > 1 &&
          length(1, op.getFreeDims(1)) > 1 && length(0, op.getLhsContracted()) > 1;
 }
 

@@ -5,8 +5,11 @@
 
 namespace dtc::fusion {
 
-/// Whether the product is worth a library call: f32, and no side of length 1.
+/// Whether the product is worth a library call: not f64, and no side of length 1.
 bool isMatrixProduct(graph::DotOp op);
+
+/// Lets a product round its own f32 result, if that is only cast to the operands' type.
+void absorbNarrowing(graph::Product product);
 
 /// Keeps `x` in memory, so that nothing is fused across it.
 inline graph::Tensor settle(graph::Tensor x) {

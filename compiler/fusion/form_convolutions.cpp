@@ -1,3 +1,4 @@
+#include "compiler/fusion/expansions.h"
 #include "compiler/fusion/kernel_table.h"
 #include "compiler/passes.h"
 
@@ -18,7 +19,7 @@ using enum Unknown;
 bool suitsLibrary(ConvolveOp op) {
   DimsRef x = shapeOf(op.getTensor(Input)), w = shapeOf(op.getTensor(Weight));
   DimsRef y = shapeOf(op.getTensor(Output));
-  if (!op.getType().getElementType().isF32() || op.getStrides().size() > 3 ||
+  if (op.getType().getElementType().isF64() || op.getStrides().size() > 3 ||
       !llvm::isInt<32>(std::max({product(x), product(w), product(y)})))
     return false;
   return llvm::all_of(llvm::seq(op.getStrides().size()), [&](size_t i) {
@@ -36,10 +37,13 @@ void replaceWithCall(ConvolveOp op, bool tf32, KernelTable &table) {
                                       : join({numbers.drop_back(), {height, numbers.back()}});
   };
   auto shape = [&](Unknown which) { return lifted(shapeOf(op.getTensor(which)), 1); };
+  // cuDNN sums in f32, but gives its result in the operands' type.
+  absorbNarrowing(op);
+  auto type = cast<FloatType>(op.getLhs().getType().getElementType());
   Builder b(op.getLoc(), op.getContext());
   StringRef name =
       table.add(kernel::ConvolutionOp::create(
-                    b, "convolution", b.getF32Type(), op.getUnknown(), shape(Input), shape(Weight),
+                    b, "convolution", type, op.getUnknown(), shape(Input), shape(Weight),
                     shape(Output), lifted(op.getStrides(), 1), lifted(op.getPadding(), 0),
                     lifted(op.getDilations(), 1), op.getGroups(), tf32)
                     .getOperation());
@@ -47,7 +51,8 @@ void replaceWithCall(ConvolveOp op, bool tf32, KernelTable &table) {
   if (op.getUnknown() == Input)
     std::swap(operands[0], operands[1]);
   b.setInsertionPoint(op);
-  op.replaceAllUsesWith(kernel::CallOp::create(b, op.getType(), name, operands, {1}).getResult(0));
+  auto call = kernel::CallOp::create(b, op.getType().clone(type), name, operands, {1});
+  op.replaceAllUsesWith(convert({b, call.getResult(0)}, op.getType().getElementType()).value());
   op.erase();
 }
 

@@ -203,18 +203,20 @@ void replaceWithCall(DotOp dot, const FormMatmulsOptions &options, KernelTable &
   Bias bias;
   if (options.bias && batch.empty() && product.n.strides[kC] == 1)
     bias = findBias(c.tensor, product.n.size);
+  auto type = cast<FloatType>(dot.getLhs().getType().getElementType());
+  Type sums = dot.getType().getElementType();
   Builder builder(dot.getLoc(), dot.getContext());
   StringRef name = table.add(
-      kernel::MatmulOp::create(builder, "matmul", builder.getF32Type(), batch, product.m.size,
-                               product.n.size, product.k.size, layout(kA, product.m, product.k),
+      kernel::MatmulOp::create(builder, "matmul", type, batch, product.m.size, product.n.size,
+                               product.k.size, layout(kA, product.m, product.k),
                                layout(kB, product.k, product.n), layout(kC, product.m, product.n),
-                               /*bias=*/bias.sum != nullptr, options.tf32, /*wide=*/false)
+                               /*bias=*/bias.sum != nullptr, options.tf32, /*wide=*/sums != type)
           .getOperation());
   SmallVector<Value> operands = {a.tensor, b.tensor};
-  if (bias.sum)
-    operands.push_back(bias.values);
   Value result = bias.sum ? bias.sum : c.tensor;
   builder.setInsertionPoint(bias.sum ? bias.sum.getDefiningOp() : dot);
+  if (bias.sum)
+    operands.push_back(convert({builder, bias.values}, sums));
   result.replaceAllUsesWith(
       kernel::CallOp::create(builder, result.getType(), name, operands, {1}).getResult(0));
   SmallVector<Operation *> replaced = {dot};
@@ -232,7 +234,7 @@ struct FormMatmuls : impl::FormMatmulsBase<FormMatmuls> {
     for (auto program : getOperation().getOps<ProgramOp>())
       for (DotOp dot : llvm::to_vector(program.getOps<DotOp>())) {
         if (!isMatrixProduct(dot)) {
-          dot.emitOpError("is no product of f32 matrices; run expand-primitives first");
+          dot.emitOpError("is no product of matrices; run expand-primitives first");
           return signalPassFailure();
         }
         replaceWithCall(dot, {.bias = bias, .tf32 = tf32}, table);

@@ -3,6 +3,7 @@
 // is *pinned*, and takes in only what could already run in its place. So groups never form a cycle.
 #include "compiler/fusion/grouping.h"
 
+#include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 
 #include <deque>
@@ -63,12 +64,19 @@ bool onlyFeedsReduction(Operation *op) {
   return isa<ReduceOp>(user) && phaseOf(user->getLoc()) == phaseOf(op->getLoc());
 }
 
-/// Whether keeping the inputs alive takes hardly more memory than keeping the result would.
-bool savesMemory(Value result, const Recipe &recipe) {
-  int64_t bytes = 0;
-  for (const Read &read : recipe.reads)
+/// Whether readers should compute the op themselves. A cheap function is worth it if keeping the
+/// inputs alive takes hardly more memory than keeping the result would. Any function of a 16-bit
+/// tensor is, so that the backward pass of a softmax or a GELU keeps nothing in f32.
+bool savesMemory(MapOp op, const Recipe &recipe) {
+  int64_t bytes = 0, own = bytesOf(op);
+  bool readsHalves = false;
+  for (const Read &read : recipe.reads) {
     bytes += elementsOf(read.value) > 1 ? bytesOf(read.value) : 0;
-  return bytes <= bytesOf(result) + bytesOf(result) / 4;
+    readsHalves |= isHalf(read.value) && elementsOf(read.value) >= elementsOf(op);
+  }
+  if (isCheap(op.getFunction()))
+    return bytes <= own + own / 4;
+  return readsHalves && bytes < own;
 }
 
 struct Cluster : Group {
@@ -173,8 +181,7 @@ private:
       isInlined |= !isStored;
     if (auto map = dyn_cast<MapOp>(op); map && !isStored && elementsOf(result) > 1)
       isInlined =
-          onlyFeedsReduction(op) || (isCheap(map.getFunction()) && recipe.ops <= kMostInlinedOps &&
-                                     savesMemory(result, recipe));
+          onlyFeedsReduction(op) || (recipe.ops <= kMostInlinedOps && savesMemory(map, recipe));
     if (isStored || !isInlined)
       addMember(op, recipe);
     if (isInlined)

@@ -16,7 +16,7 @@ using namespace graph;
 bool sumsOverRows(Operation *op) {
   auto collective = dyn_cast<CollectiveOp>(op);
   return collective && collective.getReduction() == Reduction::Sum &&
-         collective.getAxis().getName() != "tensor";
+         sumsOverBatch(collective.getAxis());
 }
 
 /// The backward pass's sums over the batch that no computation on rows waits for.
@@ -77,7 +77,7 @@ struct CompressGradients : impl::CompressGradientsBase<CompressGradients> {
       return;
     double ranks = 1;
     for (AxisAttr axis : meshOf(getOperation()))
-      if (axis.getName() != "tensor")
+      if (sumsOverBatch(axis))
         ranks *= static_cast<double>(axis.getRanks());
     SmallVector<CollectiveOp> sums = findGradientSums(program);
     for (CollectiveOp sum : sums)

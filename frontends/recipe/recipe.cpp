@@ -5,6 +5,7 @@
 #include "support/file.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -128,6 +129,33 @@ void readData(TableReader table, const Folder &folder, Recipe::Data &data) {
   table.finish();
 }
 
+void readLossScale(TableReader table, Recipe::Train::LossScale &scale) {
+  auto read = [&](const char *key, double &field, double above, double below, const char *range) {
+    const Setting *setting = table.get(key);
+    field = setting ? setting->number().value_or(above) : field;
+    if (!(field > above && field < below))
+      throw table.expected(key, range);
+  };
+  using Limits = std::numeric_limits<float>;
+  read("init_scale", scale.initScale, Limits::min(), Limits::max(),
+       "a number above 0 that f32 holds");
+  read("growth_factor", scale.growthFactor, 1, Limits::infinity(), "a number above 1");
+  read("backoff_factor", scale.backoffFactor, 0, 1, "a number above 0 and below 1");
+  table.read("growth_interval", scale.growthInterval, 1, kMaxCount);
+  table.finish();
+}
+
+void readPrecision(TableReader &table, Recipe::Train &train) {
+  table.read("precision", train.precision);
+  if (!std::ranges::count(std::array{"f32", "tf32", "bf16", "f16"}, train.precision))
+    throw table.expected("precision", R"("f32", "tf32", "bf16" or "f16")");
+  train.keepF32 = table.strings("keep_f32").value_or(train.keepF32);
+  if (train.precision == "f16")
+    readLossScale(table.table("loss_scale"), train.lossScale);
+  else if (table.get("loss_scale"))
+    throw table.error("loss_scale", R"(only train.precision = "f16" scales the loss)");
+}
+
 void readTrain(TableReader table, Recipe::Train &train) {
   std::optional<int64_t> steps = table.integer("steps", 1, kMaxCount);
   std::optional<int64_t> epochs = table.integer("epochs", 1, kMaxCount);
@@ -139,10 +167,7 @@ void readTrain(TableReader table, Recipe::Train &train) {
     train.length = {*epochs, /*inEpochs=*/true};
   train.clipGradNorm = table.positiveNumber("clip_grad_norm");
   table.refuse("accumulate", kOne);
-  table.read("precision", train.precision);
-  if (train.precision != "f32" && train.precision != "tf32")
-    throw table.unsupportedValue("precision", R"("f32" or "tf32")");
-  table.refuse("loss_scale");
+  readPrecision(table, train);
   table.finish();
 }
 
@@ -210,8 +235,10 @@ void readParallel(TableReader table, Recipe::Parallel &parallel) {
                            fmt::format("a divisor of parallel.data, which is {}", parallel.data));
   for (TableReader &rule : table.tables("split"))
     parallel.split.push_back(readSplitRule(rule));
-  table.refuse("gradient_compression", Setting{std::string("none")});
-  table.refuse("gradient_predivide_factor", kOne);
+  table.read("gradient_compression", parallel.gradientCompression);
+  if (!std::ranges::count(std::array{"none", "f16", "bf16"}, parallel.gradientCompression))
+    throw table.expected("gradient_compression", R"("none", "f16" or "bf16")");
+  parallel.gradientPredivideFactor = table.positiveNumber("gradient_predivide_factor").value_or(1);
   table.finish();
 }
 

@@ -4,6 +4,7 @@ dtc_mlir_library(dtc_step
     import.cpp
     inputs.cpp
     layers.cpp
+    loss_scale.cpp
     optimizer_state.cpp
     parameter_sums.cpp
     parameters.cpp

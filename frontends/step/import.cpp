@@ -3,6 +3,7 @@
 #include "dialects/graph/origin.h"
 #include "frontends/lang/language_model.h"
 #include "frontends/step/inputs.h"
+#include "frontends/step/loss_scale.h"
 #include "frontends/step/parameters.h"
 #include "frontends/step/published_weights.h"
 #include "frontends/step/update.h"
@@ -58,6 +59,8 @@ public:
     graph::OutputOp loss = buildForward(train, recipe.data.batchSize, /*training=*/true);
     std::vector<lang::Hyperparameter> hyperparameters =
         buildUpdate(recipe, *module, train, buildGradient(train, loss));
+    if (recipe.train.precision == "f16")
+      llvm::append_range(hyperparameters, scaleLoss(recipe, *module));
 
     if (recipe.evaluates()) {
       graph::Builder evaluate = addProgram(ProgramOp::kEvaluate, recipe.evalBatchSize());
@@ -91,8 +94,8 @@ private:
 
   /// Outputs the loss and the metrics, and returns the loss's output.
   graph::OutputOp buildForward(graph::Builder &b, int64_t batchSize, bool training) {
-    constexpr std::array kLogKeys = {"split",   "step",    "epoch",    "lr",
-                                     "step_ms", "skipped", "examples", "windowed_loss"};
+    constexpr std::array kLogKeys = {"split",   "step",     "epoch",         "lr",        "step_ms",
+                                     "skipped", "examples", "windowed_loss", "loss_scale"};
     std::map<std::string, mlir::Value> inputs;
     for (const auto &[name, spec] : examples)
       inputs[name] = buildInput(b, name, spec, batchSize);

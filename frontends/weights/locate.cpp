@@ -82,7 +82,7 @@ PiecesByState relocate(const Recipe &recipe, const fb::PlanT &plan) {
     return {};
   std::vector<ModelTensor> model;
   for (const auto &state : plan.state) {
-    if (state->role == fb::Role::Optimizer)
+    if (state->role == fb::Role::Optimizer || state->role == fb::Role::Copy)
       continue;
     ModelTensor tensor{.names = {state->tensor->name},
                        .spec = specOf(*state->tensor),

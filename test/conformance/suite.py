@@ -39,7 +39,6 @@ NOT_YET = (
     "memory.offload",
     "optimizer.name=shampoo",
     "parallel.expert",
-    "parallel.gradient_predivide_factor",
     "parallel.shard_ranks",
     "parallel.split",
     "parallel.tensor",

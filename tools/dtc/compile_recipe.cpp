@@ -22,12 +22,13 @@ void prepareDumpFolder(const std::string &folder) {
     throw InputError("{}: cannot make the folder for --dump-ir: {}", folder, error.message());
 }
 
-void checkRecompute(const Recipe &recipe, mlir::ModuleOp module) {
+void checkModuleGlobs(const Recipe &recipe, std::string_view key, llvm::ArrayRef<std::string> globs,
+                      mlir::ModuleOp module) {
   std::vector<std::string> names =
       moduleNames(graph::ProgramOp::find(module, graph::ProgramOp::kTrain));
-  for (const std::string &glob : recipe.memory.recompute)
+  for (const std::string &glob : globs)
     if (llvm::none_of(names, [&](const std::string &name) { return matchesGlob(glob, name); }))
-      throw recipe.error("memory.recompute",
+      throw recipe.error(key,
                          fmt::format("'{}' matches neither the class nor the name of any module "
                                      "that takes part in training{}",
                                      glob, didYouMean(glob, names)));
@@ -51,6 +52,12 @@ struct Compilation {
       : context(dialectRegistry(), mlir::MLIRContext::Threading::DISABLED),
         options{.target = recipe.target,
                 .tf32 = recipe.train.precision == "tf32",
+                .precision = recipe.train.precision == "tf32" ? "f32" : recipe.train.precision,
+                .keepF32 = recipe.train.keepF32,
+                .gradientType = recipe.parallel.gradientCompression == "none"
+                                    ? "f32"
+                                    : recipe.parallel.gradientCompression,
+                .gradientPredivisor = recipe.parallel.gradientPredivideFactor,
                 .parallel = {.data = recipe.parallel.data,
                              .zero = recipe.parallel.zero,
                              .shardRanks = recipe.parallel.shardRanks,
@@ -72,7 +79,8 @@ struct Compilation {
       return mlir::success();
     });
     imported = importRecipe(context, recipe);
-    checkRecompute(recipe, *imported.module);
+    checkModuleGlobs(recipe, "memory.recompute", recipe.memory.recompute, *imported.module);
+    checkModuleGlobs(recipe, "train.keep_f32", recipe.train.keepF32, *imported.module);
     applySplitRules(recipe, *imported.module);
 
     if (dumpFolder.empty())
