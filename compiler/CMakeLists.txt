@@ -12,6 +12,7 @@ dtc_mlir_library(dtc_passes
     accumulation/accumulate.cpp
     accumulation/repeat_micro_batch.cpp
     autodiff/autodiff.cpp
+    autodiff/observers.cpp
     control/form_branches.cpp
     control/form_loops.cpp
     memory/arena.cpp

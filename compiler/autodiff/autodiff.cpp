@@ -1,3 +1,4 @@
+#include "compiler/autodiff/observers.h"
 #include "compiler/passes.h"
 #include "dialects/graph/origin.h"
 
@@ -121,6 +122,7 @@ void expand(GradientOp gradient) {
     Value total = finished.lookup(source);
     result.replaceAllUsesWith(total ? total : fullLike({b, source}, 0).value());
   }
+  hoistObservers(gradient);
   gradient.erase();
 }
 
