@@ -183,6 +183,8 @@ public:
     bool offloadParameters = false;
     bool offloadActivations = false;
     std::string offloadDir;
+    /// In bytes, for each rank.
+    std::optional<int64_t> budget;
   } memory;
 
   struct Eval {
