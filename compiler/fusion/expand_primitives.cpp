@@ -62,7 +62,7 @@ Value expansionOf(Operation *op, Builder &b) {
       .Case([&](ConcatOp all) {
         return all.getNumOperands() > kMostParts ? concatInStages(all, b) : Tensor();
       })
-      .Case([&](LayerOp layer) { return layer.getInput(); })
+      .Case<LayerOp, DealOp>([&](auto mark) { return mark.getInput(); })
       .Default(Value());
 }
 

@@ -43,6 +43,7 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
     if (ranks == 1)
       return;
     StoredState stored(getOperation());
+    stored.placeStacks(axis);
     for (StateOp state : getOperation().getOps<StateOp>())
       if (std::optional<int64_t> dim = pinnedHere(state); dim && *dim != kNoDim)
         stored.place(state, splitAlong(state.getType(), *dim, axis));

@@ -264,6 +264,7 @@ struct SplitWeights : impl::SplitWeightsBase<SplitWeights> {
     auto axis = AxisAttr::get(&getContext(), kTensorAxis, ranks);
     addAxis(getOperation(), axis);
     StoredState stored(getOperation());
+    stored.placeStacks(axis);
     for (ProgramOp program : programsInOrder(getOperation())) {
       copyPerUse(*program.getBody());
       Planner(program, axis, stored).run();
