@@ -63,7 +63,10 @@ constexpr Stage kStages[] = {
     // From here on, sizes are what one rank really holds.
     {"fusion",
      [](OpPassManager &passes, const CompileOptions &options) {
-       fusion::addPasses(passes, {.isGpu = codegen::isCuda(options.target), .tf32 = options.tf32});
+       fusion::addPasses(passes, {.isGpu = codegen::isCuda(options.target),
+                                  .tf32 = options.tf32,
+                                  .fusesAttention = options.fusedAttention &&
+                                                    codegen::hasAttentionKernel(options.target)});
      }},
     {"schedule",
      [](OpPassManager &passes, const CompileOptions &) {
@@ -176,6 +179,14 @@ fb::PlanT compile(ModuleOp module, const CompileOptions &options, const CompileO
   fb::PlanT plan;
   plan.compiler_version = DTC_VERSION;
   generateCode(module, options, observer, plan, /*isPrinted=*/false);
+  emitPlan(module, plan);
+  return plan;
+}
+
+fb::PlanT sketch(ModuleOp module, const CompileOptions &options) {
+  lowerThrough(module, options, kCodegen);
+  fb::PlanT plan;
+  codegen::listKernels(module, plan);
   emitPlan(module, plan);
   return plan;
 }

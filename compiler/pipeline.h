@@ -17,6 +17,7 @@ struct CompileOptions {
   std::string target = "cpu";
   /// Whether products and convolutions on a GPU may round their operands to TF32.
   bool tf32 = false;
+  bool fusedAttention = true;
   /// "f16" or "bf16" for mixed precision, and otherwise "f32".
   std::string precision = "f32";
   /// Globs over the modules that mixed precision leaves alone.
@@ -69,5 +70,8 @@ std::string printStage(mlir::ModuleOp module, const CompileOptions &options, llv
 /// hyperparameters.
 fb::PlanT compile(mlir::ModuleOp module, const CompileOptions &options,
                   const CompileObserver &observer = {});
+
+/// Like `compile`, but quicker: the plan has no code, and serves only to count its costs.
+fb::PlanT sketch(mlir::ModuleOp module, const CompileOptions &options);
 
 } // namespace dtc

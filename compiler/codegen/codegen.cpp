@@ -126,17 +126,23 @@ void checkTarget(StringRef target) {
     cpu::Processor::named(target);
 }
 
-void generate(ModuleOp module, StringRef target, fb::PlanT &plan, raw_ostream *dump) {
-  Generated generated;
+void listKernels(ModuleOp module, fb::PlanT &plan) {
   plan.kernels.clear();
   for (Operation *definition : kernel::definitionsOf(module)) {
     fb::KernelT &entry = *plan.kernels.emplace_back(std::make_unique<fb::KernelT>());
     entry.name = SymbolTable::getSymbolName(definition).str();
     llvm::TypeSwitch<Operation *>(definition)
         .Case<kernel::MatmulOp, kernel::ConvolutionOp, kernel::AttentionOp>(
-            [&](auto op) { entry.body.Set(describe(op)); })
-        .Case([&](kernel::LoopsOp op) { generated[op] = &entry; });
+            [&](auto op) { entry.body.Set(describe(op)); });
   }
+}
+
+void generate(ModuleOp module, StringRef target, fb::PlanT &plan, raw_ostream *dump) {
+  listKernels(module, plan);
+  Generated generated;
+  for (auto [definition, entry] : llvm::zip_equal(kernel::definitionsOf(module), plan.kernels))
+    if (auto loops = dyn_cast<kernel::LoopsOp>(definition))
+      generated[loops] = entry.get();
   plan.target = std::make_unique<fb::TargetT>();
   (isCuda(target) ? generateForCuda : generateForCpu)(module, generated, target, *plan.target,
                                                       dump);

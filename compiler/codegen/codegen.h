@@ -16,6 +16,9 @@ bool hasAttentionKernel(llvm::StringRef target);
 /// "cuda:sm_90"; or "cuda", for the oldest of those.
 void checkTarget(llvm::StringRef target);
 
+/// Fills `plan.kernels`, but leaves the bodies of those that need code empty.
+void listKernels(mlir::ModuleOp module, fb::PlanT &plan);
+
 /// Fills `plan.target`, and `plan.kernels` in the order of kernel::definitionsOf. The module does
 /// not change. If `dump` is given, the lowered code is printed there as MLIR.
 void generate(mlir::ModuleOp module, llvm::StringRef target, fb::PlanT &plan,

@@ -1,5 +1,6 @@
 # dtc-run links this library, so it must stay free of LLVM.
 add_library(dtc_recipe STATIC
+  byte_count.cpp
   loop_tables.cpp
   recipe.cpp
   setting.cpp

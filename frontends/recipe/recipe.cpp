@@ -1,5 +1,6 @@
 #include "frontends/recipe/recipe.h"
 
+#include "frontends/recipe/byte_count.h"
 #include "frontends/recipe/loop_tables.h"
 #include "frontends/recipe/table_reader.h"
 #include "support/file.h"
@@ -168,6 +169,7 @@ void readTrain(TableReader table, Recipe::Train &train) {
   train.clipGradNorm = table.positiveNumber("clip_grad_norm");
   table.refuse("accumulate", kOne);
   readPrecision(table, train);
+  table.read("fused_attention", train.fusedAttention);
   table.finish();
 }
 
@@ -266,7 +268,8 @@ void readMemory(TableReader table, Recipe::Memory &memory) {
   readRecompute(table, memory);
   table.refuse("offload", kEmptyList);
   table.refuse("offload_dir");
-  table.refuse("budget");
+  memory.overlap = readBytes(table, "overlap");
+  memory.budget = readBytes(table, "budget");
   table.finish();
 }
 
@@ -339,8 +342,13 @@ Recipe Recipe::resolve(Setting settings, const std::string &path,
   if (root.get("preconditioner"))
     readPreconditioner(root.table("preconditioner"), folder, recipe.preconditioner);
   readSchedule(root.table("schedule"), folder, recipe.schedule);
+  const bool hadZero = recipe.find("parallel.zero"), hadRecompute = recipe.find("memory.recompute");
   readParallel(root.table("parallel"), recipe.parallel);
   readMemory(root.table("memory"), recipe.memory);
+  if (recipe.memory.budget && !hadZero)
+    root.table("parallel").erase("zero");
+  if (recipe.memory.budget && !hadRecompute)
+    root.table("memory").erase("recompute");
   readEval(root.table("eval"), recipe.eval);
   readSave(root.table("save"), folder, recipe.save);
   readLog(root.table("log"), recipe.log);

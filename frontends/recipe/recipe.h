@@ -116,6 +116,7 @@ public:
     std::string precision = "f32";
     /// Globs over the class names and the paths of modules that mixed precision leaves alone.
     std::vector<std::string> keepF32;
+    bool fusedAttention = true;
     /// Takes effect under "f16".
     struct LossScale {
       double initScale = 65536;
@@ -179,11 +180,15 @@ public:
     std::vector<std::string> recompute;
     /// For some of those globs: into how many stretches all that it matches is cut.
     std::map<std::string, int64_t> recomputeChunks;
+    /// How much "auto" recomputes, from 0 to 1, if the recipe says.
+    std::optional<double> recomputeLevel;
     bool offloadOptimizer = false;
     bool offloadParameters = false;
     bool offloadActivations = false;
     std::string offloadDir;
-    /// In bytes, for each rank.
+    /// The bytes that may be spent on starting transfers early, if the recipe says.
+    std::optional<int64_t> overlap;
+    /// In bytes, for each rank. With one, the keys that it leaves open gain no defaults.
     std::optional<int64_t> budget;
   } memory;
 

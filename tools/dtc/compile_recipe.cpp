@@ -52,6 +52,7 @@ struct Compilation {
       : context(dialectRegistry(), mlir::MLIRContext::Threading::DISABLED),
         options{.target = recipe.target,
                 .tf32 = recipe.train.precision == "tf32",
+                .fusedAttention = recipe.train.fusedAttention,
                 .precision = recipe.train.precision == "tf32" ? "f32" : recipe.train.precision,
                 .keepF32 = recipe.train.keepF32,
                 .gradientType = recipe.parallel.gradientCompression == "none"
