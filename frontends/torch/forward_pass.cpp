@@ -1,5 +1,6 @@
 #include "frontends/torch/forward_pass.h"
 
+#include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 #include "frontends/torch/hints.h"
 #include "support/error.h"
@@ -287,6 +288,15 @@ void ForwardPass::write(const Slot &target, const Datum &value) {
 
 //===--- Regions ---===//
 
+/// The arguments of such a region start with those of torch.autocast.
+static bool turnsAutocastOff(const Node &node) {
+  constexpr size_t kEnabled = 2;
+  if (node.name != "wrap_with_autocast" || node.inputs.size() <= kEnabled)
+    return false;
+  const bool *enabled = node.inputs[kEnabled].argument.as<bool>();
+  return enabled && !*enabled;
+}
+
 void ForwardPass::runRegion(const Node &node, Slots &slots) {
   auto body = llvm::find_if(node.inputs, [](const Node::Input &input) {
     return input.argument.as<std::shared_ptr<Graph>>() != nullptr;
@@ -297,13 +307,18 @@ void ForwardPass::runRegion(const Node &node, Slots &slots) {
   if (node.name == "cond") {
     results = runCond(node, slots);
   } else {
-    // An autocast region is run like the rest, in the recipe's precision.
     const bool *enabled = node.inputs[0].argument.as<bool>();
     llvm::SaveAndRestore tracking(tracksGradients, enabled ? *enabled : tracksGradients);
     std::vector<Slot> arguments;
     for (const Node::Input &input : llvm::make_range(body + 1, node.inputs.end()))
       arguments.push_back(slotOf(input.argument, slots));
+    Operation *before = &b.getBlock()->back();
     results = runInner(body->argument, arguments);
+    // The recipe decides where autocast is on, but a region that turns it off needs its f32.
+    if (turnsAutocastOff(node))
+      for (Operation *op = before->getNextNode(); op; op = op->getNextNode())
+        if (isa<Product, GatherOp>(op))
+          op->setAttr(kKeepsF32, b.getUnitAttr());
   }
   std::vector<const Argument *> outputs = outputsOf(node);
   for (auto [output, result] : llvm::zip(outputs, results))
