@@ -13,6 +13,7 @@ using namespace plan;
 struct Access {
   int64_t begin, end;
   bool writes;
+  bool isOffloaded = false;
 };
 
 struct Command {
@@ -22,7 +23,8 @@ struct Command {
   bool conflictsWith(const Command &other) const {
     for (const Access &a : accesses)
       for (const Access &b : other.accesses)
-        if ((a.writes || b.writes) && a.begin < b.end && b.begin < a.end)
+        if ((a.writes || b.writes) && a.isOffloaded == b.isOffloaded && a.begin < b.end &&
+            b.begin < a.end)
           return true;
     return false;
   }
@@ -30,88 +32,136 @@ struct Command {
 
 bool isWritten(OpOperand &operand, SymbolTableCollection &symbols) {
   Operation *op = operand.getOwner();
+  if (isa<FetchOp, StashOp>(op))
+    return isa<FetchOp>(op);
   int64_t index = operand.getOperandNumber(), operands = op->getNumOperands();
   auto launch = dyn_cast<LaunchOp>(op);
   if (!launch)
     return index >= operands / 2; // Sources, then as many targets.
   int64_t perCall = operands / std::ssize(launch.getExtents());
-  auto loops = symbols.lookupNearestSymbolFrom<kernel::LoopsOp>(op, launch.getKernelAttr());
-  return index % perCall >= (loops ? loops.getInputs() : perCall - 1);
+  Operation *kernel = symbols.lookupNearestSymbolFrom(op, launch.getKernelAttr());
+  if (auto library = dyn_cast<kernel::Library>(kernel))
+    return index % perCall >= perCall - library.getNumOutputs();
+  return index % perCall >= cast<kernel::LoopsOp>(kernel).getInputs();
 }
 
-/// What is nested in a command counts as its own.
 Command commandOf(Operation *op, SymbolTableCollection &symbols) {
   Command command{op};
-  op->walk([&](Operation *nested) {
-    for (OpOperand &operand : nested->getOpOperands()) {
-      auto buffer = operand.get().getDefiningOp<BufferOp>();
-      command.accesses.push_back({buffer.getOffset(), buffer.getOffset() + buffer.getBytes(),
-                                  isWritten(operand, symbols)});
-    }
-  });
+  for (OpOperand &operand : op->getOpOperands()) {
+    auto buffer = operand.get().getDefiningOp<BufferOp>();
+    command.accesses.push_back(
+        {buffer.getOffset(), buffer.getOffset() + buffer.getBytes(), isWritten(operand, symbols)});
+  }
+  auto addOffloaded = [&](int64_t offset) {
+    Access own = command.accesses.front();
+    command.accesses.push_back(
+        {offset, offset + own.end - own.begin, !own.writes, /*isOffloaded=*/true});
+  };
+  if (auto fetch = dyn_cast<FetchOp>(op))
+    addOffloaded(fetch.getSource());
+  if (auto stash = dyn_cast<StashOp>(op))
+    addOffloaded(stash.getTarget());
   return command;
 }
 
-class StreamAssigner {
+Stream assignStream(Operation *op) {
+  auto put = [](auto command, Stream stream) {
+    command.setStream(stream);
+    return stream;
+  };
+  if (auto collective = dyn_cast<CollectiveOp>(op))
+    return put(collective, Stream::Communication);
+  if (auto fetch = dyn_cast<FetchOp>(op))
+    return put(fetch, Stream::Copy);
+  if (auto stash = dyn_cast<StashOp>(op))
+    return put(stash, Stream::CopyBack);
+  return Stream::Compute;
+}
+
+/// Adds the events of a run of commands with no loop or conditional among them.
+class Segment {
 public:
-  void run(ProgramOp program, SymbolTableCollection &symbols) {
-    Operation *lastCollective = nullptr;
-    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(*program.getBody()))) {
-      if (!isa<LaunchOp, CopyOp, CollectiveOp, RepeatOp, IfOp>(op))
-        continue;
-      Command command = commandOf(op, symbols);
-      auto collective = dyn_cast<CollectiveOp>(op);
-      if (!collective) {
-        waitForConflicts(command, communication, compute);
-        continue;
-      }
-      collective.setStream(Stream::Communication);
-      if (!waitForConflicts(command, compute, communication) && !lastCollective)
-        connect(OpBuilder::atBlockBegin(program.getBody()), compute, OpBuilder(op), communication,
-                op->getLoc());
-      lastCollective = op;
+  /// `first` is the op at which it starts, and `events` counts those of the program.
+  Segment(Operation *first, int64_t &events) : first(first), events(events) {}
+
+  void add(Command command, Stream stream) {
+    const auto own = static_cast<size_t>(stream);
+    // Compute is asked last, since waiting for another stream may imply waiting for it.
+    for (size_t other = kStreams; other-- > 0;) {
+      size_t count = other == own ? 0 : lanes[other].size();
+      while (count > known[own][other] && !lanes[other][count - 1].command.conflictsWith(command))
+        --count;
+      if (count > known[own][other])
+        await(own, other, count, OpBuilder(command.op));
     }
-    if (!communication.unawaited.empty())
-      connect(after(lastCollective), communication, OpBuilder::atBlockEnd(program.getBody()),
-              compute, lastCollective->getLoc());
+    if (own != kCompute && known[own] == Clock{})
+      connect(OpBuilder(first), kCompute, OpBuilder(command.op), own, command.op->getLoc());
+    ++known[own][own];
+    lanes[own].push_back({std::move(command), known[own]});
+  }
+
+  /// Makes Compute wait for all commands.
+  void join(const OpBuilder &end) {
+    for (size_t other = kCompute + 1; other < kStreams; ++other)
+      if (lanes[other].size() > known[kCompute][other])
+        await(kCompute, other, lanes[other].size(), end);
   }
 
 private:
-  struct Lane {
-    Stream stream;
-    /// Its commands that the other stream has not waited for yet.
-    std::vector<Command> unawaited;
+  static constexpr size_t kCompute = 0, kStreams = getMaxEnumValForStream() + 1;
+  /// For each stream, how many of its commands are known to be done.
+  using Clock = std::array<size_t, kStreams>;
+
+  struct Entry {
+    Command command;
+    Clock after;
   };
 
-  static OpBuilder after(Operation *op) { return {op->getBlock(), std::next(op->getIterator())}; }
-
-  /// Adds `command` to its `own` lane. Returns whether it had to wait.
-  bool waitForConflicts(const Command &command, Lane &other, Lane &own) {
-    own.unawaited.push_back(command);
-    auto latest = std::find_if(other.unawaited.rbegin(), other.unawaited.rend(),
-                               [&](const Command &each) { return each.conflictsWith(command); });
-    if (latest == other.unawaited.rend())
-      return false;
-    connect(after(latest->op), other, OpBuilder(command.op), own, command.op->getLoc());
-    other.unawaited.erase(other.unawaited.begin(), latest.base());
-    return true;
+  /// Makes stream `own` wait for the first `count` commands of `other`.
+  void await(size_t own, size_t other, size_t count, const OpBuilder &waitAt) {
+    const auto &[command, after] = lanes[other][count - 1];
+    connect({command.op->getBlock(), std::next(command.op->getIterator())}, other, waitAt, own,
+            command.op->getLoc());
+    for (size_t i = 0; i < kStreams; ++i)
+      known[own][i] = std::max(known[own][i], after[i]);
   }
 
-  void connect(OpBuilder signalAt, const Lane &from, OpBuilder waitAt, const Lane &to,
-               Location location) {
-    SignalOp::create(signalAt, location, events, from.stream);
-    WaitOp::create(waitAt, location, events++, to.stream);
+  void connect(OpBuilder signalAt, size_t from, OpBuilder waitAt, size_t to, Location location) {
+    SignalOp::create(signalAt, location, events, static_cast<Stream>(from));
+    WaitOp::create(waitAt, location, events++, static_cast<Stream>(to));
   }
 
-  Lane compute{Stream::Compute}, communication{Stream::Communication};
-  int64_t events = 0;
+  Operation *first;
+  int64_t &events;
+  std::array<std::vector<Entry>, kStreams> lanes;
+  /// As each stream's next command will see it.
+  std::array<Clock, kStreams> known{};
 };
+
+void assignStreams(Block &code, int64_t &events, SymbolTableCollection &symbols) {
+  std::optional<Segment> segment;
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(code))) {
+    if (!segment)
+      segment.emplace(op, events);
+    if (isa<LaunchOp, CopyOp, CollectiveOp, FetchOp, StashOp>(op)) {
+      segment->add(commandOf(op, symbols), assignStream(op));
+    } else if (isa<RepeatOp, IfOp>(op)) {
+      segment->join(OpBuilder(op));
+      segment.reset();
+      assignStreams(op->getRegion(0).front(), events, symbols);
+    }
+  }
+  if (segment)
+    segment->join(OpBuilder::atBlockEnd(&code));
+}
 
 struct AssignStreams : impl::AssignStreamsBase<AssignStreams> {
   void runOnOperation() override {
     SymbolTableCollection symbols;
-    for (ProgramOp program : getOperation().getOps<ProgramOp>())
-      StreamAssigner().run(program, symbols);
+    for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
+      int64_t events = 0;
+      assignStreams(*program.getBody(), events, symbols);
+    }
   }
 };
 
