@@ -5,6 +5,7 @@ dtc_mlir_library(dtc_step
     inputs.cpp
     layers.cpp
     loss_scale.cpp
+    metrics.cpp
     optimizer_state.cpp
     parameter_sums.cpp
     parameters.cpp

@@ -4,10 +4,12 @@
 #include "frontends/lang/language_model.h"
 #include "frontends/step/inputs.h"
 #include "frontends/step/loss_scale.h"
+#include "frontends/step/metrics.h"
 #include "frontends/step/parameters.h"
 #include "frontends/step/published_weights.h"
 #include "frontends/step/update.h"
 #include "frontends/torch/torch_model.h"
+#include "runtime/plan/output_names.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -94,17 +96,18 @@ private:
 
   /// Outputs the loss and the metrics, and returns the loss's output.
   graph::OutputOp buildForward(graph::Builder &b, int64_t batchSize, bool training) {
-    constexpr std::array kLogKeys = {"split",   "step",     "epoch",         "lr",        "step_ms",
-                                     "skipped", "examples", "windowed_loss", "loss_scale"};
     std::map<std::string, mlir::Value> inputs;
     for (const auto &[name, spec] : examples)
       inputs[name] = buildInput(b, name, spec, batchSize);
     graph::OutputOp loss;
-    for (const auto &[name, value] : model->forward(b, inputs, training)) {
+    const Model::Outputs outputs = model->forward(b, inputs, training);
+    if (!training)
+      buildEvalOutputs(recipe, b, outputs, inputs);
+    for (const auto &[name, value] : outputs) {
       graph::Tensor scalar(b, value);
-      if (scalar.rank() > 0)
+      if (scalar.rank() > 0 || (!training && recipe.eval.outputsOnly))
         continue;
-      if (llvm::is_contained(kLogKeys, name))
+      if (isReservedName(name))
         throw InputError("{}: a metric cannot be named '{}', which metrics.jsonl uses itself",
                          recipe.model.source, name);
       b.setLoc(value.getLoc());

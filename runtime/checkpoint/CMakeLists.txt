@@ -1,9 +1,11 @@
 add_library(dtc_checkpoint STATIC
+  blocks.cpp
   checkpoint.cpp
   export.cpp
   manifest.cpp
   pieces.cpp
-  save.cpp
+  references.cpp
+  saver.cpp
   store.cpp
   stored_part.cpp
 )

@@ -3,19 +3,20 @@
 #pragma once
 
 #include "runtime/checkpoint/manifest.h"
-#include "runtime/checkpoint/stored_part.h"
 #include "runtime/executor/executor.h"
 #include "support/safetensors.h"
 
 namespace dtc {
 
-/// Every rank calls this. The folder `path` appears whole or not at all, and must not exist yet.
-/// Throws a RunError rather than save a trained parameter that has diverged.
-void saveCheckpoint(const Executor &executor, const std::string &path, const Position &position,
-                    const std::string &recipe);
-
-/// What a folder is called while it is being written or removed.
-inline std::string unfinishedName(const std::string &path) { return path + ".partial"; }
+/// How much of a plan's state a checkpoint is to set.
+enum class Restore : unsigned char {
+  /// All of it. The checkpoint must hold just those tensors.
+  Everything,
+  /// The same for a new run, whose precision may call for a loss scale or do without one.
+  ForNewRun,
+  /// Parameters and buffers.
+  Model,
+};
 
 /// A checkpoint on disk. Whatever is wrong with it is an InputError that names the file.
 class Checkpoint {
@@ -25,17 +26,25 @@ public:
 
   const std::string &path() const { return path_; }
   const Manifest &manifest() const { return manifest_; }
+  const Progress &progress() const { return manifest_.progress; }
 
-  /// Checks the files' sizes and checksums. The ranks share the work.
+  /// Checks the sizes and checksums of its own files. The ranks share the work, and all of them
+  /// throw if one finds damage.
   void verify(Group &ranks) const;
+
+  References references() const;
+  /// Says where a frozen weight that it refers to is now.
+  void relocate(const std::string &name, std::vector<StoredPart> parts);
   /// Where one of the manifest's tensors lies.
   std::vector<StoredPart> partsOf(const std::string &name);
-  /// Sets all of the plan's state but its constants. The checkpoint must hold just those tensors.
-  /// Every rank calls this.
-  void load(Executor &executor);
+
+  /// Throws unless the names and shapes are those of the plan's state.
+  void requireStateOf(const fb::PlanT &plan, Restore what) const;
+  /// Sets this rank's part of the state, converting between types of floats.
+  void load(Executor &executor, Restore what = Restore::Everything);
 
 private:
-  void requireSameState(const fb::PlanT &plan) const;
+  void verifyFile(const std::string &name, const Manifest::File &expected) const;
 
   std::string path_;
   Manifest manifest_;

@@ -1,67 +1,27 @@
 #include "runtime/checkpoint/export.h"
 
+#include "runtime/checkpoint/blocks.h"
 #include "runtime/checkpoint/checkpoint.h"
+#include "runtime/checkpoint/references.h"
 #include "runtime/checkpoint/store.h"
 #include "support/error.h"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
-#include <fmt/format.h>
 
 namespace dtc {
 namespace {
 
-namespace fs = std::filesystem;
-
-std::string findCheckpoint(const std::string &source) {
-  std::error_code ignored;
-  if (fs::exists(Manifest::pathIn(source), ignored))
-    return source;
-  // A folder's own name may hold a colon.
-  const size_t colon = fs::is_directory(source, ignored) ? std::string::npos : source.rfind(':');
-  const std::string run = source.substr(0, colon);
-  if (!fs::is_directory(run, ignored))
-    throw InputError("{}: not the folder of a run; give what dtc-run had for --out", run);
-  const CheckpointStore store = CheckpointStore::ofRun(run);
-  const std::vector<int64_t> steps = store.steps();
-  if (steps.empty())
-    throw InputError("{}: the run has saved no checkpoint", store.folder());
-  if (colon == std::string::npos)
-    return store.pathOf(steps.back());
-
-  const std::string choice = source.substr(colon + 1);
-  const char *end = choice.data() + choice.size();
-  int64_t step = 0;
-  if (std::from_chars(choice.data(), end, step).ptr != end || !std::ranges::count(steps, step))
-    throw InputError("{}: {}; the run has checkpoints of step {}", source,
-                     choice == "best" ? "keeping the best checkpoint is not supported yet"
-                                      : fmt::format("there is no checkpoint '{}'", choice),
-                     fmt::join(steps, ", "));
-  return store.pathOf(step);
-}
-
-/// Goes by blocks of leading rows, so that memory stays small whatever the tensor's size.
-void copyTensor(const std::vector<StoredPart> &parts, const TensorSpec &spec, PartReader &reader,
-                SafetensorsWriter &writer) {
-  constexpr int64_t kBlockBytes = int64_t{16} << 20;
-  if (spec.elements() == 0)
-    return;
-  const int64_t rows = spec.shape.empty() ? 1 : spec.shape[0];
-  const int64_t rowBytes = spec.bytes() / rows;
-  const int64_t blockRows = std::max<int64_t>(kBlockBytes / rowBytes, 1);
-  std::vector<int64_t> start(spec.shape.size()), shape = spec.shape;
-  std::vector<std::byte> block;
-  for (int64_t row = 0; row < rows; row += blockRows) {
-    const int64_t count = std::min(blockRows, rows - row);
-    if (!shape.empty()) {
-      start[0] = row;
-      shape[0] = count;
+void requireFrozenWeights(Checkpoint &checkpoint, const std::string &folder, Group &ranks) {
+  if (!folder.empty())
+    for (auto &[name, reference] : checkpoint.references()) {
+      for (StoredPart &part : reference.parts)
+        part.path = folder / std::filesystem::path(part.path).filename();
+      checkpoint.relocate(name, reference.parts);
     }
-    block.resize(count * rowBytes);
-    reader.read(parts, Shard::box(start, shape), spec.dtype, block.data());
-    writer.write(block.data(), std::ssize(block));
-  }
+  verifyReferences(checkpoint.references(), ranks,
+                   "name the original file's folder with --frozen-dir, or leave the frozen weights "
+                   "out with --trainable");
 }
 
 } // namespace
@@ -73,6 +33,8 @@ void exportWeights(const ExportOptions &options) {
   Checkpoint checkpoint(findCheckpoint(options.source));
   SoloGroup alone;
   checkpoint.verify(alone);
+  if (!options.trainableOnly)
+    requireFrozenWeights(checkpoint, options.frozenFolder, alone);
 
   struct Output {
     SafetensorsWriter::Entry entry;
@@ -97,7 +59,9 @@ void exportWeights(const ExportOptions &options) {
   SafetensorsWriter writer(options.output, entries);
   PartReader reader;
   for (const Output &output : outputs)
-    copyTensor(checkpoint.partsOf(output.savedName), output.entry.second, reader, writer);
+    streamStored(
+        checkpoint.partsOf(output.savedName), output.entry.second, reader,
+        [&](std::span<const std::byte> bytes) { writer.write(bytes.data(), std::ssize(bytes)); });
   writer.commit();
 }
 

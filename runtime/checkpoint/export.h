@@ -6,7 +6,7 @@
 namespace dtc {
 
 struct ExportOptions {
-  /// "RUN" for its newest checkpoint, "RUN:STEP", or a checkpoint's own folder.
+  /// See findCheckpoint.
   std::string source;
   /// The safetensors file to write.
   std::string output;
@@ -14,6 +14,8 @@ struct ExportOptions {
   std::string dtype = "f32";
   /// Leaves out frozen parameters and buffers.
   bool trainableOnly = false;
+  /// Where the files with the frozen weights are, if they have moved.
+  std::string frozenFolder;
 };
 
 /// Writes a tied tensor once under each of its names.

@@ -1,13 +1,13 @@
 #include "runtime/checkpoint/pieces.h"
 
+#include "runtime/checkpoint/blocks.h"
 #include "support/error.h"
 
 #include <algorithm>
 
 namespace dtc {
-namespace {
 
-std::vector<StoredPart> partsOf(const fb::StateT &state, const PiecesByState &replacements) {
+std::vector<StoredPart> firstValueOf(const fb::StateT &state, const PiecesByState &replacements) {
   std::vector<StoredPart> parts;
   if (auto found = replacements.find(state.tensor->name); found != replacements.end()) {
     std::ranges::transform(found->second, std::back_inserter(parts), storedPartOf);
@@ -23,8 +23,6 @@ std::vector<StoredPart> partsOf(const fb::StateT &state, const PiecesByState &re
   return parts;
 }
 
-} // namespace
-
 StoredPart storedPartOf(const fb::PieceT &piece) {
   return {piece.path, piece.file_offset, toDType(piece.dtype), Shard::box(piece.start, piece.shape),
           piece.strides};
@@ -35,8 +33,8 @@ void loadPieces(Executor &executor, PiecesOf which, const PiecesByState &replace
   for (const auto &state : executor.plan().state) {
     if (which == PiecesOf::Constants && state->role != fb::Role::Constant)
       continue;
-    if (const std::vector<StoredPart> parts = partsOf(*state, replacements); !parts.empty())
-      reader.load(parts, *state->tensor, executor);
+    if (const std::vector<StoredPart> parts = firstValueOf(*state, replacements); !parts.empty())
+      loadState(executor, *state, parts, reader);
   }
 }
 

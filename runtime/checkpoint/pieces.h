@@ -18,8 +18,11 @@ using PiecesByState = std::map<std::string, std::vector<fb::PieceT>>;
 
 StoredPart storedPartOf(const fb::PieceT &piece);
 
-/// Reads this rank's part of the state that has pieces, taking `replacements` in place of the
-/// plan's. Call it before the `init` program.
+/// Where the state's first value lies, with `replacements` in place of the plan's pieces. Empty if
+/// `init` sets it.
+std::vector<StoredPart> firstValueOf(const fb::StateT &state, const PiecesByState &replacements);
+
+/// Reads this rank's part of the state that has pieces. Call it before the `init` program.
 void loadPieces(Executor &executor, PiecesOf which = PiecesOf::AllState,
                 const PiecesByState &replacements = {});
 

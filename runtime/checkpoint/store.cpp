@@ -1,11 +1,11 @@
 #include "runtime/checkpoint/store.h"
 
-#include "runtime/checkpoint/checkpoint.h"
-#include "support/error.h"
+#include "runtime/checkpoint/manifest.h"
 
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <fmt/format.h>
 
 namespace dtc {
 namespace {
@@ -15,6 +15,8 @@ namespace fs = std::filesystem;
 constexpr std::string_view kPrefix = "step-";
 
 std::string nameOfStep(int64_t step) { return fmt::format("{}{:08}", kPrefix, step); }
+
+std::string unfinishedName(const std::string &path) { return path + ".partial"; }
 
 /// The steps for which the folder has an entry `spell(nameOfStep(step))`. The user's own entries,
 /// such as a copy under a longer name, are none of ours.
@@ -48,14 +50,68 @@ std::string CheckpointStore::pathOf(int64_t step) const {
 
 std::vector<int64_t> CheckpointStore::steps() const { return listSteps(folder_, std::identity()); }
 
-void CheckpointStore::prune(int64_t keep) const {
-  // What cannot be removed only takes up room, which is no reason to stop training.
+std::string CheckpointStore::unfinishedPathOf(int64_t step) const {
+  return unfinishedName(pathOf(step));
+}
+
+// What cannot be removed only takes up room, which is no reason to stop training.
+void CheckpointStore::prune(int64_t keep, std::optional<int64_t> best) const {
   std::error_code ignored;
   const std::vector<int64_t> finished = steps();
   for (int64_t i = 0; i < std::ssize(finished) - keep; ++i)
-    fs::rename(pathOf(finished[i]), unfinishedName(pathOf(finished[i])), ignored);
+    if (finished[i] != best)
+      fs::rename(pathOf(finished[i]), unfinishedPathOf(finished[i]), ignored);
+  removeUnfinished();
+}
+
+void CheckpointStore::removeUnfinished() const {
+  std::error_code ignored;
   for (int64_t step : listSteps(folder_, unfinishedName))
-    fs::remove_all(unfinishedName(pathOf(step)), ignored);
+    fs::remove_all(unfinishedPathOf(step), ignored);
+}
+
+std::string CheckpointStore::setAside(int64_t step) const {
+  std::error_code error;
+  std::string path = pathOf(step) + ".damaged";
+  for (int number = 2; fs::exists(path, error); ++number)
+    path = fmt::format("{}.damaged-{}", pathOf(step), number);
+  if (fs::rename(pathOf(step), path, error); error)
+    throw RunError("{}: cannot rename: {}", pathOf(step), error.message());
+  return path;
+}
+
+std::string findCheckpoint(const std::string &source) {
+  std::error_code ignored;
+  if (fs::exists(Manifest::pathIn(source), ignored))
+    return source;
+  // A folder's own name may hold a colon.
+  const size_t colon = fs::is_directory(source, ignored) ? std::string::npos : source.rfind(':');
+  const std::string run = source.substr(0, colon);
+  if (!fs::is_directory(run, ignored))
+    throw InputError("{}: not the folder of a run; give what dtc-run had for --out", run);
+  const CheckpointStore store = CheckpointStore::ofRun(run);
+  const std::vector<int64_t> steps = store.steps();
+  if (steps.empty())
+    throw InputError("{}: the run has saved no checkpoint", store.folder());
+  if (colon == std::string::npos)
+    return store.pathOf(steps.back());
+
+  const std::string choice = source.substr(colon + 1);
+  int64_t step = 0;
+  if (choice == "best") {
+    const auto best = Manifest::read(store.pathOf(steps.back())).progress.best;
+    if (!best)
+      throw InputError("{}: the run has no best checkpoint; that takes save.best, and a validation",
+                       source);
+    step = best->step;
+  } else if (const char *end = choice.data() + choice.size();
+             std::from_chars(choice.data(), end, step).ptr != end) {
+    step = 0;
+  }
+  if (!std::ranges::count(steps, step))
+    throw InputError("{}: there is no checkpoint '{}'; the run has checkpoints of step {}", source,
+                     choice, fmt::join(steps, ", "));
+  return store.pathOf(step);
 }
 
 } // namespace dtc

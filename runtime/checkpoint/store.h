@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,13 +16,24 @@ public:
 
   const std::string &folder() const { return folder_; }
   std::string pathOf(int64_t step) const;
+  /// What a checkpoint is called while it is being written or removed.
+  std::string unfinishedPathOf(int64_t step) const;
   /// Of the finished checkpoints, in ascending order.
   std::vector<int64_t> steps() const;
-  /// Removes all but the newest `keep`, and what an interrupted save or removal has left.
-  void prune(int64_t keep) const;
+
+  /// Removes all but the newest `keep` and that of the step `best`.
+  void prune(int64_t keep, std::optional<int64_t> best) const;
+  /// Removes what an interrupted save or removal has left. No save may be under way.
+  void removeUnfinished() const;
+  /// Gives a damaged checkpoint a name that the store passes over, and returns it.
+  std::string setAside(int64_t step) const;
 
 private:
   std::string folder_;
 };
+
+/// The folder of the checkpoint that the user means by "RUN" (its newest), "RUN:STEP", "RUN:best"
+/// or a checkpoint's own folder.
+std::string findCheckpoint(const std::string &source);
 
 } // namespace dtc

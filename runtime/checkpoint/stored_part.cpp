@@ -1,6 +1,5 @@
 #include "runtime/checkpoint/stored_part.h"
 
-#include "runtime/executor/executor.h"
 #include "support/convert.h"
 
 #include <algorithm>
@@ -43,14 +42,6 @@ void PartReader::read(const std::vector<StoredPart> &parts, const Shard &wanted,
       }
     });
   }
-}
-
-void PartReader::load(const std::vector<StoredPart> &parts, const fb::TensorT &tensor,
-                      Executor &executor) {
-  std::vector<std::byte> local(spanOf(tensor, executor.mesh()).bytes());
-  read(parts, Shard::of(tensor, executor.mesh(), executor.ranks().rank()), toDType(tensor.dtype),
-       local.data());
-  executor.device().write(tensor.offset, local);
 }
 
 } // namespace dtc

@@ -8,8 +8,6 @@
 
 namespace dtc {
 
-class Executor;
-
 struct StoredPart {
   std::string path;
   /// Where the part's first element lies in the file, in bytes.
@@ -26,8 +24,6 @@ public:
   /// Fills `target`, a row-major array of `dtype` that holds `wanted`.
   void read(const std::vector<StoredPart> &parts, const Shard &wanted, DType dtype,
             std::byte *target);
-  /// Sets this rank's part of a tensor, with zeros for padding.
-  void load(const std::vector<StoredPart> &parts, const fb::TensorT &tensor, Executor &executor);
 
 private:
   /// The file's bytes from `offset`, valid until the next call.

@@ -2,6 +2,7 @@
 
 #include "runtime/comm/stop_signals.h"
 #include "runtime/comm/supervisor.h"
+#include "runtime/comm/watchdog.h"
 #include "runtime/comm/world.h"
 #include "support/process.h"
 
@@ -60,12 +61,28 @@ std::atomic<Mailbox *> supervisorsMailbox;
                                        several ? "have" : "has", timeout.count())});
 }
 
+Outcome outcomeOf(const std::exception &exception) {
+  if (Mailbox *mailbox = supervisorsMailbox;
+      mailbox && dynamic_cast<const LastingError *>(&exception))
+    mailbox->failsForGood = true;
+  return Outcome::of(exception);
+}
+
+int runAloneUnder(Mailbox &mailbox, FunctionRef<ExitStatus(const Rank &)> body) {
+  try {
+    SoloGroup solo;
+    mailbox.post({body({solo, mailbox.stopRequested, mailbox.terminalColumns})});
+  } catch (const std::exception &exception) {
+    mailbox.post(outcomeOf(exception));
+  }
+  return 0;
+}
+
 int runUnderLauncher(std::atomic<bool> &stopRequested, FunctionRef<ExitStatus(const Rank &)> body) {
-  Mailbox *mailbox = supervisorsMailbox = attachToSupervisor();
-  if (mailbox)
-    recordStopSignalsIn(mailbox->stopRequested);
+  Mailbox *mailbox = supervisorsMailbox;
   const Seconds timeout = peerTimeout();
-  const std::unique_ptr<World> world = joinWorld(timeout);
+  std::unique_ptr<World> world;
+  Watchdog(*launcherRank(), timeout).watch("MPI's start-up", [&] { world = joinWorld(timeout); });
   std::optional<Outcome> own;
   bool hasStalled = false;
   try {
@@ -82,7 +99,7 @@ int runUnderLauncher(std::atomic<bool> &stopRequested, FunctionRef<ExitStatus(co
     hasStalled = true;
     world->raiseAlarm();
   } catch (const std::exception &exception) {
-    own = Outcome::of(exception);
+    own = outcomeOf(exception);
     world->raiseAlarm();
   }
 
@@ -101,6 +118,11 @@ int runUnderLauncher(std::atomic<bool> &stopRequested, FunctionRef<ExitStatus(co
 }
 
 } // namespace
+
+void allowRestarts() {
+  if (Mailbox *mailbox = supervisorsMailbox)
+    mailbox->hasBegun = true;
+}
 
 void abandonJob(const Outcome &outcome) {
   if (Mailbox *mailbox = supervisorsMailbox)
@@ -122,7 +144,7 @@ std::optional<int> launcherRank() {
 }
 
 int runJob(const std::vector<std::string> &arguments, FunctionRef<int()> countRanks,
-           FunctionRef<ExitStatus(const Rank &)> body) {
+           FunctionRef<ExitStatus(const Rank &)> body, const Restarts &restarts) {
   static std::atomic<bool> stopRequested;
   recordStopSignalsIn(stopRequested);
   // Training goes on when whoever read its progress has gone, and a file that outgrows its limit
@@ -132,10 +154,15 @@ int runJob(const std::vector<std::string> &arguments, FunctionRef<int()> countRa
   occupyStandardDescriptors();
   try {
     peerTimeout(); // A wrong value is reported once, and not by each rank.
+    Mailbox *mailbox = supervisorsMailbox = attachToSupervisor();
+    if (mailbox)
+      recordStopSignalsIn(mailbox->stopRequested);
     if (launcherRank())
       return runUnderLauncher(stopRequested, body);
-    if (const int ranks = countRanks(); ranks > 1)
-      return superviseRanks(ranks, arguments, stopRequested, terminalColumns()).report();
+    if (mailbox)
+      return runAloneUnder(*mailbox, body);
+    if (const int ranks = countRanks(); ranks > 1 || restarts.most > 0)
+      return superviseRanks(ranks, arguments, restarts, stopRequested, terminalColumns()).report();
     SoloGroup solo;
     return static_cast<int>(body({solo, stopRequested, terminalColumns()}));
   } catch (const std::exception &exception) {

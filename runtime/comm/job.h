@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/comm/group.h"
+#include "support/error.h"
 #include "support/function_ref.h"
 #include "support/outcome.h"
 
@@ -19,6 +20,22 @@ struct Rank {
   std::optional<int> terminalColumns;
 };
 
+/// How a job begins again after it has failed.
+struct Restarts {
+  int most = 0;
+  /// In place of those with which it first began.
+  std::vector<std::string> arguments;
+};
+
+/// A failure that a restart would only repeat, since a run is the same bit for bit.
+class LastingError : public RunError {
+public:
+  using RunError::RunError;
+};
+
+/// Says that the job has begun, so that there is something for a restart to continue.
+void allowRestarts();
+
 /// This process's rank, if mpirun, srun or the like started it as one of a job's.
 std::optional<int> launcherRank();
 
@@ -30,8 +47,9 @@ std::optional<int> launcherRank();
 /// so, and returns the job's exit status.
 ///
 /// Under a launcher, this process is one of the ranks that the launcher started. Otherwise, if
-/// `countRanks()` is more than 1, it starts that many copies of itself with `arguments` and waits.
+/// `countRanks()` is more than 1 or there may be restarts, it starts that many copies of itself
+/// with `arguments` and waits.
 int runJob(const std::vector<std::string> &arguments, FunctionRef<int()> countRanks,
-           FunctionRef<ExitStatus(const Rank &)> body);
+           FunctionRef<ExitStatus(const Rank &)> body, const Restarts &restarts = {});
 
 } // namespace dtc

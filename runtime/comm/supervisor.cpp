@@ -1,13 +1,13 @@
 #include "runtime/comm/supervisor.h"
 
 #include "runtime/comm/stop_signals.h"
-#include "support/error.h"
 #include "support/file.h"
 #include "support/process.h"
 
 #include <csignal>
 #include <cstring>
 #include <fcntl.h>
+#include <poll.h>
 #include <sstream>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -57,38 +57,91 @@ void *mapMailbox(const Descriptor &file) {
   return address;
 }
 
+/// Both ends of a pipe.
+struct Pipe {
+  Pipe() {
+    std::array<int, 2> ends = {-1, -1};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0)
+      throw RunError("cannot start the ranks: {}", systemError());
+    reader = Descriptor(ends[0]);
+    writer = Descriptor(ends[1]);
+  }
+
+  Descriptor reader, writer;
+};
+
+/// The standard error of mpirun and its ranks. The ranks' warnings are passed on as they come. The
+/// rest is held back, because after a failure it only repeats what the job's one message says.
+class ErrorLog {
+public:
+  void add(std::string_view text) {
+    constexpr size_t kMostBytes = size_t{64} << 10;
+    for (char c : text) {
+      line_ += c;
+      if (c != '\n' && line_.size() < kMostBytes)
+        continue;
+      if (line_.starts_with("warning: "))
+        std::fputs(line_.c_str(), stderr);
+      else
+        held_ += line_;
+      line_.clear();
+    }
+    if (held_.size() > 2 * kMostBytes)
+      held_.erase(0, held_.size() - kMostBytes);
+  }
+
+  std::string heldBack() const { return held_ + line_; }
+
+private:
+  std::string held_;
+  std::string line_;
+};
+
 /// mpirun would end the job if the reader of its output went away, so this process reads it.
-void relayToStandardOutput(const Descriptor &pipe) {
+void relay(const Descriptor &output, const Descriptor &errors, ErrorLog &log) {
+  std::array<pollfd, 2> sources = {{{output.get(), POLLIN, 0}, {errors.get(), POLLIN, 0}}};
   std::array<char, 4096> text{};
-  for (ssize_t got = 0; (got = read(pipe.get(), text.data(), text.size())) > 0;) {
-    std::fwrite(text.data(), 1, got, stdout);
-    std::fflush(stdout);
+  while (sources[0].fd >= 0 || sources[1].fd >= 0) {
+    if (poll(sources.data(), sources.size(), -1) < 0)
+      continue;
+    for (pollfd &source : sources) {
+      if (source.revents == 0)
+        continue;
+      const ssize_t got = read(source.fd, text.data(), text.size());
+      if (got <= 0) {
+        source.fd = -1;
+      } else if (source.fd == errors.get()) {
+        log.add({text.data(), static_cast<size_t>(got)});
+      } else {
+        std::fwrite(text.data(), 1, got, stdout);
+        std::fflush(stdout);
+      }
+    }
   }
 }
 
-/// Returns mpirun's wait status. Its standard error goes to `log`.
-int runMpirun(std::vector<std::string> words, const Descriptor &log) {
+/// Runs mpirun, or a lone rank, and returns its wait status.
+int runChild(std::vector<std::string> words, ErrorLog &log) {
   const pid_t supervisor = getpid();
-  std::array<int, 2> ends = {-1, -1};
-  const pid_t child = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
-  const Descriptor output(ends[0]);
-  Descriptor outputOfChild(ends[1]);
+  Pipe output, errors;
+  const pid_t child = fork();
   if (child < 0)
     throw RunError("cannot start the ranks: {}", systemError());
   if (child == 0) {
-    // In a session of its own, mpirun does not see the terminal's Ctrl-C.
+    // In a session of its own, it does not see the terminal's Ctrl-C.
     setsid();
     std::signal(SIGTERM, SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    dup2(outputOfChild.get(), STDOUT_FILENO);
-    dup2(log.get(), STDERR_FILENO);
+    dup2(output.writer.get(), STDOUT_FILENO);
+    dup2(errors.writer.get(), STDERR_FILENO);
     if (getppid() == supervisor)
       replaceProcess(std::move(words));
     _exit(kNotFound);
   }
-  outputOfChild = {};
-  relayToStandardOutput(output);
+  output.writer = {};
+  errors.writer = {};
+  relay(output.reader, errors.reader, log);
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
@@ -105,8 +158,17 @@ std::string condense(const std::string &log) {
   return text;
 }
 
-std::string explainFailure(int status, const std::string &log) {
+std::string explainSignal(int rank, int signal) {
+  return fmt::format("rank {} was ended by signal {} ({}){}", rank, signal, strsignal(signal),
+                     signal == SIGKILL ? "; the system does this when memory runs out" : "");
+}
+
+std::string explainFailure(int ranks, int status, const std::string &log) {
   const std::string text = condense(log);
+  if (ranks == 1)
+    return WIFSIGNALED(status) ? explainSignal(0, WTERMSIG(status))
+                               : fmt::format("rank 0 ended with status {} before the run did: {}",
+                                             WEXITSTATUS(status), text);
   auto numberAfter = [&](std::string_view mark) {
     const size_t at = text.rfind(mark);
     int number = -1;
@@ -116,8 +178,7 @@ std::string explainFailure(int status, const std::string &log) {
   };
   const int rank = numberAfter("process rank "), signal = numberAfter("exited on signal ");
   if (rank >= 0 && signal > 0)
-    return fmt::format("rank {} was ended by signal {} ({}){}", rank, signal, strsignal(signal),
-                       signal == SIGKILL ? "; the system does this when memory runs out" : "");
+    return explainSignal(rank, signal);
   if (WIFSIGNALED(status))
     return fmt::format("mpirun was ended by signal {} ({})", WTERMSIG(status),
                        strsignal(WTERMSIG(status)));
@@ -128,24 +189,43 @@ std::string explainFailure(int status, const std::string &log) {
                      text);
 }
 
+Outcome runRanksOnce(int ranks, const std::vector<std::string> &arguments, Mailbox &mailbox) {
+  std::vector<std::string> words;
+  if (ranks > 1)
+    words = {"mpirun", "--oversubscribe", "--bind-to", "none", "-n", std::to_string(ranks)};
+  words.push_back(executablePath());
+  words.insert(words.end(), arguments.begin(), arguments.end());
+
+  ErrorLog log;
+  const int status = runChild(std::move(words), log);
+  const std::optional<Outcome> outcome = mailbox.takeOutcome();
+  if (!outcome)
+    return {ExitStatus::Failed, explainFailure(ranks, status, log.heldBack())};
+  if (outcome->error.empty())
+    std::fputs(log.heldBack().c_str(), stderr);
+  return *outcome;
+}
+
 } // namespace
 
 void Mailbox::post(const Outcome &outcome) {
   if (claimed_.exchange(true))
     return;
   status_ = outcome.status;
-  outcome.error.copy(error_.data(), error_.size() - 1);
+  error_.at(outcome.error.copy(error_.data(), error_.size() - 1)) = '\0';
   posted_ = true;
 }
 
-std::optional<Outcome> Mailbox::outcome() const {
-  if (!posted_)
+std::optional<Outcome> Mailbox::takeOutcome() {
+  claimed_ = false;
+  if (!posted_.exchange(false))
     return std::nullopt;
   return Outcome{status_, error_.data()};
 }
 
 Outcome superviseRanks(int ranks, const std::vector<std::string> &arguments,
-                       const std::atomic<bool> &stopRequested, std::optional<int> terminalColumns) {
+                       const Restarts &restarts, const std::atomic<bool> &stopRequested,
+                       std::optional<int> terminalColumns) {
   const Descriptor shared = memoryFile("dtc-mailbox", sizeof(Mailbox));
   auto *mailbox = new (mapMailbox(shared)) Mailbox();
   mailbox->terminalColumns = terminalColumns;
@@ -157,20 +237,19 @@ Outcome superviseRanks(int ranks, const std::vector<std::string> &arguments,
     setenv(name, value, /*replace=*/0);
   // mpirun passes no descriptors on, so the ranks open this one anew.
   setenv(kMailboxVariable, fmt::format("/proc/{}/fd/{}", getpid(), shared.get()).c_str(), 1);
-  std::vector<std::string> words = {"mpirun", "--oversubscribe",     "--bind-to",     "none",
-                                    "-n",     std::to_string(ranks), executablePath()};
-  words.insert(words.end(), arguments.begin(), arguments.end());
 
-  const Descriptor logFile = memoryFile("dtc-mpirun-log", 0);
-  const int status = runMpirun(std::move(words), logFile);
-  const InputFile logReader(fmt::format("/proc/self/fd/{}", logFile.get()));
-  const std::string log = logReader.read(0, logReader.size());
-  const std::optional<Outcome> outcome = mailbox->outcome();
-  if (!outcome)
-    return {ExitStatus::Failed, explainFailure(status, log)};
-  if (outcome->error.empty())
-    std::fputs(log.c_str(), stderr);
-  return *outcome;
+  Outcome outcome = runRanksOnce(ranks, arguments, *mailbox);
+  auto mayRestart = [&] {
+    return outcome.status == ExitStatus::Failed && mailbox->hasBegun && !mailbox->failsForGood &&
+           !mailbox->stopRequested;
+  };
+  for (int restart = 1; restart <= restarts.most && mayRestart(); ++restart) {
+    const std::string notice = fmt::format("warning: {}. Restart {} of at most {}\n", outcome.error,
+                                           restart, restarts.most);
+    std::fputs(notice.c_str(), stderr);
+    outcome = runRanksOnce(ranks, restarts.arguments, *mailbox);
+  }
+  return outcome;
 }
 
 Mailbox *attachToSupervisor() {

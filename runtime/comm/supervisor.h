@@ -3,7 +3,7 @@
 // under notices of its own.
 #pragma once
 
-#include "support/outcome.h"
+#include "runtime/comm/job.h"
 
 #include <array>
 #include <atomic>
@@ -16,11 +16,15 @@ namespace dtc {
 class Mailbox {
 public:
   std::atomic<bool> stopRequested;
+  /// See allowRestarts and LastingError.
+  std::atomic<bool> hasBegun;
+  std::atomic<bool> failsForGood;
   std::optional<int> terminalColumns;
 
   /// Only the first outcome counts.
   void post(const Outcome &outcome);
-  std::optional<Outcome> outcome() const;
+  /// Empties the box. No rank may be running.
+  std::optional<Outcome> takeOutcome();
 
 private:
   std::atomic<bool> claimed_;
@@ -31,7 +35,8 @@ private:
 
 /// Runs this program on `ranks` ranks. They end when this process does, however it ends.
 Outcome superviseRanks(int ranks, const std::vector<std::string> &arguments,
-                       const std::atomic<bool> &stopRequested, std::optional<int> terminalColumns);
+                       const Restarts &restarts, const std::atomic<bool> &stopRequested,
+                       std::optional<int> terminalColumns);
 
 /// The mailbox of the supervisor that started this rank, or null if the user's own launcher did.
 Mailbox *attachToSupervisor();

@@ -1,6 +1,7 @@
 #include "runtime/plan/validate.h"
 
 #include "runtime/plan/attention.h"
+#include "runtime/plan/output_names.h"
 #include "runtime/plan/shard.h"
 #include "support/error.h"
 
@@ -367,7 +368,11 @@ private:
     for (const auto &output : program.outputs) {
       checkTensor(*output);
       require(output->splits.empty(), "an output is split");
-      if (name == "evaluate")
+      if (name == "evaluate" && output->name.starts_with(kRowsPrefix))
+        require(specOf(*output).elements() > 0 && !output->shape.empty() &&
+                    output->shape[0] == program.batch_size,
+                "its first dimension is not the batch of {}", program.batch_size);
+      else if (name == "evaluate")
         require(output->shape.size() == 2 && output->shape[1] == 2,
                 "an output of evaluation is not a list of quotients");
       else

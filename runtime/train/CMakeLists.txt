@@ -2,12 +2,18 @@ add_library(dtc_train STATIC
   console.cpp
   evaluate.cpp
   feed.cpp
+  inference.cpp
   metrics.cpp
   metrics_file.cpp
   reporter.cpp
+  retrieval.cpp
   run_folder.cpp
+  save_policy.cpp
   settings.cpp
+  start.cpp
+  step_report.cpp
   summary.cpp
+  tensorboard.cpp
   trainer.cpp
 )
 target_compile_definitions(dtc_train PRIVATE DTC_VERSION="${PROJECT_VERSION}")

@@ -16,6 +16,11 @@ void Console::write(const std::string &text) {
 
 void Console::print(const std::string &line) { write(line + "\n"); }
 
+void Console::warn(const std::string &line) {
+  write("");
+  std::fputs(("warning: " + line + "\n").c_str(), stderr);
+}
+
 void Console::showProgress(double fraction, const std::string &status) {
   using namespace std::chrono_literals;
   nextProgress_ = std::chrono::steady_clock::now() + (columns_ ? 100ms : 5s);

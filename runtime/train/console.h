@@ -16,6 +16,8 @@ public:
   ~Console();
 
   void print(const std::string &line);
+  /// To standard error.
+  void warn(const std::string &line);
   /// Whether it is time to show progress again.
   bool wantsProgress() const { return std::chrono::steady_clock::now() >= nextProgress_; }
   void showProgress(double fraction, const std::string &status);

@@ -1,32 +1,116 @@
 #include "runtime/train/evaluate.h"
 
+#include "runtime/plan/output_names.h"
+#include "runtime/train/retrieval.h"
+
 #include <algorithm>
+#include <cmath>
 
 namespace dtc {
+namespace {
 
-Metrics evaluate(Feed &feed, const Scalars &scalars) {
-  const auto &outputs = feed.program().outputs;
-  // For each output, the numerator and the denominator of each of its terms.
-  std::vector<std::vector<double>> sums(outputs.size());
-  const int64_t examples = feed.examples().size();
-  for (int64_t started = 0; started < examples || feed.unfinished() > 0;) {
-    while (started < examples && !feed.isFull())
-      started += feed.startEvaluationBatch(scalars, started);
-    const std::vector<std::vector<double>> values = feed.finishBatch();
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      sums[i].resize(values[i].size());
-      std::ranges::transform(sums[i], values[i], sums[i].begin(), std::plus<>());
-    }
+using Kind = Recipe::Eval::Metric::Kind;
+
+bool isScalar(const fb::TensorT &output) { return !output.name.starts_with(kRowsPrefix); }
+
+/// `sums` has the numerator and the denominator of each term.
+double sumOfQuotients(const std::vector<double> &sums) {
+  double value = 0;
+  for (size_t term = 0; term < sums.size(); term += 2)
+    value += sums[term] / (sums[term + 1] == 0 ? 1 : sums[term + 1]);
+  return value;
+}
+
+/// A retrieval metric, and where its operands are among the program's outputs.
+struct Search {
+  size_t queries;
+  size_t keys;
+  int64_t width;
+  Retrieval retrieval;
+};
+
+std::vector<Search> searchesOf(const Feed &feed, const Recipe::Eval &eval, Group &ranks) {
+  const fb::ProgramT &program = feed.program();
+  std::vector<Search> searches;
+  for (const Recipe::Eval::Metric &metric : eval.metrics) {
+    if (metric.kind != Kind::Retrieval)
+      continue;
+    const size_t keys = findRows(program, metric.operands[1]);
+    const int64_t width = specOf(*program.outputs[keys]).elements() / program.batch_size;
+    searches.push_back({findRows(program, metric.operands[0]), keys, width,
+                        Retrieval(metric, feed.examples().size(), width, ranks)});
   }
+  return searches;
+}
+
+} // namespace
+
+size_t findRows(const fb::ProgramT &program, const std::string &name) {
+  for (size_t i = 0; i < program.outputs.size(); ++i)
+    if (program.outputs[i]->name == std::string(kRowsPrefix) + name)
+      return i;
+  throw InputError("output '{}': the plan is invalid: its recipe asks for this, but it lacks it",
+                   name);
+}
+
+bool forEachBatch(Feed &feed, const Scalars &scalars, const Rank &rank, BatchVisitor visit) {
+  const int64_t examples = feed.examples().size();
+  int64_t started = 0, finished = 0;
+  auto finishOne = [&] {
+    const int64_t rows = std::min(feed.program().batch_size, examples - finished);
+    visit(feed.finishBatch(), rows);
+    finished += rows;
+  };
+  while (started < examples && !rank.ranks.any(rank.stopRequested)) {
+    started += feed.startEvaluationBatch(scalars, started);
+    if (feed.isFull())
+      finishOne();
+  }
+  while (feed.unfinished() > 0)
+    finishOne();
+  return finished == examples;
+}
+
+std::optional<Metrics> evaluate(Feed &feed, const Scalars &scalars, const Recipe::Eval &eval,
+                                const Rank &rank) {
+  const auto &outputs = feed.program().outputs;
+  std::vector<std::vector<double>> sums(outputs.size());
+  std::vector<Search> searches = searchesOf(feed, eval, rank.ranks);
+  auto add = [&](const std::vector<std::vector<double>> &values, int64_t rows) {
+    for (size_t i = 0; i < outputs.size(); ++i)
+      if (isScalar(*outputs[i])) {
+        sums[i].resize(values[i].size());
+        std::ranges::transform(sums[i], values[i], sums[i].begin(), std::plus<>());
+      }
+    for (Search &search : searches)
+      search.retrieval.add(std::span(values[search.queries]).first(rows * search.width),
+                           std::span(values[search.keys]).first(rows * search.width));
+  };
+  if (!forEachBatch(feed, scalars, rank, add))
+    return std::nullopt;
 
   Metrics metrics;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    double value = 0;
-    for (size_t term = 0; term < sums[i].size(); term += 2)
-      value += sums[i][term] / (sums[i][term + 1] == 0 ? 1 : sums[i][term + 1]);
-    metrics.emplace_back(outputs[i]->name, value);
-  }
+  for (size_t i = 0; i < outputs.size(); ++i)
+    if (isScalar(*outputs[i]))
+      metrics.emplace_back(outputs[i]->name, sumOfQuotients(sums[i]));
+  for (const Recipe::Eval::Metric &metric : eval.metrics)
+    if (metric.kind == Kind::Perplexity)
+      metrics.emplace_back(metric.names().front(), std::exp(valueOf(metrics, metric.operands[0])));
+  for (const Search &search : searches)
+    std::ranges::copy(search.retrieval.finish(), std::back_inserter(metrics));
   return metrics;
+}
+
+std::vector<std::string> metricNames(const fb::ProgramT &program, const Recipe::Eval &eval) {
+  std::vector<std::string> names;
+  for (const auto &output : program.outputs)
+    if (isScalar(*output))
+      names.push_back(output->name);
+  // Top-k is computed by the program, and so is among its outputs.
+  for (const Recipe::Eval::Metric &metric : eval.metrics)
+    if (metric.kind != Kind::TopK)
+      std::ranges::copy(metric.names(), std::back_inserter(names));
+  return names;
 }
 
 } // namespace dtc

@@ -1,12 +1,28 @@
 #pragma once
 
+#include "runtime/comm/job.h"
 #include "runtime/train/feed.h"
 #include "runtime/train/metrics.h"
 
 namespace dtc {
 
-/// Runs the plan's `evaluate` program over all of the feed's data. Each example counts once,
-/// whatever the batch size and the number of ranks.
-Metrics evaluate(Feed &feed, const Scalars &scalars);
+/// Gets the elements of each output for one batch, and how many of its rows are real.
+using BatchVisitor =
+    FunctionRef<void(const std::vector<std::vector<double>> &outputs, int64_t rows)>;
+
+/// Runs the plan's `evaluate` program over all of the feed's data, in order. Returns false if a
+/// signal ended that early, which all ranks then agree on.
+bool forEachBatch(Feed &feed, const Scalars &scalars, const Rank &rank, BatchVisitor visit);
+
+/// The loss, the model's metrics and those of `eval`; nothing after a signal. Each example counts
+/// once, whatever the batch size and the number of ranks.
+std::optional<Metrics> evaluate(Feed &feed, const Scalars &scalars, const Recipe::Eval &eval,
+                                const Rank &rank);
+
+/// The names in what `evaluate` returns.
+std::vector<std::string> metricNames(const fb::ProgramT &program, const Recipe::Eval &eval);
+
+/// The place among the program's outputs of the model's tensor `name`.
+size_t findRows(const fb::ProgramT &program, const std::string &name);
 
 } // namespace dtc

@@ -46,4 +46,14 @@ double WindowedMean::add(double value) {
          static_cast<double>(olderSums_.size() + newer_.size());
 }
 
+void LossMeans::add(double loss) {
+  if (!std::isfinite(loss))
+    return;
+  windowed_ = window_.add(loss);
+  decayedSum_ = decay_ * decayedSum_ + loss;
+  decayedCount_ = decay_ * decayedCount_ + 1;
+  sum_ += loss;
+  ++count_;
+}
+
 } // namespace dtc

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
@@ -42,6 +43,28 @@ private:
   std::vector<double> olderSums_;
   std::vector<double> newer_;
   double newerSum_ = 0;
+};
+
+/// The means of the loss that a step's line reports. Losses that are not finite, which only a
+/// skipped step may have, are left out.
+class LossMeans {
+public:
+  LossMeans(int64_t window, double decay) : window_(window), decay_(decay) {}
+
+  void add(double loss);
+  double windowed() const { return windowed_; }
+  /// An exponential average, corrected for starting at 0.
+  double smoothed() const { return decayedSum_ / decayedCount_; }
+  double lifetime() const { return sum_ / count_; }
+
+private:
+  WindowedMean window_;
+  double decay_;
+  double windowed_ = std::numeric_limits<double>::quiet_NaN();
+  double decayedSum_ = 0;
+  double decayedCount_ = 0;
+  double sum_ = 0;
+  double count_ = 0;
 };
 
 } // namespace dtc

@@ -26,15 +26,32 @@ std::optional<Record> parseRecord(const std::string &line) {
   for (const auto &[name, value] : object.get_ref<const ordered_json::object_t &>())
     if ((value.is_number() && name != "step") || value.is_null())
       record.values.emplace_back(name, value.is_null() ? std::nan("") : value.get<double>());
+  record.isSkipped = object.contains("skipped") && object["skipped"] == true;
   const bool complete = record.split == "train"
-                            ? std::isfinite(valueOf(record.values, "loss"))
+                            ? record.isSkipped || std::isfinite(valueOf(record.values, "loss"))
                             : std::ranges::count(kOtherSplits, record.split) > 0;
   return complete ? std::optional(record) : std::nullopt;
 }
 
 } // namespace
 
-MetricsFile::MetricsFile(std::string path, int64_t step, FunctionRef<void(const Record &)> kept)
+std::string Record::toJson() const {
+  std::string line = fmt::format(R"({{"split": "{}", "step": {})", split, step);
+  auto add = [&](const ordered_json &name, const ordered_json &value) {
+    line +=
+        fmt::format(", {}: {}", name.dump(-1, ' ', false, ordered_json::error_handler_t::replace),
+                    value.dump());
+  };
+  for (const auto &[name, count] : counts)
+    add(name, count);
+  for (const auto &[name, value] : values)
+    add(name, value);
+  if (isSkipped)
+    add("skipped", true);
+  return line + "}";
+}
+
+MetricsFile::MetricsFile(std::string path, int64_t step, FunctionRef<bool(const Record &)> keeps)
     : path_(std::move(path)),
       file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
   if (!file_)
@@ -55,9 +72,8 @@ MetricsFile::MetricsFile(std::string path, int64_t step, FunctionRef<void(const 
                        "the file away",
                        path_, number);
     // The test set is evaluated after the last checkpoint, so a resumed run does that again.
-    if (!record || record->step > step || record->split == "test")
+    if (!record || record->step > step || record->split == "test" || !keeps(*record))
       break;
-    kept(*record);
     keptStep = record->step;
     keptBytes = readBytes;
     endsLine = !lines.eof();
@@ -68,19 +84,7 @@ MetricsFile::MetricsFile(std::string path, int64_t step, FunctionRef<void(const 
     writeAll(file_, path_, "\n");
 }
 
-void MetricsFile::append(const Record &record) {
-  std::string line = fmt::format(R"({{"split": "{}", "step": {})", record.split, record.step);
-  auto add = [&](const ordered_json &name, const ordered_json &value) {
-    line +=
-        fmt::format(", {}: {}", name.dump(-1, ' ', false, ordered_json::error_handler_t::replace),
-                    value.dump());
-  };
-  for (const auto &[name, count] : record.counts)
-    add(name, count);
-  for (const auto &[name, value] : record.values)
-    add(name, value);
-  writeAll(file_, path_, line + "}\n");
-}
+void MetricsFile::append(const Record &record) { writeAll(file_, path_, record.toJson() + "\n"); }
 
 void MetricsFile::sync() {
   if (fdatasync(file_.get()) != 0)

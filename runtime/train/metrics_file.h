@@ -16,13 +16,19 @@ struct Record {
   std::vector<std::pair<std::string, int64_t>> counts;
   /// One that is not finite is written as null.
   Metrics values;
+  /// Written only if true.
+  bool isSkipped = false;
+
+  /// Without the end of the line.
+  std::string toJson() const;
 };
 
 class MetricsFile {
 public:
-  /// Continues the file after `step`. It keeps, and shows to `kept`, the lines that an unbroken run
-  /// would have written by then, and cuts off the rest. Damage in those lines is an InputError.
-  MetricsFile(std::string path, int64_t step, FunctionRef<void(const Record &)> kept);
+  /// Continues the file after `step`. It offers to `keeps` the lines that an unbroken run would
+  /// have written by then, until that declines one, and cuts off the rest. Damage in those lines is
+  /// an InputError.
+  MetricsFile(std::string path, int64_t step, FunctionRef<bool(const Record &)> keeps);
 
   void append(const Record &record);
   /// Makes the lines so far survive a power cut.

@@ -1,53 +1,68 @@
 #pragma once
 
+#include "frontends/recipe/recipe.h"
+#include "runtime/checkpoint/manifest.h"
 #include "runtime/train/console.h"
-#include "runtime/train/metrics_file.h"
+#include "runtime/train/run_folder.h"
+#include "runtime/train/step_report.h"
+#include "runtime/train/tensorboard.h"
 
 namespace dtc {
 
-/// Tells how a run goes, in metrics.jsonl and on the console. Only the first rank has one.
+/// Tells how a run goes, in its logs and on the console. Only the first rank has one.
 class Reporter {
 public:
   struct Run {
-    /// Of the checkpoint that the run continues from, or 0.
-    int64_t startStep = 0;
+    /// Where it starts or continues.
+    Progress start;
     /// Where it will stop.
     int64_t lastStep = 0;
-    int64_t stepsPerEpoch = 0;
-    int64_t batchSize = 0;
-    /// Steps in the windowed loss.
-    int64_t window = 0;
+    Recipe::Log log;
+    Metrics hyperparameters;
   };
 
-  /// Whether a model's metric may not have this name, because the lines already use it.
-  static bool isReserved(std::string_view name);
-
-  Reporter(const std::string &metricsPath, const Run &run, std::optional<int> terminalColumns);
+  Reporter(const RunFolder &folder, Run run, std::optional<int> terminalColumns);
 
   void note(const std::string &line) { console_.print(line); }
+  void warn(const std::string &line) { console_.warn(line); }
   /// Also reports the epoch that the step completes, if it does.
-  void trained(int64_t step, const Metrics &metrics, double seconds);
+  void trained(const StepReport &report);
   void evaluated(const std::string &split, int64_t step, const Metrics &metrics, int64_t examples);
-  void sync() { file_.sync(); }
+  /// Comes before a checkpoint, whose history the logs must hold.
+  void sync();
 
-  /// Over the steps since the start or the resumption, without evaluation and saving.
+  /// These two are over the steps since the start or the resumption, without evaluation and saving.
   double examplesPerSecond() const;
+  double dataSeconds() const { return dataSeconds_; }
 
 private:
-  /// Adds a step to the running means, and returns the windowed loss.
-  double tally(const Metrics &metrics);
-  void replay(const Record &record);
-  int64_t epochOf(int64_t step) const { return (step - 1) / run_.stepsPerEpoch + 1; }
+  /// Adds a step to the running means.
+  void tally(const Metrics &metrics, bool isSkipped);
+  bool replay(const Record &record);
+  void append(const Record &record);
+  void addHyperparameters(Record &record);
+  void showProgress(const StepReport &report);
+  void showWarnings(const StepReport &report);
+  /// Epochs count from the start of the data.
+  double epochsAt(int64_t step) const;
+  int64_t epochOf(int64_t step) const;
+  bool endsEpoch(int64_t step) const;
 
   Run run_;
   Console console_;
   MeanMetrics epochMeans_;
-  WindowedMean windowedLoss_;
+  LossMeans loss_;
+  /// As the file last gave them.
+  std::map<std::string, double> loggedHyperparameters_;
   int64_t stepsReplayed_ = 0;
   /// After the members above, which it feeds while it is constructed.
   MetricsFile file_;
+  std::optional<TensorBoardFile> tensorboard_;
+  /// How often each kind of warning has come up.
+  std::map<std::string, uint64_t> warnings_;
   int64_t stepsDone_ = 0;
   double stepSeconds_ = 0;
+  double dataSeconds_ = 0;
 };
 
 } // namespace dtc

@@ -19,6 +19,9 @@ public:
   /// Where `dtc train` keeps the plan.
   static std::string planPathIn(const std::string &run);
   std::string metricsPath() const { return pathOf("metrics.jsonl"); }
+  std::string tensorboardPath() const { return pathOf("tensorboard"); }
+  /// Not "recipe.toml", which may be the user's own.
+  std::string recipePath() const { return pathOf("recipe.resolved.toml"); }
   std::string summaryPath() const { return pathOf("summary.json"); }
 
 private:

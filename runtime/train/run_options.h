@@ -18,6 +18,20 @@ struct RunOptions {
   std::optional<int> threads;
   std::optional<int64_t> stopAfter;
   bool resume = false;
+  /// The checkpoint to start from, as findCheckpoint takes it.
+  std::string from;
+  std::optional<int> maxRestarts;
+  /// The file for a timeline, and how many steps that covers.
+  std::string trace;
+  std::optional<int64_t> traceSteps;
+
+  /// In place of training: print the metrics, or write the model's outputs to this file.
+  bool evaluate = false;
+  std::string predict;
+  /// For those two: "validation", "test", or empty for the default.
+  std::string split;
+
+  bool trains() const { return !evaluate && predict.empty(); }
 };
 
 } // namespace dtc

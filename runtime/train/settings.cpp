@@ -9,11 +9,18 @@
 namespace dtc {
 namespace {
 
-/// Keys that only the loop reads. Data of another type or shape is refused when it is opened.
-constexpr std::array kLoopKeys = {
-    "seed",         "data.format",   "data.train",   "data.validation", "data.test",
-    "data.shuffle", "data.inputs.*", "train.steps",  "train.epochs",    "eval.every",
-    "save.*",       "log.*",         "model.weights"};
+/// Keys that only the loop reads, but for those in kCompiledKeys. Data of another type or shape is
+/// refused when it is opened.
+constexpr std::array kLoopKeys = {"seed",        "model.weights", "data.*",
+                                  "train.steps", "train.epochs",  "eval.every",
+                                  "save.*",      "log.*",         "memory.offload_dir"};
+constexpr std::array kCompiledKeys = {"data.batch_size", "data.shapes.*", "data.classes",
+                                      "data.vocabulary_size", "log.grad_norm"};
+
+bool isLoopKey(const std::string &key) {
+  auto matches = [&](const char *glob) { return matchesGlob(glob, key); };
+  return std::ranges::any_of(kLoopKeys, matches) && std::ranges::none_of(kCompiledKeys, matches);
+}
 
 bool holds(const fb::GuardT &guard, double value) {
   switch (guard.comparison) {
@@ -84,7 +91,7 @@ Settings Settings::of(const fb::PlanT &plan, const std::string &path,
     constexpr std::string_view kInputs = "data.inputs.";
     if (key.starts_with(kInputs) && !readsInput(plan, key.substr(kInputs.size())))
       throw recipe.error(key, "the model reads no input of this name");
-    if (std::ranges::any_of(kLoopKeys, [&](const char *glob) { return matchesGlob(glob, key); }))
+    if (isLoopKey(key))
       continue;
     // The recipe's reader cannot know the keys of an optimizer or a schedule.
     const size_t nameStart = key.rfind('.') + 1;
@@ -96,10 +103,19 @@ Settings Settings::of(const fb::PlanT &plan, const std::string &path,
                     didYouMean(key.substr(nameStart), siblings));
   }
   if (recipe.evaluates() && !plan.evaluate)
-    throw recompile(recipe.data.validation.empty() ? "data.test" : "data.validation",
+    throw recompile(recipe.data.validates() ? "data.validation" : "data.test",
                     "the plan was compiled with nothing to evaluate");
-  recipe.checkRunnable();
   return settings;
+}
+
+Metrics Settings::allHyperparameters(const fb::PlanT &plan) const {
+  Metrics all;
+  for (const auto &compiled : plan.hyperparameters) {
+    const auto found = hyperparameters.find(compiled->key);
+    all.emplace_back(compiled->key,
+                     found == hyperparameters.end() ? compiled->value : found->second);
+  }
+  return all;
 }
 
 } // namespace dtc

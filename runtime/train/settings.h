@@ -3,6 +3,7 @@
 
 #include "frontends/recipe/recipe.h"
 #include "runtime/plan/plan_generated.h"
+#include "runtime/train/metrics.h"
 
 namespace dtc {
 
@@ -11,10 +12,13 @@ struct Settings {
   /// The plan's hyperparameters that the overrides change.
   std::map<std::string, double> hyperparameters;
 
-  /// Throws an InputError for an override that the compiled program cannot follow, and for a recipe
-  /// that lacks its data or its length. Messages call the plan `path`.
+  /// Throws an InputError for an override that the compiled program cannot follow. Messages call
+  /// the plan `path`.
   static Settings of(const fb::PlanT &plan, const std::string &path,
                      const std::vector<std::string> &overrides);
+
+  /// Those of the plan with their values for this run, by key.
+  Metrics allHyperparameters(const fb::PlanT &plan) const;
 };
 
 } // namespace dtc

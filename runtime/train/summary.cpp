@@ -17,16 +17,21 @@ void writeSummary(const std::string &path, const Summary &summary, const Executo
     return;
 
   const fb::PlanT &plan = executor.plan();
-  const ordered_json report = {
+  ordered_json report = {
       {"steps", summary.steps},
       {"total_steps", summary.totalSteps},
       {"seconds", summary.seconds},
       {"examples_per_second", summary.examplesPerSecond},
+      {"data_seconds", summary.dataSeconds},
+      {"save_seconds", summary.saveSeconds},
+      {"background_saves", summary.savesInBackground},
       {"versions", {{"compiler", plan.compiler_version}, {"runtime", DTC_VERSION}}},
       {"ranks", ranks.size()},
       {"devices", devices},
       {"planned_bytes", std::vector<int64_t>(ranks.size(), plan.arena_bytes)},
       {"peak_bytes", peaks}};
+  if (const std::optional<Progress::Best> &best = summary.best)
+    report["best"] = {{"metric", best->metric}, {"step", best->step}, {"value", best->value}};
   writeFileAtomically(path,
                       report.dump(2, ' ', false, ordered_json::error_handler_t::replace) + "\n");
 }

@@ -1,6 +1,7 @@
 // summary.json.
 #pragma once
 
+#include "runtime/checkpoint/manifest.h"
 #include "runtime/executor/executor.h"
 
 namespace dtc {
@@ -11,6 +12,11 @@ struct Summary {
   int64_t totalSteps = 0;
   double seconds = 0;
   double examplesPerSecond = 0;
+  /// The parts of `seconds` for which steps waited for data, and training waited for saves.
+  double dataSeconds = 0;
+  double saveSeconds = 0;
+  bool savesInBackground = false;
+  std::optional<Progress::Best> best;
 };
 
 /// Every rank calls this, to add its memory and its device. The first one writes the file.

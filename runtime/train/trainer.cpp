@@ -1,13 +1,12 @@
 #include "runtime/train/trainer.h"
 
-#include "frontends/weights/locate.h"
-#include "runtime/checkpoint/checkpoint.h"
-#include "runtime/checkpoint/pieces.h"
+#include "runtime/checkpoint/saver.h"
 #include "runtime/device/cuda/cuda_device.h"
 #include "runtime/train/evaluate.h"
 #include "runtime/train/reporter.h"
-#include "runtime/train/run_folder.h"
+#include "runtime/train/save_policy.h"
 #include "runtime/train/settings.h"
+#include "runtime/train/start.h"
 #include "runtime/train/summary.h"
 #include "support/text.h"
 
@@ -19,23 +18,26 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr int64_t kMostSkippedInARow = 50;
+
 double secondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-/// Another value for any of these would repeat some examples of the epoch and skip others.
-void requireSameDataOrder(const Checkpoint &checkpoint, const Position &now) {
-  const Position &saved = checkpoint.manifest().position;
-  auto compare = [&](const char *what, auto before, auto after) {
-    if (before != after)
-      throw InputError("{}: {} was {} and is now {}, so the data cannot continue where it stopped; "
-                       "restore it, or start a new run",
-                       Manifest::pathIn(checkpoint.path()), what, before, after);
-  };
-  compare("seed", saved.seed, now.seed);
-  compare("data.batch_size", saved.batchSize, now.batchSize);
-  compare("data.shuffle", saved.shuffle, now.shuffle);
-  compare("the number of examples in data.train", saved.examples, now.examples);
+Settings settingsForTraining(const fb::PlanT &plan, const RunOptions &options) {
+  Settings settings = Settings::of(plan, options.plan, options.overrides);
+  settings.recipe.checkRunnable();
+  if (!options.trace.empty())
+    throw InputError("--trace: not supported yet");
+  checkBestMetric(settings.recipe, plan);
+  return settings;
+}
+
+/// The checkpoint that --from names; empty without one, or once the run has its own to resume.
+std::string findInherited(const RunOptions &options, Group &ranks) {
+  const bool hasOwn =
+      options.resume && ranks.rank() == 0 && !CheckpointStore::ofRun(options.out).steps().empty();
+  return options.from.empty() || ranks.any(hasOwn) ? "" : agreeOnCheckpoint(options.from, ranks);
 }
 
 /// All ranks take the same path through this class: each decision rests on the recipe, on outputs
@@ -47,145 +49,133 @@ void requireSameDataOrder(const Checkpoint &checkpoint, const Position &now) {
 class Trainer {
 public:
   Trainer(const fb::PlanT &plan, const RunOptions &options, const Rank &rank)
-      : options_(options), rank_(rank),
-        settings_(Settings::of(plan, options.plan, options.overrides)), recipe_(settings_.recipe),
-        store_(CheckpointStore::ofRun(options.out)),
-        executor_(plan, rank.ranks, {.path = options.plan, .threads = options.threads}),
-        training_(executor_, *plan.train, recipe_.data, recipe_.data.train) {
+      : options_(options), rank_(rank), settings_(settingsForTraining(plan, options)),
+        recipe_(settings_.recipe), store_(CheckpointStore::ofRun(options.out)),
+        inherited_(findInherited(options, rank.ranks)),
+        executor_(plan, rank.ranks,
+                  {.path = options.plan,
+                   .threads = options.threads,
+                   .offloadFolder = recipe_.memory.offloadDir.empty() ? options.out
+                                                                      : recipe_.memory.offloadDir}),
+        feeds_(executor_, recipe_, {.earlierRun = earlierRun()}), training_(*feeds_.training) {
     for (const auto &[key, value] : settings_.hyperparameters)
       executor_.setHyperparameter(key, value);
-    if (!recipe_.data.validation.empty())
-      validation_.emplace(executor_, *plan.evaluate, recipe_.data, recipe_.data.validation);
-    if (!recipe_.data.test.empty())
-      test_.emplace(executor_, *plan.evaluate, recipe_.data, recipe_.data.test);
-    for (const auto &output : plan.train->outputs)
-      if (Reporter::isReserved(output->name))
-        throw InputError("{}: output '{}': metrics.jsonl uses this name itself; rename the metric",
-                         recipe_.model.source, output->name);
-    measureRun();
   }
 
   ExitStatus run() {
-    if (rank_.ranks.rank() == 0)
-      folder_.emplace(options_.out, options_.resume).prepareCheckpoints(recipe_.save.dir);
-    const std::string origin = setUpState();
-    const int64_t lastStep =
-        std::min(position_.totalSteps, options_.stopAfter.value_or(position_.totalSteps));
-    startReporting(lastStep, origin);
-
-    while (position_.step < lastStep && !rank_.ranks.any(rank_.stopRequested)) {
+    begin();
+    // A signal may have cut short the validation of the step that was saved.
+    bool goesOn = progress_.step == progress_.inheritedSteps || validateIfDue();
+    while (goesOn && progress_.step < lastStep_ && !rank_.ranks.any(rank_.stopRequested)) {
       startStep();
       if (training_.isFull())
         finishStep();
-      if (validation_ && (isDue(recipe_.eval.every) || position_.step == position_.totalSteps))
-        evaluateOn("validation", *validation_);
+      saver_->check();
+      goesOn = validateIfDue();
       if (recipe_.save.every && isDue(*recipe_.save.every))
         save();
     }
-    save();
-    if (test_ && position_.step == position_.totalSteps)
-      evaluateOn("test", *test_);
-    finish();
-    return position_.step < lastStep ? ExitStatus::Interrupted : ExitStatus::Done;
+    save(/*isLast=*/true);
+    if (goesOn && feeds_.test && progress_.step == progress_.totalSteps)
+      goesOn = evaluateOn("test", *feeds_.test).has_value();
+    const bool isInterrupted = !goesOn || progress_.step < lastStep_;
+    finish(isInterrupted);
+    return isInterrupted ? ExitStatus::Interrupted : ExitStatus::Done;
   }
 
 private:
-  void measureRun() {
-    const int64_t examples = training_.examples().size();
-    const int64_t batchSize = training_.program().batch_size;
-    if (examples < batchSize)
+  std::string earlierRun() const {
+    return !inherited_.empty() ? runHolding(inherited_) : options_.resume ? options_.out : "";
+  }
+
+  DataOrder dataOrder() const {
+    const DataOrder order{.seed = recipe_.seed,
+                          .batchSize = training_.program().batch_size,
+                          .examples = training_.examples().size(),
+                          .shuffle = recipe_.data.shuffle,
+                          .path = recipe_.data.train};
+    if (order.examples < order.batchSize)
       throw InputError("{}: its {} examples do not fill one batch; lower data.batch_size from {}",
-                       recipe_.data.train, examples, batchSize);
-    stepsPerEpoch_ = examples / batchSize;
-    position_ = {.totalSteps = recipe_.train.length.value_or(Interval{}).steps(stepsPerEpoch_),
-                 .seed = recipe_.seed,
-                 .batchSize = batchSize,
-                 .examples = examples,
-                 .shuffle = recipe_.data.shuffle};
+                       order.path, order.examples, order.batchSize);
+    return order;
   }
 
-  Scalars scalars() const {
-    return {position_.seed, std::max<int64_t>(position_.step, 1), position_.totalSteps,
-            stepsPerEpoch_};
+  Start setUpState() {
+    const DataOrder data = dataOrder();
+    if (rank_.ranks.rank() == 0) {
+      folder_.emplace(options_.out, options_.resume).prepareCheckpoints(recipe_.save.dir);
+      store_.removeUnfinished();
+    }
+    Starter starter(executor_, recipe_);
+    if (std::optional<Start> resumed = starter.fromOwn(store_, data)) {
+      savedStep_ = resumed->progress.step;
+      return std::move(*resumed);
+    }
+    return inherited_.empty() ? starter.fromFirstValues(data) : starter.fromOther(inherited_, data);
   }
 
-  bool isDue(const Interval &interval) const {
-    return position_.step % interval.steps(stepsPerEpoch_) == 0;
-  }
-
-  /// Initialises the state or restores it. Returns words for where it came from, if not from init.
-  std::string setUpState() {
-    const std::vector<int64_t> saved = folder_ ? store_.steps() : std::vector<int64_t>();
-    const std::string newest =
-        rank_.ranks.gather(saved.empty() ? "" : store_.pathOf(saved.back())).front();
-    const fb::ProgramT &init = *executor_.plan().init;
-    if (newest.empty())
-      loadPieces(executor_, PiecesOf::AllState, weights::relocate(recipe_, executor_.plan()));
-    else
-      loadPieces(executor_, PiecesOf::Constants);
-    executor_.run(init, scalars());
-    if (const std::optional<FailedCheck> failed = executor_.failedCheck(init))
-      throw InputError("{}: {}", failed->check->source, failed->cause);
-    return newest.empty() ? "" : restore(Checkpoint(newest));
-  }
-
-  std::string restore(Checkpoint checkpoint) {
-    const Position saved = checkpoint.manifest().position;
-    checkpoint.load(executor_);
-    requireSameDataOrder(checkpoint, position_);
-    if (saved.step > position_.totalSteps)
-      throw InputError("{}: step: the run has done {} steps, more than the {} that the recipe now "
-                       "asks for",
-                       Manifest::pathIn(checkpoint.path()), saved.step, position_.totalSteps);
-    savedStep_ = position_.step = saved.step;
-    std::string words =
-        fmt::format("Resuming after step {} from {}", saved.step, checkpoint.path());
-    if (saved.totalSteps != position_.totalSteps)
-      words += fmt::format("; the schedule now spans {} steps instead of {}", position_.totalSteps,
-                           saved.totalSteps);
-    return words;
-  }
-
-  void startReporting(int64_t lastStep, const std::string &origin) {
+  void begin() {
+    Start start = setUpState();
+    progress_ = std::move(start.progress);
+    if (recipe_.schedule.restartAfter > progress_.step)
+      throw recipe_.error("schedule.restart_after",
+                          fmt::format("must be a step already done, but the run starts after step "
+                                      "{}; start from the first phase with --from",
+                                      progress_.step));
+    lastStep_ = std::min(progress_.totalSteps, options_.stopAfter.value_or(progress_.totalSteps));
+    saver_.emplace(executor_, store_, std::move(start.references), recipe_.save.keep);
     // A run that cannot start on some rank leaves the files of an earlier one as they are.
     rank_.ranks.barrier();
-    if (!folder_)
-      return;
+    if (folder_)
+      startReporting(start.note);
+    allowRestarts();
+    // With inherited state in a checkpoint of its own, the run no longer needs the other.
+    if (progress_.step != savedStep_)
+      saver_->save(progress_, /*inBackground=*/false);
+    savedStep_ = progress_.step;
+  }
 
-    Reporter &reporter = reporter_.emplace(folder_->metricsPath(),
-                                           Reporter::Run{position_.step, lastStep, stepsPerEpoch_,
-                                                         position_.batchSize, recipe_.log.window},
-                                           rank_.terminalColumns);
+  void startReporting(const std::string &origin) {
+    const fb::PlanT &plan = executor_.plan();
+    Reporter &reporter = reporter_.emplace(
+        *folder_,
+        Reporter::Run{progress_, lastStep_, recipe_.log, settings_.allHyperparameters(plan)},
+        rank_.terminalColumns);
+    feeds_.keepNames(options_.out);
     std::filesystem::remove(folder_->summaryPath());
     const int ranks = rank_.ranks.size();
     reporter.note(fmt::format("Training {} steps of {} examples on {} rank{} ({}; {} planned)",
-                              position_.totalSteps, position_.batchSize, ranks,
+                              progress_.totalSteps, progress_.data.batchSize, ranks,
                               ranks == 1 ? "" : "s", executor_.device().description(),
-                              formatBytes(executor_.plan().arena_bytes)));
+                              formatBytes(plan.arena_bytes)));
     if (!origin.empty())
       reporter.note(origin);
-    if (executor_.plan().target->kind == "cpu")
+    if (plan.target->kind == "cpu")
       if (const std::optional<std::string> gpu = cuda::findGpu())
-        fmt::print(stderr,
-                   "warning: {}: the plan runs on the CPU, though this host has a GPU ({}); "
-                   "compile with --target cuda to use it\n",
-                   options_.plan, *gpu);
+        reporter.warn(fmt::format("{}: the plan runs on the CPU, though this host has a GPU ({}); "
+                                  "compile with --target cuda to use it",
+                                  options_.plan, *gpu));
+  }
+
+  bool isDue(const Interval &interval) const {
+    const int64_t done = progress_.step - (interval.inEpochs ? progress_.data.start : 0);
+    return done % interval.steps(progress_.data.stepsPerEpoch()) == 0;
   }
 
   void startStep() {
     if (training_.unfinished() == 0)
       stepStart_ = Clock::now();
-    Scalars next = scalars();
-    next.step = position_.step + 1;
+    Scalars next = scalarsAt(progress_);
+    next.step = progress_.step + 1;
     try {
-      training_.startTrainingBatch(next, position_.shuffle ? std::optional(position_.seed)
-                                                           : std::nullopt);
+      training_.startTrainingBatch(next);
     } catch (const InputError &) {
       // The steps before unreadable data still count, and so does a fault of theirs.
       finishAllSteps();
       throw;
     }
-    ++position_.step;
+    ++progress_.step;
+    progress_.isValidated = false;
   }
 
   void finishAllSteps() {
@@ -193,54 +183,112 @@ private:
       finishStep();
   }
 
+  [[noreturn]] void fail(int64_t step, std::string_view cause) {
+    saver_->settle();
+    throw LastingError("step {}: {}{}", step, cause,
+                       savedStep_ == 0 ? ""
+                                       : ". The last checkpoint is " + store_.pathOf(savedStep_));
+  }
+
   void finishStep() {
-    const int64_t step = position_.step - training_.unfinished() + 1;
-    const std::vector<std::vector<double>> values = training_.finishBatch();
-    Metrics metrics;
-    for (size_t i = 0; i < values.size(); ++i)
-      metrics.emplace_back(training_.program().outputs[i]->name, values[i].front());
-    if (const double loss = valueOf(metrics, "loss"); !std::isfinite(loss))
-      throw RunError("step {}: the loss is {}; check the data for values that are not finite, or "
-                     "lower the learning rate{}",
-                     step, std::isnan(loss) ? "NaN" : "infinite",
-                     savedStep_ == 0 ? ""
-                                     : ". The last checkpoint is " + store_.pathOf(savedStep_));
-    const double seconds = secondsSince(std::exchange(stepStart_, Clock::now()));
+    const int64_t step = progress_.step - training_.unfinished() + 1;
+    StepReport report = StepReport::of(step, training_.program(), training_.finishBatch());
+    if (const double loss = valueOf(report.metrics, "loss");
+        !std::isfinite(loss) && !report.isSkipped)
+      fail(step, fmt::format("the loss is {}; check the data for values that are not finite, or "
+                             "lower the learning rate",
+                             std::isnan(loss) ? "NaN" : "infinite"));
+    if (report.failure)
+      fail(step, *report.failure);
+    report.seconds = secondsSince(std::exchange(stepStart_, Clock::now()));
+    report.dataSeconds = training_.takeWaitSeconds();
     if (reporter_)
-      reporter_->trained(step, metrics, seconds);
+      reporter_->trained(report);
+    progress_.skippedInARow = report.isSkipped ? progress_.skippedInARow + 1 : 0;
+    if (progress_.skippedInARow >= kMostSkippedInARow)
+      fail(step, fmt::format("{} steps in a row have overflowed in f16 and were skipped; check the "
+                             "data for values that are not finite, or use bf16",
+                             progress_.skippedInARow));
   }
 
-  void evaluateOn(const std::string &split, Feed &feed) {
+  /// Nothing if a signal cut it short.
+  std::optional<Metrics> evaluateOn(const std::string &split, Feed &feed) {
     finishAllSteps();
-    const Metrics metrics = evaluate(feed, scalars());
-    if (reporter_)
-      reporter_->evaluated(split, position_.step, metrics, feed.examples().size());
+    std::optional<Metrics> metrics = evaluate(feed, scalarsAt(progress_), recipe_.eval, rank_);
+    if (reporter_ && metrics)
+      reporter_->evaluated(split, progress_.step, *metrics, feed.examples().size());
+    return metrics;
   }
 
-  void save() {
-    finishAllSteps();
-    if (position_.step == savedStep_)
+  /// Returns false if a signal cut the validation short.
+  bool validateIfDue() {
+    if (!feeds_.validation || progress_.isValidated ||
+        !(isDue(recipe_.eval.every) || progress_.step == progress_.totalSteps))
+      return true;
+    const std::optional<Metrics> metrics = evaluateOn("validation", *feeds_.validation);
+    if (!metrics)
+      return false;
+    progress_.isValidated = true;
+    const bool isBest = recipe_.save.best && updateBest(*recipe_.save.best, *metrics, progress_);
+    if (progress_.step == savedStep_)
+      amendCheckpoint();
+    else if (isBest)
+      save();
+    return true;
+  }
+
+  /// Records a validation that came after its step was saved.
+  void amendCheckpoint() {
+    if (!reporter_)
       return;
+    reporter_->sync();
+    Manifest manifest = Manifest::read(store_.pathOf(savedStep_));
+    manifest.progress = progress_;
+    manifest.write(store_.pathOf(savedStep_));
+  }
+
+  /// After the last one there is no training left to hide the writing behind.
+  void save(bool isLast = false) {
+    finishAllSteps();
+    const Clock::time_point start = Clock::now();
+    if (progress_.step != savedStep_) {
+      if (reporter_)
+        reporter_->sync();
+      const bool mayOverlap = recipe_.save.background && !isLast && progress_.step < lastStep_;
+      // Asked once, since later peaks include the copy.
+      if (mayOverlap && !hasRoom_)
+        hasRoom_ = hasRoomForCopy(executor_, recipe_, saver_->copyBytes());
+      saver_->save(progress_, mayOverlap && *hasRoom_);
+      savedStep_ = progress_.step;
+    }
+    if (isLast)
+      saver_->settle();
+    saveSeconds_ += secondsSince(start);
+  }
+
+  void finish(bool isInterrupted) {
+    const Summary summary{.steps = progress_.step,
+                          .totalSteps = progress_.totalSteps,
+                          .seconds = secondsSince(start_),
+                          .examplesPerSecond = reporter_ ? reporter_->examplesPerSecond() : 0,
+                          .dataSeconds = reporter_ ? reporter_->dataSeconds() : 0,
+                          .saveSeconds = saveSeconds_,
+                          .savesInBackground = hasRoom_.value_or(false),
+                          .best = progress_.best};
     if (reporter_)
       reporter_->sync();
-    saveCheckpoint(executor_, store_.pathOf(position_.step), position_, recipe_.toToml());
-    savedStep_ = position_.step;
-    if (folder_)
-      store_.prune(recipe_.save.keep);
-  }
-
-  void finish() {
-    const Summary summary{position_.step, position_.totalSteps, secondsSince(start_),
-                          reporter_ ? reporter_->examplesPerSecond() : 0};
     writeSummary(folder_ ? folder_->summaryPath() : "", summary, executor_);
     if (!reporter_)
       return;
-    if (position_.step == position_.totalSteps)
+    if (const std::optional<Progress::Best> &best = progress_.best)
+      reporter_->note(fmt::format("The best {} is {:#.4g}, in {}", best->metric, best->value,
+                                  store_.pathOf(best->step)));
+    if (progress_.step == progress_.totalSteps && !isInterrupted)
       reporter_->note(fmt::format("Done in {}; the weights are in {}",
                                   formatDuration(summary.seconds), store_.pathOf(savedStep_)));
     else
       reporter_->note(fmt::format("Stopped after step {} of {}; --resume continues from there",
-                                  position_.step, position_.totalSteps));
+                                  progress_.step, progress_.totalSteps));
   }
 
   Clock::time_point start_ = Clock::now();
@@ -251,15 +299,19 @@ private:
   Settings settings_;
   const Recipe &recipe_;
   CheckpointStore store_;
+  std::string inherited_;
   Executor executor_;
-  Feed training_;
-  std::optional<Feed> validation_;
-  std::optional<Feed> test_;
+  Feeds feeds_;
+  Feed &training_;
   std::optional<RunFolder> folder_;
   std::optional<Reporter> reporter_;
-  Position position_;
-  int64_t stepsPerEpoch_ = 1;
+  /// After `folder_`, whose claim must outlast the writing.
+  std::optional<Saver> saver_;
+  Progress progress_;
+  int64_t lastStep_ = 0;
   int64_t savedStep_ = 0;
+  std::optional<bool> hasRoom_;
+  double saveSeconds_ = 0;
 };
 
 } // namespace

@@ -62,7 +62,7 @@ def saved_steps(run):
 def history(run):
     """All of metrics.jsonl but its timings."""
     lines = map(json.loads, (run.path / "metrics.jsonl").read_text().splitlines())
-    return [{key: value for key, value in line.items() if key != "step_ms"} for line in lines]
+    return [{key: value for key, value in line.items() if not key.endswith("_ms")} for line in lines]
 
 
 def wait_for(condition):

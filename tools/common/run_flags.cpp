@@ -6,69 +6,117 @@
 #include "support/process.h"
 
 #include <charconv>
+#include <fcntl.h>
 #include <filesystem>
+#include <unistd.h>
 
 namespace dtc {
 namespace {
 
+constexpr int64_t kMaxSteps = int64_t{1} << 40;
+
 /// CLI11's own conversion would take "010" for 8.
 template <typename Integer>
-void addCount(CLI::App &app, const std::string &flag, std::optional<Integer> &target, Integer most,
-              const std::string &name, const std::string &help) {
-  auto parse = [flag, most, &target](const std::string &text) {
+CLI::Option *addCount(CLI::App &app, const std::string &flag, std::optional<Integer> &target,
+                      std::pair<Integer, Integer> range, const std::string &name,
+                      const std::string &help) {
+  auto parse = [flag, range, &target](const std::string &text) {
     Integer value = 0;
     const char *end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, value).ptr != end || value < 1 || value > most)
-      throw InputError("{}: expected a whole number from 1 to {}, but found '{}'", flag, most,
-                       text);
+    const auto [last, error] = std::from_chars(text.data(), end, value);
+    if (last != end || error != std::errc() || value < range.first || value > range.second)
+      throw InputError("{}: expected a whole number from {} to {}, but found '{}'", flag,
+                       range.first, range.second, text);
     target = value;
   };
-  app.add_option_function<std::string>(flag, parse, help)->type_name(name);
+  return app.add_option_function<std::string>(flag, parse, help)->type_name(name);
 }
 
-void refuse(CLI::App &app, const std::string &flag) {
-  auto fail = [flag](const std::string &) { throw InputError("{}: not supported yet", flag); };
-  app.add_option_function<std::string>(flag, fail)->group("");
+/// For a plan that no folder keeps. Its file has no name, and lasts as long as this process.
+std::string compileToNamelessFile(const std::function<void(const std::string &)> &compile) {
+  std::string path = std::filesystem::temp_directory_path() / "dtc-plan-XXXXXX";
+  if (!Descriptor(mkstemp(path.data())))
+    throw RunError("{}: cannot write: {}", path, systemError());
+  struct Remover {
+    ~Remover() { unlink(path.c_str()); }
+    const std::string &path;
+  } const remover{path};
+  compile(path);
+  return fmt::format("/proc/{}/fd/{}", getpid(), open(path.c_str(), O_RDONLY));
 }
 
 } // namespace
 
-void addRunFlags(CLI::App &app, RunOptions &options) {
+CLI::Option *addPath(CLI::App &app, const std::string &flag, std::string &target,
+                     const std::string &name, const std::string &help) {
+  return app.add_option(flag, target, help)->type_name(name)->check([](const std::string &path) {
+    return path.empty() ? "expected a path" : "";
+  });
+}
+
+void addStartFlags(CLI::App &app, RunOptions &options) {
   constexpr int kMaxThreads = 4096;
-  constexpr int64_t kMaxSteps = int64_t{1} << 40;
-  app.add_option("--out", options.out, "The folder for metrics and checkpoints")
-      ->type_name("RUN")
-      ->required()
-      ->check([](const std::string &path) { return path.empty() ? "expected a folder" : ""; });
-  addCount(app, "--threads", options.threads, kMaxThreads, "N",
+  addCount(app, "--threads", options.threads, {1, kMaxThreads}, "N",
            "Threads for each rank; by default the ranks share the cores");
-  addCount(app, "--stop-after", options.stopAfter, kMaxSteps, "STEP",
-           "Save and stop after this step, without changing the schedule");
-  app.add_flag("--resume", options.resume,
-               "Continue from RUN's newest checkpoint, or from the start if it has none");
-  refuse(app, "--from");
-  refuse(app, "--trace");
+  addPath(app, "--from", options.from, "OTHER[:STEP|:best]",
+          "Start from the state in another run's checkpoint");
+}
+
+std::vector<CLI::Option *> addTrainingFlags(CLI::App &app, RunOptions &options) {
+  constexpr int kMaxRestarts = 1'000'000;
+  return {addPath(app, "--out", options.out, "RUN", "The folder for metrics and checkpoints"),
+          addCount(app, "--stop-after", options.stopAfter, {1, kMaxSteps}, "STEP",
+                   "Save and stop after this step, without changing the schedule"),
+          app.add_flag("--resume", options.resume,
+                       "Continue from RUN's newest checkpoint, or from the start if it has none"),
+          addCount(app, "--max-restarts", options.maxRestarts, {0, kMaxRestarts}, "N",
+                   "Resume by itself after a failure, up to N times"),
+          addPath(app, "--trace", options.trace, "FILE",
+                  "Write a timeline of the first steps on all ranks, for Perfetto"),
+          addCount(app, "--trace-steps", options.traceSteps, {1, kMaxSteps}, "N",
+                   "The steps that the timeline covers (default: 20)")
+              ->needs("--trace")};
+}
+
+CLI::Option *addSplitFlag(CLI::App &app, RunOptions &options) {
+  return app.add_option("--split", options.split, "Which of the recipe's data sets to use")
+      ->check(CLI::IsMember({"validation", "test"}));
 }
 
 std::vector<std::string> runArguments(const RunOptions &options) {
-  std::vector<std::string> arguments = {"--out=" + options.out};
+  std::vector<std::string> arguments;
+  auto addText = [&](std::string_view flag, const std::string &text) {
+    if (!text.empty())
+      arguments.push_back(fmt::format("--{}={}", flag, text));
+  };
+  auto addNumber = [&](std::string_view flag, std::optional<int64_t> number) {
+    addText(flag, number ? std::to_string(*number) : "");
+  };
   for (const std::string &assignment : options.overrides)
     arguments.push_back("--set=" + assignment);
-  if (options.threads)
-    arguments.push_back(fmt::format("--threads={}", *options.threads));
-  if (options.stopAfter)
-    arguments.push_back(fmt::format("--stop-after={}", *options.stopAfter));
+  addText("out", options.out);
+  addText("from", options.from);
+  addText("trace", options.trace);
+  addText("predict", options.predict);
+  addText("split", options.split);
+  addNumber("threads", options.threads);
+  addNumber("stop-after", options.stopAfter);
+  addNumber("max-restarts", options.maxRestarts);
+  addNumber("trace-steps", options.traceSteps);
   if (options.resume)
     arguments.emplace_back("--resume");
+  if (options.evaluate)
+    arguments.emplace_back("--evaluate");
   arguments.push_back(options.plan.starts_with('-') ? "./" + options.plan : options.plan);
   return arguments;
 }
 
 void compileAndRun(RunOptions options,
                    const std::function<void(const std::string &planPath)> &compile) {
-  options.plan = RunFolder::planPathIn(options.out);
+  options.plan =
+      options.trains() ? RunFolder::planPathIn(options.out) : compileToNamelessFile(compile);
   // The other ranks read the plan only once all have joined the job, and so after this.
-  if (launcherRank().value_or(0) == 0) {
+  if (options.trains() && launcherRank().value_or(0) == 0) {
     const RunFolder claim(options.out, options.resume);
     compile(options.plan);
   }

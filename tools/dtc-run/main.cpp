@@ -1,26 +1,63 @@
 #include "runtime/plan/plan_file.h"
 #include "runtime/plan/shard.h"
+#include "runtime/train/inference.h"
 #include "runtime/train/trainer.h"
 #include "tools/common/command_line.h"
 #include "tools/common/run_flags.h"
 
-int main(int argc, char **argv) {
-  using namespace dtc;
-  CLI::App app(
-      "Trains a plan that `dtc compile` made. Starts the plan's ranks, or joins them under "
-      "mpirun or srun.",
-      "dtc-run");
-  RunOptions options;
+namespace dtc {
+namespace {
+
+void addFlags(CLI::App &app, RunOptions &options) {
   app.add_option("plan", options.plan, "The plan's file")->type_name("PLAN")->required();
-  addRunFlags(app, options);
+  const std::vector<CLI::Option *> training = addTrainingFlags(app, options);
+  addStartFlags(app, options);
   app.add_option("--set", options.overrides,
                  "Override a recipe key that does not change the compiled program")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  CLI::Option *evaluate =
+      app.add_flag("--evaluate", options.evaluate, "Print the metrics, without training");
+  CLI::Option *predict = addPath(app, "--predict", options.predict, "FILE",
+                                 "Write the tensors of eval.outputs, without training");
+  addSplitFlag(app, options);
+  evaluate->excludes(predict);
+  for (CLI::Option *flag : training)
+    flag->excludes(evaluate)->excludes(predict);
+}
 
-  return runCommandLine(app, argc, argv, [&] {
-    return runJob(
-        runArguments(options), [&] { return Mesh::of(readPlan(options.plan)).ranks(); },
-        [&](const Rank &rank) { return train(readPlan(options.plan), options, rank); });
-  });
+int run(const RunOptions &options) {
+  if (options.trains() && options.out.empty())
+    throw CLI::RequiredError("--out");
+  if (options.trains() && !options.split.empty())
+    throw CLI::RequiresError("--split", "--evaluate or --predict");
+  // Restarting is for the process that starts the ranks, so they are not told of it.
+  RunOptions first = options;
+  first.maxRestarts.reset();
+  RunOptions again = first;
+  again.resume = true;
+  const Restarts restarts{options.maxRestarts.value_or(0), runArguments(again)};
+
+  auto runRank = [&](const Rank &rank) {
+    if (restarts.most > 0)
+      throw InputError("--max-restarts: only ranks that dtc-run has started can be restarted; "
+                       "under a launcher, run the same command again with --resume");
+    return (options.trains() ? train : infer)(readPlan(options.plan), options, rank);
+  };
+  return runJob(
+      runArguments(first), [&] { return Mesh::of(readPlan(options.plan)).ranks(); }, runRank,
+      restarts);
+}
+
+} // namespace
+} // namespace dtc
+
+int main(int argc, char **argv) {
+  CLI::App app(
+      "Trains a plan that `dtc compile` made. Starts the plan's ranks, or joins them under "
+      "mpirun or srun.",
+      "dtc-run");
+  dtc::RunOptions options;
+  dtc::addFlags(app, options);
+  return dtc::runCommandLine(app, argc, argv, [&] { return dtc::run(options); });
 }

@@ -1,5 +1,7 @@
-// The dtc command: compile, train, inspect and weights.
+// The dtc command: compile, train, evaluate, predict, inspect and weights.
 #include "runtime/checkpoint/export.h"
+#include "runtime/checkpoint/manifest.h"
+#include "runtime/checkpoint/store.h"
 #include "runtime/inspect/inspect.h"
 #include "runtime/plan/plan_file.h"
 #include "tools/common/command_line.h"
@@ -8,14 +10,16 @@
 
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <filesystem>
 
 namespace dtc {
 namespace {
 
-/// What `compile` and `train` share.
+/// What the commands that compile share.
 struct RecipeFlags {
-  void addTo(CLI::App &command) {
-    command.add_option("RECIPE", path, "A TOML recipe, or a .dt or .pt2 model")->required();
+  void addTo(CLI::App &command, const std::string &name = "RECIPE",
+             const std::string &help = "A TOML recipe, or a .dt or .pt2 model") {
+    command.add_option(name, path, help)->required();
     command.add_option("--set", overrides, "Overrides a key of the recipe")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
@@ -24,12 +28,14 @@ struct RecipeFlags {
         ->type_name("DIR");
   }
 
-  Recipe load() const {
+  std::vector<std::string> allOverrides() const {
     std::vector<std::string> all = overrides;
     if (target)
       all.push_back("target=" + *target);
-    return Recipe::load(path, all);
+    return all;
   }
+
+  Recipe load() const { return Recipe::load(path, allOverrides()); }
 
   std::string path;
   std::vector<std::string> overrides;
@@ -71,7 +77,8 @@ struct TrainCommand {
   explicit TrainCommand(CLI::App &app)
       : command(app.add_subcommand("train", "Compiles a recipe and trains with the plan")) {
     recipe.addTo(*command);
-    addRunFlags(*command, options);
+    addTrainingFlags(*command, options).front()->required();
+    addStartFlags(*command, options);
   }
 
   void run() const {
@@ -85,6 +92,78 @@ struct TrainCommand {
   CLI::App *command;
   RecipeFlags recipe;
   RunOptions options;
+};
+
+/// `evaluate` and `predict`, which differ in a few flags.
+struct InferenceCommand {
+  enum Kind : uint8_t { Evaluate, Predict };
+
+  InferenceCommand(CLI::App &app, Kind kind)
+      : command(kind == Evaluate
+                    ? app.add_subcommand("evaluate", "Prints a model's metrics, without training")
+                    : app.add_subcommand("predict", "Writes a model's outputs, without training")) {
+    recipe.addTo(*command, "SOURCE", "RUN[:STEP|:best], which knows its recipe; or a recipe");
+    addStartFlags(*command, options);
+    addPath(*command, "--data", data, "PATH", "The data to use, in place of the recipe's")
+        ->excludes(addSplitFlag(*command, options));
+    options.evaluate = kind == Evaluate;
+    if (kind == Evaluate)
+      return;
+    addPath(*command, "-o,--output", options.predict, "FILE", "The safetensors file to write")
+        ->required();
+    command->add_option("--outputs", outputs, "The model's tensors (default: eval.outputs)")
+        ->type_name("NAME,...")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+  }
+
+  /// Also says in `run` which state and which data the recipe goes with.
+  Recipe loadRecipe(RunOptions &run) const {
+    auto quoted = [](const std::string &text) { return Setting{text}.str(); };
+    std::vector<std::string> overrides = recipe.allOverrides();
+    if (!data.empty()) {
+      overrides.push_back("data.test=" + quoted(data));
+      run.split = "test";
+    }
+    if (!outputs.empty()) {
+      Setting::List names;
+      for (const std::string &name : outputs)
+        names.push_back({name});
+      overrides.push_back("eval.outputs=" + Setting{names}.str());
+    }
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(recipe.path, ignored) ||
+        hasExtension(recipe.path, ".toml")) {
+      // The training data gives the inputs their types.
+      if (!data.empty() && recipe.load().data.train.empty())
+        overrides.push_back("data.train=" + quoted(data));
+      return Recipe::load(recipe.path, overrides);
+    }
+    if (!run.from.empty())
+      throw InputError("--from: {} is a run already; --from goes with a recipe", recipe.path);
+    run.from = findCheckpoint(recipe.path);
+    return Recipe::parse(Manifest::read(run.from).progress.recipe, Manifest::pathIn(run.from),
+                         overrides);
+  }
+
+  void run() const {
+    RunOptions resolved = options;
+    Recipe loaded = loadRecipe(resolved);
+    if (!loaded.evaluates())
+      throw loaded.error("data.test", "missing, as is data.validation; name the data with --data");
+    if (!options.evaluate && loaded.eval.outputs.empty())
+      throw loaded.error("eval.outputs", "missing; name the model's tensors with --outputs");
+    loaded.eval.outputsOnly = !options.evaluate;
+    compileAndRun(resolved, [&](const std::string &planPath) {
+      writePlan(compileRecipe(loaded, recipe.dumpFolder), planPath);
+    });
+  }
+
+  CLI::App *command;
+  RecipeFlags recipe;
+  RunOptions options;
+  std::string data;
+  std::vector<std::string> outputs;
 };
 
 struct InspectCommand {
@@ -107,12 +186,15 @@ struct InspectCommand {
 struct WeightsCommand {
   explicit WeightsCommand(CLI::App &app)
       : command(app.add_subcommand("weights", "Exports a run's parameters and buffers")) {
-    command->add_option("RUN", options.source, "A run's folder, or RUN:STEP")->required();
+    command->add_option("RUN", options.source, "A run's folder, RUN:STEP or RUN:best")->required();
     command->add_option("-o,--output", options.output, "The safetensors file to write")
         ->type_name("FILE")
         ->required();
     command->add_option("--dtype", options.dtype, "The type of the floats (default: f32)");
     command->add_flag("--trainable", options.trainableOnly, "Only the trained parameters");
+    addPath(*command, "--frozen-dir", options.frozenFolder, "DIR",
+            "Where the files with the frozen weights are, if they have moved")
+        ->excludes("--trainable");
   }
 
   void run() const { exportWeights(options); }
@@ -134,10 +216,12 @@ int main(int argc, char **argv) {
   app.require_subcommand(1);
   dtc::CompileCommand compile(app);
   dtc::TrainCommand train(app);
+  dtc::InferenceCommand evaluate(app, dtc::InferenceCommand::Evaluate);
+  dtc::InferenceCommand predict(app, dtc::InferenceCommand::Predict);
   dtc::InspectCommand inspect(app);
   dtc::WeightsCommand weights(app);
   return dtc::runCommandLine(app, argc, argv, [&] {
-    dtc::runChosen(compile, train, inspect, weights);
+    dtc::runChosen(compile, train, evaluate, predict, inspect, weights);
     return 0;
   });
 }

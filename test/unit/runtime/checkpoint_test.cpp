@@ -1,7 +1,7 @@
 #include "runtime/checkpoint/checkpoint.h"
 #include "runtime/checkpoint/export.h"
 #include "runtime/checkpoint/pieces.h"
-#include "runtime/checkpoint/store.h"
+#include "runtime/checkpoint/saver.h"
 #include "runtime/plan/validate.h"
 #include "support/convert.h"
 #include "test/unit/runtime/plan_builder.h"
@@ -17,7 +17,17 @@ namespace fs = std::filesystem;
 using testing::ElementsAre;
 using testing::Key;
 
-constexpr Position kPosition{3, 10, 1, 12, 24, true};
+Progress progressAt(int64_t step) {
+  return {
+      step, 1, 10, 2, {1, 7, 12, 24, true, "/data"}, true, Progress::Best{"top_1", true, 2, 0.1}};
+}
+
+void saveTo(const CheckpointStore &store, const Executor &executor, int64_t step,
+            bool inBackground = false) {
+  Saver saver(executor, store, {}, /*keep=*/3);
+  saver.save(progressAt(step), inBackground);
+  saver.settle();
+}
 
 /// The same state on any number of ranks, in sizes that do not divide. An even number splits other
 /// factors than an odd one.
@@ -52,13 +62,15 @@ protected:
     withExecutors(model(ranks), [&](Executor &executor) {
       for (const auto &state : executor.plan().state)
         executor.writeValues(*state->tensor, valuesOf(*state->tensor));
-      saveCheckpoint(executor, store.pathOf(step), kPosition, "");
+      saveTo(store, executor, step);
     });
   }
 
   void load(const PlanBuilder &builder) {
     withExecutors(builder, [&](Executor &executor) {
-      Checkpoint(path).load(executor);
+      Checkpoint checkpoint(path);
+      checkpoint.verify(executor.ranks());
+      checkpoint.load(executor);
       for (const auto &state : executor.plan().state)
         if (state->role != fb::Role::Constant)
           EXPECT_EQ(executor.readValues(*state->tensor), valuesOf(*state->tensor))
@@ -81,20 +93,39 @@ TEST_F(Checkpoints, AnyLayoutLoadsWhatAnyOtherSaved) {
   for (int saver = 1; saver <= 4; ++saver) {
     fs::remove_all(path);
     save(saver);
-    EXPECT_EQ(Checkpoint(path).manifest().position, kPosition);
+    EXPECT_EQ(Checkpoint(path).progress(), progressAt(3));
     for (int loader = 1; loader <= 4; ++loader)
       load(model(loader));
   }
 }
 
-TEST_F(Checkpoints, LoadingAndSavingAgainGivesTheSameFiles) {
+TEST_F(Checkpoints, LoadingAndSavingAgainInTheBackgroundGivesTheSameFiles) {
   save(2);
+  const CheckpointStore again(scratch / "again");
   withExecutors(model(2), [&](Executor &executor) {
     Checkpoint(path).load(executor);
-    saveCheckpoint(executor, scratch / "again", kPosition, "");
+    saveTo(again, executor, 3, /*inBackground=*/true);
   });
   for (const char *name : {"/manifest.json", "/rank-00000.safetensors", "/rank-00001.safetensors"})
-    EXPECT_EQ(contentsOf(path + name), contentsOf(scratch / "again" + name)) << name;
+    EXPECT_EQ(contentsOf(path + name), contentsOf(again.pathOf(3) + name)) << name;
+}
+
+TEST_F(Checkpoints, TensorsOfSeveralBlocksKeepTheirOrder) {
+  // One row of "wide" is more than a block, and both have padding on every layout.
+  auto large = [](int ranks) {
+    PlanBuilder builder({ranks});
+    builder.addState("wide", {DType::F32, {1, 2, 1'200'002}}, {split(0, 2, 600'001)});
+    builder.addState("tall", {DType::F32, {1'201, 1'001}},
+                     {split(0, ranks % 2, 1'201 - ranks % 2 * 200)});
+    return builder;
+  };
+  withExecutors(large(2), [&](Executor &executor) {
+    for (const auto &state : executor.plan().state)
+      executor.writeValues(*state->tensor, valuesOf(*state->tensor));
+    saveTo(store, executor, 3);
+  });
+  load(large(1));
+  load(large(3));
 }
 
 TEST_F(Checkpoints, NamesATensorThatIsMissingExtraOrReshaped) {
@@ -136,6 +167,8 @@ TEST_F(Checkpoints, NamesThePlaceOfDamageInTheManifest) {
   EXPECT_THAT(loadWith("[[[3,2]]]", "[[[3,1]]]"), refuses("tensors/five/parts", "cover"));
   EXPECT_THAT(loadWith("[[[3,2]]]", "[[[4,2]]]"), refuses("tensors/five/parts/1", "outside"));
   EXPECT_THAT(loadWith("[[[3,2]]]", "[[[2,2]]]"), refuses("tensors/five/parts/1", "overlap"));
+  EXPECT_THAT(loadWith("\"step\":3", "\"step\":4"), refuses("xxh3", "does not match"));
+  EXPECT_NO_THROW(loadWith("\"step\":3", "\n  \"step\": 3")());
 }
 
 TEST_F(Checkpoints, ADivergedParameterIsNotSaved) {
@@ -143,7 +176,7 @@ TEST_F(Checkpoints, ADivergedParameterIsNotSaved) {
     for (const auto &state : executor.plan().state)
       executor.writeValues(*state->tensor, valuesOf(*state->tensor));
     executor.writeValues(*executor.plan().state[0]->tensor, std::vector<double>{1, 2, 3, 4, NAN});
-    saveCheckpoint(executor, path, kPosition, "");
+    saveTo(store, executor, 3);
   };
   EXPECT_THAT([&] { withExecutors(model(2), saveNan); },
               testing::ThrowsMessage<RunError>(testing::HasSubstr("'five' is not finite")));
@@ -153,11 +186,11 @@ TEST_F(Checkpoints, ADivergedParameterIsNotSaved) {
   load(model(1));
 }
 
-TEST_F(Checkpoints, PruningKeepsTheNewestAndTheUsersOwnFolders) {
+TEST_F(Checkpoints, PruningKeepsTheNewestTheBestAndTheUsersOwnFolders) {
   for (const char *name : {"step-00000002", "step-00000010", "step-100000000",
                            "step-00000011.partial", "step-00000002-best"})
     fs::create_directories(store.folder() + "/" + name);
-  store.prune(2);
+  store.prune(1, /*best=*/10);
   EXPECT_THAT(store.steps(), ElementsAre(10, 100'000'000));
   EXPECT_EQ(std::distance(fs::directory_iterator(store.folder()), {}), 3);
 }

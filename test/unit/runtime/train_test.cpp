@@ -1,6 +1,7 @@
 #include "runtime/train/metrics_file.h"
 #include "runtime/train/run_folder.h"
 #include "runtime/train/settings.h"
+#include "runtime/train/step_report.h"
 #include "test/unit/runtime/plan_builder.h"
 #include "test/unit/support/scratch.h"
 
@@ -49,6 +50,19 @@ TEST(Settings, RefuseWhatNoRecompileWouldMend) {
   EXPECT_THAT([] { settingsWith({"data.inputs.z=x"}); }, refuses("data.inputs.z", "no input"));
 }
 
+TEST(StepReport, TurnsOutputsIntoMessagesUnlessTheStepWasSkipped) {
+  fb::ProgramT train;
+  for (const char *name : {"loss", "warning/{} roots failed", "failure/in {a|b|c}", "skipped"})
+    train.outputs.emplace_back(std::make_unique<fb::TensorT>())->name = name;
+  const StepReport report = StepReport::of(1, train, {{0.5}, {3}, {2}, {0}});
+  EXPECT_THAT(report.metrics, ElementsAre(Pair("loss", 0.5)));
+  EXPECT_EQ(report.warnings.at(0).text, "3 roots failed");
+  EXPECT_EQ(report.failure, "in b");
+  for (const StepReport &quiet : {StepReport::of(1, train, {{0.5}, {0}, {0}, {0}}),
+                                  StepReport::of(1, train, {{0.5}, {3}, {2}, {1}})})
+    EXPECT_TRUE(quiet.warnings.empty() && !quiet.failure);
+}
+
 TEST(WindowedMean, ForgetsAHugeValueCompletely) {
   WindowedMean mean(3);
   std::vector<double> means;
@@ -69,6 +83,7 @@ TEST(MetricsFile, ContinuesAfterTheCheckpointsStep) {
     std::vector<double> losses;
     MetricsFile(path, 1, [&](const Record &record) {
       losses.push_back(valueOf(record.values, "loss"));
+      return true;
     }).append({"train", 2, {{"epoch", 1}}, {{"loss", 2}, {"odd", NAN}}});
     EXPECT_THAT(losses, ElementsAre(0.5, 0.25));
     EXPECT_EQ(contentsOf(path),
@@ -81,7 +96,8 @@ TEST(MetricsFile, LeavesAHistoryThatItCannotReadAsItIs) {
   const Scratch scratch;
   const std::string text = "{\"split\": \"train\", \"step\": 1, \"loss\": 1}\r\n\n[]\n";
   const std::string path = scratch.write("metrics.jsonl", text);
-  EXPECT_THAT([&] { MetricsFile(path, 2, [](const Record &) {}); }, refuses("metrics.jsonl:3: "));
+  EXPECT_THAT([&] { MetricsFile(path, 2, [](const Record &) { return true; }); },
+              refuses("metrics.jsonl:3: "));
   EXPECT_EQ(contentsOf(path), text);
 }
 

@@ -1,0 +1,13 @@
+// Runs a model over a data set without training it: `dtc evaluate` and `dtc predict`.
+#pragma once
+
+#include "runtime/comm/job.h"
+#include "runtime/plan/plan_generated.h"
+#include "runtime/train/run_options.h"
+
+namespace dtc {
+
+/// Does `options.evaluate` or `options.predict` as one of the plan's ranks.
+ExitStatus infer(const fb::PlanT &plan, const RunOptions &options, const Rank &rank);
+
+} // namespace dtc

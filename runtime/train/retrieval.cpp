@@ -1,0 +1,102 @@
+#include "runtime/train/retrieval.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+namespace dtc {
+namespace {
+
+/// The keys that one query meets at once, in vector registers.
+constexpr int64_t kTile = 32;
+/// The queries that stay in the cache while all keys pass by.
+constexpr int64_t kQueryBlock = 64;
+
+/// Each score is summed in the same order, so equal keys get equal scores.
+std::array<float, kTile> scoresOf(const float *query, const float *tile, int64_t width) {
+  std::array<float, kTile> scores{};
+  for (int64_t i = 0; i < width; ++i)
+    for (int64_t key = 0; key < kTile; ++key)
+      scores[key] += query[i] * tile[i * kTile + key];
+  return scores;
+}
+
+} // namespace
+
+Retrieval::Retrieval(const Recipe::Eval::Metric &metric, int64_t examples, int64_t width,
+                     Group &ranks)
+    : metric_(metric), examples_(examples), width_(width), ranks_(ranks),
+      queries_((examples - ranks.rank() + ranks.size() - 1) / ranks.size() * width),
+      keys_((examples + kTile - 1) / kTile * kTile * width) {}
+
+void Retrieval::store(std::span<const double> row, float *target, int64_t stride) const {
+  const double norm = std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0));
+  const double divisor = metric_.normalize && norm > 0 ? norm : 1;
+  for (int64_t i = 0; i < width_; ++i)
+    target[i * stride] = static_cast<float>(row[i] / divisor);
+}
+
+void Retrieval::add(std::span<const double> queries, std::span<const double> keys) {
+  for (size_t at = 0; at < keys.size(); at += width_, ++added_) {
+    store(keys.subspan(at, width_), &keys_[added_ / kTile * kTile * width_ + added_ % kTile],
+          kTile);
+    if (added_ % ranks_.size() == ranks_.rank())
+      store(queries.subspan(at, width_), &queries_[added_ / ranks_.size() * width_], 1);
+  }
+}
+
+// A tie goes to the earlier key and NaN to the other one, so a model whose outputs have collapsed
+// or diverged does no better than chance.
+std::vector<int64_t> Retrieval::rankOwnQueries() const {
+  const int64_t count = std::ssize(queries_) / width_;
+  auto exampleOf = [&](int64_t query) { return query * ranks_.size() + ranks_.rank(); };
+  auto score = [&](int64_t query, int64_t firstKey) {
+    return scoresOf(&queries_[query * width_], &keys_[firstKey * width_], width_);
+  };
+  std::vector<int64_t> places(count, 1);
+  std::array<float, kQueryBlock> own{};
+  for (int64_t first = 0; first < count; first += kQueryBlock) {
+    const int64_t end = std::min(first + kQueryBlock, count);
+    for (int64_t query = first; query < end; ++query)
+      own[query - first] = score(query, exampleOf(query) / kTile * kTile)[exampleOf(query) % kTile];
+    for (int64_t firstKey = 0; firstKey < examples_; firstKey += kTile)
+      for (int64_t query = first; query < end; ++query) {
+        const std::array<float, kTile> scores = score(query, firstKey);
+        const int64_t example = exampleOf(query);
+        for (int64_t key = firstKey; key < std::min(firstKey + kTile, examples_); ++key) {
+          const float other = scores[key - firstKey], mine = own[query - first];
+          const bool beats = mine > other || (mine == other && example < key);
+          places[query] += key != example && !beats ? 1 : 0;
+        }
+      }
+    ranks_.checkPeers();
+  }
+  return places;
+}
+
+Metrics Retrieval::finish() const {
+  const std::vector<int64_t> own = rankOwnQueries();
+  std::string bytes;
+  for (const std::string &part :
+       ranks_.gather({reinterpret_cast<const char *>(own.data()), own.size() * sizeof(int64_t)}))
+    bytes += part;
+  std::vector<int64_t> places(examples_);
+  std::memcpy(places.data(), bytes.data(), bytes.size());
+  std::ranges::sort(places);
+
+  auto share = [&](int64_t total) {
+    return static_cast<double>(total) / static_cast<double>(examples_);
+  };
+  const std::vector<std::string> names = metric_.names();
+  Metrics metrics;
+  auto report = [&](double value) { metrics.emplace_back(names[metrics.size()], value); };
+  for (int64_t k : metric_.k)
+    report(share(std::ranges::upper_bound(places, k) - places.begin()));
+  report(share(std::accumulate(places.begin(), places.end(), int64_t{0})));
+  report(static_cast<double>(places[(examples_ - 1) / 2] + places[examples_ / 2]) / 2);
+  return metrics;
+}
+
+} // namespace dtc

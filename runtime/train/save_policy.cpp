@@ -1,0 +1,48 @@
+#include "runtime/train/save_policy.h"
+
+#include "runtime/device/cpu/host.h"
+#include "runtime/plan/overhead.h"
+#include "runtime/train/evaluate.h"
+
+#include <cmath>
+#include <fmt/format.h>
+
+namespace dtc {
+
+void checkBestMetric(const Recipe &recipe, const fb::PlanT &plan) {
+  if (!recipe.save.best)
+    return;
+  if (!recipe.data.validates())
+    throw recipe.error("save.best", "the best is chosen on validation data; give data.validation");
+  const std::vector<std::string> names = metricNames(*plan.evaluate, recipe.eval);
+  if (!std::ranges::count(names, recipe.save.best->metric))
+    throw recipe.error("save.best.metric",
+                       fmt::format("validation has no metric '{}'; it reports {}",
+                                   recipe.save.best->metric, fmt::join(names, ", ")));
+}
+
+bool updateBest(const Recipe::Save::Best &rule, const Metrics &validation, Progress &progress) {
+  const double value = valueOf(validation, rule.metric);
+  const std::optional<Progress::Best> &best = progress.best;
+  if (!std::isfinite(value) ||
+      (best && (rule.maximizes ? value <= best->value : value >= best->value)))
+    return false;
+  progress.best = {rule.metric, rule.maximizes, progress.step, value};
+  return true;
+}
+
+bool hasRoomForCopy(const Executor &executor, const Recipe &recipe, int64_t copyBytes) {
+  /// For the writing thread, and for whatever has not shown in the peak yet.
+  constexpr int64_t kMarginBytes = int64_t{16} << 20;
+  const fb::PlanT &plan = executor.plan();
+  const int64_t needed = cpu::peakResidentBytes() + copyBytes + kMarginBytes;
+  // The rest is for the page cache, through which the copy goes, and for other programs.
+  int64_t limit = cpu::HostShare::among(executor.ranks()).memoryBytes / 4 * 3;
+  // What a plan promises, and what a budget bounds, is the memory of its device.
+  if (plan.target->kind == "cpu")
+    limit = std::min(limit, recipe.memory.budget.value_or(plan.arena_bytes + plan.arena_bytes / 20 +
+                                                          kCpuOverheadBytes));
+  return !executor.ranks().any(needed > limit);
+}
+
+} // namespace dtc

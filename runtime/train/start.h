@@ -1,0 +1,51 @@
+// Gives a run its state: first values, its own newest checkpoint, or another run's.
+#pragma once
+
+#include "frontends/recipe/recipe.h"
+#include "runtime/checkpoint/checkpoint.h"
+#include "runtime/checkpoint/store.h"
+
+namespace dtc {
+
+struct Start {
+  Progress progress;
+  /// The frozen weights that the run's checkpoints will refer to.
+  References references;
+  /// For the user: where the state came from, unless it is first values.
+  std::string note;
+};
+
+/// Every rank calls these. `data` is the order of the run's data, were it to begin at step 0.
+class Starter {
+public:
+  Starter(Executor &executor, const Recipe &recipe) : executor_(executor), recipe_(recipe) {}
+
+  Start fromFirstValues(const DataOrder &data);
+  /// From the newest intact checkpoint, setting newer ones aside. Nothing if the store is empty.
+  std::optional<Start> fromOwn(const CheckpointStore &store, const DataOrder &data);
+  /// `path` is a checkpoint's folder.
+  Start fromOther(const std::string &path, const DataOrder &data);
+  /// Sets only what evaluation reads, from the checkpoint at `path` or, if that is empty, to first
+  /// values.
+  Progress forEvaluation(const std::string &path);
+
+private:
+  Progress progressAt(int64_t step, const DataOrder &data) const;
+  void runInit(const Progress &progress);
+  /// Returns the checkpoint's references that still hold for this plan.
+  References restore(Checkpoint &checkpoint, Restore what, const Progress &progress);
+  void findFrozenWeights(Checkpoint &checkpoint);
+
+  Executor &executor_;
+  const Recipe &recipe_;
+};
+
+/// The numbers that the plan's programs read at `progress`.
+Scalars scalarsAt(const Progress &progress);
+
+/// What findCheckpoint gives on the first rank, so that all agree while a live run saves.
+std::string agreeOnCheckpoint(const std::string &source, Group &ranks);
+/// The folder of the run that holds a checkpoint.
+std::string runHolding(const std::string &checkpoint);
+
+} // namespace dtc
