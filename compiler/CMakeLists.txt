@@ -13,8 +13,11 @@ dtc_mlir_library(dtc_passes
     accumulation/repeat_micro_batch.cpp
     autodiff/autodiff.cpp
     autodiff/observers.cpp
+    control/conditions.cpp
     control/form_branches.cpp
     control/form_loops.cpp
+    control/guards.cpp
+    control/region_body.cpp
     memory/arena.cpp
     memory/assign_buffers.cpp
     memory/packing.cpp

@@ -60,6 +60,12 @@ constexpr Stage kStages[] = {
          passes.addPass(createCompressGradients(
              {.type = options.gradientType, .predivisor = options.gradientPredivisor}));
      }},
+    // Last, so that no pass before needs to know of regions.
+    {"control",
+     [](OpPassManager &passes, const CompileOptions &) {
+       passes.addPass(createFormLoops());
+       passes.addPass(createFormBranches());
+     }},
     // From here on, sizes are what one rank really holds.
     {"fusion",
      [](OpPassManager &passes, const CompileOptions &options) {

@@ -90,6 +90,7 @@ public:
   std::unique_ptr<fb::ProgramT> emit(plan::ProgramOp op) {
     auto program = std::make_unique<fb::ProgramT>();
     program->batch_size = op.getBatchSize();
+    program->micro_batches = op.getMicroBatches();
     for (auto input : op.getOps<plan::InputOp>())
       program->inputs.push_back(boundTensor(input));
     for (auto output : op.getOps<plan::OutputOp>())
@@ -190,6 +191,7 @@ private:
   fb::IfT action(plan::IfOp op) const {
     fb::IfT branch;
     branch.predicate = offsetOf(op.getPredicate());
+    branch.unchanged = op.getUnchanged();
     branch.body = commandsOf(*op.getBody());
     return branch;
   }
@@ -230,6 +232,8 @@ private:
 
 void emitPlan(ModuleOp module, fb::PlanT &plan) {
   plan.arena_bytes = module->getAttrOfType<IntegerAttr>(plan::PlanDialect::kArenaBytes).getInt();
+  auto live = module->getAttrOfType<IntegerAttr>(plan::PlanDialect::kLiveBytes);
+  int64_t lostBytes = live ? plan.arena_bytes - live.getInt() : 0;
   if (auto span = module->getAttrOfType<DenseI64ArrayAttr>(plan::PlanDialect::kWorkspace))
     plan.workspace = std::make_unique<fb::Span>(span[0], span[1]);
   Emitter emitter(module, plan);
@@ -248,6 +252,7 @@ void emitPlan(ModuleOp module, fb::PlanT &plan) {
     plan.landing = std::make_unique<fb::Span>(start, landingBytes(plan));
     plan.arena_bytes = start + plan.landing->bytes();
   }
+  plan.live_bytes = plan.arena_bytes - lostBytes;
 }
 
 } // namespace dtc

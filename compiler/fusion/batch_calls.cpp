@@ -1,6 +1,7 @@
 // An op's depth is the longest chain of calls and collectives that leads to it within the update.
 // Ops of one depth do not depend on each other, so sorting by depth brings equal calls together.
 #include "compiler/passes.h"
+#include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -69,8 +70,8 @@ void batchCalls(Block &program) {
 
 struct BatchCalls : impl::BatchCallsBase<BatchCalls> {
   void runOnOperation() override {
-    for (auto program : getOperation().getOps<graph::ProgramOp>())
-      batchCalls(*program.getBody());
+    for (Block *code : graph::blocksOf(getOperation()))
+      batchCalls(*code);
   }
 };
 

@@ -1,6 +1,7 @@
 #include "compiler/fusion/expansions.h"
 #include "compiler/passes.h"
 #include "dialects/graph/casts.h"
+#include "dialects/graph/control.h"
 
 using namespace mlir;
 
@@ -68,8 +69,8 @@ Value expansionOf(Operation *op, Builder &b) {
 
 struct ExpandPrimitives : impl::ExpandPrimitivesBase<ExpandPrimitives> {
   void runOnOperation() override {
-    for (auto program : getOperation().getOps<ProgramOp>()) {
-      Block &body = *program.getBody();
+    for (Block *code : blocksOf(getOperation())) {
+      Block &body = *code;
       // What an op expands to comes after it, and is visited next.
       for (auto op = body.begin(); op != body.end();) {
         if (auto product = dyn_cast<Product>(*op))

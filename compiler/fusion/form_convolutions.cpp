@@ -1,6 +1,7 @@
 #include "compiler/fusion/expansions.h"
 #include "compiler/fusion/kernel_table.h"
 #include "compiler/passes.h"
+#include "dialects/graph/control.h"
 
 using namespace mlir;
 
@@ -61,8 +62,8 @@ struct FormConvolutions : impl::FormConvolutionsBase<FormConvolutions> {
 
   void runOnOperation() override {
     KernelTable table(getOperation());
-    for (auto program : getOperation().getOps<ProgramOp>())
-      for (ConvolveOp op : llvm::to_vector(program.getOps<ConvolveOp>()))
+    for (Block *code : blocksOf(getOperation()))
+      for (ConvolveOp op : llvm::to_vector(code->getOps<ConvolveOp>()))
         if (suitsLibrary(op))
           replaceWithCall(op, tf32, table);
   }

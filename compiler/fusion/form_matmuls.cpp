@@ -6,6 +6,7 @@
 #include "compiler/fusion/expansions.h"
 #include "compiler/fusion/kernel_table.h"
 #include "compiler/passes.h"
+#include "dialects/graph/control.h"
 
 using namespace mlir;
 
@@ -231,8 +232,8 @@ struct FormMatmuls : impl::FormMatmulsBase<FormMatmuls> {
 
   void runOnOperation() override {
     KernelTable table(getOperation());
-    for (auto program : getOperation().getOps<ProgramOp>())
-      for (DotOp dot : llvm::to_vector(program.getOps<DotOp>())) {
+    for (Block *code : blocksOf(getOperation()))
+      for (DotOp dot : llvm::to_vector(code->getOps<DotOp>())) {
         if (!isMatrixProduct(dot)) {
           dot.emitOpError("is no product of matrices; run expand-primitives first");
           return signalPassFailure();

@@ -1,6 +1,7 @@
 #include "compiler/fusion/kernel_table.h"
 #include "compiler/fusion/loop_builder.h"
 #include "compiler/passes.h"
+#include "dialects/graph/control.h"
 
 using namespace mlir;
 
@@ -59,8 +60,8 @@ void eraseDeadOps(Block &program) {
 struct FuseLoops : impl::FuseLoopsBase<FuseLoops> {
   void runOnOperation() override {
     KernelTable table(getOperation());
-    for (auto program : getOperation().getOps<graph::ProgramOp>()) {
-      Block &body = *program.getBody();
+    for (Block *code : graph::blocksOf(getOperation())) {
+      Block &body = *code;
       eraseDeadOps(body);
       callKernels(findGroups(body), table);
       restoreOrder(body);

@@ -359,9 +359,11 @@ bool isFusible(Operation *op) {
   return isa<View, IotaOp, MapOp, PadOp, ConcatOp, ReduceOp, GatherOp, ScatterOp>(op);
 }
 
-bool isSource(Operation *op) { return isa<ReadOp, InputOp, ScalarOp, ConstantOp>(op); }
+bool isSource(Operation *op) {
+  return isa<ReadOp, InputOp, ScalarOp, ConstantOp, ArgumentOp, IterationOp>(op);
+}
 
-bool isSink(Operation *op) { return isa<WriteOp, OutputOp, StatusOp>(op); }
+bool isSink(Operation *op) { return isa<WriteOp, OutputOp, StatusOp, YieldOp>(op); }
 
 Grouping findGroups(Block &program) { return Grouper(program).finish(); }
 

@@ -1,5 +1,6 @@
 #include "compiler/fusion/pattern.h"
 #include "compiler/passes.h"
+#include "dialects/graph/control.h"
 
 using namespace mlir;
 
@@ -69,8 +70,8 @@ struct SplitReductions : impl::SplitReductionsBase<SplitReductions> {
   using Base::Base;
 
   void runOnOperation() override {
-    for (auto program : getOperation().getOps<ProgramOp>())
-      for (ReduceOp op : llvm::to_vector(program.getOps<ReduceOp>()))
+    for (Block *code : blocksOf(getOperation()))
+      for (ReduceOp op : llvm::to_vector(code->getOps<ReduceOp>()))
         while (op)
           op = split(op, enoughRows);
   }

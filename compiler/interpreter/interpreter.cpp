@@ -1,5 +1,6 @@
 #include "compiler/interpreter/interpreter.h"
 
+#include "dialects/graph/control.h"
 #include "dialects/graph/functions.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -27,6 +28,21 @@ bool haveSameBits(Number a, Number b) {
   return a == b || (std::isnan(a.real) && std::isnan(b.real));
 }
 
+Array unset(RankedTensorType type) {
+  Array array(type);
+  if (isa<FloatType>(type.getElementType()))
+    llvm::fill(array.elements, Number::ofReal(std::nan("")));
+  return array;
+}
+
+/// The last micro-batch may have more rows than are left of the batch.
+Array filledUp(const Array &batch, InputOp input) {
+  Array filled = unset(Layout::of(input, input.getType()).whole);
+  std::copy_n(batch.elements.begin(), std::min(batch.elements.size(), filled.elements.size()),
+              filled.elements.begin());
+  return filled;
+}
+
 class Execution {
 public:
   Execution(ModuleOp module, Interpreter::Arrays &state, const Interpreter::Arrays &inputs,
@@ -46,7 +62,9 @@ public:
           state.at(write.getState().str()) =
               collect(write.getValue(), symbols.lookup(write.getState()));
         })
-        .Case([&](InputOp input) { define(input, deal(require(inputs, input.getName()), input)); })
+        .Case([&](InputOp input) {
+          define(input, deal(filledUp(require(inputs, input.getName()), input), input));
+        })
         .Case([&](OutputOp output) {
           results.outputs.emplace(output.getName(), collect(output.getValue(), output));
         })
@@ -68,6 +86,8 @@ public:
           for (auto [input, result] : llvm::zip(collective.getInputs(), collective.getResults()))
             define(result, exchange(collective, values.at(input), typeOf(result)));
         })
+        .Case([&](IfOp branch) { runBranch(branch); })
+        .Case([&](LoopOp loop) { runLoop(loop); })
         .Case([&](Interpretable primitive) { evaluate(primitive); })
         .Default([](Operation *other) {
           throw std::logic_error("cannot interpret " + other->getName().getStringRef().str());
@@ -77,7 +97,7 @@ public:
   Interpreter::Results results;
 
 private:
-  void define(Value value, PerRank arrays) { values.try_emplace(value, std::move(arrays)); }
+  void define(Value value, PerRank arrays) { values[value] = std::move(arrays); }
 
   void defineScalar(Value value, function_ref<Number(int64_t rank)> numberOn) {
     PerRank arrays(ranks, Array(typeOf(value)));
@@ -86,7 +106,54 @@ private:
     define(value, arrays);
   }
 
+  /// Results that are not carried start as NaN, or zero.
+  void enter(Control op) {
+    for (OpResult result : op->getResults()) {
+      unsigned index = result.getResultNumber();
+      define(result, index < op.getCarried() ? values.at(op.getInputs()[index])
+                                             : PerRank(ranks, unset(typeOf(result))));
+    }
+  }
+
+  /// All ranks run the body, but only those for which `isActive` holds keep what it yields.
+  void runBody(Control op, int64_t iteration, function_ref<bool(int64_t rank)> isActive) {
+    for (Operation &inner : bodyOf(op)) {
+      if (auto argument = dyn_cast<ArgumentOp>(inner))
+        define(argument, values.at(isCarried(argument) ? op->getResult(argument.getIndex())
+                                                       : inputOf(argument)));
+      else if (auto counter = dyn_cast<IterationOp>(inner))
+        defineScalar(counter, [&](int64_t) { return Number::ofInteger(iteration); });
+      else if (!isa<YieldOp>(inner))
+        execute(&inner);
+    }
+    for (auto [result, yielded] : llvm::zip_equal(op->getResults(), yieldOf(op).getValues()))
+      for (int64_t rank : range(0, ranks))
+        if (isActive(rank))
+          values[result][rank] = values.at(yielded)[rank];
+  }
+
+  void runBranch(IfOp branch) {
+    enter(branch);
+    PerRank predicates = values.at(branch.getPredicate());
+    auto holds = [&](int64_t rank) { return predicates[rank].elements[0] != Number(); };
+    int64_t active = llvm::count_if(range(0, ranks), holds);
+    if (active == 0)
+      return;
+    if (active < ranks &&
+        branch.walk([](CollectiveOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      throw std::logic_error("only some ranks take part in a collective");
+    runBody(branch, /*iteration=*/0, holds);
+  }
+
+  void runLoop(LoopOp loop) {
+    enter(loop);
+    for (int64_t iteration : range(0, loop.getCount()))
+      runBody(loop, iteration, [](int64_t) { return true; });
+  }
+
   void evaluate(Interpretable op) {
+    for (Value result : op->getResults())
+      values.erase(result);
     for (int64_t rank : range(0, ranks)) {
       auto operands = llvm::map_to_vector<2>(op->getOperands(),
                                              [&](Value value) { return values.at(value)[rank]; });
@@ -137,12 +204,9 @@ private:
     RankedTensorType type = layout.whole;
     for (SplitAttr split : layout.splits)
       type = split.localType(type);
-    PerRank shares(ranks, Array(type));
-    for (int64_t rank : range(0, ranks)) {
-      if (isa<FloatType>(type.getElementType()))
-        llvm::fill(shares[rank].elements, Number::ofReal(std::nan("")));
+    PerRank shares(ranks, unset(type));
+    for (int64_t rank : range(0, ranks))
       forEachHeld(layout, rank, [&](DimsRef i, DimsRef j) { shares[rank][i] = whole[j]; });
-    }
     return shares;
   }
 

@@ -17,9 +17,15 @@ inline mlir::Value rootOf(mlir::Value value) {
   return value;
 }
 
-/// Whether `value` takes memory of its own: state and literals are there anyway.
+/// Whether `value` takes memory of its own: state, literals and a region's inputs are there anyway.
 inline bool isTemporary(mlir::Value value) {
-  return !mlir::isa<graph::ReadOp, graph::ConstantOp>(rootOf(value).getDefiningOp());
+  return !mlir::isa<graph::ReadOp, graph::ConstantOp, graph::ArgumentOp>(
+      rootOf(value).getDefiningOp());
+}
+
+/// Whether the op hands its operands over when its block ends, wherever it stands.
+inline bool isHandOver(mlir::Operation *op) {
+  return mlir::isa<graph::WriteOp, graph::OutputOp, graph::StatusOp, graph::YieldOp>(op);
 }
 
 } // namespace dtc

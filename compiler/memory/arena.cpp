@@ -19,9 +19,13 @@ bool allowsOverwrite(OpResult result, OpOperand &operand, SymbolTableCollection 
   unsigned output = result.getResultNumber(), input = operand.getOperandNumber();
   if (auto call = dyn_cast<kernel::CallOp>(result.getOwner()))
     return call.mayOverwrite(output, input, symbols);
+  if (auto control = dyn_cast<Control>(result.getOwner()))
+    return output == input && output < control.getCarried();
   auto collective = dyn_cast<dist::CollectiveOp>(result.getOwner());
   return collective && collective.getKind() == dist::CollectiveKind::AllReduce && output == input;
 }
+
+Block &codeOf(Operation *owner) { return owner->getRegion(0).front(); }
 
 } // namespace
 
@@ -32,52 +36,98 @@ ResidentMemory::ResidentMemory(ModuleOp module) {
   };
   for (StateOp state : module.getOps<StateOp>())
     add(state.getSymNameAttr(), state.getType());
-  for (ProgramOp program : module.getOps<ProgramOp>())
-    for (ConstantOp literal : program.getOps<ConstantOp>())
+  for (Block *code : blocksOf(module))
+    for (ConstantOp literal : code->getOps<ConstantOp>())
       add(literal.getValue(), literal.getType());
 }
 
 ProgramMemory::ProgramMemory(ProgramOp program, const ResidentMemory &resident,
                              SymbolTableCollection &symbols)
     : resident(resident), symbols(symbols) {
-  findLastUses(program);
+  int64_t now = 0;
+  findMoments(program, now);
   for (ReadOp read : program.getOps<ReadOp>())
     homes[read] = {read.getStateAttr().getAttr()};
-  for (ConstantOp literal : program.getOps<ConstantOp>())
-    homes[literal] = {literal.getValue()};
-
-  SmallVector<WriteOp> copied;
+  SmallVector<Write> writes;
   for (WriteOp write : program.getOps<WriteOp>())
-    if (!tryToWriteInPlace(write))
+    writes.push_back({write.getLoc(), write.getValue(), {write.getStateAttr().getAttr()}});
+  place(program, writes);
+  temporaryBytes = pack(blocks);
+}
+
+void ProgramMemory::findMoments(Operation *op, int64_t &now) {
+  int64_t first = isa<InputOp, ScalarOp>(op) ? 0 : now++, last = first;
+  if (op->getNumRegions() > 0) {
+    for (Operation &inner : codeOf(op))
+      findMoments(&inner, now);
+    last = now++;
+  }
+  spans[op] = {first, last};
+}
+
+void ProgramMemory::findLastUses(Operation *owner) {
+  for (Operation &op : codeOf(owner)) {
+    if (isAlias(&op))
+      continue;
+    int64_t moment = spans.at(isHandOver(&op) ? owner : &op).last;
+    for (Value root : llvm::map_range(op.getOperands(), rootOf))
+      lastUses[root] = std::max(lastUses.lookup(root), moment);
+  }
+}
+
+/// Reads and arguments have their homes already.
+void ProgramMemory::place(Operation *owner, ArrayRef<Write> writes) {
+  Block &code = codeOf(owner);
+  findLastUses(owner);
+  for (ConstantOp literal : code.getOps<ConstantOp>())
+    homes[literal] = {literal.getValue()};
+  LastReads lastReads;
+  for (Operation &op : code) {
+    if (isa<ReadOp, ArgumentOp>(op)) {
+      Home home = homes.at(op.getResult(0));
+      int64_t &lastRead = lastReads[{home.key, home.block}];
+      lastRead = std::max(lastRead, lastUses.lookup(op.getResult(0)));
+    }
+  }
+
+  SmallVector<Write> copied;
+  for (const Write &write : writes)
+    if (!tryToWriteInPlace(write.value, write.home, lastReads))
       copied.push_back(write);
-  for (Operation &op : *program.getBody()) {
+  for (Operation &op : code) {
     for (OpResult result : op.getResults()) {
       if (!isAlias(&op) && !homes.contains(result)) {
         Home home = homeFor(result);
         homes[result] = home;
       }
     }
+    if (auto control = dyn_cast<Control>(op))
+      placeRegion(control);
   }
-  planCopies(program, copied);
-  temporaryBytes = pack(blocks);
+  planCopies(owner, copied);
 }
 
-void ProgramMemory::findLastUses(ProgramOp program) {
-  for (Operation &op : *program.getBody())
-    moments[&op] = isa<InputOp, ScalarOp>(op) ? -1 : end++;
-  for (Operation &op : *program.getBody()) {
-    if (isAlias(&op))
-      continue;
-    // Ops without results hand their operands over when the program ends.
-    int64_t moment = op.getNumResults() > 0 ? moments.at(&op) : end;
-    for (Value root : llvm::map_range(op.getOperands(), rootOf)) {
-      lastUses[root] = std::max(lastUses.lookup(root), moment);
-      if (auto read = root.getDefiningOp<ReadOp>()) {
-        int64_t &lastRead = lastReads[read.getStateAttr().getAttr()];
-        lastRead = std::max(lastRead, moment);
-      }
-    }
+void ProgramMemory::placeRegion(Control op) {
+  auto homeOf = [&](Value value) { return homes.at(rootOf(value)); };
+  for (auto [input, result] :
+       llvm::zip(op.getInputs().take_front(op.getCarried()), op->getResults()))
+    if (homeOf(input) != homeOf(result))
+      firstMoves[op].push_back({op.getLoc(), input, homeOf(input), homeOf(result)});
+  for (ArgumentOp argument : bodyOf(op).getOps<ArgumentOp>()) {
+    Home home =
+        homeOf(isCarried(argument) ? op->getResult(argument.getIndex()) : inputOf(argument));
+    homes[argument] = home;
   }
+  if (isa<LoopOp>(op)) {
+    Type type = RankedTensorType::get({}, IntegerType::get(op.getContext(), 64));
+    counters[op] = newBlock(type, spans.at(op).first, spans.at(op).last);
+    for (IterationOp iteration : bodyOf(op).getOps<IterationOp>())
+      homes[iteration] = counters.at(op);
+  }
+  SmallVector<Write> writes;
+  for (auto [value, result] : llvm::zip_equal(yieldOf(op).getValues(), op->getResults()))
+    writes.push_back({value.getLoc(), value, homeOf(result)});
+  place(op, writes);
 }
 
 bool ProgramMemory::mayOverwrite(OpResult result, Home home) const {
@@ -88,55 +138,69 @@ bool ProgramMemory::mayOverwrite(OpResult result, Home home) const {
   });
 }
 
-bool ProgramMemory::tryToWriteInPlace(WriteOp write) {
-  Home state = {write.getStateAttr().getAttr()};
-  auto result = cast<OpResult>(rootOf(write.getValue()));
+bool ProgramMemory::tryToWriteInPlace(Value value, Home home, const LastReads &lastReads) {
+  auto result = cast<OpResult>(rootOf(value));
   if (auto found = homes.find(result); found != homes.end())
-    return found->second == state;
-  int64_t moment = moments.at(result.getOwner());
-  if (moment < 0 || lastReads.lookup(state.key) > moment || !mayOverwrite(result, state))
+    return found->second == home;
+  Operation *op = result.getOwner();
+  int64_t moment = spans.at(op).last;
+  if (isa<InputOp, ScalarOp>(op) || lastReads.lookup({home.key, home.block}) > moment ||
+      !mayOverwrite(result, home))
     return false;
-  homes[result] = state;
+  homes[result] = home;
+
+  // What a region carries had best be there before it.
+  auto control = dyn_cast<Control>(op);
+  if (control && result.getResultNumber() < control.getCarried()) {
+    Value first = rootOf(control.getInputs()[result.getResultNumber()]);
+    if (lastUses.lookup(first) == moment &&
+        llvm::count(llvm::map_range(op->getOperands(), rootOf), first) == 1)
+      tryToWriteInPlace(first, home, lastReads);
+  }
   return true;
 }
 
-ProgramMemory::Home ProgramMemory::newBlock(Value value, int64_t first, int64_t last) {
-  blocks.push_back({.bytes = alignedBytes(value.getType()), .first = first, .last = last});
+ProgramMemory::Home ProgramMemory::newBlock(Type type, int64_t first, int64_t last) {
+  blocks.push_back({.bytes = alignedBytes(type), .first = first, .last = last});
   return {.block = blocks.size() - 1};
 }
 
 /// Takes over the block of an operand that ends here, if the op allows that.
 ProgramMemory::Home ProgramMemory::homeFor(OpResult result) {
   Operation *op = result.getOwner();
-  int64_t moment = moments.at(op), last = std::max(lastUses.lookup(result), moment + 1);
+  Span span = spans.at(op);
+  int64_t last = std::max(lastUses.lookup(result), span.last + 1);
   for (OpOperand &operand : op->getOpOperands()) {
     Home home = homes.at(rootOf(operand.get()));
-    if (!home.key && blocks[home.block].last == moment &&
+    if (!home.key && blocks[home.block].last == span.last &&
         allowsOverwrite(result, operand, symbols) && mayOverwrite(result, home)) {
       blocks[home.block].last = last;
       return home;
     }
   }
-  return newBlock(result, moment, last);
+  return newBlock(result.getType(), span.first, last);
 }
 
 /// The old value of a state may be an output, or the new value of another state. Such values are
 /// set aside before any state is replaced.
-void ProgramMemory::planCopies(ProgramOp program, ArrayRef<WriteOp> writes) {
-  DenseSet<Attribute> replaced;
-  for (WriteOp write : writes)
-    replaced.insert(write.getStateAttr());
-  for (ReadOp read : program.getOps<ReadOp>()) {
-    if (replaced.contains(read.getStateAttr()) && lastUses.lookup(read) == end) {
-      setAside[read] = newBlock(read, end, end);
-      moves.push_back({read.getLoc(), read, homes.at(read), setAside.at(read)});
+void ProgramMemory::planCopies(Operation *owner, ArrayRef<Write> writes) {
+  DenseSet<LastReads::key_type> replaced;
+  for (const Write &write : writes)
+    replaced.insert({write.home.key, write.home.block});
+  int64_t end = spans.at(owner).last;
+  SmallVector<Move, 0> &moves = finalMoves[owner];
+  for (Operation &op : codeOf(owner)) {
+    if (!isa<ReadOp, ArgumentOp>(op))
+      continue;
+    Value old = op.getResult(0);
+    Home home = homes.at(old);
+    if (replaced.contains({home.key, home.block}) && lastUses.lookup(old) == end) {
+      setAside[old] = newBlock(old.getType(), end, end);
+      moves.push_back({op.getLoc(), old, home, setAside.at(old)});
     }
   }
-  for (WriteOp write : writes)
-    moves.push_back({write.getLoc(),
-                     write.getValue(),
-                     finalHomeOf(write.getValue()),
-                     {write.getStateAttr().getAttr()}});
+  for (const Write &write : writes)
+    moves.push_back({write.location, write.value, finalHomeOf(write.value), write.home});
 }
 
 ProgramMemory::Home ProgramMemory::finalHomeOf(Value value) const {
@@ -151,10 +215,18 @@ int64_t ProgramMemory::offsetOf(Value value) const { return offsetOf(homes.at(ro
 
 int64_t ProgramMemory::finalOffsetOf(Value value) const { return offsetOf(finalHomeOf(value)); }
 
-SmallVector<ProgramMemory::Copy> ProgramMemory::finalCopies() const {
+SmallVector<ProgramMemory::Copy> ProgramMemory::copiesOf(ArrayRef<Move> moves) const {
   return llvm::map_to_vector(moves, [&](const Move &move) {
     return Copy{move.location, move.value, offsetOf(move.source), offsetOf(move.target)};
   });
+}
+
+SmallVector<ProgramMemory::Copy> ProgramMemory::firstCopies(Control op) const {
+  return copiesOf(firstMoves.lookup(op));
+}
+
+SmallVector<ProgramMemory::Copy> ProgramMemory::finalCopies(Operation *owner) const {
+  return copiesOf(finalMoves.lookup(owner));
 }
 
 } // namespace dtc

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/memory/packing.h"
+#include "dialects/graph/control.h"
 #include "dialects/plan/plan.h"
 
 namespace dtc {
@@ -21,9 +22,12 @@ private:
 };
 
 /// The places of one program's values. Its temporaries follow the resident memory.
+///
+/// A region is to what it carries as a program is to state: the old and the new value have one
+/// home, and the new one is computed right there if the old one is no longer needed.
 class ProgramMemory {
 public:
-  /// Runs after the program's ops, for state that could not be written in place.
+  /// For a value that could not be computed in its place.
   struct Copy {
     mlir::Location location;
     mlir::Value value;
@@ -37,9 +41,14 @@ public:
   int64_t offsetOf(mlir::Value value) const;
   /// Where the value is once the final copies are done, for the runtime to fetch.
   int64_t finalOffsetOf(mlir::Value value) const;
-  llvm::SmallVector<Copy> finalCopies() const;
-  /// Of the resident memory and the temporaries.
+  int64_t counterOffsetOf(graph::LoopOp loop) const { return offsetOf(counters.at(loop)); }
+  /// What must be copied before a region is entered.
+  llvm::SmallVector<Copy> firstCopies(graph::Control op) const;
+  /// What must be copied after the ops of the program or the region that is `owner`.
+  llvm::SmallVector<Copy> finalCopies(mlir::Operation *owner) const;
+  /// These two count the resident memory too.
   int64_t arenaBytes() const { return resident.bytes() + temporaryBytes; }
+  int64_t liveBytes() const { return resident.bytes() + mostLiveBytes(blocks); }
 
 private:
   /// A state or a literal, by its key in the resident memory; or else a temporary block.
@@ -48,34 +57,48 @@ private:
     size_t block = 0;
     bool operator==(const Home &) const = default;
   };
+  /// When its block ends, `value` must be in `home`.
+  struct Write {
+    mlir::Location location;
+    mlir::Value value;
+    Home home;
+  };
   struct Move {
     mlir::Location location;
     mlir::Value value;
     Home source, target;
   };
+  /// When an op runs. Only one with a region takes more than a moment.
+  struct Span {
+    int64_t first = 0, last = 0;
+  };
+  /// By home, the last moment at which a block needs what was there when it began.
+  using LastReads = llvm::DenseMap<std::pair<mlir::Attribute, size_t>, int64_t>;
 
   int64_t offsetOf(Home home) const;
-  Home newBlock(mlir::Value value, int64_t first, int64_t last);
-  void findLastUses(graph::ProgramOp program);
+  llvm::SmallVector<Copy> copiesOf(llvm::ArrayRef<Move> moves) const;
+  Home newBlock(mlir::Type type, int64_t first, int64_t last);
+  void findMoments(mlir::Operation *op, int64_t &now);
+  void findLastUses(mlir::Operation *owner);
+  void place(mlir::Operation *owner, llvm::ArrayRef<Write> writes);
+  void placeRegion(graph::Control op);
   bool mayOverwrite(mlir::OpResult result, Home home) const;
-  bool tryToWriteInPlace(graph::WriteOp write);
+  bool tryToWriteInPlace(mlir::Value value, Home home, const LastReads &lastReads);
   Home homeFor(mlir::OpResult result);
   Home finalHomeOf(mlir::Value value) const;
-  void planCopies(graph::ProgramOp program, llvm::ArrayRef<graph::WriteOp> writes);
+  void planCopies(mlir::Operation *owner, llvm::ArrayRef<Write> writes);
 
   const ResidentMemory &resident;
   mlir::SymbolTableCollection &symbols;
-  /// Ops run at the moments from 0; what the runtime stores is there from -1.
-  llvm::DenseMap<mlir::Operation *, int64_t> moments;
-  int64_t end = 0;
+  /// The program begins at moment 0, and what the runtime stores is there by then.
+  llvm::DenseMap<mlir::Operation *, Span> spans;
   /// These three by root value.
   llvm::DenseMap<mlir::Value, int64_t> lastUses;
   llvm::DenseMap<mlir::Value, Home> homes;
   llvm::DenseMap<mlir::Value, Home> setAside;
-  /// By the name of a state, for its old value.
-  llvm::DenseMap<mlir::Attribute, int64_t> lastReads;
+  llvm::DenseMap<mlir::Operation *, Home> counters;
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Move, 0>> firstMoves, finalMoves;
   std::vector<Lifetime> blocks;
-  llvm::SmallVector<Move> moves;
   int64_t temporaryBytes = 0;
 };
 

@@ -1,3 +1,4 @@
+#include "compiler/control/region_body.h"
 #include "compiler/memory/aliases.h"
 #include "compiler/memory/arena.h"
 #include "compiler/passes.h"
@@ -18,11 +19,24 @@ public:
   CommandWriter(graph::ProgramOp source, const ProgramMemory &memory,
                 SymbolTableCollection &symbols)
       : b(source.getLoc(), source), memory(memory), symbols(symbols) {
-    auto program = plan::ProgramOp::create(b, source.getName(), source.getBatchSize());
+    auto program = plan::ProgramOp::create(b, source.getName(), source.getBatchSize(),
+                                           graph::microBatchesOf(source));
     b.setInsertionPointToEnd(&program.getCode().emplaceBlock());
   }
 
+  /// Writes the code of a program or a region.
+  LogicalResult writeCodeOf(Operation *owner) {
+    for (Operation &op : owner->getRegion(0).front())
+      if (failed(write(&op)))
+        return failure();
+    writeCopies(memory.finalCopies(owner));
+    return success();
+  }
+
+private:
   LogicalResult write(Operation *op) {
+    if (auto control = dyn_cast<graph::Control>(op))
+      return writeRegion(control);
     b.setLoc(op->getLoc());
     bool isKnown = true;
     llvm::TypeSwitch<Operation *>(op)
@@ -41,7 +55,10 @@ public:
                                 status.getInput());
         })
         .Case([&](graph::ConstantOp literal) {
-          plan::LiteralOp::create(b, bufferOf(literal), literal.getValue());
+          Value buffer = bufferOf(literal);
+          OpBuilder::InsertionGuard guard(b);
+          leaveRegions();
+          plan::LiteralOp::create(b, buffer, literal.getValue());
         })
         .Case([&](kernel::CallOp call) { launch(call); })
         .Case([&](dist::CollectiveOp collective) {
@@ -50,20 +67,41 @@ public:
                                      collective.getAxis(), sources,
                                      buffersOf(collective.getResults()));
         })
-        .Default(
-            [&](Operation *) { isKnown = isAlias(op) || isa<graph::ReadOp, graph::WriteOp>(op); });
+        .Default([&](Operation *) { isKnown = isAlias(op) || isGiven(op) || isHandOver(op); });
     return isKnown ? success() : op->emitOpError("is no command; fusion must come first");
   }
 
-  void writeFinalCopies() {
-    for (auto [location, value, source, target] : memory.finalCopies()) {
+  LogicalResult writeRegion(graph::Control op) {
+    writeCopies(memory.firstCopies(op));
+    b.setLoc(op.getLoc());
+    Operation *command = nullptr;
+    if (auto loop = dyn_cast<graph::LoopOp>(*op)) {
+      Value counter = buffer(memory.counterOffsetOf(loop), MemRefType::get({}, b.getI64Type()));
+      command = plan::RepeatOp::create(b, loop.getCount(), counter);
+    } else {
+      Value predicate = cast<graph::IfOp>(*op).getPredicate();
+      command = plan::IfOp::create(b, bufferOf(predicate),
+                                   /*unchanged=*/!tested.insert(rootOf(predicate)).second);
+    }
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToEnd(&command->getRegion(0).emplaceBlock());
+    return writeCodeOf(op);
+  }
+
+  /// Buffers and literals belong to the program.
+  void leaveRegions() {
+    while (!isa<plan::ProgramOp>(b.getBlock()->getParentOp()))
+      b.setInsertionPoint(b.getBlock()->getParentOp());
+  }
+
+  void writeCopies(ArrayRef<ProgramMemory::Copy> copies) {
+    for (auto [location, value, source, target] : copies) {
       b.setLoc(location);
       Value from = buffer(source, value);
       plan::CopyOp::create(b, from, buffer(target, value));
     }
   }
 
-private:
   void launch(kernel::CallOp call) {
     SmallVector<Value> buffers;
     for (unsigned i = 0; i < call.getNumCalls(); ++i) {
@@ -74,8 +112,13 @@ private:
   }
 
   Value buffer(int64_t offset, Value like) {
-    auto type = MemRefType::get(graph::shapeOf(like), graph::typeOf(like).getElementType());
+    return buffer(offset,
+                  MemRefType::get(graph::shapeOf(like), graph::typeOf(like).getElementType()));
+  }
+  Value buffer(int64_t offset, MemRefType type) {
     Value &known = buffers[{offset, type}];
+    OpBuilder::InsertionGuard guard(b);
+    leaveRegions();
     if (!known)
       known = plan::BufferOp::create(b, type, offset);
     return known;
@@ -90,6 +133,8 @@ private:
   const ProgramMemory &memory;
   SymbolTableCollection &symbols;
   DenseMap<std::pair<int64_t, Type>, Value> buffers;
+  /// The predicates of the branches so far. Each is a value of one block, and so of one iteration.
+  DenseSet<Value> tested;
 };
 
 /// Of the largest convolution's three tensors together, or 0 if there is none.
@@ -116,17 +161,16 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
                      b.getI64IntegerAttr(resident.offsetOf(state.getSymNameAttr())));
 
     SymbolTableCollection symbols;
-    int64_t arenaBytes = resident.bytes();
+    int64_t arenaBytes = resident.bytes(), liveBytes = arenaBytes;
     for (graph::ProgramOp program : llvm::to_vector(module.getOps<graph::ProgramOp>())) {
       ProgramMemory memory(program, resident, symbols);
       arenaBytes = std::max(arenaBytes, memory.arenaBytes());
-      CommandWriter writer(program, memory, symbols);
-      for (Operation &op : *program.getBody())
-        if (failed(writer.write(&op)))
-          return signalPassFailure();
-      writer.writeFinalCopies();
+      liveBytes = std::max(liveBytes, memory.liveBytes());
+      if (failed(CommandWriter(program, memory, symbols).writeCodeOf(program)))
+        return signalPassFailure();
       program.erase();
     }
+    int64_t lostBytes = arenaBytes - liveBytes;
     if (workspaceLimit > 0) {
       constexpr int64_t kAlignment = 256;
       auto start = static_cast<int64_t>(llvm::alignTo(arenaBytes, kAlignment));
@@ -140,6 +184,7 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
       arenaBytes = start + bytes;
     }
     module->setAttr(plan::PlanDialect::kArenaBytes, b.getI64IntegerAttr(arenaBytes));
+    module->setAttr(plan::PlanDialect::kLiveBytes, b.getI64IntegerAttr(arenaBytes - lostBytes));
   }
 };
 

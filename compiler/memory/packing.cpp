@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <vector>
 
 namespace dtc {
@@ -38,6 +39,20 @@ int64_t pack(std::span<Lifetime> blocks) {
     total = std::max(total, block->offset + block->bytes);
   }
   return total;
+}
+
+int64_t mostLiveBytes(std::span<const Lifetime> blocks) {
+  std::map<int64_t, int64_t> changes;
+  for (const Lifetime &block : blocks) {
+    changes[block.first] += block.bytes;
+    changes[block.last + 1] -= block.bytes;
+  }
+  int64_t live = 0, most = 0;
+  for (auto [moment, change] : changes) {
+    live += change;
+    most = std::max(most, live);
+  }
+  return most;
 }
 
 } // namespace dtc

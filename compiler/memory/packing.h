@@ -19,4 +19,7 @@ struct Lifetime {
 /// sizes, so they are aligned if the sizes are. Returns the bytes that all need together.
 int64_t pack(std::span<Lifetime> blocks);
 
+/// What no packing can do without.
+int64_t mostLiveBytes(std::span<const Lifetime> blocks);
+
 } // namespace dtc

@@ -1,5 +1,7 @@
+#include "compiler/control/region_body.h"
 #include "compiler/memory/aliases.h"
 #include "compiler/passes.h"
+#include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -25,19 +27,24 @@ SmallVector<Value> temporariesOf(Operation *op) {
   return roots.takeVector();
 }
 
-/// Whether the op only names memory that is set before the program runs.
-bool isSource(Operation *op) { return isa<ReadOp, InputOp, ScalarOp, ConstantOp>(op); }
+/// Whether the op only names memory that is set before its block runs.
+bool isSource(Operation *op) { return isGiven(op) || isa<ConstantOp>(op); }
 
+/// What a region carries is its state.
 bool readsState(Operation *op) {
-  return llvm::any_of(op->getOperands(),
-                      [](Value operand) { return rootOf(operand).getDefiningOp<ReadOp>(); });
+  return llvm::any_of(op->getOperands(), [](Value operand) {
+    auto argument = rootOf(operand).getDefiningOp<ArgumentOp>();
+    return argument ? isCarried(argument) : isa<ReadOp>(rootOf(operand).getDefiningOp());
+  });
 }
 
 class Scheduler {
 public:
-  explicit Scheduler(ProgramOp program) {
-    for (WriteOp write : program.getOps<WriteOp>())
-      stateProducers.insert(rootOf(write.getValue()).getDefiningOp());
+  explicit Scheduler(Block &code) {
+    for (Operation &op : code)
+      if (isa<WriteOp, YieldOp>(op))
+        for (Value value : op.getOperands())
+          stateProducers.insert(rootOf(value).getDefiningOp());
   }
 
   /// Each op gets a slot: its own position, or for one that is hoisted, the latest slot of those
@@ -97,8 +104,8 @@ public:
 private:
   /// The update stays as fusion arranged it.
   bool isMovable(Operation *op) const {
-    return op->getNumResults() > 0 && !isSource(op) && !stateProducers.contains(op) &&
-           phaseOf(op->getLoc()) != Phase::Update;
+    return op->getNumResults() > 0 && !isSource(op) && !isa<LoopOp>(op) &&
+           !stateProducers.contains(op) && phaseOf(op->getLoc()) != Phase::Update;
   }
 
   bool isLazy(Operation *op) const {
@@ -127,12 +134,10 @@ private:
 
 struct Schedule : impl::ScheduleBase<Schedule> {
   void runOnOperation() override {
-    for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
-      Block *code = program.getBody();
+    for (Block *code : blocksOf(getOperation())) {
       Order order = llvm::to_vector_of<Operation *>(llvm::make_pointer_range(*code));
-      // What is handed to the runtime is taken when the program ends.
-      std::ranges::stable_partition(order, [](Operation *op) { return op->getNumResults() > 0; });
-      Scheduler scheduler(program);
+      std::ranges::stable_partition(order, [](Operation *op) { return !isHandOver(op); });
+      Scheduler scheduler(*code);
       for (Operation *op : scheduler.sink(scheduler.hoist(order)))
         op->moveBefore(code, code->end());
     }

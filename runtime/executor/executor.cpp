@@ -166,7 +166,9 @@ void Executor::runCommands(Commands commands) {
         runCommands(repeat->body);
       }
     } else if (const auto *branch = action.AsIf()) {
-      if (fetch<uint8_t>(*device_, branch->predicate) != 0)
+      if (!branch->unchanged)
+        predicates_[branch->predicate] = fetch<uint8_t>(*device_, branch->predicate) != 0;
+      if (predicates_[branch->predicate])
         runCommands(branch->body);
     } else {
       taken = std::ranges::find_if(commands, hasBody) - commands.begin();

@@ -116,6 +116,8 @@ private:
   std::map<std::string, double> hyperparameters_;
   /// "rank.<axis>".
   std::map<std::string, int64_t> coordinates_;
+  /// By offset, what the last branch on each found.
+  std::map<int64_t, bool> predicates_;
 };
 
 } // namespace dtc

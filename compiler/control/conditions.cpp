@@ -1,0 +1,103 @@
+#include "compiler/control/conditions.h"
+
+#include "compiler/control/region_body.h"
+#include "dialects/dist/dist.h"
+
+using namespace mlir;
+
+namespace dtc {
+
+using namespace graph;
+
+RankAgreement::RankAgreement(ProgramOp program) : states(program->getParentOp()) {
+  for (dist::AxisAttr axis : dist::meshOf(program.getParentOp()))
+    if (axis.getRanks() > 1)
+      axes.try_emplace(dist::rankScalarName(axis), Axes{1} << axes.size());
+  for (Operation &op : *program.getBody())
+    add(&op);
+}
+
+RankAgreement::Axes RankAgreement::axisNamed(StringRef scalarName) {
+  return axes.lookup(scalarName);
+}
+
+RankAgreement::Axes RankAgreement::splitAxes(Operation *owner, Value local) {
+  Axes all = 0;
+  for (dist::SplitAttr split : dist::Layout::of(owner, typeOf(local)).splits)
+    all |= axisNamed(dist::rankScalarName(split.getAxis()));
+  return all;
+}
+
+void RankAgreement::add(Operation *op) {
+  Axes differs = 0;
+  for (Value operand : op->getOperands())
+    differs |= differences.lookup(operand);
+  if (auto scalar = dyn_cast<ScalarOp>(op)) {
+    differs = axisNamed(scalar.getName());
+  } else if (auto read = dyn_cast<ReadOp>(op)) {
+    differs = splitAxes(states.lookup(read.getState()), read);
+  } else if (auto input = dyn_cast<InputOp>(op)) {
+    differs = splitAxes(input, input);
+  } else if (auto collective = dyn_cast<dist::CollectiveOp>(op)) {
+    Axes axis = axisNamed(dist::rankScalarName(collective.getAxis()));
+    bool givesAllTheSame = collective.getKind() == dist::CollectiveKind::AllReduce ||
+                           collective.getKind() == dist::CollectiveKind::AllGather;
+    differs = givesAllTheSame ? differs & ~axis : differs | axis;
+  } else if (auto argument = dyn_cast<ArgumentOp>(op)) {
+    bool changes = isCarried(argument) && isa<LoopOp>(op->getParentOp());
+    differs = changes ? (Axes{1} << axes.size()) - 1 : differences.lookup(inputOf(argument));
+  } else if (auto control = dyn_cast<Control>(op)) {
+    for (Operation &inner : bodyOf(control))
+      add(&inner);
+    for (Value yielded : yieldOf(control).getValues())
+      differs |= differences.lookup(yielded);
+  }
+  for (Value result : op->getResults())
+    differences[result] = differs;
+}
+
+namespace {
+
+/// Null if the use is always needed.
+Value conditionOf(OpOperand &use, const Conditions &conditions) {
+  if (Value outer = conditions.lookup(use.getOwner()))
+    return outer;
+  auto when = dyn_cast<WhenOp>(use.getOwner());
+  return when && &use == &when.getValueMutable() ? when.getPredicate() : Value();
+}
+
+void bypass(WhenOp when, const Conditions &conditions) {
+  for (OpOperand &use : llvm::make_early_inc_range(when->getUses())) {
+    auto user = dyn_cast<WhenOp>(use.getOwner());
+    if (conditionOf(use, conditions) == when.getPredicate())
+      use.set(when.getValue());
+    else if (user && user.getPredicate() == when.getPredicate() &&
+             &use == &user.getOtherwiseMutable())
+      use.set(when.getOtherwise());
+  }
+}
+
+} // namespace
+
+Conditions findConditions(Block &code, const RankAgreement &agreement) {
+  Conditions conditions;
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(code))) {
+    if (auto when = dyn_cast<WhenOp>(op))
+      bypass(when, conditions);
+    if (isOpTriviallyDead(&op)) {
+      op.erase();
+      continue;
+    }
+    if (op.use_empty() || isGiven(&op) || isa<Control>(op))
+      continue;
+    Value predicate = conditionOf(*op.use_begin(), conditions);
+    if (!predicate || (isa<dist::CollectiveOp>(op) && !agreement.isShared(predicate)))
+      continue;
+    if (llvm::all_of(op.getUses(),
+                     [&](OpOperand &use) { return conditionOf(use, conditions) == predicate; }))
+      conditions[&op] = predicate;
+  }
+  return conditions;
+}
+
+} // namespace dtc
