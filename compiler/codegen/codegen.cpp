@@ -72,6 +72,13 @@ fb::AttentionT describe(kernel::AttentionOp op) {
   return attention;
 }
 
+fb::DecompositionT describe(kernel::DecompositionOp op) {
+  return {.kind = static_cast<fb::DecompositionKind>(op.getKind()),
+          .dtype = static_cast<fb::DType>(graph::dtypeOf(op.getType())),
+          .batch = op.getBatch(),
+          .size = op.getSize()};
+}
+
 /// The kernels that need code, each with its entry in the plan.
 using Generated = llvm::MapVector<kernel::LoopsOp, fb::KernelT *>;
 
@@ -132,8 +139,8 @@ void listKernels(ModuleOp module, fb::PlanT &plan) {
     fb::KernelT &entry = *plan.kernels.emplace_back(std::make_unique<fb::KernelT>());
     entry.name = SymbolTable::getSymbolName(definition).str();
     llvm::TypeSwitch<Operation *>(definition)
-        .Case<kernel::MatmulOp, kernel::ConvolutionOp, kernel::AttentionOp>(
-            [&](auto op) { entry.body.Set(describe(op)); });
+        .Case<kernel::MatmulOp, kernel::ConvolutionOp, kernel::AttentionOp,
+              kernel::DecompositionOp>([&](auto op) { entry.body.Set(describe(op)); });
   }
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/plan/validate.h"
 
 #include "runtime/plan/attention.h"
+#include "runtime/plan/decomposition_scratch.h"
 #include "runtime/plan/output_names.h"
 #include "runtime/plan/shard.h"
 #include "support/error.h"
@@ -264,6 +265,19 @@ private:
     return bytes;
   }
 
+  std::vector<int64_t> bufferBytes(const fb::DecompositionT &decomposition) const {
+    const int64_t size = decomposition.size;
+    require(decomposition.kind <= fb::DecompositionKind::MAX,
+            "its kind is unknown to this runtime");
+    require(decomposition.dtype == fb::DType::F32 || decomposition.dtype == fb::DType::F64,
+            "its matrices are neither f32 nor f64");
+    require(decomposition.batch > 0 && size > 0 && size <= kLargestDecomposition,
+            "its matrices are empty or too large");
+    const int64_t row = multiply(decomposition.batch, size * elementBytes(decomposition.dtype));
+    return {multiply(row, size), multiply(row, size + 2),
+            decompositionScratchBytes(size, isCuda())};
+  }
+
   void checkKernel(const fb::KernelT &kernel) {
     place_ = fmt::format("kernel '{}'", kernel.name);
     if (const auto *generated = kernel.body.AsGenerated())
@@ -274,6 +288,8 @@ private:
       bufferBytes_.push_back(bufferBytes(*convolution));
     else if (const auto *attention = kernel.body.AsAttention())
       bufferBytes_.push_back(bufferBytes(*attention));
+    else if (const auto *decomposition = kernel.body.AsDecomposition())
+      bufferBytes_.push_back(bufferBytes(*decomposition));
     else
       require(false, "its kind is unknown to this runtime");
   }

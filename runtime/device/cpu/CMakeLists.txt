@@ -7,6 +7,7 @@ add_library(dtc_cpu_device STATIC
   attention/kernel.cpp
   attention/sse.cpp
   cpu_device.cpp
+  decomposition.cpp
   generated_code.cpp
   half_gemm.cpp
   host.cpp

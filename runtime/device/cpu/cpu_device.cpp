@@ -2,6 +2,7 @@
 
 #include "runtime/comm/host_collectives.h"
 #include "runtime/device/cpu/attention/kernel.h"
+#include "runtime/device/cpu/decomposition.h"
 #include "runtime/device/cpu/generated_code.h"
 #include "runtime/device/cpu/host.h"
 #include "runtime/device/cpu/matmul.h"
@@ -175,6 +176,8 @@ private:
     }
     if (const auto *attention = kernel.body.AsAttention())
       return makeAttentionKernel(*attention, *plan.target);
+    if (const auto *decomposition = kernel.body.AsDecomposition())
+      return makeDecompositionKernel(*decomposition);
     if (!code_)
       code_.emplace(plan.target->code, path);
     return code_->kernel(*kernel.body.AsGenerated());
