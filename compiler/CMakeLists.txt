@@ -27,12 +27,20 @@ dtc_mlir_library(dtc_passes
     precision/lower_precision.cpp
     precision/narrow_products.cpp
     precision/rounding.cpp
+    offload/commands.cpp
+    offload/evict.cpp
+    offload/offload.cpp
+    offload/regions.cpp
+    offload/stream_calls.cpp
+    offload/update_early.cpp
     rows/lower_checks.cpp
     rows/mask_rows.cpp
     rows/row_analysis.cpp
     rows/split_metrics.cpp
     schedule/assign_streams.cpp
     schedule/bucket_collectives.cpp
+    schedule/memory_use.cpp
+    schedule/overlap.cpp
     schedule/schedule.cpp
     sharding/experts.cpp
     sharding/insert_reshards.cpp

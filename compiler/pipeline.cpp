@@ -5,6 +5,7 @@
 #include "compiler/fusion/pipeline.h"
 #include "compiler/passes.h"
 #include "dialects/graph/origin.h"
+#include "dialects/transfer/transfer.h"
 #include "support/error.h"
 
 #include "mlir/Pass/PassInstrumentation.h"
@@ -69,15 +70,21 @@ constexpr Stage kStages[] = {
     // From here on, sizes are what one rank really holds.
     {"fusion",
      [](OpPassManager &passes, const CompileOptions &options) {
-       fusion::addPasses(passes, {.isGpu = codegen::isCuda(options.target),
-                                  .tf32 = options.tf32,
-                                  .fusesAttention = options.fusedAttention &&
-                                                    codegen::hasAttentionKernel(options.target)});
+       fusion::addPasses(
+           passes,
+           {.isGpu = codegen::isCuda(options.target),
+            .tf32 = options.tf32,
+            .fusesAttention = options.fusedAttention && codegen::hasAttentionKernel(options.target),
+            .batchesCalls = !options.offloadOptimizer && !options.offloadParameters});
      }},
     {"schedule",
-     [](OpPassManager &passes, const CompileOptions &) {
+     [](OpPassManager &passes, const CompileOptions &options) {
+       int64_t allowance = options.overlapBytes.value_or(-1);
        passes.addPass(createSchedule());
-       passes.addPass(createBucketCollectives());
+       passes.addPass(createBucketCollectives({.allowance = allowance}));
+       passes.addPass(createOffload({.optimizer = options.offloadOptimizer,
+                                     .parameters = options.offloadParameters,
+                                     .activations = options.offloadActivations}));
      }},
     {"buffers",
      [](OpPassManager &passes, const CompileOptions &options) {
@@ -133,8 +140,8 @@ std::string generateCode(ModuleOp module, const CompileOptions &options,
 
 DialectRegistry dialectRegistry() {
   DialectRegistry registry;
-  registry
-      .insert<graph::GraphDialect, dist::DistDialect, kernel::KernelDialect, plan::PlanDialect>();
+  registry.insert<graph::GraphDialect, dist::DistDialect, kernel::KernelDialect, plan::PlanDialect,
+                  transfer::TransferDialect>();
   return registry;
 }
 

@@ -65,6 +65,7 @@ public:
                           op->getAttrOfType<IntegerAttr>(plan::PlanDialect::kOffset).getInt());
     state.role = sameAs<fb::Role>(op.getRole());
     state.trainable = op.getTrainable();
+    state.offloaded = op->hasAttr(plan::PlanDialect::kOffloaded);
     if (ArrayAttr aliases = op.getAliasesAttr())
       for (StringRef alias : aliases.getAsValueRange<StringAttr>())
         state.aliases.push_back(alias.str());
@@ -159,6 +160,20 @@ private:
     return copy;
   }
 
+  static fb::FetchT action(plan::FetchOp op) {
+    fb::FetchT fetch;
+    fetch.source = op.getSource();
+    fetch.target = std::make_unique<fb::Span>(spanOf(op.getTarget()));
+    return fetch;
+  }
+
+  static fb::StashT action(plan::StashOp op) {
+    fb::StashT stash;
+    stash.source = std::make_unique<fb::Span>(spanOf(op.getSource()));
+    stash.target = op.getTarget();
+    return stash;
+  }
+
   fb::CollectiveT action(plan::CollectiveOp op) const {
     fb::CollectiveT collective;
     collective.kind = sameAs<fb::CollectiveKind>(op.getKind());
@@ -200,8 +215,8 @@ private:
     std::vector<std::unique_ptr<fb::CommandT>> commands;
     for (Operation &op : code) {
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<plan::LaunchOp, plan::CopyOp, plan::CollectiveOp, plan::SignalOp, plan::WaitOp,
-                plan::RepeatOp, plan::IfOp>([&](auto known) {
+          .Case<plan::LaunchOp, plan::CopyOp, plan::FetchOp, plan::StashOp, plan::CollectiveOp,
+                plan::SignalOp, plan::WaitOp, plan::RepeatOp, plan::IfOp>([&](auto known) {
             fb::CommandT &command = append(commands);
             command.action.Set(action(known));
             if constexpr (requires { known.getStream(); })
@@ -236,6 +251,8 @@ void emitPlan(ModuleOp module, fb::PlanT &plan) {
   int64_t lostBytes = live ? plan.arena_bytes - live.getInt() : 0;
   if (auto span = module->getAttrOfType<DenseI64ArrayAttr>(plan::PlanDialect::kWorkspace))
     plan.workspace = std::make_unique<fb::Span>(span[0], span[1]);
+  if (auto bytes = module->getAttrOfType<IntegerAttr>(plan::PlanDialect::kOffloadedBytes))
+    plan.offloaded_bytes = bytes.getInt();
   Emitter emitter(module, plan);
   for (graph::StateOp state : module.getOps<graph::StateOp>())
     emitter.emit(state);

@@ -19,7 +19,8 @@ void addPasses(mlir::OpPassManager &passes, Target target) {
   passes.addPass(target.isGpu ? createSplitReductions({.enoughRows = kGpuRows})
                               : createSplitReductions());
   passes.addPass(createFuseLoops());
-  passes.addPass(createBatchCalls());
+  if (target.batchesCalls)
+    passes.addPass(createBatchCalls());
 }
 
 } // namespace dtc::fusion

@@ -10,6 +10,8 @@ struct Target {
   bool tf32 = false;
   /// Whether attention may go to a kernel of its own.
   bool fusesAttention = false;
+  /// Whether one launch may update many tensors, which must then all be in the arena.
+  bool batchesCalls = true;
 };
 
 /// Adds the module passes that turn graph primitives into kernels and calls of them.

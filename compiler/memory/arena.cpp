@@ -1,7 +1,7 @@
 #include "compiler/memory/arena.h"
 
 #include "compiler/memory/aliases.h"
-#include "dialects/kernel/kernel.h"
+#include "compiler/memory/overwriting.h"
 
 using namespace mlir;
 
@@ -14,17 +14,6 @@ int64_t alignedBytes(Type type) {
   return static_cast<int64_t>(llvm::alignTo(specOf(type).bytes(), plan::PlanDialect::kAlignment));
 }
 
-/// Whether the op may put `result` where it reads `operand`.
-bool allowsOverwrite(OpResult result, OpOperand &operand, SymbolTableCollection &symbols) {
-  unsigned output = result.getResultNumber(), input = operand.getOperandNumber();
-  if (auto call = dyn_cast<kernel::CallOp>(result.getOwner()))
-    return call.mayOverwrite(output, input, symbols);
-  if (auto control = dyn_cast<Control>(result.getOwner()))
-    return output == input && output < control.getCarried();
-  auto collective = dyn_cast<dist::CollectiveOp>(result.getOwner());
-  return collective && collective.getKind() == dist::CollectiveKind::AllReduce && output == input;
-}
-
 Block &codeOf(Operation *owner) { return owner->getRegion(0).front(); }
 
 } // namespace
@@ -35,7 +24,8 @@ ResidentMemory::ResidentMemory(ModuleOp module) {
       end += alignedBytes(type);
   };
   for (StateOp state : module.getOps<StateOp>())
-    add(state.getSymNameAttr(), state.getType());
+    if (!state->hasAttr(plan::PlanDialect::kOffloaded))
+      add(state.getSymNameAttr(), state.getType());
   for (Block *code : blocksOf(module))
     for (ConstantOp literal : code->getOps<ConstantOp>())
       add(literal.getValue(), literal.getType());

@@ -1,6 +1,7 @@
 #include "compiler/control/region_body.h"
 #include "compiler/memory/aliases.h"
 #include "compiler/memory/arena.h"
+#include "compiler/offload/commands.h"
 #include "compiler/passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -38,6 +39,8 @@ private:
     if (auto control = dyn_cast<graph::Control>(op))
       return writeRegion(control);
     b.setLoc(op->getLoc());
+    if (offload::writeCommands(op, b, [&](Value value) { return bufferOf(value); }, symbols))
+      return success();
     bool isKnown = true;
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](graph::InputOp input) {
@@ -157,8 +160,9 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
     Builder b(module);
     ResidentMemory resident(module);
     for (graph::StateOp state : module.getOps<graph::StateOp>())
-      state->setAttr(plan::PlanDialect::kOffset,
-                     b.getI64IntegerAttr(resident.offsetOf(state.getSymNameAttr())));
+      if (!state->hasAttr(plan::PlanDialect::kOffloaded))
+        state->setAttr(plan::PlanDialect::kOffset,
+                       b.getI64IntegerAttr(resident.offsetOf(state.getSymNameAttr())));
 
     SymbolTableCollection symbols;
     int64_t arenaBytes = resident.bytes(), liveBytes = arenaBytes;

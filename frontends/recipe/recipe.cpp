@@ -4,6 +4,7 @@
 #include "frontends/recipe/loop_tables.h"
 #include "frontends/recipe/table_reader.h"
 #include "support/file.h"
+#include "support/nearest_name.h"
 
 #include <algorithm>
 #include <array>
@@ -264,10 +265,23 @@ void readRecompute(TableReader &table, Recipe::Memory &memory) {
   memory.recomputeAll = policy == "all";
 }
 
-void readMemory(TableReader table, Recipe::Memory &memory) {
+void readOffload(TableReader &table, Recipe::Memory &memory) {
+  const std::vector<std::string> kinds = {"optimizer", "parameters", "activations"};
+  for (const std::string &kind : table.strings("offload").value_or(std::vector<std::string>())) {
+    if (std::ranges::find(kinds, kind) == kinds.end())
+      throw table.error("offload", fmt::format(R"('{}' cannot be offloaded, only "optimizer", )"
+                                               R"("parameters" and "activations"{})",
+                                               kind, didYouMean(kind, kinds)));
+    memory.offloadOptimizer |= kind == "optimizer";
+    memory.offloadParameters |= kind == "parameters";
+    memory.offloadActivations |= kind == "activations";
+  }
+}
+
+void readMemory(TableReader table, const Folder &folder, Recipe::Memory &memory) {
   readRecompute(table, memory);
-  table.refuse("offload", kEmptyList);
-  table.refuse("offload_dir");
+  readOffload(table, memory);
+  memory.offloadDir = table.path("offload_dir", folder);
   memory.overlap = readBytes(table, "overlap");
   memory.budget = readBytes(table, "budget");
   table.finish();
@@ -344,7 +358,7 @@ Recipe Recipe::resolve(Setting settings, const std::string &path,
   readSchedule(root.table("schedule"), folder, recipe.schedule);
   const bool hadZero = recipe.find("parallel.zero"), hadRecompute = recipe.find("memory.recompute");
   readParallel(root.table("parallel"), recipe.parallel);
-  readMemory(root.table("memory"), recipe.memory);
+  readMemory(root.table("memory"), folder, recipe.memory);
   if (recipe.memory.budget && !hadZero)
     root.table("parallel").erase("zero");
   if (recipe.memory.budget && !hadRecompute)

@@ -1,5 +1,6 @@
 #include "runtime/inspect/costs.h"
 
+#include "runtime/plan/overhead.h"
 #include "runtime/plan/shard.h"
 
 #include <numeric>
@@ -36,9 +37,16 @@ void addCommands(const std::vector<std::unique_ptr<fb::CommandT>> &commands, int
 
 Costs Costs::of(const fb::PlanT &plan) {
   const Mesh mesh = Mesh::of(plan);
-  Costs costs{.ranks = mesh.ranks(), .plannedBytes = plan.arena_bytes};
+  Costs costs{.ranks = mesh.ranks(),
+              .plannedBytes = plan.arena_bytes,
+              .overheadBytes = dtc::overheadBytes(plan.target->kind, mesh.ranks()),
+              .offloadedBytes = plan.offloaded_bytes};
   for (const auto &state : plan.state) {
     const int64_t bytes = spanOf(*state->tensor, mesh).bytes();
+    if (state->offloaded)
+      (state->role == fb::Role::Parameter   ? costs.offloadedParameterBytes
+       : state->role == fb::Role::Optimizer ? costs.offloadedOptimizerBytes
+                                            : costs.offloadedBufferBytes) += bytes;
     if (state->role != fb::Role::Parameter) {
       (state->role == fb::Role::Optimizer ? costs.optimizerBytes : costs.bufferBytes) += bytes;
       continue;

@@ -23,6 +23,13 @@ struct Costs {
   int64_t parameters = 0;
   int64_t trainableParameters = 0;
   int64_t plannedBytes = 0;
+  /// The most that the runtime takes besides.
+  int64_t overheadBytes = 0;
+  int64_t offloadedBytes = 0;
+  /// Of the following three, what lies in offload memory.
+  int64_t offloadedParameterBytes = 0;
+  int64_t offloadedOptimizerBytes = 0;
+  int64_t offloadedBufferBytes = 0;
   int64_t parameterBytes = 0;
   int64_t optimizerBytes = 0;
   /// The model's buffers and constants.

@@ -35,12 +35,22 @@ std::string inspectAsText(const fb::PlanT &plan) {
   row("Parameters", fmt::format("{} ({} trained)", costs.parameters, costs.trainableParameters));
 
   text += '\n';
-  row("Memory per rank", formatBytes(costs.plannedBytes));
-  row("  parameters", formatBytes(costs.parameterBytes));
-  row("  optimizer state", formatBytes(costs.optimizerBytes));
-  row("  buffers and constants", formatBytes(costs.bufferBytes));
-  row("  activations, gradients", formatBytes(costs.plannedBytes - costs.parameterBytes -
-                                              costs.optimizerBytes - costs.bufferBytes));
+  auto memory = [&](std::string_view label, int64_t all, int64_t parameters, int64_t optimizer,
+                    int64_t buffers) {
+    row(label, formatBytes(all));
+    row("  parameters", formatBytes(parameters));
+    row("  optimizer state", formatBytes(optimizer));
+    row("  buffers and constants", formatBytes(buffers));
+    row("  activations, gradients", formatBytes(all - parameters - optimizer - buffers));
+  };
+  memory("Memory per rank", costs.plannedBytes,
+         costs.parameterBytes - costs.offloadedParameterBytes,
+         costs.optimizerBytes - costs.offloadedOptimizerBytes,
+         costs.bufferBytes - costs.offloadedBufferBytes);
+  row("Overhead per rank", "up to " + formatBytes(costs.overheadBytes) + " more");
+  if (costs.offloadedBytes > 0)
+    memory("Offloaded per rank", costs.offloadedBytes, costs.offloadedParameterBytes,
+           costs.offloadedOptimizerBytes, costs.offloadedBufferBytes);
 
   text += '\n';
   row("FLOPs per step, all ranks", formatCount(costs.flops()));
@@ -87,7 +97,8 @@ std::string inspectAsJson(const fb::PlanT &plan) {
       {"parameters", costs.parameters},
       {"trainable_parameters", costs.trainableParameters},
       {"planned_bytes", perRank(costs.plannedBytes)},
-      {"offloaded_bytes", perRank(0)},
+      {"overhead_bytes", perRank(costs.overheadBytes)},
+      {"offloaded_bytes", perRank(costs.offloadedBytes)},
       {"parameter_bytes", perRank(costs.parameterBytes)},
       {"optimizer_bytes", perRank(costs.optimizerBytes)},
       {"flops_per_step", integerIfItFits(costs.flops())},

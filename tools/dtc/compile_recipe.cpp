@@ -65,7 +65,11 @@ struct Compilation {
                              .tensor = recipe.parallel.tensor,
                              .expert = recipe.parallel.expert},
                 .recomputeAll = recipe.memory.recomputeAll,
-                .recompute = recipe.memory.recompute} {
+                .recompute = recipe.memory.recompute,
+                .offloadOptimizer = recipe.memory.offloadOptimizer,
+                .offloadParameters = recipe.memory.offloadParameters,
+                .offloadActivations = recipe.memory.offloadActivations,
+                .overlapBytes = recipe.memory.overlap} {
     try {
       codegen::checkTarget(recipe.target);
     } catch (const InputError &error) {
