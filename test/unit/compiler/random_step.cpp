@@ -37,6 +37,7 @@ public:
     Tensor loss = energy(pool.back()) + energy(pool[random.between(1, std::ssize(pool) - 1)]);
     OutputOp::create(b, "loss", loss.value());
     update(loss);
+    pinSomeParameters();
     result.module = std::move(step.module);
   }
 
@@ -54,6 +55,15 @@ private:
     int64_t dim = random.below(3) ? x.rank() - 1 : random.below(x.rank());
     Tensor weight = parameter({random.between(1, 9), x.shape()[dim]});
     return map(Function::Tanh, {dot(x, weight, {}, {}, {dim}, {1})});
+  }
+
+  /// Each index of one dimension has a weight of its own.
+  Tensor withExperts(Tensor x, int64_t dim) {
+    int64_t last = x.rank() - 1;
+    if (dim == last)
+      return withWeight(withWeight(x));
+    Tensor weights = parameter({x.shape()[dim], random.between(1, 4), x.shape()[last]});
+    return map(Function::Tanh, {dot(x, weights, {dim}, {0}, {last}, {2})});
   }
 
   Tensor convolved(Tensor x) {
@@ -93,7 +103,7 @@ private:
     int64_t dim = random.below(x.rank());
     Dims others = otherDims(x.rank(), {dim});
     auto spread = [&](Tensor reduced) { return broadcast(reduced, x.shape(), others); };
-    switch (random.below(21)) {
+    switch (random.below(23)) {
     case 0:
       return withWeight(x);
     case 1:
@@ -129,7 +139,7 @@ private:
       return map(Function::Tanh, {dot(x, partnerOf(x), batchDims, batchDims, {dim}, {dim})});
     }
     case 14: {
-      Tensor table = random.below(2) ? x : parameter({5, 3});
+      Tensor table = random.below(2) ? x : parameter({random.between(4, 9), 2});
       return gather(table, labels, table.shape()[0] == batch && table.rank() > 1);
     }
     case 15:
@@ -147,6 +157,9 @@ private:
     }
     case 19:
       return x.rank() < 3 ? withWeight(x) : convolved(x);
+    case 20:
+    case 21:
+      return withExperts(x, dim);
     default:
       return x + map(Function::Sin, {convert(iota(b, x.shape()), x.elementType()) * 0.125});
     }
@@ -172,6 +185,15 @@ private:
     }
   }
 
+  void pinSomeParameters() {
+    for (StateOp state : step.module->getOps<StateOp>())
+      for (StringRef axis : {dist::kTensorAxis, dist::kExpertAxis, dist::kDataAxis})
+        if (state.getTrainable() && random.below(5) == 0)
+          dist::pinDim(
+              state, axis,
+              random.between(dist::kNoDim, cast<ShapedType>(state.getType()).getRank() - 1));
+  }
+
   Random random;
   int64_t batch;
   Step step;
@@ -186,7 +208,18 @@ RandomStep::RandomStep(uint64_t seed) { Generator(seed).generate(*this); }
 
 CompileOptions randomLayout(uint64_t seed) {
   Random random(~seed);
-  CompileOptions options{.parallel = {.data = random.between(1, 5), .zero = random.below(4)}};
+  int64_t tensor = std::max<int64_t>(1, random.below(4));
+  int64_t data = random.between(1, tensor == 1 ? 6 : 8 / tensor);
+  auto divisor = [&] {
+    Dims divisors = range(1, data + 1);
+    llvm::erase_if(divisors, [&](int64_t ranks) { return data % ranks != 0; });
+    return divisors[random.below(std::ssize(divisors))];
+  };
+  CompileOptions options{.parallel = {.data = data,
+                                      .zero = random.below(4),
+                                      .shardRanks = random.below(2) ? data : divisor(),
+                                      .tensor = tensor,
+                                      .expert = divisor()}};
   int64_t recompute = random.below(3);
   options.recomputeAll = recompute == 1;
   if (recompute == 2)

@@ -7,7 +7,8 @@
 namespace dtc::test {
 
 /// A model of random primitives on awkward sizes, trained by clipped SGD with momentum. Its ops pay
-/// no regard to the batch: they fold it into other dimensions, cut it, and mix its rows.
+/// no regard to the batch: they fold it into other dimensions, cut it, and mix its rows. Some
+/// of its parameters are pinned to splits that suit nothing.
 struct RandomStep {
   explicit RandomStep(uint64_t seed);
 
