@@ -54,15 +54,24 @@ void lower(ReshardOp op) {
 
 /// The op reduces over the split parts of its operands, whose padding must not count.
 void maskPadding(const Placed &placed, Reduction reduction) {
-  Builder b(placed.op->getLoc(), placed.op);
   for (auto [operand, placement] : llvm::zip_equal(placed.op->getOpOperands(), placed.operands)) {
     auto split = dyn_cast<SplitAttr>(placement);
     if (!split || split.isEven())
       continue;
+    // A product reads its operands from memory. To spare a second copy there, all users share the
+    // masked one, which is as good as any other padding.
+    Value value = operand.get();
+    bool isShared = placed.operands.size() > 1 && value.getDefiningOp<MapOp>();
+    Builder b(isShared ? value.getLoc() : placed.op->getLoc(), placed.op);
+    if (isShared)
+      b.setInsertionPointAfterValue(value);
     DimPart local = {split.getDim(), split.getLocalSize(), split.getStride()};
     Tensor real =
         integer(b, split.getSize()) - rankAlong(b, split.getAxis()) * integer(b, local.size);
-    operand.set(maskFrom({b, operand.get()}, local, real, reduction));
+    Value masked = maskFrom({b, value}, local, real, reduction);
+    if (isShared)
+      value.replaceAllUsesExcept(masked, masked.getDefiningOp());
+    operand.set(masked);
   }
 }
 

@@ -50,6 +50,11 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
     for (ProgramOp program : programsInOrder(getOperation()))
       place(program, axis, stored);
     placeByZeroStage(axis, stored);
+    if (replicas && !experts && zero == 0 &&
+        llvm::none_of(getOperation().getOps<StateOp>(),
+                      [](StateOp state) { return pinnedDim(state, kDataAxis).has_value(); }))
+      emitWarning(UnknownLoc::get(&getContext()))
+          << "parallel.shard_ranks has nothing to shard while parallel.zero is 0";
   }
 
   bool holdsExperts(StateOp state) const {
