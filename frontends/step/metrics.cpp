@@ -29,12 +29,32 @@ public:
       addRows("eval.outputs", name);
     }
     if (recipe.eval.outputsOnly)
-      return;
+      return dropChecksOfOtherInputs();
     for (auto [index, metric] : llvm::enumerate(recipe.eval.metrics))
       addMetric(fmt::format("eval.metrics.{}.", index), metric);
   }
 
 private:
+  /// A check of the labels would make the program read them, though no output needs them.
+  void dropChecksOfOtherInputs() {
+    mlir::Block &program = *b.getBlock();
+    llvm::DenseSet<mlir::Operation *> needed, tainted;
+    for (mlir::Operation &op : llvm::reverse(program))
+      if (mlir::isa<graph::OutputOp>(op) ||
+          llvm::any_of(op.getUsers(), [&](mlir::Operation *user) { return needed.contains(user); }))
+        needed.insert(&op);
+    for (mlir::Operation &op : llvm::make_early_inc_range(program)) {
+      auto isTainted = [&](mlir::Value value) { return tainted.contains(value.getDefiningOp()); };
+      if (mlir::isa<graph::InputOp>(op) ? needed.contains(&op)
+                                        : llvm::none_of(op.getOperands(), isTainted))
+        continue;
+      if (mlir::isa<graph::CheckOp>(op))
+        op.erase();
+      else
+        tainted.insert(&op);
+    }
+  }
+
   Tensor find(const std::string &key, const std::string &name) {
     auto found = values.find(name);
     if (found == values.end()) {

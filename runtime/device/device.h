@@ -60,6 +60,13 @@ public:
   virtual void stash(const fb::StashT &stash, fb::Stream stream) = 0;
   virtual void signal(int event, fb::Stream stream) = 0;
   virtual void wait(int event, fb::Stream stream) = 0;
+
+  /// Waits for the device and starts a clock. Until endTiming, no segment is replayed.
+  virtual void beginTiming() = 0;
+  /// Inside a segment: reads the clock when the stream gets here.
+  virtual void markTime(fb::Stream stream) = 0;
+  /// Waits for the device, and returns each mark's time in seconds.
+  virtual std::vector<double> endTiming() = 0;
 };
 
 } // namespace dtc

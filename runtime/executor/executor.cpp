@@ -118,6 +118,21 @@ Results Executor::finish() {
   return results;
 }
 
+void Executor::beginTiming() {
+  device_->beginTiming();
+  timed_.emplace();
+}
+
+std::vector<TimedCommand> Executor::endTiming() {
+  std::vector<TimedCommand> timed = *std::exchange(timed_, std::nullopt);
+  const std::vector<double> marks = device_->endTiming();
+  for (size_t i = 0; i < timed.size(); ++i) {
+    timed[i].begin = marks[2 * i];
+    timed[i].end = marks[2 * i + 1];
+  }
+  return timed;
+}
+
 void Executor::run(const fb::ProgramT &program, const Scalars &scalars) {
   const std::vector<fb::Span> uploads = uploadsOf(program, mesh_);
   issue(program, scalars, std::span(uploads).first(program.scalars.size()),
@@ -132,6 +147,7 @@ void Executor::issue(const fb::ProgramT &program, const Scalars &scalars,
     const int64_t bits = bitsOf(*program.scalars[index], program, scalars);
     std::memcpy(bytes, &bits, sizeof bits);
   });
+  timedStep_ = timed_ && &program == plan_.train.get() ? std::optional(scalars.step) : std::nullopt;
   runCommands(program.commands);
 }
 
@@ -188,6 +204,16 @@ void Executor::runSimpleCommand(const fb::CommandT &command) {
   if (const auto *wait = action.AsWait())
     return device_->wait(wait->event, command.stream);
   device_->label(command.module_);
+  if (!timedStep_)
+    return runWork(command);
+  timed_->push_back({&command, *timedStep_});
+  device_->markTime(command.stream);
+  runWork(command);
+  device_->markTime(command.stream);
+}
+
+void Executor::runWork(const fb::CommandT &command) {
+  const fb::ActionUnion &action = command.action;
   if (const auto *launch = action.AsLaunch())
     device_->launch(*launch, command.stream);
   else if (const auto *copy = action.AsCopy())

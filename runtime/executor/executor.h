@@ -51,6 +51,14 @@ struct Results {
   std::optional<FailedCheck> failed;
 };
 
+/// One execution of a command, in seconds since timing began.
+struct TimedCommand {
+  const fb::CommandT *command = nullptr;
+  int64_t step = 0;
+  double begin = 0;
+  double end = 0;
+};
+
 class Executor {
 public:
   /// `plan` has passed validatePlan, and `ranks` has as many members as its mesh. Both outlive the
@@ -70,6 +78,10 @@ public:
   void start(const fb::ProgramT &program, const Scalars &scalars, Device::Filler load);
   /// Waits for the oldest unfinished run.
   Results finish();
+
+  /// Between these two, the commands of `train` that do work are timed on the device.
+  void beginTiming();
+  std::vector<TimedCommand> endTiming();
 
   /// Runs one of the plan's programs. Its inputs must have been written since the last run,
   /// and its results stay on the device.
@@ -106,6 +118,7 @@ private:
   std::vector<std::byte> readPadded(const fb::TensorT &tensor) const;
   void runCommands(Commands commands);
   void runSimpleCommand(const fb::CommandT &command);
+  void runWork(const fb::CommandT &command);
 
   const fb::PlanT &plan_;
   std::string path_;
@@ -114,6 +127,10 @@ private:
   std::unique_ptr<Device> device_;
   std::deque<const fb::ProgramT *> unfinished_;
   std::map<std::string, double> hyperparameters_;
+  /// Present while timing. The times are filled in at its end.
+  std::optional<std::vector<TimedCommand>> timed_;
+  /// The step that is being issued, if it is timed.
+  std::optional<int64_t> timedStep_;
   /// "rank.<axis>".
   std::map<std::string, int64_t> coordinates_;
   /// By offset, what the last branch on each found.

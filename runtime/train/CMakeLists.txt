@@ -14,6 +14,7 @@ add_library(dtc_train STATIC
   step_report.cpp
   summary.cpp
   tensorboard.cpp
+  trace.cpp
   trainer.cpp
 )
 target_compile_definitions(dtc_train PRIVATE DTC_VERSION="${PROJECT_VERSION}")

@@ -8,6 +8,7 @@
 #include "runtime/train/settings.h"
 #include "runtime/train/start.h"
 #include "runtime/train/summary.h"
+#include "runtime/train/trace.h"
 #include "support/text.h"
 
 #include <cmath>
@@ -19,6 +20,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int64_t kMostSkippedInARow = 50;
+constexpr int64_t kDefaultTraceSteps = 10;
 
 double secondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -27,8 +29,6 @@ double secondsSince(Clock::time_point start) {
 Settings settingsForTraining(const fb::PlanT &plan, const RunOptions &options) {
   Settings settings = Settings::of(plan, options.plan, options.overrides);
   settings.recipe.checkRunnable();
-  if (!options.trace.empty())
-    throw InputError("--trace: not supported yet");
   checkBestMetric(settings.recipe, plan);
   return settings;
 }
@@ -74,8 +74,11 @@ public:
       goesOn = validateIfDue();
       if (recipe_.save.every && isDue(*recipe_.save.every))
         save();
+      if (progress_.step == lastTracedStep_)
+        finishTrace();
     }
     save(/*isLast=*/true);
+    finishTrace();
     if (goesOn && feeds_.test && progress_.step == progress_.totalSteps)
       goesOn = evaluateOn("test", *feeds_.test).has_value();
     const bool isInterrupted = !goesOn || progress_.step < lastStep_;
@@ -124,6 +127,10 @@ private:
                                       progress_.step));
     lastStep_ = std::min(progress_.totalSteps, options_.stopAfter.value_or(progress_.totalSteps));
     saver_.emplace(executor_, store_, std::move(start.references), recipe_.save.keep);
+    if (!options_.trace.empty()) {
+      trace_.emplace(options_.trace, executor_);
+      lastTracedStep_ = progress_.step + options_.traceSteps.value_or(kDefaultTraceSteps);
+    }
     // A run that cannot start on some rank leaves the files of an earlier one as they are.
     rank_.ranks.barrier();
     if (folder_)
@@ -200,6 +207,7 @@ private:
                              std::isnan(loss) ? "NaN" : "infinite"));
     if (report.failure)
       fail(step, *report.failure);
+    trace(Trace::Activity::Step, step, stepStart_);
     report.seconds = secondsSince(std::exchange(stepStart_, Clock::now()));
     report.dataSeconds = training_.takeWaitSeconds();
     if (reporter_)
@@ -214,7 +222,9 @@ private:
   /// Nothing if a signal cut it short.
   std::optional<Metrics> evaluateOn(const std::string &split, Feed &feed) {
     finishAllSteps();
+    const Clock::time_point start = Clock::now();
     std::optional<Metrics> metrics = evaluate(feed, scalarsAt(progress_), recipe_.eval, rank_);
+    trace(Trace::Activity::Evaluation, progress_.step, start);
     if (reporter_ && metrics)
       reporter_->evaluated(split, progress_.step, *metrics, feed.examples().size());
     return metrics;
@@ -259,11 +269,25 @@ private:
       if (mayOverlap && !hasRoom_)
         hasRoom_ = hasRoomForCopy(executor_, recipe_, saver_->copyBytes());
       saver_->save(progress_, mayOverlap && *hasRoom_);
+      trace(Trace::Activity::Save, progress_.step, start);
       savedStep_ = progress_.step;
     }
     if (isLast)
       saver_->settle();
     saveSeconds_ += secondsSince(start);
+  }
+
+  void trace(Trace::Activity activity, int64_t step, Clock::time_point start) {
+    if (trace_)
+      trace_->add(activity, step, start);
+  }
+
+  void finishTrace() {
+    if (!trace_)
+      return;
+    finishAllSteps();
+    trace_->finish();
+    trace_.reset();
   }
 
   void finish(bool isInterrupted) {
@@ -307,6 +331,8 @@ private:
   std::optional<Reporter> reporter_;
   /// After `folder_`, whose claim must outlast the writing.
   std::optional<Saver> saver_;
+  std::optional<Trace> trace_;
+  int64_t lastTracedStep_ = 0;
   Progress progress_;
   int64_t lastStep_ = 0;
   int64_t savedStep_ = 0;

@@ -74,7 +74,7 @@ std::vector<CLI::Option *> addTrainingFlags(CLI::App &app, RunOptions &options) 
           addPath(app, "--trace", options.trace, "FILE",
                   "Write a timeline of the first steps on all ranks, for Perfetto"),
           addCount(app, "--trace-steps", options.traceSteps, {1, kMaxSteps}, "N",
-                   "The steps that the timeline covers (default: 20)")
+                   "The steps that the timeline covers (default: 10)")
               ->needs("--trace")};
 }
 

@@ -161,6 +161,17 @@ public:
   void signal(int event, fb::Stream stream) override { streams_.signal(event, stream); }
   void wait(int event, fb::Stream stream) override { streams_.wait(event, stream); }
 
+  void beginTiming() override { timingStart_ = std::chrono::steady_clock::now(); }
+  void markTime(fb::Stream stream) override {
+    streams_.enqueue(stream, [this, &mark = marks_.emplace_back()] {
+      mark = std::chrono::duration<double>(std::chrono::steady_clock::now() - timingStart_).count();
+    });
+  }
+  std::vector<double> endTiming() override {
+    const std::deque<double> marks = std::exchange(marks_, {});
+    return {marks.begin(), marks.end()};
+  }
+
 private:
   std::span<std::byte> bytesAt(const fb::Span &span) {
     return {arena() + span.offset(), static_cast<size_t>(span.bytes())};
@@ -195,6 +206,9 @@ private:
   Arena arena_;
   std::optional<OffloadFile> offload_;
   ThreadPool pool_;
+  std::chrono::steady_clock::time_point timingStart_;
+  /// A deque, since the streams' threads write to its elements while it grows.
+  std::deque<double> marks_;
   Streams streams_;
   QueuedCollectives collectives_;
   std::vector<fb::Span> requested_;

@@ -5,6 +5,7 @@
 #include "runtime/device/cuda/nccl_collectives.h"
 #include "runtime/device/cuda/offload_memory.h"
 #include "runtime/device/cuda/staging.h"
+#include "runtime/device/cuda/stream_clock.h"
 #include "runtime/plan/traffic.h"
 #include "support/process.h"
 
@@ -45,6 +46,7 @@ struct Resources {
   Staging staging;
   Kernels kernels;
   NcclCollectives collectives;
+  std::optional<StreamClock> clock;
 };
 
 class CudaDevice final : public Device {
@@ -182,6 +184,14 @@ public:
   }
   void signal(int event, fb::Stream stream) override { own_->streams.signal(event, stream); }
   void wait(int event, fb::Stream stream) override { own_->streams.wait(event, stream); }
+
+  void beginTiming() override { own_->clock.emplace(own_->streams); }
+  void markTime(fb::Stream stream) override { own_->clock->mark(stream); }
+  std::vector<double> endTiming() override {
+    std::vector<double> seconds = own_->clock->read();
+    own_->clock.reset();
+    return seconds;
+  }
 
 private:
   CUdeviceptr at(int64_t offset) { return addressOf(arena() + offset); }

@@ -53,6 +53,8 @@ struct Driver {
   DTC_ENTRY_POINT(cuEventDestroy);
   DTC_ENTRY_POINT(cuEventRecord);
   DTC_ENTRY_POINT(cuEventQuery);
+  /// By its first name, since drivers before CUDA 12.8 lack the one that the header gives it.
+  EntryPoint<Self, decltype(::cuEventElapsedTime)> elapsedTime{library, "cuEventElapsedTime"};
 
   DTC_ENTRY_POINT(cuStreamBeginCapture);
   DTC_ENTRY_POINT(cuStreamEndCapture);
@@ -73,9 +75,11 @@ std::string formatVersion(int version);
 /// The libraries take device addresses as pointers, and the driver takes them as integers.
 inline CUdeviceptr addressOf(const void *pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
-/// An event that orders work and measures no time.
+/// An event that orders work. By default it measures no time.
 struct Event : Owned<CUevent> {
-  Event() : Owned(driver().cuEventCreate, driver().cuEventDestroy, CU_EVENT_DISABLE_TIMING) {}
+  Event() : Event(CU_EVENT_DISABLE_TIMING) {}
+  explicit Event(CUevent_flags flags)
+      : Owned(driver().cuEventCreate, driver().cuEventDestroy, flags) {}
 
   void recordOn(CUstream stream) const { driver().cuEventRecord(*this, stream); }
   /// Holds the stream's later work until the latest record is reached.

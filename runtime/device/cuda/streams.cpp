@@ -29,7 +29,7 @@ Streams::Streams(std::function<void(Stopwatch &)> watch)
 void Streams::runSegment(const void *key, FunctionRef<void()> issue) {
   const auto [entry, isFirstRun] = graphs_.try_emplace(key);
   segment_ = key;
-  if (isFirstRun || !usesGraphs_ || uncaptured_.contains(key))
+  if (isFirstRun || !usesGraphs_ || areGraphsSuspended_ || uncaptured_.contains(key))
     return issueJoined(issue);
   std::optional<Owned<CUgraphExec>> &executable = entry->second;
   if (!executable) {

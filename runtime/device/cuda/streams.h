@@ -42,6 +42,8 @@ public:
   void drain() const;
   /// The same for a run that has failed, without `watch`. Returns false if the GPU stays busy.
   bool drainWithin(Seconds limit) const;
+  /// While true, every segment is issued directly.
+  void suspendGraphs(bool isSuspended) { areGraphsSuspended_ = isSuspended; }
   /// NCCL does not let go of a communicator while a graph refers to it.
   void forgetGraphs() { graphs_.clear(); }
 
@@ -52,6 +54,7 @@ private:
 
   std::function<void(Stopwatch &)> watch_;
   bool usesGraphs_;
+  bool areGraphsSuspended_ = false;
   std::array<Owned<CUstream>, 4> streams_;
   Event fork_, join_, drained_;
   std::map<int, Event> events_;

@@ -9,6 +9,9 @@ struct Event {
   /// Empty until it is first recorded.
   std::optional<Mark> mark;
   bool queried = false;
+  bool isTimed = false;
+  /// When the stream reached its latest record.
+  std::shared_ptr<std::chrono::steady_clock::time_point> time;
 };
 
 struct Executable {
@@ -66,7 +69,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) {
   return contextCall(__func__, [&] {
     requireValue((flags & ~(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) == 0,
                  "flags {:#x} are not simulated", flags);
-    *event = Events::add({});
+    *event = Events::add({.isTimed = (flags & CU_EVENT_DISABLE_TIMING) == 0});
   });
 }
 
@@ -74,8 +77,34 @@ CUresult cuEventDestroy(CUevent event) {
   return contextCall(__func__, [&] { Events::remove(event); });
 }
 
-CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return contextCall(__func__, [&] { Events::get(event) = {Stream::get(stream).mark()}; });
+CUresult cuEventRecord(CUevent handle, CUstream stream) {
+  return contextCall(__func__, [&] {
+    Event &event = Events::get(handle);
+    if (event.isTimed) {
+      event.time = std::make_shared<std::chrono::steady_clock::time_point>();
+      Stream::get(stream).enqueue([time = event.time] {
+        *time = std::chrono::steady_clock::now();
+        return true;
+      });
+    }
+    event.mark = Stream::get(stream).mark();
+    event.queried = false;
+  });
+}
+
+// dtc asks for it by the name that every driver has.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+  return contextCall(__func__, [&] {
+    auto timeOf = [](const Event &event) {
+      require(event.time != nullptr, CUDA_ERROR_INVALID_HANDLE,
+              "the event measures no time, or was never recorded");
+      require(taskOf(event)->done, CUDA_ERROR_NOT_READY, "");
+      return *event.time;
+    };
+    const auto elapsed = timeOf(Events::get(end)) - timeOf(Events::get(start));
+    *milliseconds = std::chrono::duration<float, std::milli>(elapsed).count();
+  });
 }
 
 CUresult cuEventQuery(CUevent handle) {
