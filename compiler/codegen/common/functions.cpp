@@ -13,8 +13,8 @@ namespace {
 Lanes philox(Lanes counter, Lanes key) {
   constexpr int64_t kWord = 0xFFFFFFFF;
   Lanes low = counter, high = counter.apply<arith::ShRUIOp>(counter.number(32));
-  for (int round = 0; round < graph::kPhiloxRounds; ++round, key = key + graph::kPhiloxKeyStep) {
-    Lanes product = (low & kWord) * graph::kPhiloxMultiplier;
+  for (int round = 0; round < kPhiloxRounds; ++round, key = key + kPhiloxKeyStep) {
+    Lanes product = (low & kWord) * kPhiloxMultiplier;
     low = product.apply<arith::ShRUIOp>(product.number(32)) ^ key ^ high;
     high = product;
   }

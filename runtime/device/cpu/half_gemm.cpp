@@ -10,7 +10,7 @@
 namespace dtc::cpu {
 namespace {
 
-/// The longest side of a block. Widening one costs about 1% of the arithmetic that it then feeds.
+/// The longest side of a block. Larger ones would not stay in the second-level cache together.
 constexpr int64_t kBlock = 384;
 /// Rows a power of two apart would share a few sets of the cache.
 constexpr int64_t kRowPadding = 16;
