@@ -62,21 +62,28 @@ def saved_steps(run):
 def history(run):
     """All of metrics.jsonl but its timings."""
     lines = map(json.loads, (run.path / "metrics.jsonl").read_text().splitlines())
-    return [{key: value for key, value in line.items() if not key.endswith("_ms")} for line in lines]
+    return [
+        {key: value for key, value in line.items() if not key.endswith("_ms")} for line in lines
+    ]
 
 
-def wait_for(condition):
+def assert_same(run, unbroken):
+    assert history(run) == history(unbroken)
+    np.testing.assert_equal(run.weights(), unbroken.weights())
+
+
+def wait_for(condition, pause=0.005):
     deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.005)
+        time.sleep(pause)
 
 
 @contextlib.contextmanager
-def endless_run(project, plan, settings=None):
+def endless_run(project, plan, settings=None, *flags):
     """Yields a run that has logged a step, and its process. It trains until it is stopped."""
     run = Run(project, project.fresh("run"))
-    flags = set_flags({"train.steps": 10**9, **(settings or {})})
+    flags = [*set_flags({"train.steps": 10**9, **(settings or {})}), *map(str, flags)]
     command = [BIN / "dtc-run", plan, "--out", run.path, *flags]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, env=ENVIRONMENT, text=True, **pipes) as process:

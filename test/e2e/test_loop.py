@@ -11,16 +11,6 @@ import pytest
 from classifier import examples, history, run_plan, saved_steps, set_up
 from harness import BIN, ENVIRONMENT, Run, layout
 
-MPIRUN = ["mpirun", "--quiet", "--allow-run-as-root", "--oversubscribe"]
-ON_THIS_HOST = {
-    **ENVIRONMENT,
-    "OMPI_MCA_plm": "isolated",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-}
-
 
 @pytest.fixture(scope="module")
 def job(shared_project):
@@ -153,36 +143,6 @@ def test_every_format_gives_the_same_examples(project):
     }.items():
         lines = run_plan(project, plan, {"data.train": file, **settings}).lines()
         assert [line["pixel"] for line in lines] == pytest.approx([80 / 255, 200 / 255]), file
-
-
-def test_joins_the_ranks_of_a_launcher(job, two_rank_plan):
-    def launch(ranks, *command):
-        return subprocess.run(
-            [*MPIRUN, "-n", str(ranks), *command],
-            cwd=job.path,
-            env=ON_THIS_HOST,
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
-
-    own = run_plan(job, two_rank_plan)
-    train = [
-        BIN / "dtc",
-        "train",
-        "recipe.toml",
-        "--set",
-        "parallel.data=2",
-        "--set",
-        "parallel.zero=3",
-    ]
-    assert launch(2, *train, "--out", "launched").returncode == 0
-    assert history(Run(job, job.path / "launched")) == history(own)
-
-    wrong = launch(3, BIN / "dtc-run", two_rank_plan, "--out", "wrong")
-    assert wrong.returncode == 2
-    assert wrong.stderr.count("error:") == 1
-    assert "the plan is for 2 ranks, but the launcher started 3" in wrong.stderr
 
 
 def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(job, two_rank_plan):

@@ -5,7 +5,7 @@ import signal
 
 import numpy as np
 import pytest
-from classifier import endless_run, examples, history, run_plan, saved_steps, set_up, wait_for
+from classifier import assert_same, endless_run, examples, history, run_plan, saved_steps, set_up
 from harness import layout, read_safetensors, set_flags
 
 
@@ -32,11 +32,6 @@ def resume(run, plan, settings=None, *flags):
 
 def refusal(run, plan, settings=None):
     return run.project.error("dtc-run", plan, "--out", run.path, "--resume", *set_flags(settings))
-
-
-def assert_same(run, unbroken):
-    assert history(run) == history(unbroken)
-    np.testing.assert_equal(run.weights(), unbroken.weights())
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -85,18 +80,6 @@ def test_steps_after_the_last_checkpoint_stand_once(job, plans):
     assert saved_steps(run) == [2, 4, 6]
     assert not list(checkpoints.glob("*.partial"))
     assert_same(run, run_plan(job, plans[2]))
-
-
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_a_killed_run_resumes(job, plans, ranks):
-    settings = {"save.every": 1, "save.keep": 1, "train.steps": 10**9}
-    with endless_run(job, plans[ranks], settings) as (run, _):
-        wait_for(lambda: max(saved_steps(run), default=0) >= 4)
-    # This waits for the ranks to be gone.
-    resume(run, plans[ranks], settings, "--stop-after", 1)
-    last = saved_steps(run)[-1] + 2
-    resume(run, plans[ranks], settings, "--stop-after", last)
-    assert_same(run, stopped(job, plans[ranks], last, {"train.steps": 10**9}))
 
 
 @pytest.mark.parametrize(

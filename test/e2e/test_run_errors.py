@@ -102,8 +102,9 @@ def test_flags_are_checked_and_none_is_ignored(job):
     for flags, words in {
         ("--threads", "0"): "--threads: expected a whole number",
         ("--stop-after", "1.5"): "--stop-after: expected a whole number",
-        ("--from", "other"): "--from: not supported yet",
-        ("--trace", "file"): "--trace: not supported yet",
+        ("--max-restarts", "-1"): "--max-restarts: expected a whole number",
+        ("--from", ""): "--from: expected a path",
+        ("--trace-steps", "3"): "--trace-steps requires --trace",
         ("--resmue",): "--resmue",
     }.items():
         assert words in job.error("dtc-run", "plan", "--out", "unused", *flags)
@@ -118,7 +119,8 @@ def test_a_write_that_fails_fails_the_run(job):
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
     run = Run(job, job.fresh("run"))
-    command = [BIN / "dtc-run", job.compile(), "--out", run.path, "--set", "train.steps=5000"]
+    settings = {"train.steps": 5000, "log.tensorboard": False}
+    command = [BIN / "dtc-run", job.compile(), "--out", run.path, *set_flags(settings)]
     result = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit_files)
     assert result.returncode == 1
     assert result.stderr == f"error: {run.path}/metrics.jsonl: cannot write: File too large\n"
