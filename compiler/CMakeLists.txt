@@ -10,7 +10,9 @@ dtc_mlir_library(dtc_interpreter SOURCES interpreter/interpreter.cpp LINKS dtc_d
 dtc_mlir_library(dtc_passes
   SOURCES
     accumulation/accumulate.cpp
+    accumulation/micro_axis.cpp
     accumulation/repeat_micro_batch.cpp
+    accumulation/shares.cpp
     autodiff/autodiff.cpp
     autodiff/observers.cpp
     control/conditions.cpp
@@ -20,8 +22,10 @@ dtc_mlir_library(dtc_passes
     control/region_body.cpp
     memory/arena.cpp
     memory/assign_buffers.cpp
+    memory/min_cut.cpp
     memory/packing.cpp
     memory/recompute.cpp
+    memory/recompute_choice.cpp
     memory/segments.cpp
     precision/compress_gradients.cpp
     precision/lower_precision.cpp

@@ -1,5 +1,6 @@
 #include "compiler/pipeline.h"
 
+#include "compiler/accumulation/micro_axis.h"
 #include "compiler/codegen/codegen.h"
 #include "compiler/emit/emit.h"
 #include "compiler/fusion/pipeline.h"
@@ -28,7 +29,9 @@ constexpr Stage kStages[] = {
     {kImport, [](OpPassManager &, const CompileOptions &) {}},
     // These follow the batch's rows, which simplifying would confuse with other sizes.
     {"rows",
-     [](OpPassManager &passes, const CompileOptions &) {
+     [](OpPassManager &passes, const CompileOptions &options) {
+       if (options.accumulate > 1)
+         passes.addPass(createRepeatMicroBatch());
        passes.addPass(createLowerChecks());
        passes.addPass(createSplitMetrics());
        passes.addPass(createMaskRows());
@@ -48,11 +51,25 @@ constexpr Stage kStages[] = {
          passes.addPass(createNarrowProducts());
        passes.addPass(createSimplify());
      }},
+    // Before sharding, so that the ranks share out the rows of each micro-batch.
+    {"accumulate",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       if (options.accumulate == 1)
+         return;
+       passes.addPass(createAccumulate(
+           {.microBatches = options.accumulate, .splitsGradients = options.parallel.zero >= 2}));
+       passes.addPass(createSimplify());
+     }},
     // Before sharding, so that one gather of a parameter serves a block's copy and its gradient.
     {"recompute",
      [](OpPassManager &passes, const CompileOptions &options) {
-       passes.addPass(createRecompute(
-           {.modules = llvm::to_vector(options.recompute), .all = options.recomputeAll}));
+       auto chunks = llvm::map_to_vector(options.recompute, [&](const std::string &glob) {
+         return options.recomputeChunks.contains(glob) ? options.recomputeChunks.at(glob) : 0;
+       });
+       passes.addPass(createRecompute({.modules = llvm::to_vector(options.recompute),
+                                       .all = options.recomputeAll,
+                                       .chunks = chunks,
+                                       .level = options.recomputeLevel.value_or(-1)}));
      }},
     {"sharding",
      [](OpPassManager &passes, const CompileOptions &options) {
@@ -177,6 +194,23 @@ void lowerThrough(ModuleOp module, const CompileOptions &options, StringRef last
     throw RunError("internal error in the compiler: {}", error);
   if (reporter.failure)
     std::rethrow_exception(reporter.failure);
+}
+
+std::optional<std::string> findCoupling(ModuleOp module, int64_t microBatches) {
+  OwningOpRef<ModuleOp> copy = module.clone();
+  lowerThrough(*copy, {}, "autodiff");
+  auto train = graph::ProgramOp::find(*copy, graph::ProgramOp::kTrain);
+  graph::setMicroBatches(train, 1);
+  Operation *op = MicroAxis(train, microBatches).findCoupling();
+  if (!op)
+    return std::nullopt;
+  std::string source = graph::sourceOf(op->getLoc());
+  graph::ScopeAttr scope = graph::scopeOf(op->getLoc());
+  std::string name =
+      scope && !scope.getPath().empty()
+          ? fmt::format("the {} '{}'", scope.getClassName().str(), scope.getPath().str())
+          : "the model";
+  return source.empty() ? name : fmt::format("{}, at {},", name, source);
 }
 
 std::string printStage(ModuleOp module, const CompileOptions &options, StringRef stage,

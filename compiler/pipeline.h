@@ -62,6 +62,10 @@ std::vector<std::string> stageNames();
 void lowerThrough(mlir::ModuleOp module, const CompileOptions &options, llvm::StringRef lastStage,
                   const CompileObserver &observer = {});
 
+/// Names the place where an imported model couples examples, as batch norm does. With none, a step
+/// in that many micro-batches equals one on the whole batch at no extra cost.
+std::optional<std::string> findCoupling(mlir::ModuleOp module, int64_t microBatches);
+
 /// The IR as it stands after `stage`, to which `module` is lowered in place.
 std::string printStage(mlir::ModuleOp module, const CompileOptions &options, llvm::StringRef stage,
                        const CompileObserver &observer = {});

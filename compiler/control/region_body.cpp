@@ -1,16 +1,14 @@
 #include "compiler/control/region_body.h"
 
+#include "dialects/graph/casts.h"
+
 using namespace mlir;
 
 namespace dtc {
 
 using namespace graph;
 
-bool isFree(Operation *op) {
-  if (auto map = dyn_cast<MapOp>(op))
-    return map.getFunction() == Function::Cast && bytesOf(map) > bytesOf(map.getOperand(0));
-  return isa<ConstantOp, IotaOp, View>(op);
-}
+bool isFree(Operation *op) { return isa<ConstantOp, IotaOp, View>(op) || isWidening(op); }
 
 bool isGiven(Operation *op) { return isa<ReadOp, InputOp, ScalarOp, ArgumentOp, IterationOp>(op); }
 

@@ -1,5 +1,6 @@
-#include "compiler/memory/segments.h"
+#include "compiler/memory/recompute_choice.h"
 #include "compiler/passes.h"
+#include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -14,11 +15,13 @@ using namespace graph;
 
 class Recomputer {
 public:
-  Recomputer(ProgramOp program, Segments allSegments)
+  Recomputer(ProgramOp program, Segments allSegments, double level)
       : program(program), segments(std::move(allSegments)) {
-    for (auto [op, segment] : segments)
-      if (!isKept(op, segment))
-        dropped.insert(op);
+    SmallVector<Operation *> candidates;
+    for (Operation &op : *program.getBody())
+      if (int64_t segment = segments.lookup(&op); segment && !isKept(&op, segment))
+        candidates.push_back(&op);
+    dropped = chooseByCost(candidates, segments, level);
   }
 
   /// Returns whether anything is recomputed.
@@ -35,7 +38,7 @@ public:
 
 private:
   /// These take no memory, because fusion repeats them in their users.
-  static bool isFree(Operation *op) { return isa<BroadcastOp, IotaOp>(op); }
+  static bool isFree(Operation *op) { return isa<BroadcastOp, IotaOp>(op) || isWidening(op); }
 
   bool isKept(Operation *op, int64_t segment) const {
     if (isFree(op))
@@ -95,12 +98,16 @@ struct Recompute : impl::RecomputeBase<Recompute> {
 
   void runOnOperation() override {
     ProgramOp program = ProgramOp::find(getOperation(), ProgramOp::kTrain);
-    if (!program || (!all && modules.empty()))
+    bool isAutomatic = level >= 0;
+    if (!program || (!all && !isAutomatic && modules.empty()))
       return;
-    Segments segments = all ? segmentsOfWholeModel(program) : segmentsMatching(program, modules);
-    if (!Recomputer(program, std::move(segments)).run())
-      emitWarning(program.getLoc()) << "memory.recompute saves nothing: the backward pass needs "
-                                       "only what enters and leaves the chosen modules";
+    Segments segments = all || isAutomatic ? segmentsOfWholeModel(program)
+                                           : segmentsMatching(program, modules, chunks);
+    if (!Recomputer(program, std::move(segments), isAutomatic ? level.getValue() : 1).run())
+      emitWarning(program.getLoc())
+          << "memory.recompute saves nothing: the backward pass needs "
+          << (isAutomatic ? "nothing that is cheap enough to compute again"
+                          : "only what enters and leaves the chosen modules");
   }
 };
 

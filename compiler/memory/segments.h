@@ -8,14 +8,21 @@ namespace dtc {
 /// The segment of each forward op that has one. Segments are numbered from 1.
 using Segments = llvm::DenseMap<mlir::Operation *, int64_t>;
 
-/// One segment for each outermost call of a module whose class or path matches a glob.
-Segments segmentsMatching(graph::ProgramOp program, llvm::ArrayRef<std::string> globs);
+/// One segment for each outermost call of a module whose class or path matches a glob, or that
+/// lies in a list whose path does. Where a glob's entry of `chunks` is not 0, each run of sibling
+/// matches is cut into that many segments instead, or else each match that holds so many blocks.
+Segments segmentsMatching(graph::ProgramOp program, llvm::ArrayRef<std::string> globs,
+                          llvm::ArrayRef<int64_t> chunks);
 
 /// One segment for each block, that is, each outermost numbered module with others inside it. What
 /// lies between blocks is cut into about as many segments as each has matrix products.
 Segments segmentsOfWholeModel(graph::ProgramOp program);
 
-/// The classes and the paths of the modules that compute anything, sorted.
-std::vector<std::string> moduleNames(graph::ProgramOp program);
+/// The classes and the paths of the modules that compute anything, sorted. With `lists`, also the
+/// paths of the containers that they lie in, which are never called themselves.
+std::vector<std::string> moduleNames(graph::ProgramOp program, bool lists = false);
+
+/// Whether the op does more than touch each of its elements, as products and convolutions do.
+bool isProduct(mlir::Operation *op);
 
 } // namespace dtc

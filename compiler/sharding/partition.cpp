@@ -1,3 +1,5 @@
+#include "compiler/sharding/partition.h"
+
 #include "compiler/passes.h"
 #include "compiler/sharding/parts.h"
 #include "compiler/sharding/reshard.h"
@@ -114,19 +116,6 @@ void localize(const Placed &placed) {
     adjust(shardable, split, /*isTerm=*/false);
 }
 
-/// Ops are rewritten in order and in place, so the operands of the op at hand are already local.
-void partition(Block &code) {
-  SmallVector<Placed> ops;
-  for (Operation &op : code)
-    ops.emplace_back(&op);
-  for (const Placed &placed : ops) {
-    if (auto reshardOp = dyn_cast<ReshardOp>(placed.op))
-      lower(reshardOp);
-    else
-      localize(placed);
-  }
-}
-
 struct Partition : impl::PartitionBase<Partition> {
   void runOnOperation() override {
     for (StateOp state : getOperation().getOps<StateOp>()) {
@@ -143,4 +132,18 @@ struct Partition : impl::PartitionBase<Partition> {
 };
 
 } // namespace
+
+// Ops are rewritten in order and in place, so the operands of the op at hand are already local.
+void partition(Block &code) {
+  SmallVector<Placed> ops;
+  for (Operation &op : code)
+    ops.emplace_back(&op);
+  for (const Placed &placed : ops) {
+    if (auto reshardOp = dyn_cast<ReshardOp>(placed.op))
+      lower(reshardOp);
+    else
+      localize(placed);
+  }
+}
+
 } // namespace dtc

@@ -106,6 +106,8 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
       gathering = splitUpdatesOfWholeParameters(program, stored, solver);
     stored.fixAccesses(program, solver);
     solver.spreadSplits(setsState);
+    if (stage() >= 2)
+      splitAccumulators(program, solver);
     solver.deferSums(setsState);
     llvm::for_each(gathering, [&](Operation *op) { solver.reopen(op); });
 
@@ -127,6 +129,16 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
     if (sharers / ranks <= batch && batch < sharers)
       emitWarning(program.getLoc()) << "a batch of " << batch << " leaves some of " << sharers
                                     << " ranks without rows of their own";
+  }
+
+  /// From stage 2 no rank keeps a whole gradient, even if the update asks for no part of it.
+  static void splitAccumulators(ProgramOp program, PlacementSolver &solver) {
+    for (AccumulateOp op : program.getOps<AccumulateOp>()) {
+      Placement part = splitForState(op.getType(), solver.getAxis());
+      if (setsState(op) && isa<PendingAttr>(solver.placementOf(op.getTerm())))
+        solver.fix(op, {{part}, {part}});
+    }
+    solver.spreadSplits(setsState);
   }
 
   /// From stage 1 each rank updates its own part of a parameter, even one that it keeps whole.

@@ -25,7 +25,6 @@ constexpr int64_t kMaxRanks = int64_t{1} << 20;
 constexpr int64_t kMaxRank = 16;
 
 const Setting kEmptyList{Setting::List{}};
-const Setting kOne{int64_t{1}};
 
 /// "f32[3,224,224]".
 std::optional<TensorSpec> parseSpec(std::string text) {
@@ -168,7 +167,7 @@ void readTrain(TableReader table, Recipe::Train &train) {
   if (epochs)
     train.length = {*epochs, /*inEpochs=*/true};
   train.clipGradNorm = table.positiveNumber("clip_grad_norm");
-  table.refuse("accumulate", kOne);
+  train.accumulate = table.integer("accumulate", 1, kMaxCount);
   readPrecision(table, train);
   table.read("fused_attention", train.fusedAttention);
   table.finish();
@@ -245,24 +244,53 @@ void readParallel(TableReader table, Recipe::Parallel &parallel) {
   table.finish();
 }
 
-void readRecompute(TableReader &table, Recipe::Memory &memory) {
-  constexpr std::string_view kSupported = R"("none", "all" or a list of class names and globs)";
-  const Setting *setting = table.get("recompute");
-  if (const auto *list = setting ? setting->as<Setting::List>() : nullptr) {
-    if (std::ranges::any_of(*list, [](const Setting &item) { return item.as<Setting::Table>(); }))
-      throw table.unsupportedValue("recompute", kSupported);
-    memory.recompute = table.strings("recompute").value_or(memory.recompute);
-    return;
+void readRecomputeRule(TableReader rule, Recipe::Memory &memory) {
+  std::vector<std::string> globs = rule.strings("match").value_or(std::vector<std::string>());
+  std::optional<int64_t> chunks = rule.integer("chunks", 1, kMaxCount);
+  rule.finish();
+  if (globs.empty())
+    throw rule.expected("match", "a class name or a glob");
+  for (const std::string &glob : globs) {
+    memory.recompute.push_back(glob);
+    if (chunks)
+      memory.recomputeChunks[glob] = *chunks;
   }
-  if (setting && !setting->as<std::string>())
-    throw table.expected("recompute", kSupported);
-  std::string policy = "none";
-  table.read("recompute", policy);
-  if (policy == "auto")
-    throw table.unsupportedValue("recompute", kSupported);
-  if (policy != "none" && policy != "all")
-    throw table.expected("recompute", kSupported);
-  memory.recomputeAll = policy == "all";
+}
+
+void readRecompute(TableReader &table, Recipe::Memory &memory) {
+  constexpr std::string_view kExpected =
+      R"("none", "all", "auto" or a list of class names, globs and { match, chunks })";
+  Setting *setting = table.get("recompute");
+  memory.recomputeGiven = setting != nullptr;
+  if (auto *list = setting ? setting->as<Setting::List>() : nullptr) {
+    for (size_t i = 0; i < list->size(); ++i) {
+      if (Setting &item = (*list)[i]; item.as<Setting::Table>())
+        readRecomputeRule({item, fmt::format("memory.recompute.{}", i)}, memory);
+      else if (const auto *glob = item.as<std::string>())
+        memory.recompute.push_back(*glob);
+      else
+        throw table.expected("recompute", kExpected);
+    }
+  } else if (setting && setting->as<Setting::Table>()) {
+    readRecomputeRule(table.table("recompute"), memory);
+  } else {
+    if (setting && !setting->as<std::string>())
+      throw table.expected("recompute", kExpected);
+    std::string policy = "none";
+    table.read("recompute", policy);
+    memory.recomputeAll = policy == "all";
+    memory.recomputeAuto = policy == "auto";
+    if (policy != "none" && !memory.recomputeAll && !memory.recomputeAuto)
+      throw table.expected("recompute", kExpected);
+  }
+
+  if (const Setting *level = table.get("recompute_level")) {
+    memory.recomputeLevel = level->number();
+    if (!(memory.recomputeLevel >= 0 && memory.recomputeLevel <= 1))
+      throw table.expected("recompute_level", "a number from 0 to 1");
+    if (!memory.recomputeAuto)
+      throw table.error("recompute_level", R"(needs memory.recompute = "auto")");
+  }
 }
 
 void readOffload(TableReader &table, Recipe::Memory &memory) {
@@ -352,6 +380,10 @@ Recipe Recipe::resolve(Setting settings, const std::string &path,
   readModel(root.table("model"), folder, recipe.model);
   readData(root.table("data"), folder, recipe.data);
   readTrain(root.table("train"), recipe.train);
+  if (recipe.train.accumulate > recipe.data.batchSize)
+    throw recipe.error("train.accumulate",
+                       fmt::format("a batch of {} cannot be cut into {} micro-batches",
+                                   recipe.data.batchSize, *recipe.train.accumulate));
   readOptimizer(root.table("optimizer"), folder, recipe.optimizer);
   if (root.get("preconditioner"))
     readPreconditioner(root.table("preconditioner"), folder, recipe.preconditioner);

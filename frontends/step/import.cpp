@@ -1,5 +1,6 @@
 #include "frontends/step/import.h"
 
+#include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 #include "frontends/lang/language_model.h"
 #include "frontends/step/inputs.h"
@@ -51,29 +52,37 @@ public:
       : recipe(recipe), module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context))),
         model(openModel(context, recipe)), examples(resolveInputs(recipe, model->inputs())) {}
 
-  ImportedRecipe run() {
+  ImportedRecipe run(Traced traced) {
+    const int64_t count = recipe.train.accumulate.value_or(1), batch = recipe.data.batchSize;
+    const bool isMicro = count > 1 && batch % count == 0 &&
+                         (traced == Traced::MicroBatch || model->fixedBatch() == batch / count);
+    const int64_t rows = isMicro ? batch / count : batch;
+
     graph::Builder init = addProgram(ProgramOp::kInit, 0);
     model->declareState(*module, init);
     attachWeights(recipe, *module);
     freezeParameters(recipe, *module);
 
-    graph::Builder train = addProgram(ProgramOp::kTrain, recipe.data.batchSize);
-    graph::OutputOp loss = buildForward(train, recipe.data.batchSize, /*training=*/true);
+    graph::Builder train = addProgram(ProgramOp::kTrain, rows);
+    if (isMicro)
+      graph::setMicroBatches(ProgramOp::find(*module, ProgramOp::kTrain), count);
+    graph::OutputOp loss = buildForward(train, rows, /*training=*/true);
     std::vector<lang::Hyperparameter> hyperparameters =
         buildUpdate(recipe, *module, train, buildGradient(train, loss));
     if (recipe.train.precision == "f16")
       llvm::append_range(hyperparameters, scaleLoss(recipe, *module));
 
     if (recipe.evaluates()) {
-      graph::Builder evaluate = addProgram(ProgramOp::kEvaluate, recipe.evalBatchSize());
-      buildForward(evaluate, recipe.evalBatchSize(), /*training=*/false);
+      const int64_t evalRows = recipe.eval.batchSize.value_or(rows);
+      graph::Builder evaluate = addProgram(ProgramOp::kEvaluate, evalRows);
+      buildForward(evaluate, evalRows, /*training=*/false);
       mergeReads(*evaluate.getBlock());
     }
     for (auto program : module->getOps<ProgramOp>())
       eraseDeadOps(*program.getBody());
     if (mlir::failed(mlir::verify(*module)))
       throw RunError("{}: internal error: the imported graph does not verify", recipe.model.source);
-    return {std::move(module), std::move(hyperparameters)};
+    return {std::move(module), std::move(hyperparameters), model->fixedBatch()};
   }
 
 private:
@@ -166,9 +175,9 @@ private:
 
 } // namespace
 
-ImportedRecipe importRecipe(mlir::MLIRContext &context, const Recipe &recipe) {
+ImportedRecipe importRecipe(mlir::MLIRContext &context, const Recipe &recipe, Traced traced) {
   context.loadDialect<graph::GraphDialect>();
-  return Importer(context, recipe).run();
+  return Importer(context, recipe).run(traced);
 }
 
 } // namespace dtc

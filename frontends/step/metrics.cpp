@@ -69,11 +69,11 @@ private:
 
   Tensor addRows(const std::string &key, const std::string &name) {
     Tensor rows = find(key, name);
-    if (rows.rank() == 0 || rows.shape()[0] != recipe.evalBatchSize() ||
-        rows.type().getNumElements() == 0)
+    const int64_t batch = mlir::cast<graph::ProgramOp>(b.getBlock()->getParentOp()).getBatchSize();
+    if (rows.rank() == 0 || rows.shape()[0] != batch || rows.type().getNumElements() == 0)
       throw recipe.error(key, fmt::format("'{}' is {}, but it needs a row for each of the batch's "
                                           "{} examples",
-                                          name, rows.str(), recipe.evalBatchSize()));
+                                          name, rows.str(), batch));
     if (added.insert(name).second)
       graph::OutputOp::create(b, std::string(kRowsPrefix) + name, rows.value());
     return rows;

@@ -25,6 +25,8 @@ public:
   virtual ~Model() = default;
 
   virtual std::vector<Input> inputs() const = 0;
+  /// The only number of rows that a training pass takes, if there is one.
+  virtual std::optional<int64_t> fixedBatch() const { return std::nullopt; }
 
   /// Called once, before `forward`, with `init` at the end of `module`'s @init. Puts a graph.state
   /// for each parameter, buffer and constant before that program, and gives it pieces or a write.

@@ -56,6 +56,15 @@ public:
     return inputs;
   }
 
+  std::optional<int64_t> fixedBatch() const override {
+    for (const Program::Input &input : trained.program.inputs)
+      if (input.kind == Program::Kind::Data)
+        if (const TensorMeta &meta = trained.program.graph.tensors.at(input.value);
+            !meta.sizes.empty() && meta.sizes.front().isFixed())
+          return meta.sizes.front().value;
+    return std::nullopt;
+  }
+
   void declareState(ModuleOp module, graph::Builder &) override {
     ProgramOp init = ProgramOp::find(module, ProgramOp::kInit);
     states.declare(trained, init, hasWeightsFile);

@@ -62,7 +62,8 @@ void InputLoader::load(std::span<const int64_t> rows, std::byte *target) {
   if (rowsHavePadding_)
     std::fill_n(target, span_.bytes(), std::byte{0});
   for (int64_t batchRow : batchRows_) {
-    dataset_->read(field_, rows[batchRow], example_.data());
+    // The last micro-batch may reach past the batch.
+    dataset_->read(field_, rows[std::min(batchRow, std::ssize(rows) - 1)], example_.data());
     for (const Stretch &stretch : stretches_)
       convertElements(from_, &example_[stretch.source * bytesOf(from_)], to_,
                       target + stretch.target * bytesOf(to_), stretch.count, stretch.sourceStride,

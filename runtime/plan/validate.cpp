@@ -378,7 +378,8 @@ private:
   void checkProgram(const std::string &name, const fb::ProgramT &program) {
     for (const auto &input : program.inputs) {
       checkTensor(*input);
-      require(!input->shape.empty() && input->shape[0] == program.batch_size,
+      require(!input->shape.empty() && input->shape[0] >= program.batch_size &&
+                  input->shape[0] - program.batch_size < program.micro_batches,
               "its first dimension is not the batch of {}", program.batch_size);
     }
     for (const auto &output : program.outputs) {
@@ -396,6 +397,7 @@ private:
     }
     place_ = name;
     require(name == "init" || program.batch_size > 0, "its batch is empty");
+    require(program.micro_batches > 0, "it has no micro-batch");
     for (const auto &scalar : program.scalars)
       checkSpan(scalar->offset, sizeof(int64_t));
     for (const auto &check : program.checks)

@@ -43,7 +43,6 @@ NOT_YET = (
     "parallel.split",
     "parallel.tensor",
     "preconditioner.name",
-    "train.accumulate",
 )
 
 

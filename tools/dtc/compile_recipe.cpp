@@ -8,6 +8,7 @@
 #include "support/file.h"
 #include "support/glob.h"
 #include "support/nearest_name.h"
+#include "tools/dtc/micro_batches.h"
 
 #include <filesystem>
 #include <fmt/format.h>
@@ -23,9 +24,9 @@ void prepareDumpFolder(const std::string &folder) {
 }
 
 void checkModuleGlobs(const Recipe &recipe, std::string_view key, llvm::ArrayRef<std::string> globs,
-                      mlir::ModuleOp module) {
+                      mlir::ModuleOp module, bool lists = false) {
   std::vector<std::string> names =
-      moduleNames(graph::ProgramOp::find(module, graph::ProgramOp::kTrain));
+      moduleNames(graph::ProgramOp::find(module, graph::ProgramOp::kTrain), lists);
   for (const std::string &glob : globs)
     if (llvm::none_of(names, [&](const std::string &name) { return matchesGlob(glob, name); }))
       throw recipe.error(key,
@@ -66,6 +67,11 @@ struct Compilation {
                              .expert = recipe.parallel.expert},
                 .recomputeAll = recipe.memory.recomputeAll,
                 .recompute = recipe.memory.recompute,
+                .recomputeChunks = recipe.memory.recomputeChunks,
+                .recomputeLevel = recipe.memory.recomputeAuto
+                                      ? std::optional(recipe.memory.recomputeLevel.value_or(0))
+                                      : std::nullopt,
+                .accumulate = recipe.train.accumulate.value_or(1),
                 .offloadOptimizer = recipe.memory.offloadOptimizer,
                 .offloadParameters = recipe.memory.offloadParameters,
                 .offloadActivations = recipe.memory.offloadActivations,
@@ -83,8 +89,9 @@ struct Compilation {
       observer.warn(diagnostic.str());
       return mlir::success();
     });
-    imported = importRecipe(context, recipe);
-    checkModuleGlobs(recipe, "memory.recompute", recipe.memory.recompute, *imported.module);
+    imported = importForMicroBatches(context, recipe, observer.warn);
+    checkModuleGlobs(recipe, "memory.recompute", recipe.memory.recompute, *imported.module,
+                     /*lists=*/true);
     checkModuleGlobs(recipe, "train.keep_f32", recipe.train.keepF32, *imported.module);
     applySplitRules(recipe, *imported.module);
 

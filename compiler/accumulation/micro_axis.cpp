@@ -1,0 +1,147 @@
+#include "compiler/accumulation/micro_axis.h"
+
+#include "compiler/sharding/insert_reshards.h"
+#include "compiler/sharding/partition.h"
+#include "compiler/sharding/programs.h"
+#include "dialects/graph/origin.h"
+
+using namespace mlir;
+
+namespace dtc {
+
+using namespace dist;
+using namespace graph;
+
+namespace {
+
+/// The values of `x` for all micro-batches, along a new leading dimension.
+Tensor stack(Tensor x, int64_t count) {
+  Builder &b = x.builder();
+  Dims shape = join({{count}, x.shape()});
+  Tensor isOwn = equal(iotaAlong(b, shape, 0), iteration(b));
+  return accumulate(x.elementType().isInteger(1) ? Reduction::Max : Reduction::Sum,
+                    select(isOwn, x, fullLike(x, 0)));
+}
+
+Tensor exchangeInSequence(CollectiveOp op, Tensor x) {
+  int64_t count = op.getAxis().getRanks();
+  auto ownEntry = [](Tensor all) { return gather(all, iteration(all.builder()), /*batchDims=*/0); };
+  Reduction reduction = op.getReduction().value_or(Reduction::Sum);
+  switch (op.getKind()) {
+  case CollectiveKind::AllReduce:
+    return accumulate(reduction, x);
+  case CollectiveKind::AllGather:
+    return stack(x, count);
+  case CollectiveKind::ReduceScatter:
+    return ownEntry(accumulate(reduction, x));
+  case CollectiveKind::AllToAll:
+    return ownEntry(transpose(stack(x, count), join({{1, 0}, range(2, x.rank() + 1)})));
+  }
+  llvm_unreachable("every kind has a case");
+}
+
+} // namespace
+
+Tensor accumulate(Reduction reduction, Tensor term) {
+  return term.wrap(AccumulateOp::create(term.builder(), term.type(), reduction, term.value()));
+}
+
+Tensor iteration(Builder &b) {
+  return {b, IterationOp::create(b, RankedTensorType::get({}, b.getI64Type()))};
+}
+
+void widenInputs(ProgramOp program, int64_t count) {
+  for (InputOp input : llvm::to_vector(program.getOps<InputOp>())) {
+    Builder b(input.getLoc(), input);
+    Dims shape(shapeOf(input));
+    shape.front() *= count;
+    Tensor all(b, InputOp::create(b, input.getType().clone(shape), input.getName()));
+    Tensor rows = gather(reshape(all, join({{count}, shapeOf(input)})), iteration(b), 0);
+    input.replaceAllUsesWith(rows.value());
+    input.erase();
+  }
+}
+
+Ancestry::Ancestry(ProgramOp program) {
+  SymbolTable states(program->getParentOp());
+  for (Operation &op : *program.getBody()) {
+    if (auto read = dyn_cast<ReadOp>(op)) {
+      Role role = states.lookup<StateOp>(read.getState()).getRole();
+      if (role == Role::Parameter || role == Role::Copy)
+        fromParameters.insert(&op);
+    }
+    if (isa<InputOp>(op))
+      fromInputs.insert(&op);
+    for (Value operand : op.getOperands())
+      for (DenseSet<Operation *> *descendants : {&fromParameters, &fromInputs})
+        if (!isa<CountOp>(op) && descendants->contains(operand.getDefiningOp()))
+          descendants->insert(&op);
+  }
+}
+
+bool Ancestry::isLayer(Operation *op) const {
+  return phaseOf(op->getLoc()) == Phase::Forward && fromInputs.contains(op) &&
+         op->getNumResults() > 0 && typeOf(op->getResult(0)).getNumElements() > 1 &&
+         llvm::any_of(op->getOperands(), [&](Value operand) {
+           return hasParameters(operand.getDefiningOp()) &&
+                  !fromInputs.contains(operand.getDefiningOp());
+         });
+}
+
+MicroAxis::MicroAxis(ProgramOp program, int64_t count)
+    : program(program), axis(AxisAttr::get(program.getContext(), "micro_batch", count)),
+      solver(*program.getBody(), axis) {
+  copyPerUse(*program.getBody());
+  splitRows(program, solver);
+  // A tied weight has one accumulator. A metric's quotient would have to wait for its divisor.
+  solver.deferSums([](Operation *op) { return phaseOf(op->getLoc()) == Phase::Backward; });
+}
+
+Operation *MicroAxis::findCoupling() const {
+  Ancestry ancestry(program);
+  auto isWhole = llvm::IsaPred<ReplicatedAttr>;
+  // For each op, an ancestor whose results it needs of all micro-batches: one that depends on
+  // parameters, and one that does not.
+  DenseMap<Operation *, Operation *> learned, given;
+  for (Operation &op : *ProgramOp(program).getBody()) {
+    bool isCut = false;
+    for (OpOperand &operand : op.getOpOperands()) {
+      Operation *source = operand.get().getDefiningOp();
+      for (auto *known : {&learned, &given})
+        if (Operation *ancestor = known->lookup(source))
+          known->try_emplace(&op, ancestor);
+      Placement held = solver.placementOf(operand.get()), demand = solver.demandOf(operand);
+      if (held != demand && !isWhole(held))
+        (ancestry.hasParameters(source) ? learned : given)
+            .try_emplace(&op, isa<PendingAttr>(held) ? source : &op);
+      isCut |= !isWhole(demand);
+    }
+    if (isCut && learned.contains(&op))
+      return learned.at(&op);
+    if (given.contains(&op) && ancestry.isLayer(&op))
+      return given.at(&op);
+  }
+  return nullptr;
+}
+
+void MicroAxis::cut() && {
+  Block &code = *program.getBody();
+  insertReshards(code, solver);
+  partition(code);
+  for (Operation &op : llvm::make_early_inc_range(code)) {
+    Builder b(op.getLoc(), &op);
+    Value replacement;
+    if (auto collective = dyn_cast<CollectiveOp>(op))
+      replacement = exchangeInSequence(collective, {b, op.getOperand(0)});
+    if (auto scalar = dyn_cast<ScalarOp>(op); scalar && scalar.getName() == rankScalarName(axis))
+      replacement = iteration(b);
+    if (replacement) {
+      op.getResult(0).replaceAllUsesWith(replacement);
+      op.erase();
+    }
+  }
+  widenInputs(program, axis.getRanks());
+  setMicroBatches(program, axis.getRanks());
+}
+
+} // namespace dtc

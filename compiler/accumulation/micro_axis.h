@@ -1,0 +1,47 @@
+// The micro-batches of a program as an axis of the mesh, whose ranks run one after another.
+#pragma once
+
+#include "compiler/sharding/solver.h"
+#include "dialects/graph/control.h"
+
+namespace dtc {
+
+/// What a value is computed from.
+class Ancestry {
+public:
+  explicit Ancestry(graph::ProgramOp program);
+
+  bool hasParameters(mlir::Operation *op) const { return fromParameters.contains(op); }
+  /// Whether `op` is a layer: it applies parameters to what comes from the inputs.
+  bool isLayer(mlir::Operation *op) const;
+
+private:
+  llvm::DenseSet<mlir::Operation *> fromParameters, fromInputs;
+};
+
+class MicroAxis {
+public:
+  /// Decides how the ops of a flat program, after autodiff, run along the axis.
+  MicroAxis(graph::ProgramOp program, int64_t count);
+
+  /// An op whose result for the whole batch the model needs before it can go on with a micro-batch,
+  /// or null. That does not hold for a *normaliser*, such as a count of labels: it comes from the
+  /// data alone and goes into no layer, so it costs next to nothing to compute it first.
+  mlir::Operation *findCoupling() const;
+  /// Rewrites the program for one micro-batch. It computes what it did before, coupled or not.
+  void cut() &&;
+
+private:
+  graph::ProgramOp program;
+  dist::AxisAttr axis;
+  PlacementSolver solver;
+};
+
+/// Replaces each input, which has the rows of one micro-batch, with the current ones of all
+/// `count`.
+void widenInputs(graph::ProgramOp program, int64_t count);
+
+graph::Tensor accumulate(graph::Reduction reduction, graph::Tensor term);
+graph::Tensor iteration(graph::Builder &b);
+
+} // namespace dtc
