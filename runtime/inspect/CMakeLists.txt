@@ -1,5 +1,8 @@
 add_library(dtc_inspect STATIC
   costs.cpp
+  estimate.cpp
+  hardware.cpp
   inspect.cpp
+  largest_buffers.cpp
 )
 target_link_libraries(dtc_inspect PUBLIC dtc_plan PRIVATE nlohmann_json::nlohmann_json)

@@ -1,6 +1,7 @@
 #include "runtime/inspect/inspect.h"
 
 #include "runtime/inspect/costs.h"
+#include "runtime/inspect/estimate.h"
 #include "support/text.h"
 
 #include <fmt/format.h>
@@ -15,9 +16,30 @@ ordered_json integerIfItFits(double value) {
   return value < 0x1p63 ? ordered_json(static_cast<int64_t>(value)) : ordered_json(value);
 }
 
+std::string formatSeconds(double seconds) {
+  return seconds < 1 ? fmt::format("{:.3g} ms", seconds * 1e3) : fmt::format("{:.1f} s", seconds);
+}
+
+Hardware hardwareOf(const fb::PlanT &plan, const HardwareNames &assumed) {
+  return Hardware::choose(plan.target->kind, plan.target->architecture, assumed);
+}
+
+ordered_json estimatesAsJson(const fb::PlanT &plan, const Hardware &hardware) {
+  const StepEstimate step = StepEstimate::of(plan, hardware);
+  return {{"device", hardware.device.name},
+          {"network", hardware.network.name},
+          {"step_seconds", step.seconds},
+          {"compute_seconds", step.compute},
+          {"communication_seconds", step.communication},
+          {"exposed_communication_seconds", step.exposedCommunication},
+          {"exposed_offload_seconds", step.exposedOffload},
+          {"bytes_sent", integerIfItFits(step.bytesSent)},
+          {"bytes_offloaded", integerIfItFits(step.bytesOffloaded)}};
+}
+
 } // namespace
 
-std::string inspectAsText(const fb::PlanT &plan) {
+std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
   const Costs costs = Costs::of(plan);
   std::string text;
   auto row = [&](std::string_view label, const auto &value) {
@@ -60,7 +82,7 @@ std::string inspectAsText(const fb::PlanT &plan) {
   row("  update", flops(fb::Phase::Update));
 
   text += '\n';
-  row("Kernels", fmt::format("{} ({} generated, {} matrix products)", plan.kernels.size(),
+  row("Kernels", fmt::format("{} ({} generated, {} from libraries)", plan.kernels.size(),
                              costs.generatedKernels, costs.libraryKernels));
   row("Launches per step", costs.launches);
 
@@ -73,10 +95,24 @@ std::string inspectAsText(const fb::PlanT &plan) {
     if (traffic.calls > 0)
       row(fmt::format("  {}", traffic.name),
           fmt::format("{} ({})", traffic.calls, formatBytes(traffic.bytes)));
+
+  const Hardware hardware = hardwareOf(plan, assumed);
+  const StepEstimate step = StepEstimate::of(plan, hardware);
+  text += fmt::format("\nEstimates, not measurements, for {}{}\n", hardware.device.name,
+                      costs.ranks > hardware.device.ranksPerHost
+                          ? fmt::format(" and {}", hardware.network.name)
+                          : "");
+  row("Step time", formatSeconds(step.seconds));
+  row("  computing", formatSeconds(step.compute));
+  row("  exposed communication", fmt::format("{} of {}", formatSeconds(step.exposedCommunication),
+                                             formatSeconds(step.communication)));
+  if (costs.offloadedBytes > 0)
+    row("  exposed offload", formatSeconds(step.exposedOffload));
+  row("Bytes sent per rank", formatBytes(static_cast<int64_t>(std::min(step.bytesSent, 0x1p62))));
   return text;
 }
 
-std::string inspectAsJson(const fb::PlanT &plan) {
+std::string inspectAsJson(const fb::PlanT &plan, const HardwareNames &assumed) {
   const Costs costs = Costs::of(plan);
   auto perRank = [&](int64_t value) { return std::vector<int64_t>(costs.ranks, value); };
   ordered_json mesh = ordered_json::object(), calls, bytes;
@@ -106,7 +142,8 @@ std::string inspectAsJson(const fb::PlanT &plan) {
       {"kernels", plan.kernels.size()},
       {"launches_per_step", costs.launches},
       {"collectives", calls},
-      {"collective_bytes", bytes}};
+      {"collective_bytes", bytes},
+      {"estimates", estimatesAsJson(plan, hardwareOf(plan, assumed))}};
   return report.dump(2, ' ', false, ordered_json::error_handler_t::replace) + "\n";
 }
 

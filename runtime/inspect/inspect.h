@@ -1,6 +1,7 @@
 // What a plan will cost, without running it.
 #pragma once
 
+#include "runtime/inspect/hardware.h"
 #include "runtime/plan/plan_generated.h"
 
 #include <string>
@@ -8,8 +9,8 @@
 namespace dtc {
 
 /// A report for people. It ends with a newline, as does the next.
-std::string inspectAsText(const fb::PlanT &plan);
+std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed = {});
 /// One JSON object; docs/running.md lists its keys.
-std::string inspectAsJson(const fb::PlanT &plan);
+std::string inspectAsJson(const fb::PlanT &plan, const HardwareNames &assumed = {});
 
 } // namespace dtc

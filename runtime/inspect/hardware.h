@@ -1,0 +1,48 @@
+// The devices and links that estimates assume.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace dtc {
+
+/// For each rank, in each direction.
+struct Link {
+  std::string_view name;
+  double bytesPerSecond;
+  /// In seconds, for each hop.
+  double latency;
+};
+
+/// What one rank has. Rates are the makers' peaks, without sparsity.
+struct DeviceModel {
+  std::string_view name;
+  /// The target that assumes it by default: "cpu", or a GPU's architecture.
+  std::string_view architecture;
+  /// In operations per second.
+  double f32, tf32, half;
+  double memoryBytesPerSecond;
+  /// In seconds, for each kernel.
+  double launch;
+  int ranksPerHost;
+  /// To the other ranks of the host, and to offload memory.
+  Link local, offload;
+  std::string_view usualNetwork;
+};
+
+/// What is not named is what is usual for the target.
+struct HardwareNames {
+  std::optional<std::string> device, network;
+};
+
+struct Hardware {
+  /// Throws an InputError for an unknown name.
+  static Hardware choose(std::string_view targetKind, std::string_view architecture,
+                         const HardwareNames &names = {});
+
+  DeviceModel device;
+  Link network;
+};
+
+} // namespace dtc
