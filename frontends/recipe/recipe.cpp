@@ -2,6 +2,7 @@
 
 #include "frontends/recipe/byte_count.h"
 #include "frontends/recipe/loop_tables.h"
+#include "frontends/recipe/data_table.h"
 #include "frontends/recipe/table_reader.h"
 #include "support/file.h"
 #include "support/nearest_name.h"
@@ -9,7 +10,6 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -19,35 +19,10 @@ namespace {
 using Folder = std::filesystem::path;
 
 constexpr int64_t kMaxCount = int64_t{1} << 40;
-/// A failed check reports its row in 32 bits.
-constexpr int64_t kMaxBatchSize = std::numeric_limits<int32_t>::max();
 constexpr int64_t kMaxRanks = int64_t{1} << 20;
 constexpr int64_t kMaxRank = 16;
 
 const Setting kEmptyList{Setting::List{}};
-
-/// "f32[3,224,224]".
-std::optional<TensorSpec> parseSpec(std::string text) {
-  std::erase(text, ' ');
-  size_t open = text.find('[');
-  std::optional<DType> dtype = parseDType(text.substr(0, open));
-  if (!dtype || open == std::string::npos || !text.ends_with(']'))
-    return std::nullopt;
-  TensorSpec spec{*dtype};
-  int64_t elements = 1;
-  const char *last = text.data() + text.size() - 1;
-  for (const char *next = text.data() + open + 1; next < last; ++next) {
-    int64_t size = 0;
-    auto [end, error] = std::from_chars(next, last, size);
-    if (error != std::errc() || size < 1 || size > kMaxCount / elements ||
-        (end != last && *end != ',') || std::ssize(spec.shape) == kMaxRank)
-      return std::nullopt;
-    elements *= size;
-    spec.shape.push_back(size);
-    next = end;
-  }
-  return spec;
-}
 
 WeightRule readWeightRule(TableReader &table) {
   WeightRule rule;
@@ -90,44 +65,6 @@ void readModel(TableReader table, const Folder &folder, Recipe::Model &model) {
   table.finish();
   if (model.trainable && !model.frozen.empty())
     throw table.error("trainable", "give model.frozen or model.trainable, not both");
-}
-
-void readFormat(TableReader &table, std::string &format) {
-  const std::vector<std::string> supported = {"arrays", "idx"};
-  const std::vector<std::string> unsupported = {"cifar",      "image_folder", "tfrecord",
-                                                "image_text", "tokens",       "text"};
-  table.read("format", format);
-  if (std::ranges::count(unsupported, format))
-    throw table.unsupportedValue("format", R"("arrays" or "idx")");
-  if (!std::ranges::count(supported, format))
-    throw table.expected("format", R"("arrays" or "idx")");
-}
-
-void readData(TableReader table, const Folder &folder, Recipe::Data &data) {
-  readFormat(table, data.format);
-  data.train = table.path("train", folder);
-  if (const Setting *validation = table.get("validation"); validation && validation->number())
-    throw table.unsupportedValue("validation", "a path");
-  data.validation = table.path("validation", folder);
-  data.test = table.path("test", folder);
-  table.read("batch_size", data.batchSize, 1, kMaxBatchSize);
-  table.read("shuffle", data.shuffle);
-
-  TableReader shapes = table.table("shapes");
-  for (const std::string &input : shapes.keys()) {
-    const auto *text = shapes.get(input)->as<std::string>();
-    std::optional<TensorSpec> spec = text ? parseSpec(*text) : std::nullopt;
-    if (!spec)
-      throw shapes.expected(input, R"(the type of one example, such as "f32[3,32,32]" or "i64[]")");
-    data.shapes[input] = *spec;
-  }
-  TableReader inputs = table.table("inputs");
-  for (const std::string &input : inputs.keys())
-    inputs.read(input, data.inputs[input]);
-
-  table.refuse("transforms", kEmptyList);
-  table.refuse("eval_transforms", kEmptyList);
-  table.finish();
 }
 
 void readLossScale(TableReader table, Recipe::Train::LossScale &scale) {
