@@ -1,4 +1,7 @@
-dtc_mlir_library(dtc_compile_recipe SOURCES compile_recipe.cpp micro_batches.cpp LINKS dtc_compiler dtc_step)
+add_library(dtc_budget STATIC budget/fit.cpp budget/search.cpp)
+target_link_libraries(dtc_budget PUBLIC dtc_inspect dtc_recipe PRIVATE dtc_data)
+
+dtc_mlir_library(dtc_compile_recipe SOURCES compile_recipe.cpp micro_batches.cpp LINKS dtc_budget dtc_compiler dtc_step)
 
 add_executable(dtc main.cpp)
 target_link_libraries(dtc PRIVATE dtc_compile_recipe dtc_checkpoint dtc_inspect dtc_tools_common)

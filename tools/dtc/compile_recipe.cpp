@@ -8,6 +8,7 @@
 #include "support/file.h"
 #include "support/glob.h"
 #include "support/nearest_name.h"
+#include "tools/dtc/budget/fit.h"
 #include "tools/dtc/micro_batches.h"
 
 #include <filesystem>
@@ -47,42 +48,49 @@ std::unique_ptr<fb::HyperparameterT> toPlan(const lang::Hyperparameter &hyperpar
   return result;
 }
 
+CompileOptions optionsOf(const Recipe &recipe) {
+  return {.target = recipe.target,
+          .tf32 = recipe.train.precision == "tf32",
+          .fusedAttention = recipe.train.fusedAttention,
+          .precision = recipe.train.precision == "tf32" ? "f32" : recipe.train.precision,
+          .keepF32 = recipe.train.keepF32,
+          .gradientType = recipe.parallel.gradientCompression == "none"
+                              ? "f32"
+                              : recipe.parallel.gradientCompression,
+          .gradientPredivisor = recipe.parallel.gradientPredivideFactor,
+          .parallel = {.data = recipe.parallel.data,
+                       .zero = recipe.parallel.zero,
+                       .shardRanks = recipe.parallel.shardRanks,
+                       .tensor = recipe.parallel.tensor,
+                       .expert = recipe.parallel.expert},
+          .recomputeAll = recipe.memory.recomputeAll,
+          .recompute = recipe.memory.recompute,
+          .recomputeChunks = recipe.memory.recomputeChunks,
+          .recomputeLevel = recipe.memory.recomputeAuto
+                                ? std::optional(recipe.memory.recomputeLevel.value_or(0))
+                                : std::nullopt,
+          .accumulate = recipe.train.accumulate.value_or(1),
+          .offloadOptimizer = recipe.memory.offloadOptimizer,
+          .offloadParameters = recipe.memory.offloadParameters,
+          .offloadActivations = recipe.memory.offloadActivations,
+          .overlapBytes = recipe.memory.overlap};
+}
+
 /// An imported and checked recipe, ready for the compiler.
 struct Compilation {
-  Compilation(const Recipe &recipe, const std::string &dumpFolder)
+  Compilation(const Recipe &recipe, const std::string &dumpFolder, bool warns = true)
       : context(dialectRegistry(), mlir::MLIRContext::Threading::DISABLED),
-        options{.target = recipe.target,
-                .tf32 = recipe.train.precision == "tf32",
-                .fusedAttention = recipe.train.fusedAttention,
-                .precision = recipe.train.precision == "tf32" ? "f32" : recipe.train.precision,
-                .keepF32 = recipe.train.keepF32,
-                .gradientType = recipe.parallel.gradientCompression == "none"
-                                    ? "f32"
-                                    : recipe.parallel.gradientCompression,
-                .gradientPredivisor = recipe.parallel.gradientPredivideFactor,
-                .parallel = {.data = recipe.parallel.data,
-                             .zero = recipe.parallel.zero,
-                             .shardRanks = recipe.parallel.shardRanks,
-                             .tensor = recipe.parallel.tensor,
-                             .expert = recipe.parallel.expert},
-                .recomputeAll = recipe.memory.recomputeAll,
-                .recompute = recipe.memory.recompute,
-                .recomputeChunks = recipe.memory.recomputeChunks,
-                .recomputeLevel = recipe.memory.recomputeAuto
-                                      ? std::optional(recipe.memory.recomputeLevel.value_or(0))
-                                      : std::nullopt,
-                .accumulate = recipe.train.accumulate.value_or(1),
-                .offloadOptimizer = recipe.memory.offloadOptimizer,
-                .offloadParameters = recipe.memory.offloadParameters,
-                .offloadActivations = recipe.memory.offloadActivations,
-                .overlapBytes = recipe.memory.overlap} {
+        options(optionsOf(recipe)) {
     try {
       codegen::checkTarget(recipe.target);
     } catch (const InputError &error) {
       throw recipe.error("target", error.what());
     }
     context.loadAllAvailableDialects();
-    observer.warn = [](const std::string &text) { fmt::print(stderr, "warning: {}\n", text); };
+    observer.warn = [warns](const std::string &text) {
+      if (warns)
+        fmt::print(stderr, "warning: {}\n", text);
+    };
     mlir::ScopedDiagnosticHandler importWarnings(&context, [&](mlir::Diagnostic &diagnostic) {
       if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Warning)
         return mlir::failure();
@@ -110,12 +118,31 @@ struct Compilation {
   ImportedRecipe imported;
 };
 
+/// The recipe with the choices that its budget calls for, which are printed to `report`.
+Recipe withinBudget(const Recipe &recipe, FILE *report) {
+  if (!recipe.memory.budget)
+    return recipe;
+  Compilation job(recipe, /*dumpFolder=*/"", /*warns=*/false);
+  mlir::ModuleOp module = *job.imported.module;
+  budget::Fit fit = budget::fit(
+      recipe,
+      [&](const Recipe &variant) {
+        mlir::OwningOpRef<mlir::ModuleOp> copy = module.clone();
+        return sketch(*copy, optionsOf(variant));
+      },
+      [&](int64_t microBatches) { return !findCoupling(module, microBatches); });
+  fmt::print(report, "{}", fit.report);
+  std::fflush(report);
+  return std::move(fit.recipe);
+}
+
 } // namespace
 
 fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder) {
-  Compilation job(recipe, dumpFolder);
+  const Recipe settled = withinBudget(recipe, stdout);
+  Compilation job(settled, dumpFolder);
   fb::PlanT plan = compile(*job.imported.module, job.options, job.observer);
-  plan.recipe = recipe.toToml();
+  plan.recipe = settled.toToml();
   for (const lang::Hyperparameter &hyperparameter : job.imported.hyperparameters)
     plan.hyperparameters.push_back(toPlan(hyperparameter));
   return plan;
@@ -127,7 +154,7 @@ std::string printRecipeStage(const Recipe &recipe, const std::string &stage,
   if (!llvm::is_contained(stages, stage))
     throw InputError("--emit: there is no stage '{}'; the stages are {}", stage,
                      fmt::join(stages, ", "));
-  Compilation job(recipe, dumpFolder);
+  Compilation job(withinBudget(recipe, stderr), dumpFolder);
   return printStage(*job.imported.module, job.options, stage, job.observer);
 }
 
