@@ -171,16 +171,24 @@ struct InspectCommand {
       : command(app.add_subcommand("inspect", "Reports what a plan costs, without running it")) {
     command->add_option("PLAN", path, "A compiled plan")->required();
     command->add_flag("--json", asJson, "Prints one JSON object");
+    command
+        ->add_option("--device", assumed.device, "The device that estimates assume, such as h100")
+        ->type_name("NAME");
+    command
+        ->add_option("--network", assumed.network,
+                     "The network between hosts, such as ethernet-100")
+        ->type_name("NAME");
   }
 
   void run() const {
     fb::PlanT plan = readPlan(path);
-    fmt::print("{}", asJson ? inspectAsJson(plan) : inspectAsText(plan));
+    fmt::print("{}", asJson ? inspectAsJson(plan, assumed) : inspectAsText(plan, assumed));
   }
 
   CLI::App *command;
   std::string path;
   bool asJson = false;
+  HardwareNames assumed;
 };
 
 struct WeightsCommand {
