@@ -1,3 +1,4 @@
+add_subdirectory(faulty-lapack)
 add_subdirectory(lit)
 add_subdirectory(unit)
 if(DTC_HAS_CUDA)

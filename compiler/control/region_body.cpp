@@ -40,7 +40,9 @@ void restoreDataflowOrder(Block &code) {
 }
 
 RegionBody::RegionBody(Location location)
-    : code(std::make_unique<Block>()), b(location, code.get(), code->end()) {}
+    : code(std::make_unique<Block>()), b(location, location.getContext()) {
+  b.setInsertionPointToEnd(code.get());
+}
 
 Value RegionBody::addInput(Value outer) {
   outerValues.push_back(outer);

@@ -37,7 +37,6 @@ RESUMED: Settings = {"parallel.data": 3, "parallel.zero": 1}
 # that breaks fails, and the tests fail on a line here that dtc no longer refuses.
 NOT_YET = (
     "memory.offload",
-    "optimizer.name=shampoo",
     "parallel.expert",
     "parallel.shard_ranks",
     "parallel.split",
