@@ -37,14 +37,15 @@ struct Accumulate : impl::AccumulateBase<Accumulate> {
 
   void runOnOperation() override {
     ProgramOp train = ProgramOp::find(getOperation(), ProgramOp::kTrain);
-    if (!train || (microBatches < 2 && microBatchesOf(train) < 2))
+    if (!train ||
+        (std::min(microBatches.getValue(), train.getBatchSize()) < 2 && microBatchesOf(train) < 2))
       return;
     if (int64_t count = microBatchesOf(train); count > 1) {
       accumulateVerdicts(train);
       widenInputs(train, count);
       train.setBatchSize(train.getBatchSize() * count);
     } else {
-      MicroAxis(train, microBatches).cut();
+      MicroAxis(train, std::min(microBatches.getValue(), train.getBatchSize())).cut();
     }
     placeAccumulators(train);
     if (ProgramOp evaluate = ProgramOp::find(getOperation(), ProgramOp::kEvaluate))
