@@ -28,8 +28,6 @@ public:
     b.setLoc(graph::makeOrigin(b.getUnknownLoc(), graph::Phase::Update, nullptr));
     interpreter.setGlobal("ranks", recipe.parallel.ranks());
     interpreter.setGlobal("data_ranks", recipe.parallel.data);
-    if (!recipe.preconditioner.name.empty())
-      throw recipe.error("preconditioner", "not supported by this version");
     runner.run("schedule", "schedule", [&](Trace &) { prepareSchedule(); });
     runner.run("optimizer", "optimizer", [&](Trace &) { prepareOptimizer(); });
     if (recipe.train.clipGradNorm || recipe.log.gradNorm)
