@@ -1,6 +1,7 @@
 #include "compiler/memory/aliases.h"
 #include "compiler/offload/scratch.h"
 #include "compiler/offload/steps.h"
+#include "compiler/schedule/memory_use.h"
 #include "dialects/plan/plan.h"
 
 using namespace mlir;
@@ -35,7 +36,7 @@ bool isElementwise(kernel::CallOp call, kernel::LoopsOp loops) {
 SmallVector<Operation *> neighboursOf(Operation *op, bool isAfter) {
   SmallVector<Operation *> ops;
   while ((op = isAfter ? op->getNextNode() : op->getPrevNode()) &&
-         (isAlias(op) || (isAfter ? isa<StashOp>(op) : isa<FetchOp>(op))))
+         (isAlias(op) || isPreset(op) || (isAfter ? isa<StashOp>(op) : isa<FetchOp>(op))))
     ops.push_back(op);
   return ops;
 }

@@ -13,8 +13,13 @@ namespace {
 
 using namespace graph;
 
+/// Scalars count as the update's, wherever they come from: it may need the verdict of a check.
 bool isMovable(Operation *op) {
-  return isAlias(op) || isPreset(op) || (phaseOf(op->getLoc()) == Phase::Update && !isHandOver(op));
+  auto isScalar = [](Value value) { return typeOf(value).getNumElements() == 1; };
+  if (isHandOver(op))
+    return false;
+  return isAlias(op) || isPreset(op) || phaseOf(op->getLoc()) == Phase::Update ||
+         llvm::all_of(op->getResults(), isScalar);
 }
 
 bool shrinks(Operation *op) {

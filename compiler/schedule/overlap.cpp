@@ -228,8 +228,8 @@ private:
       for (int buffer : step->touched())
         lastTouches[buffer] = step;
     auto sinks = llvm::filter_to_vector(llvm::make_pointer_range(code), isHandOver);
-    for (Operation *source :
-         llvm::reverse(llvm::filter_to_vector(llvm::make_pointer_range(code), isPreset)))
+    auto sources = llvm::filter_to_vector(llvm::make_pointer_range(code), isPreset);
+    for (Operation *source : llvm::reverse(sources))
       source->moveBefore(&code, code.begin());
     for (Operation &op : code)
       if (isAlias(&op))
@@ -240,14 +240,14 @@ private:
         append(step->op);
       if (!step->isEnd || step->op == &code.back())
         continue;
-      auto sources = llvm::filter_to_vector(step->op->getOperands(), [&](Value source) {
+      auto held = llvm::filter_to_vector(step->op->getOperands(), [&](Value source) {
         int buffer = bufferOf(source);
         return use.bytes[buffer] > 0 && lastTouches[buffer] == step &&
                !llvm::is_contained(step->writes, buffer);
       });
       auto b = OpBuilder::atBlockEnd(&code);
-      if (!sources.empty())
-        transfer::HoldOp::create(b, step->op->getLoc(), sources);
+      if (!held.empty())
+        transfer::HoldOp::create(b, step->op->getLoc(), held);
     }
     for (Operation *sink : sinks)
       append(sink);
