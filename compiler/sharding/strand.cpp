@@ -23,6 +23,18 @@ double savedShare(const Choice &choice) {
 
 double sizeOf(Value value) { return static_cast<double>(graph::bytesOf(value)); }
 
+/// The last of the linear ops that `terms` run through. Terms that meet there travel together, as
+/// the gradients from a query, a key and a value do.
+Value endOfSum(Value terms) {
+  while (terms.hasOneUse()) {
+    auto user = dyn_cast<Shardable>(*terms.user_begin());
+    if (!user || !user.carriesPendingSum(SmallVector<bool>(user->getNumOperands(), true)))
+      break;
+    terms = user->getResult(0);
+  }
+  return terms;
+}
+
 /// An op that a strand can reach in several ways, such as a recurrent layer, keeps the first. So
 /// the order matters: weights lead, because they must never move, and sums come last.
 class Frontier {
@@ -72,6 +84,7 @@ double Strand::bytesSaved() const {
 
 double Strand::bytesMoved(const PlacementSolver &solver) const {
   double bytes = 0;
+  DenseSet<Value> sums;
   for (const auto &[op, choice] : choices) {
     for (auto [result, placement] : llvm::zip_equal(op->getResults(), choice.results)) {
       auto disagrees = [&](OpOperand &use) {
@@ -82,7 +95,7 @@ double Strand::bytesMoved(const PlacementSolver &solver) const {
       };
       // An all-reduce is a scatter and then a gather.
       if (isa<PendingAttr>(placement))
-        bytes += 2 * sizeOf(result);
+        bytes += sums.insert(endOfSum(result)).second ? 2 * sizeOf(result) : 0;
       else if (isa<SplitAttr>(placement) && llvm::any_of(result.getUses(), disagrees))
         bytes += sizeOf(result);
     }
@@ -109,21 +122,23 @@ std::optional<Strand> StrandTracer::trace(ArrayRef<End> seeds, Judge judge) {
     if (choice)
       frontier.push({op, std::move(*choice)}, analysis.isWeight(tensorOf(op, tensor)));
   };
-  auto offerToSource = [&](Value value, SplitAttr split) {
-    met.insert({value, split});
-    auto result = cast<OpResult>(value);
-    offer(result.getOwner(), result.getOwner()->getNumOperands() + result.getResultNumber(), split);
-  };
   auto offerToUsers = [&](Value value, SplitAttr split) {
     met.insert({value, split});
     for (OpOperand &use : value.getUses())
       offer(use.getOwner(), use.getOperandNumber(), split);
   };
+  auto offerToSource = [&](Value value, SplitAttr split) {
+    // A sum that is scattered for one user is there in parts for the others.
+    if (isa<PendingAttr>(solver.placementOf(value)))
+      return offerToUsers(value, split);
+    met.insert({value, split});
+    auto result = cast<OpResult>(value);
+    offer(result.getOwner(), result.getOwner()->getNumOperands() + result.getResultNumber(), split);
+  };
 
   for (auto [value, split] : seeds)
     if (!met.contains({value, split}))
-      isa<PendingAttr>(solver.placementOf(value)) ? offerToUsers(value, split)
-                                                  : offerToSource(value, split);
+      offerToSource(value, split);
   while (std::optional<Frontier::Step> step = frontier.pop()) {
     auto &[op, choice] = *step;
     Verdict verdict = strand.choices.contains(op) ? Verdict::Skip : judge(op, choice);

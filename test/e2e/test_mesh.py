@@ -173,16 +173,16 @@ def test_rules_pin_some_splits_and_the_compiler_picks_the_rest(project):
         'match = "*.h.0.mlp.c_fc.weight", dim = 0',
         'match = "*.c_attn.weight", dim = -1, axis = "tensor"',
         'match = ["lm_head.*", "*.h.1.mlp.*"], dim = "none"',
-        'match = "*.wpe.weight", dim = 1, axis = "data"',
+        'match = "*.h.1.mlp.c_fc.weight", dim = 1, axis = "data"',
     )
     layout = settings | mesh(tensor=2, data=2)
     shapes = local_shapes(project, layout, *flags)
     assert shapes["transformer.h.0.mlp.c_fc.weight"] == [6, 48]
     assert shapes["transformer.h.0.attn.c_attn.weight"] == [12, 24]
     assert shapes["transformer.h.0.attn.c_proj.weight"] == [8, 12]
-    assert shapes["transformer.h.1.mlp.c_fc.weight"] == [12, 48]
+    assert shapes["transformer.h.1.mlp.c_fc.weight"] == [12, 24]
     assert shapes["transformer.wte.weight"] == [37, 12]
-    assert shapes["transformer.wpe.weight"] == [7, 6]
+    assert shapes["transformer.h.1.mlp.c_proj.weight"] == [48, 12]
     assert_same_run(project.train(layout, *flags), project.train(settings))
 
 
