@@ -1,10 +1,13 @@
 #include "frontends/step/inputs.h"
 
-#include "runtime/data/dataset.h"
+#include "runtime/data/catalog.h"
 #include "support/nearest_name.h"
 
 namespace dtc {
 namespace {
+
+constexpr std::string_view kClassesKey = "data.classes";
+constexpr std::string_view kVocabularySizeKey = "data.vocabulary_size";
 
 template <typename Map>
 std::vector<std::string> keysOf(const Map &map) {
@@ -36,7 +39,48 @@ std::optional<TensorSpec> statedType(const Recipe &recipe, const Model::Input &i
   return stated->second;
 }
 
+/// Empty if they depend on data, and the recipe names none.
+std::optional<data::Fields> describeFields(const Recipe &recipe) {
+  const bool hasData = !recipe.data.train.empty();
+  if (!hasData && (recipe.data.format == "arrays" || recipe.data.format == "idx"))
+    return std::nullopt;
+  data::Catalog catalog(recipe, {});
+  data::Pipeline pipeline = catalog.pipeline(data::Split::Training);
+  if (!hasData && !pipeline.knowsShapes())
+    return std::nullopt;
+  return pipeline.fields();
+}
+
+/// What the key "data.classes" or "data.vocabulary_size" states, or else the training data has.
+int64_t sizeOfData(const Recipe &recipe, const std::string &key) {
+  const DataOptions &options = *recipe.data.options;
+  const bool isClasses = key == kClassesKey;
+  if (const std::optional<int64_t> stated = isClasses ? options.classes : options.vocabularySize)
+    return *stated;
+  const std::string &format = recipe.data.format;
+  if (isClasses ? format != "image_folder" && format != "cifar"
+                : (format != "text" && format != "image_text") || !options.captionTokens.empty())
+    throw recipe.error("model.args", fmt::format("this data has no {}; give the number", key));
+  if (recipe.data.train.empty() && (isClasses || options.vocabulary == "words"))
+    throw recipe.error(key, "missing, as is data.train, but model.args refers to it");
+  data::Catalog catalog(recipe, {});
+  if (!isClasses)
+    return catalog.names().vocabulary().size();
+  if (catalog.names().classes().empty())
+    throw recipe.error("model.args", fmt::format("{} does not name its classes; give their number",
+                                                 recipe.data.train));
+  return std::ssize(catalog.names().classes());
+}
+
 } // namespace
+
+Recipe withSizesOfData(Recipe recipe) {
+  for (auto &[name, setting] : recipe.model.args)
+    if (const auto *key = setting.as<std::string>();
+        key && (*key == kClassesKey || *key == kVocabularySizeKey))
+      setting.value = sizeOfData(recipe, *key);
+  return recipe;
+}
 
 std::map<std::string, TensorSpec> resolveInputs(const Recipe &recipe,
                                                 const std::vector<Model::Input> &inputs) {
@@ -55,23 +99,24 @@ std::map<std::string, TensorSpec> resolveInputs(const Recipe &recipe,
   }
   if (!open)
     return types;
-  if (recipe.data.train.empty())
+  const std::optional<data::Fields> fields = describeFields(recipe);
+  if (!fields)
     throw recipe.error("data.train",
                        fmt::format("missing, so the type of the model's input '{0}' is unknown; "
                                    "give the data, or data.shapes.{0}",
                                    open->name));
 
-  DataDescription data = describeData(recipe.data.format, recipe.data.train);
   for (const Model::Input &input : inputs) {
     std::string field = recipe.data.fieldOf(input.name);
-    if (auto found = data.fields.find(field); found != data.fields.end())
+    if (auto found = fields->find(field); found != fields->end())
       types.insert({input.name, found->second});
     else if (isNeeded(input))
       throw recipe.error(
           "data.inputs." + input.name,
           fmt::format("{} has no field '{}' for this input of the model; name one of "
                       "its fields: {}",
-                      recipe.data.train, field, fmt::join(keysOf(data.fields), ", ")));
+                      recipe.data.train.empty() ? "the data" : recipe.data.train, field,
+                      fmt::join(keysOf(*fields), ", ")));
   }
   return types;
 }

@@ -5,8 +5,13 @@
 
 namespace dtc {
 
+/// The recipe with numbers for those arguments of the model that are the strings "data.classes" or
+/// "data.vocabulary_size". The training data is opened only if the recipe does not state them.
+Recipe withSizesOfData(Recipe recipe);
+
 /// The type of one example for each input that the model gets. The model decides, or else
-/// `data.shapes`; the training data is opened only if they leave something open.
+/// `data.shapes`, or else the format and the transforms; the training data is opened only if they
+/// leave something open.
 std::map<std::string, TensorSpec> resolveInputs(const Recipe &recipe,
                                                 const std::vector<Model::Input> &inputs);
 

@@ -1,41 +1,48 @@
 // Data sets: numbered examples, each with the same named fields.
 #pragma once
 
-#include "support/tensor_spec.h"
+#include "runtime/data/record.h"
 
-#include <cstddef>
-#include <map>
-#include <memory>
+#include <functional>
+#include <set>
 
-namespace dtc {
+namespace dtc::data {
 
-struct DataDescription {
-  /// The type and shape of each field in one example.
-  std::map<std::string, TensorSpec> fields;
-  int64_t rows = 0;
-};
+/// The type and shape of each field in one example.
+using Fields = std::map<std::string, TensorSpec>;
 
-/// One format's reader. It reads the files' headers when opened, and examples when asked.
+/// One format's reader. Constructing it reads no more than its description needs, which for most
+/// formats is nothing.
 class Dataset {
 public:
+  struct Images {
+    int channels = 3;
+    /// Absent if each has its own, as files that need decoding do.
+    std::optional<Extent> size;
+  };
+  struct Description {
+    Fields fields;
+    /// Whether examples have a picture besides, which becomes the field "image".
+    std::optional<Images> images;
+  };
+  using TextVisitor = std::function<void(std::string_view)>;
+
   virtual ~Dataset() = default;
 
-  virtual const DataDescription &description() const = 0;
-  /// The file that holds `field`, for messages.
-  virtual const std::string &fileOf(const std::string &field) const = 0;
-  /// Readies `field` for reading, which may mean unpacking it. Damage shows here at the latest.
-  virtual void prepare(const std::string &field) = 0;
-  /// Copies a prepared field of one example, in the type that the description states.
-  virtual void read(const std::string &field, int64_t row, std::byte *target) const = 0;
+  virtual const Description &description() const = 0;
+
+  /// Finds the examples and readies the `wanted` fields, which may mean indexing or unpacking
+  /// files. Returns the number of examples. It may be called again, for other fields.
+  virtual int64_t prepare(const std::set<std::string> &wanted) = 0;
+  /// Reads the prepared fields of an example, on any thread. Throws Damage with only the cause.
+  virtual void read(int64_t row, Record &record) const = 0;
+  /// The file and the position of an example's field, for messages.
+  virtual std::string placeOf(int64_t row, const std::string &field) const = 0;
+
+  /// Visits all the words that the examples have, in lines that may be cut anywhere between calls.
+  virtual void visitText(const TextVisitor & /*visit*/) {}
+  /// The names that the files give the labels, in order.
+  virtual std::vector<std::string> classNames() { return {}; }
 };
 
-/// Opens `path` as `format`, the recipe's `data.format`. Throws an InputError for an unknown format
-/// and for a file that is missing, truncated, damaged or empty.
-std::unique_ptr<Dataset> openDataset(const std::string &format, const std::string &path);
-
-/// What a data set holds, from its headers alone.
-inline DataDescription describeData(const std::string &format, const std::string &path) {
-  return openDataset(format, path)->description();
-}
-
-} // namespace dtc
+} // namespace dtc::data

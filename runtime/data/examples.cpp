@@ -1,42 +1,79 @@
 #include "runtime/data/examples.h"
 
 #include "runtime/data/permutation.h"
+#include "runtime/data/random.h"
 
 #include <algorithm>
 
-namespace dtc {
-
-Examples::Examples(std::shared_ptr<Dataset> dataset) : dataset_(std::move(dataset)) {}
-
-int64_t Examples::size() const { return rows_ ? std::ssize(*rows_) : dataset_->description().rows; }
+namespace dtc::data {
 
 Examples Examples::holdOut(int64_t count) {
-  // No epoch has this number, so the choice is unrelated to the order of training.
-  const Permutation order(size(), /*seed=*/0, /*epoch=*/-1);
-  std::vector<int64_t> kept, held;
-  for (int64_t position = 0; position < size(); ++position)
-    (order(position) < count ? held : kept).push_back(rowAt(position));
-  rows_ = std::move(kept);
-  Examples heldOut(dataset_);
-  heldOut.rows_ = std::move(held);
+  held_ = count;
+  Examples heldOut = *this;
+  heldOut.areHeld_ = true;
   return heldOut;
 }
 
-void Examples::trainingBatch(int64_t step, std::optional<int64_t> seed,
+void Examples::exclude(std::vector<int64_t> positions) {
+  gaps_ = std::move(positions);
+  for (int64_t i = 0; i < std::ssize(gaps_); ++i)
+    gaps_[i] -= i;
+}
+
+int64_t Examples::size() const { return (areHeld_ ? held_ : rows_ - held_) - std::ssize(gaps_); }
+
+int64_t Examples::stretchStart(int64_t stretch) const {
+  return static_cast<int64_t>(static_cast<__int128_t>(stretch) * rows_ / held_);
+}
+
+int64_t Examples::heldRow(int64_t position) const {
+  if (kind_ != Kind::Independent)
+    return rows_ - held_ + position;
+  const int64_t start = stretchStart(position);
+  return start + Random(position).below(stretchStart(position + 1) - start);
+}
+
+int64_t Examples::keptRow(int64_t position) const {
+  if (held_ == 0 || kind_ != Kind::Independent)
+    return position;
+  // Each stretch gives up one row, so stretchStart(s) - s rows are kept before stretch s.
+  int64_t stretch = 0;
+  for (int64_t last = held_ - 1; stretch < last;) {
+    const int64_t middle = last - (last - stretch) / 2;
+    if (stretchStart(middle) - middle <= position)
+      stretch = middle;
+    else
+      last = middle - 1;
+  }
+  const int64_t row = position + stretch;
+  return row < heldRow(stretch) ? row : row + 1;
+}
+
+int64_t Examples::rowAt(int64_t position) const {
+  position += std::ranges::upper_bound(gaps_, position) - gaps_.begin();
+  return areHeld_ ? heldRow(position) : keptRow(position);
+}
+
+void Examples::trainingBatch(int64_t batch, std::optional<int64_t> seed,
                              std::span<int64_t> rows) const {
-  const int64_t stepsPerEpoch = size() / std::ssize(rows);
-  const Permutation order(size(), seed.value_or(0), (step - 1) / stepsPerEpoch);
-  int64_t position = (step - 1) % stepsPerEpoch * std::ssize(rows);
-  for (int64_t &row : rows) {
-    row = rowAt(seed ? order(position) : position);
-    ++position;
+  const int64_t batchesPerEpoch = size() / std::ssize(rows), inEpoch = batch % batchesPerEpoch;
+  const Permutation order(size(), seed.value_or(0), batch / batchesPerEpoch);
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    const int64_t position =
+        kind_ == Kind::Streams ? i * batchesPerEpoch + inEpoch : inEpoch * std::ssize(rows) + i;
+    rows[i] = rowAt(seed ? order(position) : position);
   }
 }
 
-int64_t Examples::evaluationBatch(int64_t first, std::span<int64_t> rows) const {
-  for (int64_t i = 0; i < std::ssize(rows); ++i)
-    rows[i] = rowAt(std::min(first + i, size() - 1));
-  return std::min(std::ssize(rows), size() - first);
+int64_t Examples::evaluationBatch(int64_t batch, std::span<int64_t> rows) const {
+  const int64_t width = std::ssize(rows), count = std::min(width, size() - batch * width);
+  for (int64_t i = 0; i < width; ++i) {
+    const int64_t real = std::min(i, count - 1);
+    // The first streams are one longer, so that the real rows of the last batch come first.
+    const int64_t streamStart = real * (size() / width) + std::min(real, size() % width);
+    rows[i] = rowAt(kind_ == Kind::Streams ? streamStart + batch : batch * width + real);
+  }
+  return count;
 }
 
-} // namespace dtc
+} // namespace dtc::data

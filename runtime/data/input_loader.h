@@ -1,41 +1,40 @@
 #pragma once
 
-#include "runtime/data/dataset.h"
 #include "runtime/plan/shard.h"
 
 #include <span>
 
-namespace dtc {
+namespace dtc::data {
 
-/// Reads one rank's part of one input of a program from a field of a data set.
+/// Puts examples into one rank's part of one input of a program.
 class InputLoader {
 public:
-  /// Throws an InputError unless the field exists, has the input's shape, and has a type that
-  /// converts to the input's without loss or from float to float.
-  InputLoader(const fb::TensorT &input, const Mesh &mesh, int rank, const Dataset &dataset,
-              std::string field);
+  /// The input's rows from `batchSize` on are padding. `stored` is the type of the field in one
+  /// example, which has the input's shape.
+  InputLoader(const fb::TensorT &input, const Mesh &mesh, int rank, int64_t batchSize,
+              std::string field, const TensorSpec &stored);
 
   const std::string &input() const { return input_; }
   const std::string &field() const { return field_; }
-  const fb::Span &span() const { return span_; }
+  /// Of this rank's part.
+  int64_t bytes() const { return bytes_; }
+  /// The rows of a batch that this rank's part holds, in ascending order and maybe repeated.
+  std::vector<int64_t> batchRows() const;
 
-  /// Fills `target`, which has the size of span(). `rows` are the data set's rows for the whole
-  /// batch. Padding rows get a copy of the first, so that the model computes nothing odd on them.
-  void load(std::span<const int64_t> rows, std::byte *target);
+  /// Writes the field of a batch's row wherever `part` holds it. Padding rows get a copy of a real
+  /// one, so that the model computes nothing odd on them. Padding inside rows stays as it is.
+  void place(int64_t batchRow, std::span<const std::byte> example, std::byte *part) const;
 
 private:
-  const Dataset *dataset_;
   std::string input_;
   std::string field_;
-  fb::Span span_;
+  int64_t bytes_;
   DType from_;
   DType to_;
-  /// For each local row, the row of the batch that it holds.
-  std::vector<int64_t> batchRows_;
+  /// A row of the batch and a local row that holds it, sorted.
+  std::vector<std::pair<int64_t, int64_t>> rows_;
   /// From a whole example to a local row.
   std::vector<Stretch> stretches_;
-  bool rowsHavePadding_;
-  std::vector<std::byte> example_;
 };
 
-} // namespace dtc
+} // namespace dtc::data

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace dtc {
+namespace dtc::data {
 
 /// A pseudo-random order of [0, size) that takes no memory. Checkpoints rely on it to continue the
 /// data, so it is the same on every machine and must stay so between releases.
@@ -18,4 +18,4 @@ private:
   int halfBits_;
 };
 
-} // namespace dtc
+} // namespace dtc::data

@@ -1,76 +1,134 @@
 #include "runtime/train/feed.h"
 
-#include <algorithm>
+#include "runtime/data/loader.h"
+#include "runtime/data/resources.h"
+#include "support/convert.h"
+
 #include <chrono>
+#include <fmt/format.h>
 
 namespace dtc {
+namespace {
 
-Feed::Feed(Executor &executor, const fb::ProgramT &program, const Recipe::Data &data,
-           const std::string &path)
-    : executor_(executor), program_(program), path_(path),
-      examples_(openDataset(data.format, path)), shuffle_(data.shuffle) {
-  for (const auto &input : program.inputs) {
-    const InputLoader &loader =
-        loaders_.emplace_back(*input, executor.mesh(), executor.ranks().rank(), examples_.dataset(),
-                              data.fieldOf(input->name));
-    examples_.dataset().prepare(loader.field());
+using namespace data;
+
+/// Throws unless the field exists, has the input's shape, and has a type that converts to the
+/// input's without loss or from float to float.
+const TensorSpec &matchField(const fb::TensorT &input, Pipeline &pipeline,
+                             const std::string &field) {
+  const Fields &fields = pipeline.fields();
+  const auto found = fields.find(field);
+  if (found == fields.end()) {
+    std::vector<std::string> names;
+    for (const auto &known : fields)
+      names.push_back(known.first);
+    throw InputError("{}: field '{}': the data has only '{}'; data.inputs says which of them feeds "
+                     "the model's input '{}'",
+                     pipeline.path(), field, fmt::join(names, "', '"), input.name);
   }
+  const TensorSpec &stored = found->second;
+  const TensorSpec wanted{toDType(input.dtype), {input.shape.begin() + 1, input.shape.end()}};
+  const bool converts =
+      isLossless(stored.dtype, wanted.dtype) || (isFloat(stored.dtype) && isFloat(wanted.dtype));
+  if (stored.shape != wanted.shape || !converts)
+    throw InputError("{}: field '{}': an example is {}, but the model's input '{}' is {}{}",
+                     pipeline.path(), field, stored.str(), input.name, wanted.str(),
+                     stored.shape == wanted.shape ? ", and converting could change values" : "");
+  return stored;
 }
 
-void Feed::startTrainingBatch(const Scalars &scalars, std::optional<int64_t> shuffleSeed) {
-  std::vector<int64_t> rows(program_.batch_size);
-  examples_.trainingBatch(scalars.step, shuffleSeed, rows);
-  start(scalars, std::move(rows));
+} // namespace
+
+Feed::Feed(Executor &executor, const fb::ProgramT &program, Catalog &catalog, Split split)
+    : executor_(executor), program_(program) {
+  const Recipe &recipe = catalog.recipe();
+  Pipeline pipeline = catalog.pipeline(split);
+  std::vector<InputLoader> inputs;
+  std::set<std::string> wanted;
+  for (const auto &input : program.inputs) {
+    const std::string field = recipe.data.fieldOf(input->name);
+    inputs.emplace_back(*input, executor.mesh(), executor.ranks().rank(), program.batch_size, field,
+                        matchField(*input, pipeline, field));
+    wanted.insert(field);
+  }
+  batches_ =
+      std::make_unique<Batches>(catalog, split, std::move(pipeline), wanted, program.batch_size);
+  batches_->dropDamaged(executor.ranks(), workersOf(recipe));
+  loader_ = std::make_unique<Loader>(*batches_, std::move(inputs), workersOf(recipe),
+                                     recipe.data.options->prefetch);
+}
+
+Feed::~Feed() = default;
+
+const Examples &Feed::examples() const { return batches_->examples(); }
+
+void Feed::startTrainingBatch(const Scalars &scalars) {
+  start(scalars, scalars.step - scalars.dataStart - 1);
 }
 
 int64_t Feed::startEvaluationBatch(Scalars scalars, int64_t first) {
-  std::vector<int64_t> rows(program_.batch_size);
-  const int64_t count = examples_.evaluationBatch(first, rows);
+  const int64_t count = std::min(program_.batch_size, examples().size() - first);
   scalars.rows = count;
-  start(scalars, std::move(rows));
+  start(scalars, first / program_.batch_size);
   return count;
 }
 
-void Feed::start(const Scalars &scalars, std::vector<int64_t> rows) {
+void Feed::start(const Scalars &scalars, int64_t batch) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point begin = Clock::now();
+  const Loader::Loaded &loaded = loader_->wait(batch);
+  waitSeconds_ += std::chrono::duration<double>(Clock::now() - begin).count();
+
+  // The CPU runs the whole step inside `start`, during which the buffers can be filled again.
+  size_t uncopied = loaded.parts.size();
+  if (uncopied == 0)
+    loader_->release();
   executor_.start(program_, scalars, [&](size_t input, std::byte *bytes) {
-    const auto begin = std::chrono::steady_clock::now();
-    loaders_[input].load(rows, bytes);
-    waitSeconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
+    std::ranges::copy(loaded.parts[input], bytes);
+    if (--uncopied == 0)
+      loader_->release();
   });
-  unfinished_.push_back({scalars.step, std::move(rows)});
+  unfinished_.push_back({scalars.step, batch});
 }
 
 std::vector<std::vector<double>> Feed::finishBatch() {
   Results results = executor_.finish();
-  const Batch batch = std::move(unfinished_.front());
+  const Started started = unfinished_.front();
   unfinished_.pop_front();
   if (results.failed)
-    throw explain(*results.failed, batch);
+    throw explain(*results.failed, started);
   return std::move(results.outputs);
 }
 
-InputError Feed::explain(const FailedCheck &failed, const Batch &batch) const {
+InputError Feed::explain(const FailedCheck &failed, const Started &started) const {
   const std::string &source = failed.check->source;
   const std::string cause =
       source.empty() ? failed.cause : fmt::format("{} (checked at {})", failed.cause, source);
-  const auto loader = std::ranges::find(loaders_, failed.check->input, &InputLoader::input);
-  if (loader == loaders_.end() || failed.row < 0 || failed.row >= std::ssize(batch.rows))
-    return InputError("{}: a batch at step {}: {}", path_, batch.step, cause);
-  return InputError("{}: row {} of '{}': {}", examples_.dataset().fileOf(loader->field()),
-                    batch.rows[failed.row], loader->field(), cause);
+  const Pipeline &pipeline = batches_->pipeline();
+  const auto input = std::ranges::find(loader_->inputs(), failed.check->input, &InputLoader::input);
+  if (input == loader_->inputs().end() || failed.row < 0 || failed.row >= program_.batch_size)
+    return InputError("{}: a batch at step {}: {}", pipeline.path(), started.step, cause);
+  const int64_t row =
+      Batches::Maker(*batches_).sourceOf(*(*batches_)[started.batch], failed.row, input->field());
+  return InputError("{}: {}", pipeline.placeOf(row, input->field()), cause);
 }
 
-Feeds::Feeds(Executor &executor, const Recipe &recipe, const Options &options) {
-  const Recipe::Data &data = recipe.data;
+Feeds::Feeds(Executor &executor, const Recipe &recipe, const Options &options)
+    : catalog_(std::make_unique<Catalog>(recipe,
+                                         Catalog::Options{.earlierRun = options.earlierRun,
+                                                          .onlyEvaluates = !options.training,
+                                                          .warns = executor.ranks().rank() == 0})) {
+  const fb::PlanT &plan = executor.plan();
   if (options.training)
-    training.emplace(executor, *executor.plan().train, data, data.train);
-  if (!data.validation.empty())
-    validation.emplace(executor, *executor.plan().evaluate, data, data.validation);
-  if (!data.test.empty())
-    test.emplace(executor, *executor.plan().evaluate, data, data.test);
+    training.emplace(executor, *plan.train, *catalog_, Split::Training);
+  if (recipe.data.validates())
+    validation.emplace(executor, *plan.evaluate, *catalog_, Split::Validation);
+  if (catalog_->has(Split::Test))
+    test.emplace(executor, *plan.evaluate, *catalog_, Split::Test);
 }
 
-// Arrays and IDX files name neither words nor classes.
-void Feeds::keepNames(const std::string & /*run*/) const {}
+Feeds::~Feeds() = default;
+
+void Feeds::keepNames(const std::string &run) const { catalog_->names().keep(run); }
 
 } // namespace dtc

@@ -2,29 +2,32 @@
 
 #include "frontends/recipe/recipe.h"
 #include "runtime/data/examples.h"
-#include "runtime/data/input_loader.h"
 #include "runtime/executor/executor.h"
 
 namespace dtc {
 
-/// Runs one program of the plan on batches of one data set. Each rank reads only its own rows.
+namespace data {
+class Batches;
+class Catalog;
+class Loader;
+enum class Split : uint8_t;
+} // namespace data
+
+/// Runs one program of the plan on batches of one data set. Each rank reads only its own rows, and
+/// reads them ahead of time.
 class Feed {
 public:
-  /// Opens the data at `path`, and throws an InputError unless it fits the program's inputs.
-  Feed(Executor &executor, const fb::ProgramT &program, const Recipe::Data &data,
-       const std::string &path);
+  /// Throws an InputError unless the data fits the program's inputs.
+  Feed(Executor &executor, const fb::ProgramT &program, data::Catalog &catalog, data::Split split);
+  ~Feed();
 
   const fb::ProgramT &program() const { return program_; }
-  const Examples &examples() const { return examples_; }
+  const data::Examples &examples() const;
 
-  /// Starts the program on the batch of `scalars.step`, which is shuffled by `shuffleSeed` if
-  /// given.
-  void startTrainingBatch(const Scalars &scalars, std::optional<int64_t> shuffleSeed);
   /// Starts the program on the batch of `scalars.step`.
-  void startTrainingBatch(const Scalars &scalars) {
-    startTrainingBatch(scalars, shuffle_ ? std::optional(scalars.seed) : std::nullopt);
-  }
-  /// Starts the program on the examples from `first` on, and returns how many it took.
+  void startTrainingBatch(const Scalars &scalars);
+  /// Starts the program on the examples that follow the `first`, which fill whole batches. Returns
+  /// how many it took.
   int64_t startEvaluationBatch(Scalars scalars, int64_t first);
 
   /// The batches that are started and not finished. Only one feed at a time may have any.
@@ -39,27 +42,27 @@ public:
   double takeWaitSeconds() { return std::exchange(waitSeconds_, 0); }
 
 private:
-  struct Batch {
+  struct Started {
     int64_t step;
-    /// The data set's rows.
-    std::vector<int64_t> rows;
+    int64_t batch;
   };
 
-  void start(const Scalars &scalars, std::vector<int64_t> rows);
-  InputError explain(const FailedCheck &failed, const Batch &batch) const;
+  void start(const Scalars &scalars, int64_t batch);
+  InputError explain(const FailedCheck &failed, const Started &started) const;
 
   Executor &executor_;
   const fb::ProgramT &program_;
-  std::string path_;
-  Examples examples_;
-  std::vector<InputLoader> loaders_;
-  std::deque<Batch> unfinished_;
-  bool shuffle_;
+  std::unique_ptr<data::Batches> batches_;
+  std::unique_ptr<data::Loader> loader_;
+  std::deque<Started> unfinished_;
   double waitSeconds_ = 0;
 };
 
 /// The feeds of the data that a recipe names. Every rank constructs them.
 class Feeds {
+  /// First, since the feeds read through it until they are gone.
+  std::unique_ptr<data::Catalog> catalog_;
+
 public:
   struct Options {
     /// Without it, `data.train` is opened only as far as evaluation needs it.
@@ -71,6 +74,7 @@ public:
 
   /// `recipe` outlives the feeds.
   Feeds(Executor &executor, const Recipe &recipe, const Options &options);
+  ~Feeds();
 
   /// Writes the vocabulary and the classes' names, if the data has any, into a run's folder.
   void keepNames(const std::string &run) const;

@@ -1,7 +1,8 @@
-// The dtc command: compile, train, evaluate, predict, inspect and weights.
+// The dtc command: compile, train, evaluate, predict, inspect, weights and data.
 #include "runtime/checkpoint/export.h"
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/checkpoint/store.h"
+#include "runtime/data/preview.h"
 #include "runtime/inspect/inspect.h"
 #include "runtime/plan/plan_file.h"
 #include "tools/common/command_line.h"
@@ -50,8 +51,8 @@ struct CompileCommand {
     command->add_option("-o,--output", output, "Where to write the plan")->type_name("PLAN");
     command
         ->add_option("--emit", stage,
-                     "Prints the IR after a stage: import, rows, autodiff, recompute, sharding, "
-                     "fusion, schedule, buffers or codegen")
+                     "Prints the IR after a stage: import, rows, precision, autodiff, accumulate, "
+                     "recompute, sharding, control, fusion, schedule, buffers or codegen")
         ->type_name("STAGE");
   }
 
@@ -211,6 +212,40 @@ struct WeightsCommand {
   ExportOptions options;
 };
 
+struct DataCommand {
+  explicit DataCommand(CLI::App &app)
+      : command(app.add_subcommand("data", "Describes a recipe's data, or loads batches of it")) {
+    const CLI::Range positive(int64_t{1}, int64_t{1} << 31);
+    command->add_option("RECIPE", path, "A TOML recipe")->required();
+    command->add_option("--set", overrides, "Overrides a key of the recipe")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    CLI::Option *split = command->add_option("--split", options.split, "Which data")
+                             ->check(CLI::IsMember({"train", "validation", "test"}));
+    CLI::Option *fields = command->add_option("--fields", options.fields, "Only these fields")
+                              ->type_name("NAME,...")
+                              ->delimiter(',')
+                              ->allow_extra_args(false);
+    CLI::Option *batches =
+        command->add_option("--batches", options.batches, "Loads this many, and prints the speed")
+            ->check(positive);
+    CLI::Option *step =
+        command->add_option("--step", options.step, "The first batch to load")->check(positive);
+    CLI::Option *output = addPath(*command, "-o,--output", options.output, "FILE",
+                                  "Writes the batches to a safetensors file");
+    addPath(*command, "--captions", options.captions, "FILE",
+            "Writes the captions of all splits instead, for a tokenizer")
+        ->excludes(split, fields, batches, step, output);
+  }
+
+  void run() const { data::previewData(Recipe::load(path, overrides), options); }
+
+  CLI::App *command;
+  std::string path;
+  std::vector<std::string> overrides;
+  data::PreviewOptions options;
+};
+
 template <typename... Commands>
 void runChosen(const Commands &...commands) {
   ((commands.command->parsed() ? commands.run() : void()), ...);
@@ -228,8 +263,9 @@ int main(int argc, char **argv) {
   dtc::InferenceCommand predict(app, dtc::InferenceCommand::Predict);
   dtc::InspectCommand inspect(app);
   dtc::WeightsCommand weights(app);
+  dtc::DataCommand data(app);
   return dtc::runCommandLine(app, argc, argv, [&] {
-    dtc::runChosen(compile, train, evaluate, predict, inspect, weights);
+    dtc::runChosen(compile, train, evaluate, predict, inspect, weights, data);
     return 0;
   });
 }

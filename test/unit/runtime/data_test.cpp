@@ -1,7 +1,6 @@
-#include "runtime/data/examples.h"
+#include "runtime/data/catalog.h"
 #include "runtime/data/input_loader.h"
 #include "runtime/data/permutation.h"
-#include "support/safetensors.h"
 #include "test/unit/runtime/plan_builder.h"
 #include "test/unit/support/scratch.h"
 
@@ -12,24 +11,15 @@
 namespace dtc::test {
 namespace {
 
+using namespace data;
 using namespace std::string_literals;
 using testing::ElementsAre;
 using testing::SizeIs;
 
-/// Row r of the field "x", an i32[2], is {2r, 2r + 1}.
-std::shared_ptr<Dataset> numberedRows(const Scratch &scratch, int64_t rows) {
-  std::vector<int32_t> values(2 * rows);
-  std::iota(values.begin(), values.end(), 0);
-  SafetensorsWriter writer(scratch / "data", {{"x", {DType::I32, {rows, 2}}}});
-  writer.write(values.data(), 8 * rows);
-  writer.commit();
-  return openDataset("arrays", scratch / "data");
-}
-
 std::vector<int64_t> trainingBatch(const Examples &examples, int64_t step,
                                    std::optional<int64_t> seed, int64_t size) {
   std::vector<int64_t> rows(size);
-  examples.trainingBatch(step, seed, rows);
+  examples.trainingBatch(step - 1, seed, rows);
   return rows;
 }
 
@@ -54,52 +44,51 @@ TEST(Permutation, FavoursNoOrder) {
 }
 
 TEST(Examples, AnEpochDropsWhatDoesNotFillABatch) {
-  const Scratch scratch;
-  const Examples examples(numberedRows(scratch, 7));
+  const Examples examples(7);
   EXPECT_THAT(trainingBatch(examples, 2, std::nullopt, 3), ElementsAre(3, 4, 5));
   EXPECT_THAT(trainingBatch(examples, 3, std::nullopt, 3), ElementsAre(0, 1, 2));
 }
 
 TEST(Examples, TheOrderFollowsSeedAndEpoch) {
-  const Scratch scratch;
-  const Examples examples(numberedRows(scratch, 20));
+  const Examples examples(20);
   EXPECT_EQ(trainingBatch(examples, 1, 5, 20), trainingBatch(examples, 1, 5, 20));
   EXPECT_NE(trainingBatch(examples, 1, 5, 20), trainingBatch(examples, 1, 6, 20));
   EXPECT_NE(trainingBatch(examples, 1, 5, 20), trainingBatch(examples, 2, 5, 20));
 }
 
 TEST(Examples, TheLastEvaluationBatchIsFilledButCountsItsRealRows) {
-  const Scratch scratch;
   std::vector<int64_t> rows(4);
-  EXPECT_EQ(Examples(numberedRows(scratch, 6)).evaluationBatch(4, rows), 2);
+  EXPECT_EQ(Examples(6).evaluationBatch(1, rows), 2);
   EXPECT_THAT(rows, ElementsAre(4, 5, 5, 5));
 }
 
-TEST(InputLoader, ReadsOneRanksRowsAndConvertsThem) {
-  const Scratch scratch;
-  const auto dataset = numberedRows(scratch, 9);
+TEST(Examples, HoldingOutPartsTheRowsAndKeepsTheirOrder) {
+  for (int64_t rows = 2; rows < 40; ++rows) {
+    for (int64_t count = 1; count < rows; ++count) {
+      Examples kept(rows);
+      const Examples held = kept.holdOut(count);
+      ASSERT_EQ(held.size(), count);
+      std::vector<int64_t> all, expected(rows);
+      for (const Examples &part : {kept, held})
+        for (int64_t i = 0; i < part.size(); ++i)
+          all.push_back(part.rowAt(i));
+      std::inplace_merge(all.begin(), all.end() - count, all.end());
+      std::iota(expected.begin(), expected.end(), 0);
+      ASSERT_EQ(all, expected) << count;
+    }
+  }
+}
+
+TEST(InputLoader, PlacesOneRanksRowsAndConvertsThem) {
   PlanBuilder builder({2});
   const fb::TensorT &input =
       builder.addTensor(builder.plan.train->inputs, "x", {DType::I64, {3, 2}}, {split(0, 0, 3)});
+  const InputLoader loader(input, {{2}}, 1, /*batchSize=*/3, "x", {DType::I32, {2}});
+  EXPECT_THAT(loader.batchRows(), ElementsAre(2, /*padding*/ 2));
+  const std::vector<int32_t> example = {10, 11};
   std::vector<int64_t> local(4);
-  InputLoader(input, {{2}}, 1, *dataset, "x")
-      .load(std::vector<int64_t>{8, 1, 5}, reinterpret_cast<std::byte *>(local.data()));
-  EXPECT_THAT(local, ElementsAre(10, 11, /*padding*/ 16, 17));
-}
-
-TEST(InputLoader, RefusesAFieldThatDoesNotFit) {
-  const Scratch scratch;
-  const auto dataset = numberedRows(scratch, 2);
-  auto load = [&](const TensorSpec &spec, const char *field) {
-    return [&dataset, spec, field] {
-      PlanBuilder builder;
-      InputLoader(builder.addTensor(builder.plan.train->inputs, "in", spec), {{1}}, 0, *dataset,
-                  field);
-    };
-  };
-  EXPECT_THAT(load({DType::I32, {1, 2}}, "y"), refuses("data: field 'y'", "only 'x'"));
-  EXPECT_THAT(load({DType::I32, {1, 3}}, "x"), refuses("i32[2]", "i32[3]"));
-  EXPECT_THAT(load({DType::U8, {1, 2}}, "x"), refuses("could change values"));
+  loader.place(2, std::as_bytes(std::span(example)), reinterpret_cast<std::byte *>(local.data()));
+  EXPECT_THAT(local, ElementsAre(10, 11, 10, 11));
 }
 
 class Idx : public testing::Test {
@@ -111,13 +100,19 @@ protected:
     return contentsOf(scratch / "gz");
   }
 
-  std::unique_ptr<Dataset> open(const std::string &imageBytes,
-                                const std::string &labelBytes) const {
+  /// Returns the second example.
+  Record open(const std::string &imageBytes, const std::string &labelBytes) const {
     scratch.write("t-labels-idx1-ubyte", labelBytes);
-    auto dataset = openDataset("idx", scratch.write("t-images-idx3-ubyte", imageBytes));
-    dataset->prepare("image");
-    dataset->prepare("label");
-    return dataset;
+    scratch.write("t-images-idx3-ubyte", imageBytes);
+    const Recipe recipe = Recipe::parse(
+        "model.source = 'm.dt'\ndata = {format = 'idx', train = 't-images-idx3-ubyte'}",
+        scratch / "recipe.toml");
+    Catalog catalog(recipe, {});
+    Pipeline pipeline = catalog.pipeline(Split::Training);
+    pipeline.prepare({"image", "label"});
+    Record record;
+    pipeline.make(1, Random(0), record);
+    return record;
   }
 
   Scratch scratch;
@@ -128,14 +123,10 @@ protected:
 
 TEST_F(Idx, ReadsPlainAndGzippedFiles) {
   for (const std::string &stored : {images, gzipped(images)}) {
-    const auto dataset = open(stored, labels);
-    EXPECT_EQ(dataset->description().fields.at("image").str(), "f32[1,1,2]");
-    std::vector<float> pixels(2);
-    int64_t label = 0;
-    dataset->read("image", 1, reinterpret_cast<std::byte *>(pixels.data()));
-    dataset->read("label", 1, reinterpret_cast<std::byte *>(&label));
-    EXPECT_THAT(pixels, ElementsAre(0.2F, 1.0F));
-    EXPECT_EQ(label, 7);
+    Record record = open(stored, labels);
+    const std::span<float> pixels = record.get<float>("image");
+    EXPECT_THAT(std::vector(pixels.begin(), pixels.end()), ElementsAre(0.2F, 1.0F));
+    EXPECT_EQ(record.get<int64_t>("label")[0], 7);
   }
 }
 

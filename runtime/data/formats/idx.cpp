@@ -1,22 +1,20 @@
-#include "runtime/data/formats.h"
-#include "support/error.h"
-#include "support/file.h"
+#include "runtime/data/formats/formats.h"
+#include "runtime/data/io/bytes.h"
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <unistd.h>
 #include <zlib.h>
 
-namespace dtc {
+namespace dtc::data {
 namespace {
 
 /// An array of bytes in an IDX file, which is plain or gzipped.
 class IdxFile {
 public:
   IdxFile(std::string path, int dimensions, std::string_view contents)
-      : path_(std::move(path)), fileBytes_(InputFile(path_).size()),
-        stream_(gzopen(path_.c_str(), "rbe"), gzclose) {
+      : path_(std::move(path)), file_(path_), stream_(gzopen(path_.c_str(), "rbe"), gzclose),
+        unpacked_(path_) {
     if (!stream_)
       throw InputError("{}: cannot open: {}", path_, systemError());
     gzbuffer(stream_.get(), 1 << 16);
@@ -27,29 +25,41 @@ public:
   const std::vector<int64_t> &shape() const { return spec_.shape; }
 
   void load() {
+    if (stream_ && gzdirect(stream_.get()) != 0)
+      stream_.reset();
     if (!stream_)
       return;
-    data_.resize(spec_.bytes());
-    if (const int64_t got = read(data_.data(), spec_.bytes()); got < spec_.bytes())
-      failTruncated(got);
+    std::vector<uint8_t> part(1 << 18);
+    while (unpacked_.size() < spec_.bytes()) {
+      const int64_t got =
+          read(part.data(), std::min(std::ssize(part), spec_.bytes() - unpacked_.size()));
+      if (got == 0)
+        failTruncated(unpacked_.size());
+      unpacked_.append(part.data(), got);
+    }
     // Reading past the end makes zlib compare its checksum.
     if (uint8_t extra = 0; read(&extra, 1) != 0)
-      throw InputError("{}: data follows the {} examples that the header states", path_,
-                       shape()[0]);
+      failTooLong();
     int code = Z_OK;
     gzerror(stream_.get(), &code);
     if (code == Z_BUF_ERROR)
-      throw InputError("{}: byte {}: the file is truncated", path_, fileBytes_);
+      throw InputError("{}: byte {}: the file is truncated", path_, file_.size());
     stream_.reset();
   }
 
-  const uint8_t *row(int64_t index) const { return data_.data() + index * rowBytes(); }
+  void readRow(int64_t index, uint8_t *target) const {
+    if (unpacked_.size() > 0)
+      unpacked_.read(index * rowBytes(), rowBytes(), target);
+    else
+      file_.read(file_.size() - spec_.bytes() + index * rowBytes(), rowBytes(), target);
+  }
+
   int64_t rowBytes() const { return spec_.bytes() / shape()[0]; }
 
 private:
   void readHeader(int dimensions, std::string_view contents) {
     constexpr uint8_t kUnsignedByte = 0x08;
-    // Deflate cannot shrink data further, so a larger claim is not worth allocating for.
+    // Deflate cannot shrink data further, so a larger claim is not worth unpacking.
     constexpr int64_t kMaxCompression = 1032;
 
     const std::array<uint8_t, 4> magic = readWord();
@@ -66,17 +76,20 @@ private:
       spec_.shape.push_back(size);
     }
     const bool plain = gzdirect(stream_.get()) != 0;
-    if (!spec_.isValid() || (!plain && spec_.bytes() / kMaxCompression > fileBytes_))
+    if (!spec_.isValid() || (!plain && spec_.bytes() / kMaxCompression > file_.size()))
       throw InputError("{}: byte 4: the file is too short for {}; it is truncated or damaged",
                        path_, spec_.str());
-    if (const int64_t left = fileBytes_ - gztell(stream_.get()); plain && left < spec_.bytes())
+    const int64_t left = file_.size() - gztell(stream_.get());
+    if (plain && left < spec_.bytes())
       failTruncated(left);
+    if (plain && left > spec_.bytes())
+      failTooLong();
   }
 
   std::array<uint8_t, 4> readWord() {
     std::array<uint8_t, 4> word{};
     if (read(word.data(), std::ssize(word)) < std::ssize(word))
-      throw InputError("{}: byte {}: the file is truncated inside its header", path_, fileBytes_);
+      throw InputError("{}: byte {}: the file is truncated inside its header", path_, file_.size());
     return word;
   }
 
@@ -96,11 +109,16 @@ private:
                      dataBytes / rowBytes(), shape()[0]);
   }
 
+  [[noreturn]] void failTooLong() const {
+    throw InputError("{}: data follows the {} examples that the header states", path_, shape()[0]);
+  }
+
   std::string path_;
-  int64_t fileBytes_;
+  InputFile file_;
   std::unique_ptr<gzFile_s, int (*)(gzFile)> stream_;
   TensorSpec spec_{DType::U8};
-  std::vector<uint8_t> data_;
+  /// Empty if the file is plain.
+  Spool unpacked_;
 };
 
 /// MNIST's rule, with the dot that some copies have for the dash. Either file may be unpacked.
@@ -124,47 +142,51 @@ std::string labelsBeside(const std::string &images) {
 
 class IdxDataset final : public Dataset {
 public:
-  explicit IdxDataset(const std::string &path)
-      : images_(path, 3, "images"), labels_(labelsBeside(path), 1, "labels") {
+  explicit IdxDataset(const Source &source)
+      : images_(source.path, 3, "images"), labels_(labelsBeside(source.path), 1, "labels") {
     const std::vector<int64_t> &shape = images_.shape();
     if (labels_.shape()[0] != shape[0])
       throw InputError("{}: byte 4: it has {} labels, but {} has {} images", labels_.path(),
-                       labels_.shape()[0], path, shape[0]);
-    description_ = {{{"image", {DType::F32, {1, shape[1], shape[2]}}}, {"label", {DType::I64, {}}}},
-                    shape[0]};
+                       labels_.shape()[0], source.path, shape[0]);
+    if (shape[1] == 0 || shape[2] == 0 || shape[1] > kMaxPixels / shape[2])
+      throw InputError("{}: byte 8: an image cannot be {} x {} pixels", source.path, shape[1],
+                       shape[2]);
+    const Extent size{static_cast<int>(shape[1]), static_cast<int>(shape[2])};
+    description_ = {{{field::kLabel, {DType::I64, {}}}}, Images{source.channelsOr(1), size}};
   }
 
-  const DataDescription &description() const override { return description_; }
+  const Description &description() const override { return description_; }
 
-  const std::string &fileOf(const std::string &field) const override {
-    return (field == "image" ? images_ : labels_).path();
+  int64_t prepare(const std::set<std::string> & /*wanted*/) override {
+    images_.load();
+    labels_.load();
+    return images_.shape()[0];
   }
 
-  void prepare(const std::string &field) override { (field == "image" ? images_ : labels_).load(); }
+  void read(int64_t row, Record &record) const override {
+    uint8_t label = 0;
+    labels_.readRow(row, &label);
+    record.make<int64_t>(field::kLabel)[0] = label;
+    ByteRaster pixels(*description_.images->size, 1);
+    images_.readRow(row, pixels.values.data());
+    record.picture = Picture(withChannels(std::move(pixels), description_.images->channels));
+  }
 
-  void read(const std::string &field, int64_t row, std::byte *target) const override {
-    if (field == "label") {
-      const int64_t label = *labels_.row(row);
-      std::memcpy(target, &label, sizeof label);
-      return;
-    }
-    const uint8_t *pixels = images_.row(row);
-    for (int64_t i = 0, count = images_.rowBytes(); i < count; ++i) {
-      const float value = static_cast<float>(pixels[i]) / 255;
-      std::memcpy(target + i * sizeof value, &value, sizeof value);
-    }
+  std::string placeOf(int64_t row, const std::string &field) const override {
+    return fmt::format("{}: row {} of '{}'", (field == field::kImage ? images_ : labels_).path(),
+                       row, field);
   }
 
 private:
   IdxFile images_;
   IdxFile labels_;
-  DataDescription description_;
+  Description description_;
 };
 
 } // namespace
 
-std::unique_ptr<Dataset> openIdx(const std::string &path) {
-  return std::make_unique<IdxDataset>(path);
+std::unique_ptr<Dataset> openIdx(const Source &source) {
+  return std::make_unique<IdxDataset>(source);
 }
 
-} // namespace dtc
+} // namespace dtc::data

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "runtime/data/examples.h"
+#include "runtime/data/names.h"
+#include "runtime/data/pipeline.h"
+
+#include <mutex>
+
+namespace dtc::data {
+
+enum class Split : uint8_t { Training, Validation, Test };
+
+/// The data sets that a recipe names, each opened once and when it is first needed.
+class Catalog {
+public:
+  struct Options {
+    /// The folder of a run whose words and classes keep their numbers.
+    std::string earlierRun;
+    /// If so, they do even where the training data has changed or gone.
+    bool onlyEvaluates = false;
+    /// Whether to print what indexing finds. All ranks find the same.
+    bool warns = false;
+  };
+
+  /// `recipe` outlives the catalog.
+  Catalog(const Recipe &recipe, const Options &options);
+  Catalog(const Catalog &) = delete;
+  Catalog &operator=(const Catalog &) = delete;
+
+  const Recipe &recipe() const { return recipe_; }
+  Names &names() { return names_; }
+
+  bool has(Split split) const { return !pathOf(split).empty(); }
+  /// A validation set that is a fraction shares the training set's.
+  Dataset &dataset(Split split);
+  Pipeline pipeline(Split split);
+  /// The split's part of the `rows` that its data set has.
+  Examples examples(Split split, int64_t rows) const;
+
+  /// Prints a warning unless it has before, on any thread. It falls silent after many.
+  void warn(std::string_view message);
+
+private:
+  const std::string &pathOf(Split split) const;
+
+  const Recipe &recipe_;
+  bool warns_;
+  Names names_;
+  std::map<Split, std::unique_ptr<Dataset>> datasets_;
+  std::mutex mutex_;
+  std::set<std::string> warnings_;
+};
+
+} // namespace dtc::data

@@ -1,0 +1,43 @@
+// The readers of each `data.format`. docs/data.md describes the formats.
+#pragma once
+
+#include "runtime/data/damage.h"
+#include "runtime/data/names.h"
+
+namespace dtc::data {
+
+/// What a reader is to read. Everything that it refers to outlives the reader.
+struct Source {
+  std::string path;
+  bool isTraining;
+  const DataOptions &options;
+  Names &names;
+  std::function<void(std::string_view)> warn;
+
+  int channelsOr(int otherwise) const {
+    return static_cast<int>(options.channels.value_or(otherwise));
+  }
+  /// For damage found while indexing: throws it, or warns that what it `costs` is skipped.
+  void meet(const Damage &damage, std::string_view costs) const {
+    if (!options.skipsDamage)
+      throw Damage("{}; data.on_damage = \"skip\" would leave out {}", damage.what(), costs);
+    warn(fmt::format("{}; skipping {}", damage.what(), costs));
+  }
+};
+
+/// The most bytes that one image file or record may have.
+inline constexpr int64_t kMaxRecordBytes = 1 << 28;
+
+/// Reads a whole image file. Throws Damage if it cannot.
+Picture readPicture(const std::string &path, int channels);
+
+std::unique_ptr<Dataset> openArrays(const Source &source);
+std::unique_ptr<Dataset> openIdx(const Source &source);
+std::unique_ptr<Dataset> openCifar(const Source &source);
+std::unique_ptr<Dataset> openImageFolder(const Source &source);
+std::unique_ptr<Dataset> openTfRecord(const Source &source);
+std::unique_ptr<Dataset> openImageText(const Source &source);
+std::unique_ptr<Dataset> openTokens(const Source &source);
+std::unique_ptr<Dataset> openText(const Source &source);
+
+} // namespace dtc::data

@@ -1,0 +1,46 @@
+#include "runtime/data/resources.h"
+
+#include "frontends/recipe/data_options.h"
+#include "runtime/plan/shard.h"
+
+namespace dtc::data {
+namespace {
+
+bool decodesImages(const Recipe &recipe) {
+  const std::string &format = recipe.data.format;
+  return format == "image_folder" || format == "tfrecord" || format == "image_text";
+}
+
+} // namespace
+
+int64_t workersOf(const Recipe &recipe) {
+  const DataOptions &options = *recipe.data.options;
+  if (options.workers)
+    return *options.workers;
+  if (!decodesImages(recipe) && options.training.image.empty())
+    return 1;
+  // A GPU leaves its host's cores free, and takes far more images than they would.
+  return recipe.target.starts_with("cuda") ? 8 : 2;
+}
+
+int64_t loaderBytes(const Recipe &recipe, const fb::PlanT &plan) {
+  // A file and its pixels, for images of up to about a million.
+  constexpr int64_t kDecoderBytes = 4 << 20;
+  // Mixup's pair, their mixture, and one on its way through the transforms.
+  constexpr int64_t kExamplesPerWorker = 4;
+  const Mesh mesh = Mesh::of(plan);
+  int64_t bytes = 0;
+  for (const fb::ProgramT *program : {plan.train.get(), plan.evaluate.get()}) {
+    if (!program)
+      continue;
+    int64_t perWorker = decodesImages(recipe) ? kDecoderBytes : 0;
+    for (const auto &input : program->inputs) {
+      bytes += recipe.data.options->prefetch * spanOf(*input, mesh).bytes();
+      perWorker += kExamplesPerWorker * specOf(*input).bytes() / input->shape[0];
+    }
+    bytes += workersOf(recipe) * perWorker;
+  }
+  return bytes;
+}
+
+} // namespace dtc::data

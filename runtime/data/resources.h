@@ -1,0 +1,16 @@
+// The threads and the memory that loading data takes on each rank, as the recipe decides them.
+#pragma once
+
+#include "frontends/recipe/recipe.h"
+#include "runtime/plan/plan_generated.h"
+
+namespace dtc::data {
+
+/// `data.workers`, or its default.
+int64_t workersOf(const Recipe &recipe);
+
+/// The host memory that a rank's loaders take while they run `plan`: `data.prefetch` batches of
+/// training and of evaluation, and what their workers need. It does not grow with the data.
+int64_t loaderBytes(const Recipe &recipe, const fb::PlanT &plan);
+
+} // namespace dtc::data

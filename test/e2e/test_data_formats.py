@@ -1,0 +1,305 @@
+"""Each reader, on files that the format's own tools wrote. test/torch has TFRecord's."""
+
+import codecs
+import csv
+import gzip
+import io
+import pickle
+import struct
+import subprocess
+import tarfile
+
+import numpy as np
+import pytest
+from data_files import as_bytes, encoded, load, load_all, pixels, recipe, refusal, save, save_tar
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+X = np.random.default_rng(0).normal(size=(700, 10, 20)).astype(np.float32)
+Y = np.arange(700)
+
+
+def test_arrays_read_the_same_from_every_container(project):
+    path = project.path
+    (path / "npy").mkdir()
+    for name, array in {"x": np.asfortranarray(X.astype(">f4")), "y": Y.astype("u2")}.items():
+        np.save(path / "npy" / f"{name}.npy", array)
+        np.save(path / f"train_{name}.npy", array)
+    np.savez(path / "stored.npz", x=X, y=Y)
+    np.savez_compressed(path / "deflated.npz", x=np.asfortranarray(X), y=Y)
+    for number, rows in enumerate(np.split(Y, [100, 100, 350])):
+        project.arrays(f"part-{number:02}.safetensors", x=X[rows], y=rows)
+    names = ["npy", "train_*.npy", "stored.npz", "deflated.npz", "part-{00..03}.safetensors"]
+    for name in names:
+        batch = load(project, train=name, batch_size=700)
+        assert sorted(batch["y"]) == list(Y) != list(batch["y"]), name
+        assert_array_equal(batch["x"], X[batch["y"]], name)
+
+
+def test_arrays_that_do_not_belong_together_are_refused(project):
+    project.arrays("a-0.safetensors", x=X)
+    project.arrays("a-1.safetensors", x=X[:, 0])
+    assert "a-1.safetensors: array 'x': an example is f32[20], but in a-0" in refusal(
+        project, "a-*"
+    )
+    assert refusal(project, "a-{0..2}.safetensors").startswith("a-2.safetensors: cannot open")
+    np.savez(project.path / "bad.npz", x=X)
+    raw = bytearray((project.path / "bad.npz").read_bytes())
+    raw[5000] ^= 1
+    save(project, "bad.npz", raw)
+    assert refusal(project, "bad.npz").startswith("bad.npz: array 'x': it is damaged")
+
+
+CIFAR = np.random.default_rng(1).integers(0, 256, (6, 3072), np.uint8)
+
+
+def python2_batch(data, labels):
+    """The opcodes of the published files, which Python 3 cannot write: strings hold the bytes."""
+
+    class Pickler(pickle._Pickler):
+        def save_string(self, value):
+            value = value.encode() if isinstance(value, str) else value
+            self.write(pickle.BINSTRING + struct.pack("<i", len(value)) + value)
+
+        dispatch = pickle._Pickler.dispatch | {bytes: save_string, str: save_string}
+
+    file = io.BytesIO()
+    Pickler(file, 2).dump({"batch_label": "one", "labels": labels, "data": data})
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("protocol", ["binary", "python 2", 2, 3, 4, 5])
+def test_cifar_10(project, protocol):
+    for name, rows in {
+        "data_batch_1": [0, 1],
+        "data_batch_2": [2, 3],
+        "test_batch": [4, 5],
+    }.items():
+        if protocol == "binary":
+            name, contents = name + ".bin", np.c_[np.uint8(rows), CIFAR[rows]].tobytes()
+        elif protocol == "python 2":
+            contents = python2_batch(CIFAR[rows], rows)
+        else:
+            contents = pickle.dumps({b"labels": rows, b"data": CIFAR[rows]}, protocol)
+        save(project, f"root/cifar-10-batches-py/{name}", contents)
+    train = load(project, format="cifar", train="root", batch_size=4, shuffle=False)
+    test = load_all(project, "root", format="cifar")
+    assert [*train["label"], *test["label"]] == list(range(6))
+    images = np.concatenate([train["image"], test["image"]])
+    assert_array_equal(images, CIFAR.reshape(6, 3, 32, 32) / np.float32(255))
+
+
+def test_cifar_100_has_two_kinds_of_labels(project):
+    fine, coarse = list(range(90, 96)), list(range(6))
+    batch = {"fine_labels": fine, "coarse_labels": coarse, "data": CIFAR}
+    save(project, "python/test", pickle.dumps(batch))
+    save(project, "python/meta", pickle.dumps({"fine_label_names": ["ape", "bee"]}))
+    save(project, "binary/test.bin", np.c_[np.uint8(coarse), np.uint8(fine), CIFAR].tobytes())
+    for path in ("python", "binary"):
+        assert list(load_all(project, path, format="cifar")["label"]) == fine
+        chosen = load_all(project, path, format="cifar", fields={"label": "coarse"})
+        assert list(chosen["label"]) == coarse
+    file = recipe(project, format="cifar", test="python")
+    assert "classes: 2" in project.run("dtc", "data", file).stdout
+
+
+def test_nothing_in_a_pickle_is_run(project):
+    class Maker:
+        def __reduce__(self):
+            return open, (str(project.path / "made"), "w")
+
+    save(project, "batch", pickle.dumps({"labels": [0], "data": Maker()}))
+    assert refusal(project, "batch", format="cifar").startswith("batch: not a batch of CIFAR")
+    assert not (project.path / "made").exists()
+    save(project, "cut", pickle.dumps({"labels": [0] * 6, "data": CIFAR})[:9000])
+    assert "cannot read the pickle: it is truncated" in refusal(project, "cut", format="cifar")
+    save(project, "cut.bin", bytes(5000))
+    assert refusal(project, "cut.bin", format="cifar").startswith("cut.bin: record 1: ")
+
+
+def test_an_image_folder_takes_every_kind_of_jpeg_and_png(project):
+    rgb = Image.fromarray(pixels(0, 20, 24))
+    rgba = Image.fromarray(pixels(1, 20, 24, 4))
+    files = {
+        "a/baseline.jpg": encoded(rgb, "JPEG"),
+        "a/cmyk.JPEG": encoded(Image.frombytes("CMYK", rgba.size, rgba.tobytes()), "JPEG"),
+        "a/grey.JPG": encoded(rgb.convert("L"), "JPEG"),
+        "a/progressive.jpeg": encoded(rgb, "JPEG", progressive=True, subsampling=0) + b"junk",
+        "a/really-png.jpg": encoded(rgb),
+        "b/alpha.PNG": encoded(rgba),
+        "b/bits.png": encoded(rgb.convert("1")),
+        "b/grey-alpha.png": encoded(rgba.convert("LA")),
+        "b/inner/palette.png": encoded(rgb.convert("P"), transparency=3),
+    }
+    for name, contents in files.items():
+        save(project, f"images/{name}", contents)
+    deep = pixels(2, 20, 24, 2).view("<u2")[..., 0]
+    save(project, "images/c/deep.png", encoded(Image.fromarray(deep)))
+    for stray in ("README", "a/Thumbs.db", "a/._grey.JPG", ".git/x.png", "__MACOSX/a/x.png"):
+        save(project, f"images/{stray}", b"stray")
+    (project.path / "images/b/inner/loop").symlink_to("..")
+
+    batch = load_all(project, "images", format="image_folder")
+    assert list(batch["label"]) == [0] * 5 + [1] * 4 + [2]
+    images = as_bytes(batch["image"])
+    for image, (name, contents) in zip(images, files.items(), strict=False):
+        expected = np.asarray(Image.open(io.BytesIO(contents)).convert("RGB"))
+        assert np.abs(image - expected).max() <= ("cmyk" in name), name
+    assert_array_equal(images[-1], np.stack([deep >> 8] * 3, -1))
+    grey = as_bytes(load_all(project, "images", format="image_folder", channels=1)["image"])
+    assert_array_equal(grey[4, ..., 0], rgb.convert("L"))
+
+
+def test_classes_are_those_of_the_training_folder(project):
+    for name in ("train/cat/0.png", "train/dog/0.png", "val/dog/0.png", "odd/cow/0.png"):
+        save(project, name, encoded(pixels(0)))
+    keys = {"format": "image_folder", "train": "train"}
+    assert list(load_all(project, "val", **keys)["label"]) == [1]
+    assert refusal(project, "odd", **keys).startswith("odd/cow: the training data has no class")
+    assert "there are 2 classes, but data.classes is 3" in refusal(
+        project, "val", classes=3, **keys
+    )
+    save(project, "val/dog/1.png", encoded(pixels(0, 7)))
+    assert refusal(project, "val", **keys).startswith("val/dog/1.png: the image comes out as 7 x 8")
+
+
+CAPTIONS = ["a cat", 'a "big" dog, running; fast', "größer", "a"]
+PAIRS = {"format": "image_text", "sequence_length": 40, "vocabulary": "bytes"}
+
+
+def captions_of(batch):
+    rows = zip(batch["input_ids"], batch["length"], strict=True)
+    return [bytes(tokens[: length - 1].tolist()).decode() for tokens, length in rows]
+
+
+@pytest.mark.parametrize(
+    "form", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT, "tar"]
+)
+def test_web_dataset(project, form):
+    members = {"README.md": b"not a sample"}
+    for number, caption in enumerate(CAPTIONS):
+        key = f"{'long' * 22}.d/{'name' * 5}{number}"
+        members |= {
+            f"{key}.cls": b"%d\n" % number,
+            f"{key}.PNG": encoded(pixels(number)),
+            f"{key}.seg.png": b"another field",
+            f"{key}.txt": caption.encode() + b"\r\n",
+        }
+    if form == "tar":
+        for name, contents in members.items():
+            save(project, f"files/{name}", contents)
+        subprocess.run(
+            "tar --sort=name -cf a.tar -C files .", shell=True, cwd=project.path, check=True
+        )
+    else:
+        save_tar(project, "a.tar", members, form)
+    batch = load_all(project, "*.tar", fields={"label": "cls"}, **PAIRS)
+    assert captions_of(batch) == CAPTIONS
+    assert list(batch["label"]) == [0, 1, 2, 3]
+    assert_array_equal(as_bytes(batch["image"]), [pixels(number) for number in range(4)])
+    assert_array_equal(batch["attention_mask"], np.arange(40) < batch["length"][:, None])
+
+
+def table(delimiter=",", header=("filepath", "caption"), **options):
+    file = io.StringIO()
+    rows = [(f"images/{number}.png", caption) for number, caption in enumerate(CAPTIONS)]
+    csv.writer(file, delimiter=delimiter, **{"lineterminator": "\n", **options}).writerows(
+        [header, *rows]
+    )
+    return file.getvalue()
+
+
+TABLES = {
+    "clean": table().encode(),
+    "excel": codecs.BOM_UTF8 + table(";", lineterminator="\r\n").encode() + b";\r\n;\r\n",
+    "unicode text": table("\t", lineterminator="\r\n").encode("utf-16"),
+    "old mac": table(lineterminator="\r").encode(),
+    "quoted": table(quoting=csv.QUOTE_ALL).replace("a cat", "a\ncat").encode(),
+    "title and blanks": b"My pairs\n\n" + table(lineterminator="\n\n").encode().rstrip(),
+    "spaces": table("|", (" Image ", "TEXT")).replace("|", " | ").replace("/", "\\").encode(),
+    "unquoted": table("\t", quoting=csv.QUOTE_NONE, quotechar=None).encode(),
+    "gzipped": gzip.compress(table().encode()),
+}
+
+
+@pytest.fixture
+def images(project):
+    for number in range(4):
+        save(project, f"pairs/images/{number}.png", encoded(pixels(number)))
+
+
+@pytest.mark.parametrize("form", TABLES)
+def test_a_table_reads_the_same_however_it_was_saved(project, images, form):
+    save(project, "pairs/table.csv", TABLES[form])
+    batch = load_all(project, "pairs/table.csv", **PAIRS)
+    assert captions_of(batch) == CAPTIONS
+    assert_array_equal(as_bytes(batch["image"]), [pixels(number) for number in range(4)])
+
+
+def test_a_quote_that_never_closes_swallows_no_rows(project, images):
+    save(project, "pairs/t.tsv", b'path\ttext\nimages/0.png\t"odd\nimages/1.png\ta "b" c\n')
+    assert captions_of(load_all(project, "pairs/t.tsv", **PAIRS)) == ['"odd', 'a "b" c']
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"path,text\n\nimages/0.png,a, b\n", ":3: the row has 3 cells, but the header has 2"),
+        (b"path,text\nimages/9.png,a\n", ":2: pairs/images/9.png: cannot open"),
+        (b"path,text\nimages/0.png,gr\xf6\xdfer\n", ":2: the text is not UTF-8"),
+        (b"images/0.png,a\n", ":1: no header names a column of images"),
+    ],
+)
+def test_a_bad_table_is_refused_by_line(project, images, contents, message):
+    save(project, "pairs/t.csv", contents)
+    assert refusal(project, "pairs/t.csv", **PAIRS).startswith("pairs/t.csv" + message)
+
+
+def test_token_files_are_one_stream(project):
+    tokens = np.arange(60000, 60023)
+    tokens[:10].astype("<u2").tofile(project.path / "raw-0.bin")
+    tokens[10:].astype("<u2").tofile(project.path / "raw-1.bin")
+    np.save(project.path / "flat.npy", tokens.astype("u4"))
+    header = np.zeros(256, "<i4")
+    header[:3] = 20240520, 1, len(tokens)
+    save(project, "llmc.bin", header.tobytes() + tokens.astype("<u2").tobytes())
+    keys = {"format": "tokens", "sequence_length": 4}
+    for path, more in (("raw-*.bin", {"token_type": "u16"}), ("flat.npy", {}), ("llmc.bin", {})):
+        batch = load_all(project, path, **keys, **more)
+        assert_array_equal(batch["input_ids"], tokens[:20].reshape(5, 4))
+        assert_array_equal(batch["targets"], tokens[1:21].reshape(5, 4))
+    assert "set data.token_type" in refusal(project, "raw-0.bin", **keys)
+    assert "ends inside a u32 token" in refusal(project, "raw-1.bin", token_type="u32", **keys)
+
+
+TEXT = "the cat sat\non the größer cat\nthe end\n"
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        TEXT.encode(),
+        codecs.BOM_UTF8 + TEXT.replace("\n", "\r\n").encode().rstrip(),
+        TEXT.replace("\n", " \n\n").replace(" ", "\t ").encode("utf-16"),
+        gzip.compress(TEXT.encode()),
+    ],
+)
+def test_words_are_numbered_from_the_commonest(project, contents):
+    save(project, "train.txt", contents)
+    save(project, "test.txt", b"the dog sat on end")
+    keys = {"format": "text", "train": "train.txt", "sequence_length": 1}
+    # <unk> <eos> the cat end größer on sat
+    tokens = [2, 3, 7, 1, 6, 2, 5, 3, 1, 2, 4, 1]
+    assert list(load_all(project, "train.txt", **keys)["targets"].flat) == tokens[1:]
+    few = load_all(project, "test.txt", vocabulary_size=7, **keys)
+    assert list(few["input_ids"].flat) == [2, 0, 0, 6, 4]
+
+
+def test_a_long_text_is_cut_inside_neither_characters_nor_line_ends(project):
+    text = "größer €\n" * 30000
+    save(project, "long.txt", text.replace("\n", "\r\n").encode())
+    keys = {"format": "text", "sequence_length": 1000}
+    tokens = load_all(project, "long.txt", vocabulary="bytes", **keys)["input_ids"]
+    assert bytes(tokens.ravel().tolist()) == text.encode()[: tokens.size]
+    words = load_all(project, "long.txt", **keys)["input_ids"].ravel()
+    assert_array_equal(words, np.resize([2, 3, 1], 89000))
