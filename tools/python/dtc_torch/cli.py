@@ -6,6 +6,7 @@ import sys
 from dtc_torch.errors import Error
 from dtc_torch.forwarding import forward_to_wandb
 from dtc_torch.state_dicts import convert
+from dtc_torch.tokenizing import cli as tokenizing
 
 
 def run_convert(arguments: argparse.Namespace) -> str:
@@ -31,6 +32,8 @@ def main() -> int:
     command.add_argument("-o", "--output", required=True, help="the safetensors file to write")
     command.add_argument("--key", help="which state dict, if the file holds several")
     command.set_defaults(action=run_convert)
+
+    tokenizing.add_arguments(commands.add_parser("tokenize", help="turn text into tokens"))
 
     command = commands.add_parser("wandb", help="forward a run to Weights & Biases as it trains")
     command.add_argument("run", help="the run's folder")
