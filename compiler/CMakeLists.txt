@@ -41,6 +41,7 @@ dtc_mlir_library(dtc_passes
     rows/mask_rows.cpp
     rows/row_analysis.cpp
     rows/split_metrics.cpp
+    savings/skip_unread.cpp
     schedule/assign_streams.cpp
     schedule/bucket_collectives.cpp
     schedule/memory_use.cpp

@@ -41,6 +41,14 @@ def MaskRows : ModulePass<"mask-rows"> {
 
 include "compiler/precision/passes.td"
 
+def SkipUnread : ModulePass<"skip-unread"> {
+  let summary = "Computes products only at the positions that slices read";
+  let description = [{
+    Where only a class token leaves a transformer, its last MLP runs on that token alone. Only the
+    layers that a `graph.gradient` asks about keep their `graph.layer`.
+  }];
+}
+
 def Autodiff : ModulePass<"autodiff"> {
   let summary = "Replaces each `graph.gradient` with a backward pass";
   let description = "The new ops are in the backward phase. Afterwards there is no `graph.layer`.";

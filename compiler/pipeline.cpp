@@ -45,6 +45,8 @@ constexpr Stage kStages[] = {
      }},
     {"autodiff",
      [](OpPassManager &passes, const CompileOptions &options) {
+       // First, so that the backward pass skips the same positions.
+       passes.addPass(createSkipUnread());
        passes.addPass(createAutodiff());
        // Simplifying first would fold the roundings of constants away.
        if (options.precision != "f32")
