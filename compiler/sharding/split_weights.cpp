@@ -3,6 +3,7 @@
 #include "compiler/sharding/programs.h"
 #include "compiler/sharding/stored_state.h"
 #include "compiler/sharding/strand.h"
+#include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -54,6 +55,7 @@ public:
     solver.spreadSplits(setsState);
     // Some gradients, such as an embedding's, meet their weights only in the update.
     solver.pullSplits([](Operation *op) { return phaseOf(op->getLoc()) == Phase::Backward; });
+    solver.spreadSplits(setsState);
     addUpTerms();
     splitBetweenRegions();
     addUpTerms();
@@ -165,13 +167,27 @@ private:
 
   //===--- Between the regions ---===//
 
-  /// Only ops that take nothing but terms. The others had better wait for the sequence's split.
+  /// Only ops that take nothing but terms; the others had better wait for the sequence's split.
+  /// Activations that mixed precision rounds are rounded first, and so travel in 16 bits.
   void addUpTerms() {
-    solver.deferSums([&](Operation *op) {
-      return !setsState(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
-        return isa<PendingAttr>(solver.placementOf(operand));
-      });
-    });
+    Placement sum = PendingAttr::get(axis.getContext(), axis, Reduction::Sum);
+    SmallVector<Operation *> widenings;
+    for (Operation &op : *program.getBody()) {
+      auto isTerm = [&](Value operand) {
+        return solver.placementOf(operand) == sum && operand.hasOneUse() &&
+               (phaseOf(operand.getLoc()) == phaseOf(op.getLoc()) || isa<AccumulateOp>(op));
+      };
+      if (!solver.isOpen(&op) || setsState(&op) || op.getNumOperands() == 0 ||
+          !llvm::all_of(op.getOperands(), isTerm) || !worksOnTerms(&op) ||
+          (isNarrowing(&op) && !isa<SplitAttr>(rows.placementOf(op.getResult(0)))))
+        continue;
+      solver.fix(&op, {SmallVector<Placement, 2>(op.getNumOperands(), sum), {sum}});
+      if (isWidening(&op))
+        widenings.push_back(&op);
+    }
+    for (Operation *op : widenings)
+      if (!op->hasOneUse() || solver.demandOf(*op->use_begin()) != sum)
+        solver.reopen(op);
   }
 
   /// A region ends in an all-reduce, which is a scatter and a gather. The norms and residuals up to

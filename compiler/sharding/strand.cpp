@@ -1,6 +1,7 @@
 #include "compiler/sharding/strand.h"
 
 #include "compiler/sharding/programs.h"
+#include "dialects/graph/casts.h"
 
 #include <deque>
 
@@ -26,12 +27,8 @@ double sizeOf(Value value) { return static_cast<double>(graph::bytesOf(value)); 
 /// The last of the linear ops that `terms` run through. Terms that meet there travel together, as
 /// the gradients from a query, a key and a value do.
 Value endOfSum(Value terms) {
-  while (terms.hasOneUse()) {
-    auto user = dyn_cast<Shardable>(*terms.user_begin());
-    if (!user || !user.carriesPendingSum(SmallVector<bool>(user->getNumOperands(), true)))
-      break;
-    terms = user->getResult(0);
-  }
+  while (terms.hasOneUse() && worksOnTerms(*terms.user_begin()))
+    terms = terms.user_begin()->getResult(0);
   return terms;
 }
 
@@ -64,6 +61,12 @@ private:
 };
 
 } // namespace
+
+bool worksOnTerms(Operation *op) {
+  auto shardable = dyn_cast<Shardable>(op);
+  return isWidening(op) || isNarrowing(op) ||
+         (shardable && shardable.carriesPendingSum(SmallVector<bool>(op->getNumOperands(), true)));
+}
 
 double Strand::flopsSaved() const {
   double flops = 0;

@@ -6,6 +6,9 @@
 
 namespace dtc {
 
+/// Whether `op` may as well run on the terms of its operands as on their sums, up to rounding.
+bool worksOnTerms(mlir::Operation *op);
+
 /// Ops that can run split in step with each other. It ends where its index is made or summed over,
 /// and at ops that cannot be cut along it.
 struct Strand {

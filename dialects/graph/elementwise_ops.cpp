@@ -121,6 +121,9 @@ SmallVector<Factor, 4> MapOp::getFactors() {
 
 bool MapOp::carriesPendingSum(ArrayRef<bool> pending) {
   auto count = static_cast<size_t>(llvm::count(pending, true));
+  // A mask is linear in what it lets through.
+  if (getFunction() == Function::Select)
+    return count == 1 && pending[1] && matchSplat(getInputs()[2]) == Number();
   switch (infoOf(getFunction()).linearity) {
   case Linearity::None:
     return false;
