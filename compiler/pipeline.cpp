@@ -104,6 +104,7 @@ constexpr Stage kStages[] = {
        passes.addPass(createOffload({.optimizer = options.offloadOptimizer,
                                      .parameters = options.offloadParameters,
                                      .activations = options.offloadActivations}));
+       passes.addPass(createOverlap({.allowance = allowance}));
      }},
     {"buffers",
      [](OpPassManager &passes, const CompileOptions &options) {

@@ -17,6 +17,9 @@ using namespace transfer;
 /// The value is not needed during the steps between `from` and `to`.
 struct Gap {
   size_t from, to;
+  /// If evicted, it is whole in the arena again from this step: `to`, unless that takes it in
+  /// pieces.
+  size_t back;
   bool isEvicted = true;
 };
 
@@ -27,7 +30,8 @@ struct Candidate {
 
 class Evictor {
 public:
-  Evictor(Block &code, Spills spills) : use(code), spills(spills) {
+  Evictor(Block &code, Spills spills, int64_t pieceBytes)
+      : use(code), spills(spills), pieceBytes(pieceBytes) {
     for (auto [moment, step] : llvm::enumerate(use.steps)) {
       if (!step.op)
         continue;
@@ -80,6 +84,15 @@ private:
     return spills.gradients && phaseOf(use.steps[until].op->getLoc()) == Phase::Update;
   }
 
+  /// The step after a call that may be made in pieces and its stashes; for any other, itself.
+  size_t endOfPieces(size_t moment) {
+    if (!isStreamable(use.steps[moment].op, pieceBytes, symbols))
+      return moment;
+    while (isa_and_present<StashOp>(use.steps[moment + 1].op))
+      ++moment;
+    return moment + 1;
+  }
+
   void addCandidate(Value value) {
     std::vector<size_t> uses = momentsOf(value);
     bool isFetched = value.getDefiningOp<FetchOp>();
@@ -88,7 +101,7 @@ private:
     Candidate candidate{value};
     for (auto [from, to] : llvm::zip(uses, llvm::drop_begin(uses)))
       if (to > from + 1 && (isFetched || maySpill(value, to)))
-        candidate.gaps.push_back({from, to});
+        candidate.gaps.push_back({from, to, isFetched && to == uses.back() ? endOfPieces(to) : to});
     if (!candidate.gaps.empty())
       candidates.push_back(std::move(candidate));
   }
@@ -101,7 +114,7 @@ private:
     for (auto &[value, gaps] : candidates) {
       for (Gap &gap : gaps) {
         changes[gap.from + 1] -= bytesOf(value);
-        changes[gap.to] += bytesOf(value);
+        changes[gap.back] += bytesOf(value);
         int64_t length = workThrough[gap.to - 1] - workThrough[gap.from];
         bool isBeforeFirstUse = isa<FetchOp>(use.steps[gap.from].op);
         if (length < longWork && !isBeforeFirstUse)
@@ -115,7 +128,7 @@ private:
     const int64_t peak = *llvm::max_element(live);
     llvm::stable_sort(shortGaps, llvm::less_first());
     for (auto [length, bytes, gap] : shortGaps) {
-      MutableArrayRef<int64_t> during(&live[gap->from + 1], &live[gap->to]);
+      MutableArrayRef<int64_t> during(&live[gap->from + 1], &live[gap->back]);
       gap->isEvicted = *llvm::max_element(during) + bytes > peak;
       if (!gap->isEvicted)
         for (int64_t &total : during)
@@ -162,6 +175,8 @@ private:
 
   MemoryUse use;
   Spills spills;
+  int64_t pieceBytes;
+  SymbolTableCollection symbols;
   DenseMap<Operation *, size_t> moments;
   /// When each place is written, in ascending order.
   DenseMap<int64_t, std::vector<size_t>> stashes;
@@ -173,8 +188,8 @@ private:
 
 } // namespace
 
-void evict(Block &code, Spills spills, Places &places) {
-  Evictor(code, spills).run(places);
+void evict(Block &code, Spills spills, Places &places, int64_t pieceBytes) {
+  Evictor(code, spills, pieceBytes).run(places);
   removeNeedlessTransfers(code);
 }
 

@@ -142,7 +142,7 @@ struct Offload : impl::OffloadBase<Offload> {
   void offloadBlock(Block &code, Spills spills, Places &places) const {
     removeNeedlessTransfers(code);
     enterRegions(code, spills, places);
-    evict(code, spills, places);
+    evict(code, spills, places, pieceBytes);
     enterRegions(code);
     for (Control control : code.getOps<Control>())
       offloadBlock(bodyOf(control), spills, places);

@@ -34,9 +34,11 @@ void enterRegions(mlir::Block &code);
 
 /// Takes values out of the arena between uses that are far apart, or where that lowers the peak.
 /// Until now each fetch stands where its place first holds the value; afterwards, before a use.
-void evict(mlir::Block &code, Spills spills, Places &places);
+void evict(mlir::Block &code, Spills spills, Places &places, int64_t pieceBytes);
 
-/// Turns each large elementwise call, with its fetches and stashes, into a transfer.stream.
+/// Whether the op is an elementwise call that is large enough to be made in pieces.
+bool isStreamable(mlir::Operation *op, int64_t pieceBytes, mlir::SymbolTableCollection &symbols);
+/// Turns each such call, with its fetches and stashes, into a transfer.stream.
 void streamLargeCalls(mlir::Block &code, int64_t pieceBytes);
 
 //===--- What they share ---===//

@@ -90,20 +90,25 @@ void stream(kernel::CallOp call, kernel::LoopsOp loops, int64_t piece) {
   call.erase();
 }
 
+/// Pieces are measured in f32, and start at aligned offsets whatever their type.
+int64_t elementsOfPiece(int64_t bytes) {
+  return static_cast<int64_t>(
+      llvm::alignTo(std::max<int64_t>(bytes / 4, 1), plan::PlanDialect::kAlignment));
+}
+
 } // namespace
 
+bool isStreamable(Operation *op, int64_t pieceBytes, SymbolTableCollection &symbols) {
+  auto call = dyn_cast_if_present<kernel::CallOp>(op);
+  return call && call.getExtents().front() > Scratch::kSets * elementsOfPiece(pieceBytes) &&
+         isElementwise(call, dyn_cast<kernel::LoopsOp>(call.getDefinition(symbols)));
+}
+
 void streamLargeCalls(Block &code, int64_t pieceBytes) {
-  // Pieces are measured in f32, and start at aligned offsets whatever their type.
-  const auto piece = static_cast<int64_t>(
-      llvm::alignTo(std::max<int64_t>(pieceBytes / 4, 1), plan::PlanDialect::kAlignment));
   SymbolTableCollection symbols;
-  for (kernel::CallOp call : llvm::to_vector(code.getOps<kernel::CallOp>())) {
-    if (call.getExtents().front() <= Scratch::kSets * piece)
-      continue;
-    auto loops = dyn_cast<kernel::LoopsOp>(call.getDefinition(symbols));
-    if (isElementwise(call, loops))
-      stream(call, loops, piece);
-  }
+  for (kernel::CallOp call : llvm::to_vector(code.getOps<kernel::CallOp>()))
+    if (isStreamable(call, pieceBytes, symbols))
+      stream(call, cast<kernel::LoopsOp>(call.getDefinition(symbols)), elementsOfPiece(pieceBytes));
   removeNeedlessTransfers(code);
 }
 

@@ -1,5 +1,10 @@
 #include "compiler/memory/aliases.h"
 #include "compiler/passes.h"
+#include "compiler/schedule/memory_use.h"
+#include "dialects/graph/control.h"
+#include "dialects/graph/origin.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -19,10 +24,64 @@ Key keyOf(CollectiveOp op) {
           graph::typeOf(op.getResult(0)).getElementType()};
 }
 
+/// The outermost numbered module that holds the op, such as `blocks.3`, or else the op's own; and
+/// whether this is its forward pass.
+std::pair<StringRef, bool> layerOf(Operation *op) {
+  graph::ScopeAttr own = graph::scopeOf(op->getLoc());
+  StringRef layer = own ? own.getPath() : "";
+  for (graph::ScopeAttr scope = own; scope; scope = scope.getParent())
+    if (!scope.getPath().empty() && llvm::isDigit(scope.getPath().back()))
+      layer = scope.getPath();
+  return {layer, graph::phaseOf(op->getLoc()) == graph::Phase::Forward};
+}
+
 /// Either may be null.
 Operation *later(Operation *a, Operation *b) { return !a || (b && a->isBeforeInBlock(b)) ? b : a; }
 Operation *earlier(Operation *a, Operation *b) {
   return !a || (b && b->isBeforeInBlock(a)) ? b : a;
+}
+
+/// The last op that a collective of `value` must follow. A kernel that only prepares state for it
+/// can move up with it.
+Operation *lastObstacleBefore(Value value) {
+  Operation *op = rootOf(value).getDefiningOp();
+  auto isAtHand = [](Value operand) { return isPreset(rootOf(operand).getDefiningOp()); };
+  if (!isa<kernel::CallOp>(op) || !op->hasOneUse() || !llvm::all_of(op->getOperands(), isAtHand))
+    return op;
+  Operation *last = nullptr;
+  for (Value operand : op->getOperands())
+    last = later(last, rootOf(operand).getDefiningOp());
+  return last;
+}
+
+/// The first op that must follow `op`. A kernel that only adds to an accumulator can move down.
+Operation *firstObstacleAfter(Operation *op) {
+  auto isYield = llvm::IsaPred<graph::YieldOp>;
+  Operation *first = nullptr;
+  for (Operation *user : op->getUsers()) {
+    bool canMove =
+        isAlias(user) || (isa<kernel::CallOp>(user) && llvm::all_of(user->getUsers(), isYield));
+    first = earlier(first, canMove ? firstObstacleAfter(user) : user);
+  }
+  return first;
+}
+
+void pullOperandsBefore(Operation *op) {
+  for (Value operand : op->getOperands()) {
+    if (Operation *source = operand.getDefiningOp(); op->isBeforeInBlock(source)) {
+      source->moveBefore(op);
+      pullOperandsBefore(source);
+    }
+  }
+}
+
+void pushUsersAfter(Operation *op) {
+  for (Operation *user : op->getUsers()) {
+    if (user->isBeforeInBlock(op)) {
+      user->moveAfter(op);
+      pushUsersAfter(user);
+    }
+  }
 }
 
 /// Collectives that can run as one, anywhere between `lastInput` and `firstUser`.
@@ -31,22 +90,25 @@ struct Bucket {
   Operation *lastInput = nullptr;
   Operation *firstUser = nullptr;
   int64_t bytes = 0;
+  bool isOneLayer = true;
 
   Bucket with(CollectiveOp op) const {
     Bucket grown = *this;
     grown.members.push_back(op);
-    for (auto [input, result] : llvm::zip_equal(op.getInputs(), op.getResults())) {
-      grown.bytes += std::max(graph::bytesOf(input), graph::bytesOf(result));
-      grown.lastInput = later(grown.lastInput, rootOf(input).getDefiningOp());
-    }
-    for (Operation *user : op->getUsers())
-      grown.firstUser = earlier(grown.firstUser, user);
+    grown.bytes += transferredBytes(op);
+    grown.isOneLayer &= layerOf(op) == layerOf(grown.members.front());
+    for (Value input : op.getInputs())
+      grown.lastInput = later(grown.lastInput, lastObstacleBefore(input));
+    grown.firstUser = earlier(firstUser, firstObstacleAfter(op));
     return grown;
   }
 
   bool isPossible() const {
-    return (!firstUser || lastInput->isBeforeInBlock(firstUser)) &&
-           !llvm::is_contained(members, lastInput);
+    auto feeds = [&](Value input) {
+      return llvm::is_contained(members, rootOf(input).getDefiningOp());
+    };
+    return (!firstUser || !lastInput || lastInput->isBeforeInBlock(firstUser)) &&
+           llvm::none_of(members.back()->getOperands(), feeds);
   }
 
   /// The bucket runs where its last member did, or sooner if a result is needed sooner.
@@ -60,18 +122,14 @@ struct Bucket {
     OpBuilder b(earlier(members.back(), firstUser));
     auto merged = CollectiveOp::create(b, first.getLoc(), first.getKind(), first.getReduction(),
                                        first.getAxis(), inputs);
-    for (Value input : inputs) {
-      Operation *user = merged;
-      for (Operation *alias = input.getDefiningOp(); isAlias(alias) && user->isBeforeInBlock(alias);
-           user = std::exchange(alias, alias->getOperand(0).getDefiningOp()))
-        alias->moveBefore(user);
-    }
     ResultRange results = merged.getResults();
     for (CollectiveOp member : members) {
       member->replaceAllUsesWith(results.take_front(member.getNumResults()));
       results = results.drop_front(member.getNumResults());
       member.erase();
     }
+    pullOperandsBefore(merged);
+    pushUsersAfter(merged);
   }
 };
 
@@ -80,19 +138,23 @@ struct BucketCollectives : impl::BucketCollectivesBase<BucketCollectives> {
 
   void runOnOperation() override {
     for (graph::ProgramOp program : getOperation().getOps<graph::ProgramOp>()) {
-      llvm::MapVector<Key, SmallVector<CollectiveOp>> kinds;
-      for (CollectiveOp op : program.getOps<CollectiveOp>())
-        kinds[keyOf(op)].push_back(op);
-      for (auto &[key, ops] : kinds)
-        fillBuckets(ops);
+      int64_t layerBytes = overlapAllowance(program, allowance) / 2;
+      for (Block *code : graph::blocksOf(program)) {
+        llvm::MapVector<Key, SmallVector<CollectiveOp>> kinds;
+        for (CollectiveOp op : code->getOps<CollectiveOp>())
+          kinds[keyOf(op)].push_back(op);
+        for (auto &[key, ops] : kinds)
+          fillBuckets(ops, layerBytes);
+      }
     }
   }
 
-  void fillBuckets(ArrayRef<CollectiveOp> ops) {
+  void fillBuckets(ArrayRef<CollectiveOp> ops, int64_t layerBytes) {
     Bucket bucket;
     for (CollectiveOp op : ops) {
       Bucket grown = bucket.with(op);
-      if (grown.bytes > bucketBytes || !grown.isPossible()) {
+      bool fits = grown.bytes <= bucketBytes || (grown.isOneLayer && grown.bytes <= layerBytes);
+      if (!fits || !grown.isPossible()) {
         bucket.merge();
         grown = Bucket().with(op);
       }
