@@ -18,7 +18,6 @@ struct Costs {
   };
 
   int64_t ranks = 1;
-  int64_t microBatches = 1;
   /// Elements of the whole model.
   int64_t parameters = 0;
   int64_t trainableParameters = 0;

@@ -54,6 +54,8 @@ std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
   row("Target", fmt::format("{} ({})", plan.target->kind, plan.target->architecture));
   row("Ranks", axes.empty() ? "1" : fmt::format("{} ({})", costs.ranks, fmt::join(axes, ", ")));
   row("Batch size", plan.train->batch_size);
+  if (plan.train->micro_batches > 1)
+    row("Micro-batches", plan.train->micro_batches);
   row("Parameters", fmt::format("{} ({} trained)", costs.parameters, costs.trainableParameters));
 
   text += '\n';
@@ -69,6 +71,7 @@ std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
          costs.parameterBytes - costs.offloadedParameterBytes,
          costs.optimizerBytes - costs.offloadedOptimizerBytes,
          costs.bufferBytes - costs.offloadedBufferBytes);
+  row("  most in use at once", formatBytes(plan.live_bytes));
   row("Overhead per rank", "up to " + formatBytes(costs.overheadBytes) + " more");
   if (costs.offloadedBytes > 0)
     memory("Offloaded per rank", costs.offloadedBytes, costs.offloadedParameterBytes,
@@ -129,10 +132,11 @@ std::string inspectAsJson(const fb::PlanT &plan, const HardwareNames &assumed) {
       {"ranks", costs.ranks},
       {"mesh", mesh},
       {"batch_size", plan.train->batch_size},
-      {"micro_batches", costs.microBatches},
+      {"micro_batches", plan.train->micro_batches},
       {"parameters", costs.parameters},
       {"trainable_parameters", costs.trainableParameters},
       {"planned_bytes", perRank(costs.plannedBytes)},
+      {"live_bytes", perRank(plan.live_bytes)},
       {"overhead_bytes", perRank(costs.overheadBytes)},
       {"offloaded_bytes", perRank(costs.offloadedBytes)},
       {"parameter_bytes", perRank(costs.parameterBytes)},

@@ -27,6 +27,7 @@ Interpreter::Arrays executeTwoSteps(const fb::PlanT &plan, const Interpreter::Ar
         std::vector<double> values;
         for (Number element : inputs.at(input->name).elements)
           values.push_back(element.real + static_cast<double>(element.integer));
+        values.resize(dtc::specOf(*input).elements());
         executor.writeValues(*input, values);
       }
       executor.run(*plan.train, {.step = step});
@@ -52,7 +53,7 @@ class Partitioned : public testing::TestWithParam<uint64_t> {};
 
 TEST_P(Partitioned, EqualsOneDevice) {
   RandomStep step(GetParam());
-  lowerThrough(*step.module, randomLayout(GetParam()), "sharding");
+  lowerThrough(*step.module, randomLayout(GetParam()), "control");
   EXPECT_TRUE(areClose(interpretTwoSteps(*step.module, step.inputs), reference(GetParam()), 1e-10));
 }
 

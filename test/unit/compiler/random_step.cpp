@@ -1,5 +1,6 @@
 #include "test/unit/compiler/random_step.h"
 
+#include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 #include "dialects/graph/random.h"
 
@@ -165,6 +166,38 @@ private:
     }
   }
 
+  Tensor isStep(int64_t number) {
+    return equal(runtimeScalar(b, "step", b.getI64Type()), integer(b, number));
+  }
+
+  /// A state that `refresh` replaces at one step of the two, or at neither. Returns its new value.
+  Tensor refreshed(const std::string &name, DimsRef shape, function_ref<Tensor(Tensor)> refresh) {
+    Tensor old = step.state(name, Role::Optimizer, shape);
+    WriteOp::create(step.init, name, fullLike({step.init, old}, 0.5).value());
+    Tensor value = refresh(old);
+    if (random.below(3) == 0)
+      value = when(isStep(random.between(1, 2)), map(Function::Sin, {value}),
+                   random.below(2) ? old : value);
+    Tensor next = when(isStep(random.between(1, 3)), value, random.below(4) ? old : old * 0.5);
+    write(name, next, old);
+    return next;
+  }
+
+  /// Most writes are guarded, as they are in a step that may be dropped.
+  void write(StringRef name, Tensor value, Tensor old) {
+    WriteOp::create(b, name, (random.below(8) ? select(isKept, value, old) : value).value());
+  }
+
+  /// Keeps a statistic of an activation, as a preconditioner does.
+  void observe(Tensor x) {
+    Location update = b.getLoc();
+    b.setLoc(withPhase(update, Phase::Backward));
+    Tensor sum = reduce(Reduction::Sum, map(Function::Sin, {x}), range(0, x.rank() - 1));
+    Tensor seen = when(isStep(random.between(1, 2)), sum, fullLike(sum, 0));
+    b.setLoc(update);
+    refreshed("optimizer/seen", seen.shape(), [&](Tensor old) { return old + seen; });
+  }
+
   void update(Tensor loss) {
     SmallVector<Value> sources = llvm::to_vector_of<Value>(parameters);
     auto gradients = GradientOp::create(b, ValueRange(sources).getTypes(), loss.value(), sources);
@@ -174,6 +207,8 @@ private:
       squares = squares + reduce(Reduction::Sum, loss.wrap(gradient) * loss.wrap(gradient),
                                  range(0, typeOf(gradient).getRank()));
     OutputOp::create(b, "norm", squares.value());
+    isKept = random.below(4) ? squares > 0 : isStep(1);
+    observe(pool[random.below(std::ssize(pool))]);
     for (auto [weight, gradient] : llvm::zip_equal(parameters, gradients.getResults())) {
       StringRef name = weight.value().getDefiningOp<ReadOp>().getState();
       std::string slot = fmt::format("optimizer/{}/momentum", name.str());
@@ -181,7 +216,13 @@ private:
       Tensor momentum = old * 0.5 + loss.wrap(gradient) * map(Function::Rsqrt, {squares});
       WriteOp::create(step.init, slot, fullLike({step.init, old}, 0).value());
       WriteOp::create(b, slot, momentum.value());
-      WriteOp::create(b, name, (weight - momentum * 0.25).value());
+      Tensor direction = momentum;
+      if (random.below(2))
+        direction = direction * refreshed(slot + "_scale", weight.shape(), [&](Tensor scale) {
+                      return map(Function::Cos,
+                                 {scale + momentum + mean(momentum, range(0, momentum.rank()))});
+                    });
+      write(name, weight - direction * 0.25, weight);
     }
   }
 
@@ -198,7 +239,7 @@ private:
   int64_t batch;
   Step step;
   Builder &b;
-  Tensor labels;
+  Tensor labels, isKept;
   std::vector<Tensor> pool, parameters;
 };
 
@@ -220,10 +261,16 @@ CompileOptions randomLayout(uint64_t seed) {
                                       .shardRanks = random.below(2) ? data : divisor(),
                                       .tensor = tensor,
                                       .expert = divisor()}};
-  int64_t recompute = random.below(3);
+  int64_t recompute = random.below(5);
   options.recomputeAll = recompute == 1;
-  if (recompute == 2)
+  if (recompute == 2 || recompute == 3)
     options.recompute = {"Block"};
+  if (recompute == 3)
+    options.recomputeChunks = {{"Block", 2}};
+  if (recompute == 4)
+    options.recomputeLevel = static_cast<double>(random.below(4)) / 4;
+  // Cut after autodiff, even a step that couples examples equals the whole batch.
+  options.accumulate = random.below(2) ? 1 : random.between(2, 4);
   return options;
 }
 
