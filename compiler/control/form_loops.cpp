@@ -46,7 +46,8 @@ public:
       if (op->getNumResults() == 0)
         return op->emitOpError("has a value for each micro-batch");
     // From the last, because a loop copies ops that use the totals of earlier ones.
-    for (auto &[level, totals] : llvm::reverse(totalsByLoop()))
+    std::map<int64_t, SmallVector<Operation *>> loops = totalsByLoop();
+    for (auto &[level, totals] : llvm::reverse(loops))
       formLoop(totals, level);
     restoreDataflowOrder(code);
     eraseUnusedOps(code);
