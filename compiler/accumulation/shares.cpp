@@ -23,7 +23,8 @@ std::optional<double> numberIn(Value value) {
 }
 
 bool isLinear(Operation *op, ArrayRef<bool> operands) {
-  if (isMap(op, Function::Cast) || isMap(op, Function::Detach) || isa<BroadcastOp, LayerOp>(op))
+  if (isMap(op, Function::Cast) || isMap(op, Function::Detach) || isMap(op, Function::Ratio) ||
+      isa<BroadcastOp, LayerOp>(op))
     return isa<FloatType>(typeOf(op->getResult(0)).getElementType()) && operands.front() &&
            !llvm::is_contained(operands.drop_front(), true);
   auto shardable = dyn_cast<Shardable>(op);

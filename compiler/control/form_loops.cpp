@@ -48,7 +48,7 @@ public:
     // From the last, because a loop copies ops that use the totals of earlier ones.
     std::map<int64_t, SmallVector<Operation *>> loops = totalsByLoop();
     for (auto &[level, totals] : llvm::reverse(loops))
-      formLoop(totals, level);
+      formLoop(totals);
     restoreDataflowOrder(code);
     eraseUnusedOps(code);
     return success();
@@ -106,7 +106,7 @@ private:
                        shapeOf(accumulate));
   }
 
-  Value nextValueOf(Operation *total, Value current, int64_t level, RegionBody &body) const {
+  Value nextValueOf(Operation *total, Value current, RegionBody &body) const {
     if (auto carry = dyn_cast<CarryOp>(total))
       return body.lookup(carry.getNext());
     auto accumulate = cast<AccumulateOp>(total);
@@ -119,12 +119,12 @@ private:
     // Terms of a total that nobody will read need not be computed.
     Value predicate = conditions.lookup(total);
     if (predicate && !varying.contains(predicate.getDefiningOp()) &&
-        levels.at(predicate.getDefiningOp()) < level)
+        levels.at(predicate.getDefiningOp()) == 0)
       return when({b, body.lookup(predicate)}, next, sum);
     return next;
   }
 
-  void formLoop(ArrayRef<Operation *> totals, int64_t level) {
+  void formLoop(ArrayRef<Operation *> totals) {
     DenseSet<Operation *> needed = opsNeededBy(totals);
     Builder b(totals.front()->getLoc(), totals.front());
     Location location = code.getParentOp()->getLoc();
@@ -139,7 +139,7 @@ private:
       if (!needed.contains(&op) || isa<CarriedOp>(op))
         continue;
       if (isTotal(&op))
-        values[&op] = nextValueOf(&op, values[&op], level, body);
+        values[&op] = nextValueOf(&op, values[&op], body);
       else
         body.copy(&op);
     }

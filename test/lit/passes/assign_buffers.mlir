@@ -2,7 +2,7 @@
 // RUN: dtc-opt %s --split-input-file --verify-diagnostics --assign-buffers=workspace-limit=256 \
 // RUN:   | FileCheck %s --check-prefix=WORKSPACE
 
-// WORKSPACE: plan.arena_bytes = 768 : i64, plan.workspace = array<i64: 512, 256>
+// WORKSPACE: plan.arena_bytes = 768 : i64, plan.live_bytes = 768 : i64, plan.workspace = array<i64: 512, 256>
 
 kernel.loops @negate parallel [0] sequential [] inputs 1 {
 ^code(%in: memref<?xf32>, %out: memref<?xf32>):
