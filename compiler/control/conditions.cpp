@@ -2,6 +2,7 @@
 
 #include "compiler/control/region_body.h"
 #include "dialects/dist/dist.h"
+#include "dialects/graph/origin.h"
 
 using namespace mlir;
 
@@ -77,9 +78,40 @@ void bypass(WhenOp when, const Conditions &conditions) {
   }
 }
 
+/// Moves the predicates that follow from counters and the like to the start.
+void hoistPredicates(Block &code) {
+  DenseSet<Operation *> early, hoisted;
+  for (Operation &op : code)
+    if (isSlight(&op) && llvm::all_of(op.getOperands(), [&](Value operand) {
+          return early.contains(operand.getDefiningOp());
+        }))
+      early.insert(&op);
+  SmallVector<Operation *> lastFirst;
+  for (Operation &op : llvm::reverse(code)) {
+    if (auto when = dyn_cast<WhenOp>(op);
+        when && early.contains(when.getPredicate().getDefiningOp()))
+      hoisted.insert(when.getPredicate().getDefiningOp());
+    if (!hoisted.contains(&op))
+      continue;
+    lastFirst.push_back(&op);
+    for (Value operand : op.getOperands())
+      hoisted.insert(operand.getDefiningOp());
+  }
+  for (Operation *op : lastFirst)
+    op->moveBefore(&code, code.begin());
+}
+
+/// The model's ops do not wait for a predicate, since they would keep activations alive meanwhile.
+bool mayDependOn(Operation *op, Value predicate, const RankAgreement &agreement) {
+  if (isa<dist::CollectiveOp>(op) && !agreement.isShared(predicate))
+    return false;
+  return phaseOf(op->getLoc()) == Phase::Update || predicate.getDefiningOp()->isBeforeInBlock(op);
+}
+
 } // namespace
 
 Conditions findConditions(Block &code, const RankAgreement &agreement) {
+  hoistPredicates(code);
   Conditions conditions;
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(code))) {
     if (auto when = dyn_cast<WhenOp>(op))
@@ -91,7 +123,7 @@ Conditions findConditions(Block &code, const RankAgreement &agreement) {
     if (op.use_empty() || isGiven(&op) || isa<Control>(op))
       continue;
     Value predicate = conditionOf(*op.use_begin(), conditions);
-    if (!predicate || (isa<dist::CollectiveOp>(op) && !agreement.isShared(predicate)))
+    if (!predicate || !mayDependOn(&op, predicate, agreement))
       continue;
     if (llvm::all_of(op.getUses(),
                      [&](OpOperand &use) { return conditionOf(use, conditions) == predicate; }))

@@ -18,11 +18,6 @@ namespace {
 
 using namespace graph;
 
-bool isSlight(Operation *op) {
-  return isFree(op) || isGiven(op) ||
-         (isa<MapOp, WhenOp>(op) && typeOf(op->getResult(0)).getNumElements() == 1);
-}
-
 /// A branch makes the host wait, so a when that skips next to nothing becomes a select. Returns
 /// whether any did.
 bool selectWhereCheaper(Block &code, const Conditions &conditions, RankAgreement &agreement) {
@@ -67,7 +62,11 @@ public:
     for (auto [position, op] : llvm::enumerate(ops)) {
       positions[op] = position;
       missing[op] = op->getNumOperands();
-      if (op->getNumOperands() == 0)
+      if (Value predicate = conditions.lookup(op)) {
+        awaitingPredicate[predicate.getDefiningOp()].push_back(op);
+        ++missing[op];
+      }
+      if (missing[op] == 0)
         enqueue(op);
     }
   }
@@ -139,7 +138,9 @@ private:
   }
 
   void release(Operation *op) {
-    for (Operation *user : op->getUsers())
+    SmallVector<Operation *> users = awaitingPredicate.lookup(op);
+    llvm::append_range(users, op->getUsers());
+    for (Operation *user : users)
       if (--missing[user] == 0)
         enqueue(user);
   }
@@ -148,6 +149,7 @@ private:
   const Conditions &conditions;
   SmallVector<Operation *> ops;
   DenseMap<Operation *, size_t> positions, missing;
+  DenseMap<Operation *, SmallVector<Operation *>> awaitingPredicate;
   /// Of the ops whose operands are placed.
   std::set<size_t> ready, waiting;
   std::vector<Run> runs;

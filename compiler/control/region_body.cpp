@@ -12,6 +12,11 @@ bool isFree(Operation *op) { return isa<ConstantOp, IotaOp, View>(op) || isWiden
 
 bool isGiven(Operation *op) { return isa<ReadOp, InputOp, ScalarOp, ArgumentOp, IterationOp>(op); }
 
+bool isSlight(Operation *op) {
+  return isFree(op) || isGiven(op) ||
+         (isa<MapOp, WhenOp>(op) && typeOf(op->getResult(0)).getNumElements() == 1);
+}
+
 void eraseUnusedOps(Block &code) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(code)))
     if (isOpTriviallyDead(&op))

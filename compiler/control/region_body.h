@@ -11,6 +11,8 @@ namespace dtc {
 bool isFree(mlir::Operation *op);
 /// Whether the op only names memory that is set before its block runs.
 bool isGiven(mlir::Operation *op);
+/// Whether it is either, or works on one number.
+bool isSlight(mlir::Operation *op);
 
 /// Erases the unused ops of a block in which each op follows its operands.
 void eraseUnusedOps(mlir::Block &code);
