@@ -74,8 +74,11 @@ private:
       throw recipe.error(key, fmt::format("'{}' is {}, but it needs a row for each of the batch's "
                                           "{} examples",
                                           name, rows.str(), batch));
-    if (added.insert(name).second)
-      graph::OutputOp::create(b, std::string(kRowsPrefix) + name, rows.value());
+    if (!added.insert(name).second)
+      return rows;
+    graph::OutputOp::create(
+        b, fmt::format("{}{}/{}", kRowsPrefix, nameOf(graph::dtypeOf(rows.elementType())), name),
+        (rows.isFloat() ? rows : graph::convert(rows, b.getF64Type())).value());
     return rows;
   }
 

@@ -24,6 +24,15 @@ void requireFrozenWeights(Checkpoint &checkpoint, const std::string &folder, Gro
                    "out with --trainable");
 }
 
+void requireNotReferredTo(const Checkpoint &checkpoint, const std::string &output) {
+  for (const auto &[name, reference] : checkpoint.references())
+    for (const StoredPart &part : reference.parts)
+      if (std::error_code absent; std::filesystem::equivalent(part.path, output, absent))
+        throw InputError("{}: the run's checkpoints need this file for the frozen weight '{}'; "
+                         "write to another",
+                         output, name);
+}
+
 } // namespace
 
 void exportWeights(const ExportOptions &options) {
@@ -35,6 +44,7 @@ void exportWeights(const ExportOptions &options) {
   checkpoint.verify(alone);
   if (!options.trainableOnly)
     requireFrozenWeights(checkpoint, options.frozenFolder, alone);
+  requireNotReferredTo(checkpoint, options.output);
 
   struct Output {
     SafetensorsWriter::Entry entry;

@@ -9,6 +9,13 @@ std::atomic<std::atomic<bool> *> stopFlag;
 
 void onStopSignal(int /*signal*/) { stopFlag.load()->store(true); }
 
+void maskTermination(int how) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(how, &signals, nullptr);
+}
+
 } // namespace
 
 void recordStopSignalsIn(std::atomic<bool> &flag) {
@@ -19,6 +26,9 @@ void recordStopSignalsIn(std::atomic<bool> &flag) {
     action.sa_flags = SA_RESTART | (signal == SIGINT ? static_cast<int>(SA_RESETHAND) : 0);
     sigaction(signal, &action, nullptr);
   }
+  maskTermination(SIG_UNBLOCK);
 }
+
+void holdBackTermination() { maskTermination(SIG_BLOCK); }
 
 } // namespace dtc

@@ -8,4 +8,8 @@ namespace dtc {
 /// the process. A second SIGINT does end it, for the user who cannot wait.
 void recordStopSignalsIn(std::atomic<bool> &flag);
 
+/// Keeps SIGTERM from this process, and from the programs that it becomes, until one of them calls
+/// recordStopSignalsIn.
+void holdBackTermination();
+
 } // namespace dtc

@@ -130,8 +130,11 @@ int runChild(std::vector<std::string> words, ErrorLog &log) {
   if (child == 0) {
     // In a session of its own, it does not see the terminal's Ctrl-C.
     setsid();
-    std::signal(SIGTERM, SIG_DFL);
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    // Schedulers send SIGTERM to every process of a job, and mpirun would answer by killing the
+    // ranks. It takes SIGHUP the same way, so that is what ends it with this process.
+    holdBackTermination();
+    std::signal(SIGHUP, SIG_DFL);
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     dup2(output.writer.get(), STDOUT_FILENO);
     dup2(errors.writer.get(), STDERR_FILENO);

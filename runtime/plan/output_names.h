@@ -7,7 +7,8 @@
 
 namespace dtc {
 
-/// In `evaluate`, this comes before the name of a model's tensor that has a row for each example.
+/// In `evaluate`, "rows/TYPE/NAME" is a model's tensor that has a row for each example. Outputs are
+/// floats, so TYPE says what the model made: "rows/i64/prediction".
 constexpr std::string_view kRowsPrefix = "rows/";
 /// In `train`, these come before a message, which applies to a step whose output is not 0. In it
 /// "{}" stands for that value, and "{a|b|c}" for the choice that it numbers, from 1.

@@ -35,9 +35,9 @@ std::vector<Search> searchesOf(const Feed &feed, const Recipe::Eval &eval, Group
   for (const Recipe::Eval::Metric &metric : eval.metrics) {
     if (metric.kind != Kind::Retrieval)
       continue;
-    const size_t keys = findRows(program, metric.operands[1]);
-    const int64_t width = specOf(*program.outputs[keys]).elements() / program.batch_size;
-    searches.push_back({findRows(program, metric.operands[0]), keys, width,
+    const Rows keys = findRows(program, metric.operands[1]);
+    const int64_t width = keys.spec.elements() / program.batch_size;
+    searches.push_back({findRows(program, metric.operands[0]).output, keys.output, width,
                         Retrieval(metric, feed.examples().size(), width, ranks)});
   }
   return searches;
@@ -45,10 +45,17 @@ std::vector<Search> searchesOf(const Feed &feed, const Recipe::Eval &eval, Group
 
 } // namespace
 
-size_t findRows(const fb::ProgramT &program, const std::string &name) {
-  for (size_t i = 0; i < program.outputs.size(); ++i)
-    if (program.outputs[i]->name == std::string(kRowsPrefix) + name)
-      return i;
+Rows findRows(const fb::ProgramT &program, const std::string &name) {
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    const fb::TensorT &output = *program.outputs[i];
+    if (isScalar(output))
+      continue;
+    const std::string rest = output.name.substr(kRowsPrefix.size());
+    const size_t slash = rest.find('/');
+    const std::optional<DType> dtype = parseDType(rest.substr(0, slash));
+    if (dtype && rest.substr(slash + 1) == name)
+      return {i, {*dtype, output.shape}};
+  }
   throw InputError("output '{}': the plan is invalid: its recipe asks for this, but it lacks it",
                    name);
 }

@@ -22,7 +22,13 @@ std::optional<Metrics> evaluate(Feed &feed, const Scalars &scalars, const Recipe
 /// The names in what `evaluate` returns.
 std::vector<std::string> metricNames(const fb::ProgramT &program, const Recipe::Eval &eval);
 
-/// The place among the program's outputs of the model's tensor `name`.
-size_t findRows(const fb::ProgramT &program, const std::string &name);
+/// A tensor of the model's with a row for each example.
+struct Rows {
+  /// Its place among the program's outputs.
+  size_t output = 0;
+  /// For one batch, in the model's own type.
+  TensorSpec spec;
+};
+Rows findRows(const fb::ProgramT &program, const std::string &name);
 
 } // namespace dtc

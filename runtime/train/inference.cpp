@@ -18,8 +18,7 @@ public:
                  const std::vector<std::string> &names, int64_t examples)
       : file_(path) {
     for (const std::string &name : names) {
-      const size_t output = findRows(program, name);
-      TensorSpec spec = specOf(*program.outputs[output]);
+      auto [output, spec] = findRows(program, name);
       spec.shape[0] = examples;
       if (spec.dtype == DType::F16 || spec.dtype == DType::BF16)
         spec.dtype = DType::F32;
@@ -98,9 +97,11 @@ ExitStatus predict(Feed &feed, const Scalars &scalars, const Recipe &recipe,
 } // namespace
 
 ExitStatus infer(const fb::PlanT &plan, const RunOptions &options, const Rank &rank) {
-  const Settings settings = Settings::of(plan, options.plan, options.overrides);
-  const Recipe &recipe = settings.recipe;
+  Recipe recipe = Settings::of(plan, options.plan, options.overrides).recipe;
   const std::vector<std::string> splits = chooseSplits(recipe, options);
+  // A set that is not used need not exist on this host.
+  if (!options.split.empty() && !options.from.empty())
+    (options.split == "test" ? recipe.data.validation : recipe.data.test).clear();
   if (!options.evaluate && recipe.eval.outputs.empty())
     throw recipe.error("eval.outputs", "missing; compile the plan with the names of the model's "
                                        "tensors that are to be written");

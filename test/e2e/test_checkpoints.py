@@ -143,6 +143,9 @@ def test_frozen_weights_are_referred_to_by_their_hash(project):
     run = run_plan(project, plan, None, "--stop-after", 2, out=project.path / "job/run")
     assert sum(file.stat().st_size for file in run.path.glob("checkpoints/*/*")) < base.nbytes / 5
     np.testing.assert_equal(run.weights()["base"], base)
+    assert "need this file" in project.error(
+        "dtc", "weights", run.path, "-o", "job/base.safetensors"
+    )
 
     project.arrays("job/base.safetensors", base=-base)
     resume = ["dtc-run", plan, "--out", run.path, "--resume"]

@@ -122,6 +122,16 @@ def test_a_stalled_rank_is_named_and_leaves_no_process(job, monkeypatch):
     wait_for(lambda: not any(map(is_alive, family)))
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+def test_a_schedulers_signal_to_every_process_saves_and_exits_3(job, number):
+    with endless_run(job, job.compile(layout(2)), None, "--max-restarts", 1) as (run, process):
+        for each in [*descendants(process.pid), process.pid]:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(each, number)
+        assert process.wait(60) == 3
+    assert saved_steps(run) == [run.lines()[-1]["step"]]
+
+
 def test_what_would_only_fail_again_is_not_restarted(job):
     data = examples()
     data["x"][30, 1] = np.nan
