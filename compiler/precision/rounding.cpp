@@ -78,9 +78,25 @@ private:
       if (rounding.exact.contains(read))
         pinned.insert(read.getStateAttr().getAttr());
     }
-    if (isa<Mover>(op) && !isa<GatherOp>(op))
-      if (SmallVector<StringAttr, 1> weights = weightsAmong(op->getOperands()); !weights.empty())
-        weightsIn[op->getResult(0)] = std::move(weights);
+    if (isa<InputOp>(op) || reads(fromData))
+      fromData.insert_range(op->getResults());
+    followWeights(op);
+  }
+
+  /// A frozen matrix is also followed through arithmetic among weights, such as adding an adapter.
+  void followWeights(Operation *op) {
+    bool isArithmetic = isa<MapOp>(op) && !fromData.contains(op->getResult(0));
+    if (!isArithmetic && (!isa<Mover>(op) || isa<GatherOp>(op)))
+      return;
+    SmallVector<StringAttr, 1> weights = weightsAmong(op->getOperands());
+    llvm::erase_if(weights, [&](StringAttr name) {
+      auto state = states.lookup<StateOp>(name);
+      DimsRef shape = cast<RankedTensorType>(state.getType()).getShape();
+      return isArithmetic &&
+             (state.getTrainable() || std::ssize(shape) - llvm::count(shape, 1) < 2);
+    });
+    if (!weights.empty())
+      weightsIn[op->getResult(0)] = std::move(weights);
   }
 
   SmallVector<StringAttr, 1> weightsAmong(ValueRange values) const {
@@ -129,9 +145,9 @@ private:
   SymbolTable states;
   ArrayRef<std::string> keep;
   Rounding rounding;
-  /// Values that differ from step to step, and the floats that depend on a parameter.
-  DenseSet<Value> varying, learned;
-  /// The parameters that a value merely rearranges.
+  /// Values that are no constants, floats that depend on a parameter, and what depends on an input.
+  DenseSet<Value> varying, learned, fromData;
+  /// The parameters that a value is made of.
   DenseMap<Value, SmallVector<StringAttr, 1>> weightsIn;
   /// Parameters that some use needs in f32.
   DenseSet<StringAttr> pinned;

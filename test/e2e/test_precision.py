@@ -218,6 +218,22 @@ def test_zero_gathers_weights_in_16_bits_and_sums_gradients_in_f32(project, zero
     assert masters == [(24 + 32) * 4 // 2] * 2
 
 
+def test_a_frozen_weight_under_an_adapter_has_16_bits(project):
+    prepare(
+        project,
+        """
+        module Model():
+            base = Parameter(randn(8, 8), requires_grad=False)
+            up, down = Parameter(zeros(8, 2)), Parameter(randn(2, 8))
+
+            def forward(x):
+                return square(x @ (base + up @ down)).mean()
+        """,
+        x=np.ones((2, 8)),
+    )
+    assert "@base parameter : tensor<8x8xbf16>" in stage(project, "precision", mixed("bf16"))
+
+
 @pytest.mark.parametrize("half", HALVES)
 def test_frozen_weights_are_held_in_16_bits_only(project, half):
     base = np.random.default_rng(0).normal(size=(256, 256))
@@ -241,6 +257,13 @@ def test_frozen_weights_are_held_in_16_bits_only(project, half):
     exported = run.weights()["base"]
     assert exported.dtype == np.float32
     np.testing.assert_array_equal(rounded(exported, half), rounded(base, half))
+
+    other = {"base": 2 * base.astype(np.float32), "gain": np.ones(256, np.float32)}
+    write_safetensors(project.path / "other.safetensors", other)
+    again = classifier.run_plan(
+        project, run.path / "plan.dtc", {"model.weights": "other.safetensors"}
+    )
+    assert again.losses() == pytest.approx([4 * run.losses()[0]])
 
 
 @pytest.mark.parametrize("half", HALVES)

@@ -14,11 +14,25 @@ PTXAS = shutil.which("ptxas", path=TOOLKIT / "bin")
 RECIPES = sorted([*MODELS.glob("recipes/*.toml"), *ROOT.glob("tools/gpu-check/recipes/**/*.toml")])
 
 
-@pytest.mark.skipif(not PTXAS, reason=f"there is no ptxas in {TOOLKIT}/bin; set CUDA_HOME")
+pytestmark = pytest.mark.skipif(
+    not PTXAS, reason=f"there is no ptxas in {TOOLKIT}/bin; set CUDA_HOME"
+)
+
+
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_no_kernel_spills(project, recipe, architecture):
-    flags = ["--target", f"cuda:{architecture}", "--emit", "codegen"]
+    check_kernels(project, recipe, architecture)
+
+
+@pytest.mark.parametrize(("precision", "architecture"), [("bf16", "sm_80"), ("f16", "sm_90")])
+def test_no_16_bit_kernel_spills(project, precision, architecture):
+    recipe = MODELS / "recipes" / "demo.toml"
+    check_kernels(project, recipe, architecture, "--set", f"train.precision={precision}")
+
+
+def check_kernels(project, recipe, architecture, *settings):
+    flags = ["--target", f"cuda:{architecture}", "--emit", "codegen", *settings]
     code = project.run("dtc", "compile", recipe, *flags).stdout
     ptx = "\n".join(re.findall(r"^// (.*)", code, re.MULTILINE))
     path = project.write("kernels.ptx", ptx)

@@ -5,6 +5,7 @@
 #include "support/text.h"
 #include "test/unit/support/scratch.h"
 
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -35,6 +36,25 @@ TEST(Convert, RoundsTiesToEvenAndOverflowsToInfinity) {
   EXPECT_EQ(converted<uint16_t>(DType::F32, 1 + 0x3p-11F, DType::F16), 0x3C02);
   EXPECT_EQ(converted<uint16_t>(DType::F32, 65520.0F, DType::F16), 0x7C00);
   EXPECT_EQ(converted<uint16_t>(DType::F32, -1 - 0x3p-8F, DType::BF16), 0xBF82);
+}
+
+TEST(Convert, VectorsRoundAsSingleElementsDo) {
+  // The ties of both types, and their neighbours. The count is no multiple of a vector.
+  std::vector<float> floats = {1};
+  for (uint32_t high = 0; high < 1 << 20; ++high)
+    for (uint32_t low : {0, 1, 0xFFF})
+      floats.push_back(std::bit_cast<float>(high << 12 | low));
+  const int64_t count = std::ssize(floats);
+  for (DType dtype : {DType::F16, DType::BF16}) {
+    std::vector<uint16_t> dense(count), spaced(2 * count);
+    convertElements(DType::F32, floats.data(), dtype, dense.data(), count);
+    convertElements(DType::F32, floats.data(), dtype, spaced.data(), count, 1, 2);
+    for (int64_t i = 0; i < count; ++i)
+      if (dense[i] != spaced[2 * i])
+        ASSERT_TRUE(std::isnan(floats[i]) &&
+                    std::isnan(converted<float>(dtype, dense[i], DType::F32)))
+            << floats[i];
+  }
 }
 
 TEST(Convert, FloatsSaturateAsIntegers) {
