@@ -51,6 +51,6 @@ graph.program "train" batch 2 {
 
 graph.program "train" batch 2 {
   %a = graph.input "a" : tensor<2xf32>
-  // expected-error @+1 {{is no product of f32 matrices; run expand-primitives first}}
+  // expected-error @+1 {{is no product of matrices; run expand-primitives first}}
   %c = graph.dot %a, %a batch [] x [] contract [0] x [0] : (tensor<2xf32>, tensor<2xf32>) -> tensor<f32>
 }

@@ -25,12 +25,12 @@ void assemble(const fb::TargetT &target, const char *ptxas) {
 
 struct GpuMachine::Parts {
   explicit Parts(const fb::PlanT &plan)
-      : gpu(plan, "the plan", ranks), kernels(plan, "the plan", gpu.arena(), stream) {}
+      : gpu(plan, "the plan", ranks), kernels(plan, "the plan", gpu.arena(), streams) {}
 
   SoloGroup ranks;
   Gpu gpu;
-  Owned<CUstream> stream{driver().cuStreamCreateWithPriority, driver().cuStreamDestroy,
-                         CU_STREAM_NON_BLOCKING, 0};
+  Streams streams{[](Stopwatch &) {}};
+  CUstream stream = streams.compute();
   Kernels kernels;
 };
 
