@@ -1,20 +1,31 @@
+// Packing is NP-hard, but almost always comes close to the most bytes that are live at once. Blocks
+// are placed one by one, and those that end up too high go earlier in the next attempt.
 #include "compiler/memory/packing.h"
 
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <numeric>
 #include <vector>
 
 namespace dtc {
 namespace {
 
-/// `placed` is in the order of offsets.
-int64_t tightestGap(const std::vector<Lifetime> &placed, const Lifetime &block) {
+/// Closer than this to the bound is not worth another attempt.
+constexpr double kGoodEnough = 1.005;
+constexpr int64_t kMostAttempts = 150;
+/// How many pairs of blocks all attempts together may compare: about half a second's worth.
+constexpr int64_t kMostComparisons = 400'000'000;
+
+/// `placed` is in the order of offsets. With `isTight` the smallest gap is taken, else the lowest.
+int64_t findGap(const std::vector<Lifetime> &placed, const Lifetime &block, bool isTight) {
   int64_t end = 0, best = -1, bestSize = std::numeric_limits<int64_t>::max();
   for (const Lifetime &other : placed) {
     if (other.last < block.first || block.last < other.first)
       continue;
     if (int64_t gap = other.offset - end; gap >= block.bytes && gap < bestSize) {
+      if (!isTight)
+        return end;
       best = end;
       bestSize = gap;
     }
@@ -23,22 +34,55 @@ int64_t tightestGap(const std::vector<Lifetime> &placed, const Lifetime &block) 
   return best >= 0 ? best : end;
 }
 
+/// Places the most urgent blocks first. Returns the bytes that all need.
+int64_t place(std::span<Lifetime> blocks, const std::vector<double> &urgencies, bool isTight) {
+  std::vector<size_t> order(blocks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return urgencies[i]; });
+  std::vector<Lifetime> placed;
+  int64_t total = 0;
+  for (size_t i : order) {
+    Lifetime &block = blocks[i];
+    block.offset = findGap(placed, block, isTight);
+    placed.insert(std::ranges::upper_bound(placed, block.offset, {}, &Lifetime::offset), block);
+    total = std::max(total, block.offset + block.bytes);
+  }
+  return total;
+}
+
+/// The first urgency of a block, in each line of attempts.
+double firstUrgency(const Lifetime &block, size_t line) {
+  auto bytes = static_cast<double>(block.bytes);
+  auto length = static_cast<double>(block.last - block.first + 1);
+  return line == 0 ? bytes : line == 1 ? bytes * length : length;
+}
+
 } // namespace
 
 int64_t pack(std::span<Lifetime> blocks) {
-  std::vector<Lifetime *> order;
-  for (Lifetime &block : blocks)
-    order.push_back(&block);
-  std::ranges::stable_sort(order, std::greater(), &Lifetime::bytes);
+  constexpr size_t kLines = 3;
+  std::vector<std::vector<double>> lines(kLines);
+  for (size_t line = 0; line < kLines; ++line)
+    for (const Lifetime &block : blocks)
+      lines[line].push_back(firstUrgency(block, line));
 
-  std::vector<Lifetime> placed;
-  int64_t total = 0;
-  for (Lifetime *block : order) {
-    block->offset = tightestGap(placed, *block);
-    placed.insert(std::ranges::upper_bound(placed, block->offset, {}, &Lifetime::offset), *block);
-    total = std::max(total, block->offset + block->bytes);
+  const int64_t count = std::ssize(blocks), bound = mostLiveBytes(blocks);
+  const auto goal = static_cast<int64_t>(static_cast<double>(bound) * kGoodEnough);
+  const int64_t attempts =
+      std::clamp<int64_t>(2 * kMostComparisons / (count * count + 1), kLines, kMostAttempts);
+  std::vector<Lifetime> trial(blocks.begin(), blocks.end());
+  int64_t best = std::numeric_limits<int64_t>::max();
+  for (int64_t attempt = 0; attempt < attempts && best > goal; ++attempt) {
+    std::vector<double> &urgencies = lines[attempt % kLines];
+    if (int64_t total = place(trial, urgencies, /*isTight=*/attempt == 0); total < best) {
+      best = total;
+      std::ranges::copy(trial, blocks.begin());
+    }
+    for (size_t i = 0; i < trial.size(); ++i)
+      if (trial[i].offset + trial[i].bytes > goal)
+        urgencies[i] *= 2;
   }
-  return total;
+  return best;
 }
 
 int64_t mostLiveBytes(std::span<const Lifetime> blocks) {

@@ -15,7 +15,7 @@ struct Lifetime {
   int64_t offset = 0;
 };
 
-/// Places the largest blocks first, each in the tightest gap that holds it. Offsets are sums of
+/// Tries several orders of the blocks, the largest first to begin with. Offsets are sums of
 /// sizes, so they are aligned if the sizes are. Returns the bytes that all need together.
 int64_t pack(std::span<Lifetime> blocks);
 

@@ -11,6 +11,13 @@ TEST(Packing, ReusesWhatIsFreeAndTakesTheTightestGap) {
   EXPECT_EQ(blocks.back().offset, 14);
 }
 
+TEST(Packing, TriesOtherOrdersWhereTheLargestFirstLeavesHoles) {
+  // By size, the two of 3 both take offset 0, and the two between them need 2 each above that.
+  std::vector<Lifetime> blocks = {{3, 0, 0}, {2, 0, 1}, {2, 1, 2}, {3, 2, 2}};
+  EXPECT_EQ(mostLiveBytes(blocks), 5);
+  EXPECT_EQ(pack(blocks), 5);
+}
+
 TEST(Packing, NeverOverlapsBlocksThatLiveTogether) {
   Random random(0);
   std::vector<Lifetime> blocks(200);
