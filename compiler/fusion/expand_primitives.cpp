@@ -2,6 +2,7 @@
 #include "compiler/passes.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/control.h"
+#include "dialects/graph/origin.h"
 
 using namespace mlir;
 
@@ -51,6 +52,37 @@ Tensor concatInStages(ConcatOp op, Builder &b) {
   return concat(groups, op.getDim());
 }
 
+bool addsScalarsOfUpdate(Operation *op) {
+  auto add = dyn_cast<MapOp>(op);
+  return add && add.getFunction() == Function::Add && add.getType().getRank() == 0 &&
+         isa<FloatType>(add.getType().getElementType()) && phaseOf(op->getLoc()) == Phase::Update;
+}
+
+bool continuesSum(Operation *op) {
+  return addsScalarsOfUpdate(op) && op->hasOneUse() && addsScalarsOfUpdate(*op->user_begin());
+}
+
+/// a + b + c + ... => sum(concat(a, b, c, ...)). A sum over all parameters then takes two kernels,
+/// where its additions would fill one after another. Null unless `op` ends a long sum.
+Tensor sumAtOnce(MapOp op, Builder &b) {
+  constexpr size_t kFewestTerms = 5;
+  if (!addsScalarsOfUpdate(op) || continuesSum(op))
+    return {};
+  SmallVector<Value> terms, pending = op.getInputs();
+  while (!pending.empty()) {
+    Value next = pending.pop_back_val();
+    if (continuesSum(next.getDefiningOp()))
+      llvm::append_range(pending, next.getDefiningOp()->getOperands());
+    else
+      terms.push_back(next);
+  }
+  if (terms.size() < kFewestTerms)
+    return {};
+  auto parts = llvm::map_to_vector(llvm::reverse(terms),
+                                   [&](Value term) { return graph::reshape({b, term}, {1}); });
+  return reduce(Reduction::Sum, concat(parts, 0), {0});
+}
+
 /// Null if the op stays.
 Value expansionOf(Operation *op, Builder &b) {
   if (auto dot = dyn_cast<DotOp>(op); dot && isMatrixProduct(dot))
@@ -59,6 +91,7 @@ Value expansionOf(Operation *op, Builder &b) {
     return widen(op, b);
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([&](DotOp dot) { return multiplyAndSum(dot, b); })
+      .Case([&](MapOp map) { return sumAtOnce(map, b); })
       .Case<ConvolveOp, CumsumOp, ArgsortOp>([&](auto whole) { return expand(whole, b); })
       .Case([&](ConcatOp all) {
         return all.getNumOperands() > kMostParts ? concatInStages(all, b) : Tensor();

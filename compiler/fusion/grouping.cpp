@@ -94,8 +94,9 @@ struct Cluster : Group {
   Phase phase;
   int64_t position;
   bool isPinned = false;
-  /// Scalars that follow from a key keep to themselves, or no two kernels would be alike.
-  bool hasKey = false;
+  /// Scalars that follow from a key, or in the update from a norm or another measure of a tensor,
+  /// keep to themselves, or no two kernels would be alike.
+  bool keepsApart = false;
 };
 
 class Grouper {
@@ -203,19 +204,31 @@ private:
       cluster->edges.push_back({read, cluster->elements});
     owners[op->getResult(0)] = cluster;
 
-    cluster->hasKey = cluster->isScalar() && llvm::any_of(recipe.reads, [&](const Read &read) {
-                        Cluster *producer = owners.lookup(read.value);
-                        return producer ? producer->hasKey : isKey(read.value);
-                      });
-    if (cluster->isScalar() && !cluster->hasKey)
+    cluster->keepsApart = cluster->isScalar() && llvm::any_of(recipe.reads, [&](const Read &read) {
+                            return setsApart(read.value, cluster->phase);
+                          });
+    if (cluster->isScalar() && !cluster->keepsApart)
       joinScalars(*cluster);
     else if (!cluster->standsAlone())
       joinNeighbours(*cluster, recipe);
+    // Were a verdict to move down to later scalars, the tensors that it guards could not take it
+    // in.
+    if (cluster->keepsApart && cluster->phase == Phase::Update &&
+        llvm::any_of(op->getUsers(), llvm::IsaPred<BroadcastOp>))
+      owners[op->getResult(0)]->isPinned = true;
     for (const Read &read : recipe.reads) {
       Cluster *producer = owners.lookup(read.value);
       if (producer && producer != owners[op->getResult(0)])
         producer->isPinned = true;
     }
+  }
+
+  bool setsApart(Value operand, Phase phase) const {
+    Cluster *producer = owners.lookup(operand);
+    if (producer && producer->isScalar())
+      return producer->keepsApart;
+    bool isMeasure = positionOf(operand) > 0 && isa<FloatType>(typeOf(operand).getElementType());
+    return isKey(operand) || (phase == Phase::Update && isMeasure);
   }
 
   void joinNeighbours(Cluster &cluster, const Recipe &recipe) {
@@ -283,7 +296,7 @@ private:
   /// Whether one kernel can compute both; `later` may read `earlier`.
   bool fit(const Cluster &earlier, const Cluster &later) const {
     if (earlier.phase != later.phase || earlier.standsAlone() ||
-        earlier.isScalar() != later.isScalar() || earlier.hasKey != later.hasKey ||
+        earlier.isScalar() != later.isScalar() || earlier.keepsApart != later.keepsApart ||
         earlier.members.size() + later.members.size() > kMostMembers)
       return false;
     const Cluster &wide = earlier.elements > later.elements ? earlier : later;
