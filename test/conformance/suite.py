@@ -41,7 +41,6 @@ NOT_YET = (
     "parallel.shard_ranks",
     "parallel.split",
     "parallel.tensor",
-    "preconditioner.name",
 )
 
 
