@@ -2,10 +2,11 @@
 
 import math
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
-from harness import ROOT, Run, layout, set_flags
+from harness import MODELS, ROOT, Run, layout, set_flags
 
 STEPS, BATCH, STEPS_PER_EPOCH = 8, 4, 3
 FIRST = {
@@ -71,6 +72,48 @@ def adam(lr=1e-3, betas=(0.9, 0.999), eps=1e-8, weight_decay=0.0, decoupled=Fals
     return update
 
 
+def lamb(lr, decay=0.01, limit=1, decoupled=True, corrected=True, averaging=True, always=False):
+    def update(w, g, n, state):
+        g = g / max(1, state["joint_norm"] / limit) if limit else g
+        g = g if decoupled else g + decay * w
+        m = state["m"] = 0.9 * state.get("m", 0) + (0.1 if averaging else 1) * g
+        v = state["v"] = 0.999 * state.get("v", 0) + 0.001 * g * g
+        m, v = (m / (1 - 0.9**n), v / (1 - 0.999**n)) if corrected else (m, v)
+        u = m / (np.sqrt(v) + 1e-6) + decoupled * decay * w
+        return w - lr * (np.linalg.norm(w) / np.linalg.norm(u) if decay or always else 1) * u
+
+    return update
+
+
+def larc(lr, trust, decay, clip=True, decoupled=True):
+    def update(w, g, n, state):
+        w, g = (w * (1 - lr * decay), g) if decoupled else (w, g + decay * w)
+        state["b"] = 0.9 * state.get("b", 0) + g
+        r = trust * np.linalg.norm(w) / (np.linalg.norm(g) + decay * np.linalg.norm(w) + 1e-8)
+        return w - lr * (min(r, 1) if clip else r) * state["b"]
+
+    return update
+
+
+def ranger(lr, beta2, k, alpha):
+    def update(w, g, n, state):
+        state.setdefault("slow", w)
+        w = w * (1 - lr * 0.01)
+        state["m"] = 0.95 * state.get("m", 0) + 0.05 * g
+        state["v"] = beta2 * state.get("v", 0) + (1 - beta2) * g * g
+        u, most = state["m"] / (1 - 0.95**n), 2 / (1 - beta2) - 1
+        rho = most - 2 * n * beta2**n / (1 - beta2**n)
+        if rho > 5:
+            u = u / (np.sqrt(state["v"] / (1 - beta2**n)) + 1e-6)
+            u = u * math.sqrt((rho - 4) * (rho - 2) * most / ((most - 4) * (most - 2) * rho))
+        w = w - lr * u
+        if n % k == 0:
+            w = state["slow"] = state["slow"] + alpha * (w - state["slow"])
+        return w
+
+    return update
+
+
 def expect(run, weight, bias, clip=None):
     """`weight` and `bias` are the parameters' rules, or None for a frozen one."""
     rules = {name: rule for name, rule in {"weight": weight, "bias": bias}.items() if rule}
@@ -84,8 +127,9 @@ def expect(run, weight, bias, clip=None):
         norm = math.sqrt(sum(np.sum(gradients[name] ** 2) for name in rules))
         scale = min(1, clip / (norm + 1e-6)) if clip else 1
         for name, rule in rules.items():
+            states[name]["joint_norm"] = norm * scale
             values[name] = rule(values[name], gradients[name] * scale, n, states[name])
-    np.testing.assert_allclose(run.losses(), losses, rtol=1e-5)
+    np.testing.assert_allclose(run.losses(), losses[run.lines()[0]["step"] - 1 :], rtol=1e-5)
     weights = run.weights()
     for name, value in {**values, "unused": 1.0}.items():
         np.testing.assert_allclose(weights[name], value, rtol=1e-5, atol=1e-6, err_msg=name)
@@ -103,6 +147,12 @@ OPTIMIZERS = {
     ),
     'name = "adam", lr = 0.05, weight_decay = 0.2, decoupled_weight_decay = true': adam(
         0.05, weight_decay=0.2, decoupled=True
+    ),
+    'name = "lamb", lr = 0.05, decoupled_weight_decay = false, grad_averaging = false': lamb(
+        0.05, decoupled=False, averaging=False
+    ),
+    'name = "ranger", lr = 0.1, betas = [0.95, 0.9], lookahead_k = 3, lookahead_alpha = 0.8': (
+        ranger(0.1, 0.9, 3, 0.8)
     ),
 }
 
@@ -126,6 +176,67 @@ def test_the_first_group_wins_and_inherits_only_from_the_optimizer(job):
 def test_clipping_uses_the_norm_of_all_gradients(job, settings):
     project = job('train.clip_grad_norm = 2.5\noptimizer = { name = "sgd", lr = 0.2 }')
     expect(project.train(settings), sgd(0.2), sgd(0.2), clip=2.5)
+
+
+def test_lamb_limits_the_norm_that_clipping_leaves_over_all_groups(job):
+    project = job("""
+        train.clip_grad_norm = 3
+        optimizer = { name = "lamb", lr = 0.05, max_grad_norm = 2, groups = [
+          { match = "bias", weight_decay = 0, bias_correction = false },
+        ] }""")
+    rules = lamb(0.05, limit=2), lamb(0.05, decay=0, limit=2, corrected=False)
+    expect(project.train(layout(2, zero=3)), *rules, clip=3)
+
+
+def test_larc_takes_the_norms_of_whole_tensors(job):
+    project = job("""
+        optimizer = { name = "larc", lr = 0.1, trust_coeff = 0.9, weight_decay = 0.1, groups = [
+          { match = "bias", clip = false, decoupled_weight_decay = false },
+        ] }""")
+    expect(project.train(layout(2, zero=1)), larc(0.1, 0.9, 0.1), larc(0.1, 0.9, 0.1, False, False))
+
+
+def test_lambs_trust_ratio_is_that_of_each_whole_tensor(project):
+    project.arrays(x=np.ones(3))
+    project.write(
+        "model.dt",
+        """
+        module Three():
+            a, b, c = Parameter(tensor([3.0, 4, 0, 0])), Parameter(ones(4)), Parameter(zeros(4))
+
+            def forward(x):
+                return x.mean() * (a + b + c).sum()
+        """,
+    )
+    keys = {"name": "lamb", "lr": 0.1, "eps": 1e-12, "weight_decay": 0}
+    keys |= {"always_adapt": True, "max_grad_norm": 0}
+    settings = {"data.train": "train.safetensors", "data.batch_size": 3, "train.steps": 1}
+    settings |= layout(3, zero=3) | {f"optimizer.{key}": value for key, value in keys.items()}
+    weights = project.train(settings, recipe="model.dt").weights()
+    for name, expected in {"a": [2.75, 3.75, -0.25, -0.25], "b": 0.9, "c": -0.1}.items():
+        np.testing.assert_allclose(weights[name], expected, rtol=1e-6)
+
+
+def test_frozen_and_unused_parameters_have_no_state_and_do_not_decay(project):
+    project.arrays(x=X[:BATCH])
+    project.write(
+        "model.dt",
+        """
+        module Chain():
+            below, middle, above, unused = [Parameter(ones(3)) for _ in range(4)]
+
+            def forward(x):
+                return square(x * below * middle * above).mean()
+        """,
+    )
+    settings = {"data.train": "train.safetensors", "data.batch_size": BATCH, "train.steps": 1}
+    settings |= {"optimizer.lr": 0.1, "optimizer.weight_decay": 0.1, "model.frozen": ["middle"]}
+    run = project.train(settings | layout(2, zero=3), recipe="model.dt")
+    weights = run.weights()
+    assert weights["middle"].tolist() == weights["unused"].tolist() == [1, 1, 1]
+    np.testing.assert_allclose([weights["below"], weights["above"]], 0.99 - 0.1, rtol=1e-6)
+    with_state = {name.split("/")[1] for name in run.checkpoint_shapes() if name.count("/") == 2}
+    assert with_state == {"below", "above"}
 
 
 def test_a_frozen_parameter_counts_in_no_norm_and_does_not_decay(job):
@@ -152,6 +263,15 @@ SCHEDULES = {
         lambda lr, x: lr * min((x + 1) / STEPS / 0.3, (1 - (x + 1) / STEPS) / 0.7)
     ),
     'name = "warmup_linear", warmup = 0': lambda lr, x: lr * (1 - (x + 1) / STEPS),
+    'name = "flat_cos", pct_start = 0.4, div_final = 10, total_steps = 5': (
+        lambda lr, x: half_cosine(lr, lr / 10, min(max(x - 2, 0) / 3, 1))
+    ),
+    'name = "warmup_poly", warmup = 0.4, degree = 2, total_steps = 6': (
+        lambda lr, x: lr * (x + 1) / 6 / 0.4 if x < 2 else lr * max(1 - (x + 1) / 6, 0) ** 2
+    ),
+    'name = "warmup_multistep", lr_scale = 2, warmup_steps = 2.5, decay_schedule = [6, 1, 6]': (
+        lambda lr, x: lr * (1 + x / 2.5) if x < 2.5 else lr * 2 * 0.1 ** (1 if x < 6 else 3)
+    ),
 }
 
 
@@ -164,6 +284,27 @@ def test_schedule(job, keys):
     rates = [rate(0.1, x) for x in range(STEPS)]
     np.testing.assert_allclose([line["lr"] for line in run.lines()], rates, rtol=1e-12, atol=1e-15)
     expect(run, sgd(lambda x: rate(0.1, x)), sgd(lambda x: rate(0.3, x)))
+
+
+def test_a_restart_begins_the_schedule_and_the_bias_correction_again(job):
+    project = job("""
+        optimizer = { name = "adam", lr = 0.1 }
+        schedule = { name = "warmup_linear", warmup_steps = 1 }""")
+    plan = project.compile()
+    project.run("dtc-run", plan, "--out", "first", "--set", "train.steps=3")
+    second = [plan, "--out", "second", "--set", "schedule.restart_after=3"]
+    project.run("dtc-run", *second, "--from", "first", "--stop-after", 5)
+    project.run("dtc-run", *second, "--resume")
+    rates = [0.05, 0.1, 0.05, 0.05, 0.1, 0.075, 0.05, 0.025]
+    run = Run(project, project.path / "second")
+    np.testing.assert_allclose([line["lr"] for line in run.lines()], rates[3:])
+
+    def rule(w, g, n, state):
+        return adam(rates[n - 1])(w, g, n if n <= 3 else n - 3, state)
+
+    expect(run, rule, rule)
+    message = project.error("dtc-run", plan, "--out", "early", "--set", "schedule.restart_after=3")
+    assert "schedule.restart_after: must be a step already done" in message
 
 
 def test_a_warmup_as_long_as_the_run_is_refused(job):
@@ -188,19 +329,52 @@ def test_a_plan_takes_other_numbers_within_its_guards(job):
     assert "optimizer.momentum: must not be negative" in refusal("optimizer.momentum=-1")
 
 
-def test_the_manuals_own_optimizer_and_schedule(job):
-    project = job("""
-        optimizer = { name = "lion", source = "mine.dt", lr = 0.05 }
-        schedule = { name = "inverse_root", source = "mine.dt", timescale = 3 }""")
+def manuals_code():
     manual = (ROOT / "docs" / "optimizers.md").read_text()
-    project.write("mine.dt", "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)))
+    return re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
 
-    def lion(w, g, n, state):
-        m = state.get("m", 0)
-        state["m"] = 0.99 * m + 0.01 * g
-        return w - 0.05 / math.sqrt(1 + (n - 1) / 3) * np.sign(0.9 * m + 0.1 * g)
 
-    expect(project.train(layout(2, zero=1)), lion, lion)
+def lion(w, g, n, state):
+    m = state.get("m", 0)
+    state["m"] = 0.99 * m + 0.01 * g
+    return w * (1 - 0.05 * 0.1) - 0.05 * np.sign(0.9 * m + 0.1 * g)
+
+
+def muon(w, g, n, state):
+    if w.ndim < 2:
+        return adam(0.05, weight_decay=0.1, decoupled=True)(w, g, n, state)
+    state["b"] = 0.95 * state.get("b", 0) + 0.05 * g
+    u, values, vt = np.linalg.svd(0.05 * g + 0.95 * state["b"], full_matrices=False)
+    values = values / (np.linalg.norm(values) + 1e-7)
+    for _ in range(5):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    return w * (1 - 0.05 * 0.1) - 0.05 * math.sqrt(3 / 2) * (u * values) @ vt
+
+
+@pytest.mark.parametrize("rule", [lion, muon])
+@pytest.mark.parametrize("settings", [{}, layout(2, zero=1), layout(3, zero=3)], ids=str)
+def test_the_example_optimizers(job, rule, settings):
+    source = MODELS / "optimizers" / f"{rule.__name__}.dt"
+    assert source.read_text().split("\n\n", 1)[1] in manuals_code()
+    project = job(f"""
+        [optimizer]
+        name = "{rule.__name__}"
+        source = "{source}"
+        lr = 0.05
+        weight_decay = 0.1""")
+    expect(project.train(settings), rule, rule)
+
+
+def test_the_manuals_schedule_and_sum_over_parameters(job):
+    project = job("""
+        optimizer = { name = "normalized", source = "mine.dt", lr = 0.05 }
+        schedule = { name = "inverse_root", source = "mine.dt", timescale = 3 }""")
+    project.write("mine.dt", "\n".join(manuals_code()))
+
+    def normalized(w, g, n, state):
+        return w - 0.05 / math.sqrt(1 + (n - 1) / 3) * g / state["joint_norm"]
+
+    expect(project.train(layout(2, zero=1)), normalized, normalized)
 
 
 def test_state_may_start_from_the_first_weight(job):
@@ -220,3 +394,36 @@ def test_state_may_start_from_the_first_weight(job):
         return w - 0.1 * (g + (w - state.setdefault("anchor", 2 * w)) / n)
 
     expect(project.train(), anchored, anchored)
+
+
+# Clipping is one round of norms. LAMB adds its own limit, and LAMB and LARC their trust ratios.
+@pytest.mark.parametrize(
+    ("name", "rounds"), [("adamw", 1), ("ranger", 1), ("larc", 2), ("lamb", 3)]
+)
+def test_the_update_takes_no_more_commands_for_more_parameters(project, name, rounds):
+    project.write(
+        "model.dt",
+        """
+        from nn import Linear, cross_entropy
+
+        module Stack(depth):
+            layers = [Linear(12, 12) for _ in range(depth)]
+
+            def forward(x, y):
+                for layer in layers:
+                    x = tanh(layer(x))
+                return cross_entropy(x, y)
+        """,
+    )
+
+    def commands(depth):
+        settings = {"model.args.depth": depth, "data.shapes.x": "f32[12]", "data.shapes.y": "i64[]"}
+        settings |= {"optimizer.name": name, "train.clip_grad_norm": 1, **layout(2, zero=3)}
+        ir = project.run("dtc", "compile", "model.dt", "--emit", "buffers", *set_flags(settings))
+        in_update = set(re.findall(r"(#loc\d+) = loc\(fused<#graph.origin<update", ir.stdout))
+        found = re.findall(r"plan\.(launch|collective) .* loc\((#loc\d+)\)", ir.stdout)
+        return Counter(kind for kind, place in found if place in in_update)
+
+    few = commands(3)
+    assert few == commands(60)
+    assert 0 < few["collective"] <= rounds
