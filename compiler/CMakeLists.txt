@@ -58,6 +58,7 @@ dtc_mlir_library(dtc_passes
     sharding/reshard.cpp
     sharding/solver.cpp
     sharding/split_weights.cpp
+    sharding/stacks.cpp
     sharding/stored_state.cpp
     sharding/strand.cpp
     sharding/weight_analysis.cpp

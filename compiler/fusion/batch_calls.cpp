@@ -1,5 +1,7 @@
 // An op's depth is the longest chain of calls and collectives that leads to it within the update.
 // Ops of one depth do not depend on each other, so sorting by depth brings equal calls together.
+// That also keeps all their results alive at once. So where libraries make large ones, as for a
+// preconditioner, the ops go in waves, and each wave begins at the depth where the last one ended.
 #include "compiler/passes.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
@@ -43,12 +45,27 @@ void merge(ArrayRef<kernel::CallOp> calls) {
     call.erase();
 }
 
-void batchCalls(Block &program) {
+int64_t bytesFromLibrary(Operation *op, SymbolTableCollection &symbols) {
+  auto call = dyn_cast<kernel::CallOp>(op);
+  return call && isa<kernel::Library>(call.getDefinition(symbols))
+             ? graph::bytesOf(call.getResult(0))
+             : 0;
+}
+
+void batchCalls(Block &program, SymbolTableCollection &symbols) {
+  constexpr int64_t kWaveBytes = 64 << 20;
   // Work has even depths. The aliases and writes of its results lie at the odd depth after it.
   DenseMap<Operation *, int64_t> depths;
   std::map<int64_t, SmallVector<Operation *>> layers;
+  int64_t waveStart = 0, waveBytes = 0;
   for (Operation *op : updateOf(program)) {
-    int64_t depth = 0;
+    int64_t bytes = bytesFromLibrary(op, symbols);
+    waveBytes += bytes;
+    if (bytes > 0 && waveBytes > kWaveBytes && !layers.empty()) {
+      waveStart = layers.rbegin()->first;
+      waveBytes = bytes;
+    }
+    int64_t depth = waveStart;
     for (Value operand : op->getOperands())
       depth = std::max(depth, depths.lookup(operand.getDefiningOp()));
     depth = (depth | 1) + !isa_and_present<graph::GraphDialect>(op->getDialect());
@@ -70,8 +87,9 @@ void batchCalls(Block &program) {
 
 struct BatchCalls : impl::BatchCallsBase<BatchCalls> {
   void runOnOperation() override {
+    SymbolTableCollection symbols;
     for (Block *code : graph::blocksOf(getOperation()))
-      batchCalls(*code);
+      batchCalls(*code, symbols);
   }
 };
 

@@ -2,6 +2,7 @@
 #include "compiler/sharding/experts.h"
 #include "compiler/sharding/insert_reshards.h"
 #include "compiler/sharding/programs.h"
+#include "compiler/sharding/stacks.h"
 #include "dialects/graph/control.h"
 
 using namespace mlir;
@@ -98,6 +99,8 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
     bool trains = program.getName() == ProgramOp::kTrain;
     if (trains) {
       warnOfIdleRanks(program);
+      if (stage() >= 1)
+        assembleStacksInSlices(program, solver);
       stored.placeFollowers(program, solver);
     }
     placeByZeroStage(axis, stored);

@@ -5,6 +5,8 @@
 
 #include <numeric>
 
+#include <set>
+
 namespace dtc {
 namespace {
 
@@ -41,7 +43,12 @@ Costs Costs::of(const fb::PlanT &plan) {
               .plannedBytes = plan.arena_bytes,
               .overheadBytes = dtc::overheadBytes(plan.target->kind, mesh.ranks()),
               .offloadedBytes = plan.offloaded_bytes};
+  // States of different owners share their place.
+  std::set<std::pair<bool, int64_t>> places;
   for (const auto &state : plan.state) {
+    if (!state->tensor->owners.empty() &&
+        !places.emplace(state->offloaded, state->tensor->offset).second)
+      continue;
     const int64_t bytes = spanOf(*state->tensor, mesh).bytes();
     if (state->offloaded)
       (state->role == fb::Role::Parameter   ? costs.offloadedParameterBytes
