@@ -180,7 +180,7 @@ def test_web_dataset(project, form):
     for number, caption in enumerate(CAPTIONS):
         key = f"{'long' * 22}.d/{'name' * 5}{number}"
         members |= {
-            f"{key}.cls": b"%d\n" % number,
+            f"{key}.cls": b"%d.0\n" % number,
             f"{key}.PNG": encoded(pixels(number)),
             f"{key}.seg.png": b"another field",
             f"{key}.txt": caption.encode() + b"\r\n",
@@ -247,6 +247,7 @@ def test_a_quote_that_never_closes_swallows_no_rows(project, images):
         (b"path,text\n\nimages/0.png,a, b\n", ":3: the row has 3 cells, but the header has 2"),
         (b"path,text\nimages/9.png,a\n", ":2: pairs/images/9.png: cannot open"),
         (b"path,text\nimages/0.png,gr\xf6\xdfer\n", ":2: the text is not UTF-8"),
+        (b"path,text\n,a\n", ":2: the row names no image"),
         (b"images/0.png,a\n", ":1: no header names a column of images"),
     ],
 )
@@ -280,7 +281,7 @@ TEXT = "the cat sat\non the größer cat\nthe end\n"
     [
         TEXT.encode(),
         codecs.BOM_UTF8 + TEXT.replace("\n", "\r\n").encode().rstrip(),
-        TEXT.replace("\n", " \n\n").replace(" ", "\t ").encode("utf-16"),
+        TEXT.replace("\n", " \n\n").replace(" ", "\t\xa0").encode("utf-16"),
         gzip.compress(TEXT.encode()),
     ],
 )

@@ -62,7 +62,7 @@ def test_features_may_have_other_names(project):
     write_shard(project.path / "odd.tfrecord", [0, 7], "png", "class")
     assert labels(project, "usual.tfrecord") == [0, 7]
     assert labels(project, "odd.tfrecord", fields={"image": "png", "label": "class"}) == [0, 7]
-    assert "may name one of: class" in refusal(project, "odd.tfrecord", format="tfrecord")
+    assert "may name one of: png" in refusal(project, "odd.tfrecord", format="tfrecord")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ sys.path.append(str(ROOT / "tools" / "python"))
 
 from dtc_torch.cli import main
 
-SPECIAL = {f"{kind}_token": f"[{kind.upper()}]" for kind in ["pad", "unk", "cls", "sep", "mask", "eos"]}
+KINDS = ("pad", "unk", "cls", "sep", "mask", "eos")
+SPECIAL = {f"{kind}_token": f"[{kind.upper()}]" for kind in KINDS}
 WORDS = [*SPECIAL.values(), "user", "assistant", ":", *"abcdefgh"]
 TEMPLATE = (
     "{% for m in messages %}{{ m.role }} : {{ m.content }} [EOS] {% endfor %}"

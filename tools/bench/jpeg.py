@@ -34,7 +34,7 @@ def make_up_image(rng: np.random.Generator, height: int, width: int, subsampling
     pixels = 128 + 50 * (planes[:1] + 0.3 * planes[1:]) / planes.std()
     file = io.BytesIO()
     image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8).transpose(1, 2, 0))
-    image.save(file, "JPEG", quality=94, subsampling=subsampling)
+    image.save(file, "JPEG", quality=85, subsampling=subsampling)
     return file.getvalue()
 
 

@@ -4,6 +4,7 @@
 #include "runtime/data/text/captions.h"
 
 #include <charconv>
+#include <cmath>
 
 namespace dtc::data {
 namespace {
@@ -87,11 +88,12 @@ private:
   int64_t label(int64_t row) const {
     const std::string text = tidyCaption(pairs_->text(row, field::kLabel));
     const int64_t first = source_.options.firstLabel.value_or(0);
-    int64_t value = 0;
+    // Tables write 3.0 for 3 in a column that once had a gap.
+    double value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || *end != '\0' || value < first)
+    if (error != std::errc() || *end != '\0' || value < first || value > 0x1p53 || value != std::floor(value))
       throw Damage("its label '{:.40}' is not a whole number from {} up", text, first);
-    return value - first;
+    return static_cast<int64_t>(value) - first;
   }
 
   Source source_;

@@ -155,6 +155,8 @@ private:
         source_.meet(Damage("{}: the row has {} cells, but the header has {}", place,
                             row.cells.size(), header.cells.size()),
                      "the row");
+      else if (row.cells[*header.columns[kPath]].empty())
+        source_.meet(Damage("{}: the row names no image", place), "the row");
       else
         addRow(header, row.cells, folder, place);
     }

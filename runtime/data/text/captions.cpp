@@ -35,12 +35,11 @@ int64_t integerAt(const StoredArray &array, int64_t index) {
 std::string tidyCaption(std::string_view caption) {
   if (caption.starts_with("\xEF\xBB\xBF"))
     caption.remove_prefix(3);
-  std::string tidy;
-  for (size_t start = 0, end = 0;
-       (start = caption.find_first_not_of(kWhiteSpace, end)) != std::string_view::npos;) {
-    end = caption.find_first_of(kWhiteSpace, start);
-    tidy.append(tidy.empty() ? "" : " ").append(caption.substr(start, end - start));
-  }
+  std::string line(caption), tidy;
+  std::ranges::replace(line, '\n', ' ');
+  WordSplitter().add(line + " ", [&](const std::string &word) {
+    tidy.append(tidy.empty() ? "" : " ").append(word);
+  });
   if (!isUtf8(tidy))
     throw Damage("the caption is not UTF-8");
   return tidy;

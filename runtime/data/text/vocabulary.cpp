@@ -9,6 +9,8 @@ namespace {
 
 const std::string kUnknown = "<unk>";
 const std::string kEnd = "<eos>";
+/// It parts words too, since editors put it in unseen.
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 bool isWhiteSpace(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
@@ -18,11 +20,14 @@ void WordSplitter::add(std::string_view text, const Visit &visit) {
   for (const char c : text) {
     if (!isWhiteSpace(c)) {
       word_ += c;
-      lineHasWords_ = true;
-      continue;
+      if (!word_.ends_with(kNoBreakSpace))
+        continue;
+      word_.resize(word_.size() - kNoBreakSpace.size());
     }
-    if (!word_.empty())
+    if (!word_.empty()) {
       visit(word_);
+      lineHasWords_ = true;
+    }
     word_.clear();
     if (c == '\n' && std::exchange(lineHasWords_, false))
       visit(kEnd);

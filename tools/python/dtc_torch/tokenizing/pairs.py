@@ -14,7 +14,7 @@ SPECIAL_TOKENS = 3
 
 
 def take(document: Document, start: int, tokens: int, least: int = 1) -> Document:
-    """At least `least` sentences from `start` on, and enough to have `tokens`, as far as it goes."""
+    """At least `least` sentences from `start` on, and enough for `tokens`, if there are."""
     end, size = start, 0
     while end < len(document) and (size < tokens or end - start < least):
         size += len(document[end])
@@ -49,7 +49,7 @@ def draw_pairs(
 def tokenize_pairs(
     paths: Sequence[str], output: str, tokenizer: Any, length: int, seed: int = 0
 ) -> int:
-    """Takes one sentence a line, with blank lines between documents. Returns the number of pairs."""
+    """Takes one sentence a line, with blank lines between documents. Returns the pairs' count."""
     start, separator, filler = (special_id(tokenizer, kind) for kind in ("cls", "sep", "pad"))
     if length < SPECIAL_TOKENS + 2:
         raise Error(f"--length {length} leaves no room for two segments")
