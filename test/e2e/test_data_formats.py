@@ -12,6 +12,7 @@ import tarfile
 import numpy as np
 import pytest
 from data_files import as_bytes, encoded, load, load_all, pixels, recipe, refusal, save, save_tar
+from harness import BIN
 from numpy.testing import assert_array_equal
 from PIL import Image
 
@@ -304,3 +305,21 @@ def test_a_long_text_is_cut_inside_neither_characters_nor_line_ends(project):
     assert bytes(tokens.ravel().tolist()) == text.encode()[: tokens.size]
     words = load_all(project, "long.txt", **keys)["input_ids"].ravel()
     assert_array_equal(words, np.resize([2, 3, 1], 89000))
+
+
+def test_changed_bytes_never_crash_a_reader(project):
+    samples = {
+        "a.tar": (PAIRS, save_tar(project, "a.tar", {"0.png": encoded(pixels(0)), "0.txt": b"a"})),
+        "i/a/0.jpg": ({"format": "image_folder"}, encoded(pixels(0, 20, 20), "JPEG")),
+        "batch": ({"format": "cifar"}, pickle.dumps({"labels": [0], "data": CIFAR[:1]}, 2)),
+    }
+    rng = np.random.default_rng(0)
+    for name, (keys, sample) in samples.items():
+        file = recipe(project, test=name.split("/")[0], **keys)
+        sample = sample if isinstance(sample, bytes) else sample.read_bytes()
+        for _ in range(15):
+            changed = np.frombuffer(sample, np.uint8).copy()
+            changed[rng.integers(0, 600, 3)] = rng.integers(0, 256, 3)
+            save(project, name, changed.tobytes())
+            command = [BIN / "dtc", "data", file, "--split", "test", "--batches", "1"]
+            assert subprocess.run(command, capture_output=True, timeout=60).returncode in (0, 2)
