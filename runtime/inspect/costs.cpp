@@ -50,6 +50,10 @@ Costs Costs::of(const fb::PlanT &plan) {
         !places.emplace(state->offloaded, state->tensor->offset).second)
       continue;
     const int64_t bytes = spanOf(*state->tensor, mesh).bytes();
+    if (state->role == fb::Role::Copy) {
+      (state->offloaded ? costs.offloadedCopyBytes : costs.residentCopyBytes) += bytes;
+      continue;
+    }
     if (state->offloaded)
       (state->role == fb::Role::Parameter   ? costs.offloadedParameterBytes
        : state->role == fb::Role::Optimizer ? costs.offloadedOptimizerBytes

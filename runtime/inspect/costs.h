@@ -33,6 +33,9 @@ struct Costs {
   int64_t optimizerBytes = 0;
   /// The model's buffers and constants.
   int64_t bufferBytes = 0;
+  /// The parameters' 16-bit copies, which none of the above includes.
+  int64_t residentCopyBytes = 0;
+  int64_t offloadedCopyBytes = 0;
   /// Over all ranks, by fb::Phase. Large jobs outgrow 64-bit integers.
   std::array<double, 4> flopsByPhase{};
   int64_t generatedKernels = 0;

@@ -68,14 +68,15 @@ std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
     row("  activations, gradients", formatBytes(all - parameters - optimizer - buffers));
   };
   memory("Memory per rank", costs.plannedBytes,
-         costs.parameterBytes - costs.offloadedParameterBytes,
+         costs.parameterBytes - costs.offloadedParameterBytes + costs.residentCopyBytes,
          costs.optimizerBytes - costs.offloadedOptimizerBytes,
          costs.bufferBytes - costs.offloadedBufferBytes);
   row("  most in use at once", formatBytes(plan.live_bytes));
   row("Overhead per rank", "up to " + formatBytes(costs.overheadBytes) + " more");
   if (costs.offloadedBytes > 0)
-    memory("Offloaded per rank", costs.offloadedBytes, costs.offloadedParameterBytes,
-           costs.offloadedOptimizerBytes, costs.offloadedBufferBytes);
+    memory("Offloaded per rank", costs.offloadedBytes,
+           costs.offloadedParameterBytes + costs.offloadedCopyBytes, costs.offloadedOptimizerBytes,
+           costs.offloadedBufferBytes);
 
   text += '\n';
   row("FLOPs per step, all ranks", formatCount(costs.flops()));

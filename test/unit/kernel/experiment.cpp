@@ -3,6 +3,7 @@
 #include "compiler/codegen/codegen.h"
 #include "compiler/fusion/pipeline.h"
 #include "dialects/kernel/kernel.h"
+#include "support/convert.h"
 #include "test/unit/kernel/gpu_machine.h"
 
 #include <dlfcn.h>
@@ -69,18 +70,26 @@ Array fromBuffer(const Buffer &buffer, Value tensor) {
 }
 
 void multiply(const fb::MatmulT &matmul, ArrayRef<void *> buffers) {
+  auto operands = static_cast<DType>(matmul.dtype);
+  std::array types = {operands, operands, matmul.wide ? DType::F32 : operands};
   forEachIndex(matmul.batch, [&](DimsRef batch) {
     auto at = [&](int which, const fb::MatrixLayoutT &layout, int64_t row, int64_t column) {
       int64_t start = std::inner_product(batch.begin(), batch.end(), layout.batch_strides.begin(),
                                          layout.offset);
-      return static_cast<float *>(buffers[which]) + start + row * layout.row_stride +
-             column * layout.column_stride;
+      return static_cast<char *>(buffers[which]) +
+             (start + row * layout.row_stride + column * layout.column_stride) *
+                 dtc::bytesOf(types[which]);
+    };
+    auto load = [&](const void *element) {
+      double value = 0;
+      convertElements(operands, element, DType::F64, &value, 1);
+      return value;
     };
     forEachIndex({matmul.m, matmul.n}, [&](DimsRef index) {
       double sum = 0;
       for (int64_t k = 0; k < matmul.k; ++k)
-        sum += double{*at(0, *matmul.a, index[0], k)} * *at(1, *matmul.b, k, index[1]);
-      *at(2, *matmul.c, index[0], index[1]) = static_cast<float>(sum);
+        sum += load(at(0, *matmul.a, index[0], k)) * load(at(1, *matmul.b, k, index[1]));
+      convertElements(DType::F64, &sum, types[2], at(2, *matmul.c, index[0], index[1]), 1);
     });
   });
 }
