@@ -53,6 +53,24 @@ fb::ConvolutionT describe(kernel::ConvolutionOp op) {
           .tf32 = op.getTf32()};
 }
 
+fb::CorrelationT describe(kernel::CorrelationOp op) {
+  return {.dtype = static_cast<fb::DType>(graph::dtypeOf(op.getType())),
+          .wide = op.getWide(),
+          .batch = op.getBatch(),
+          .groups = op.getGroups(),
+          .channels = op.getChannels(),
+          .outputs = op.getOutputs(),
+          .sizes = op.getSizes(),
+          .positions = op.getPositions(),
+          .taps = op.getTaps(),
+          .strides = op.getStrides(),
+          .dilations = op.getDilations(),
+          .padding = op.getPadding(),
+          .panel = op.getPanel(),
+          .parts = op.getParts(),
+          .winograd = op.getWinograd()};
+}
+
 fb::AttentionT describe(kernel::AttentionOp op) {
   fb::AttentionT attention;
   attention.dtype = static_cast<fb::DType>(graph::dtypeOf(op.getType()));
@@ -139,7 +157,7 @@ void listKernels(ModuleOp module, fb::PlanT &plan) {
     fb::KernelT &entry = *plan.kernels.emplace_back(std::make_unique<fb::KernelT>());
     entry.name = SymbolTable::getSymbolName(definition).str();
     llvm::TypeSwitch<Operation *>(definition)
-        .Case<kernel::MatmulOp, kernel::ConvolutionOp, kernel::AttentionOp,
+        .Case<kernel::MatmulOp, kernel::ConvolutionOp, kernel::CorrelationOp, kernel::AttentionOp,
               kernel::DecompositionOp>([&](auto op) { entry.body.Set(describe(op)); });
   }
 }

@@ -3,12 +3,15 @@ dtc_mlir_library(dtc_fusion
     access.cpp
     batch_calls.cpp
     bias.cpp
+    channels_last.cpp
+    correlation.cpp
     expand_attention.cpp
     expand_convolution.cpp
     expand_primitives.cpp
     expand_sequences.cpp
     form_attention.cpp
     form_convolutions.cpp
+    form_correlations.cpp
     form_decompositions.cpp
     form_matmuls.cpp
     fuse_loops.cpp

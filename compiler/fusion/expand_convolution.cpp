@@ -1,8 +1,8 @@
 // A convolution is a product of its weight with a window over its input. Within this file, images
 // are [batch, groups, channels, positions...], and filters are [groups, outputs..., channels,
 // taps...].
+#include "compiler/fusion/correlation.h"
 #include "compiler/fusion/expansions.h"
-#include "dialects/kernel/kernel.h"
 
 using namespace mlir;
 
@@ -14,18 +14,6 @@ namespace {
 
 constexpr int64_t kFirstPosition = 3;
 
-/// Position t and tap k of a dimension meet the image at t * stride + k * dilation - padding.
-struct Sliding {
-  Dims positions, taps, strides, dilations, padding;
-  /// The result's element type, which may be wider than the operands'.
-  Type sums;
-};
-
-Tensor summedAs(Type type, Tensor product) {
-  product.value().setType(product.type().clone(type));
-  return product;
-}
-
 /// Pads the ends of all dimensions, or cuts them.
 Tensor resize(Tensor x, DimsRef shape) {
   if (x.shape() == shape)
@@ -35,52 +23,28 @@ Tensor resize(Tensor x, DimsRef shape) {
                                              : slice(x, starts, steps, shape);
 }
 
-/// [batch, groups, channels, taps..., positions...]
-Tensor patchesOf(Tensor image, const Sliding &sliding) {
-  Builder &b = image.builder();
-  Dims ones(image.rank(), 1), starts(image.rank(), 0), skipped = starts;
-  Dims padded(image.shape()), reached = padded;
-  for (auto [i, padding] : llvm::enumerate(sliding.padding)) {
-    size_t dim = kFirstPosition + i;
-    (padding > 0 ? starts : skipped)[dim] = std::abs(padding);
-    reached[dim] = (sliding.positions[i] - 1) * sliding.strides[i] +
-                   (sliding.taps[i] - 1) * sliding.dilations[i] + 1;
-    padded[dim] = std::max(starts[dim] + padded[dim], skipped[dim] + reached[dim]);
-  }
-  // Neither the image nor its border is to be computed again for every tap.
-  image = settle(image);
-  if (DimsRef(padded) != image.shape())
-    image = settle(pad(image, starts, ones, padded));
-  image = slice(image, skipped, ones, reached);
-  Dims spatial = range(kFirstPosition, image.rank());
-  Dims shape = join({image.shape().take_front(kFirstPosition), sliding.taps, sliding.positions});
-  return image.wrap(kernel::WindowOp::create(
-      b, image.type().clone(shape), image, join({{0, 1, 2}, spatial, spatial}),
-      join({{1, 1, 1}, sliding.dilations, sliding.strides})));
-}
-
 /// [batch, groups, outputs..., positions...]
-Tensor slide(Tensor filters, Tensor image, const Sliding &sliding) {
-  Tensor patches = patchesOf(image, sliding);
+Tensor slide(Tensor filters, Tensor image, const Sliding &sliding, Type type) {
+  Tensor patches = patchesOf(image, kFirstPosition, sliding);
   int64_t summed = 1 + std::ssize(sliding.taps), outputsEnd = filters.rank() - summed;
   Dims ofPatches = range(2, 2 + summed);
   // With one output for each group there is no matrix product, and no need to reorder the result.
   if (product(filters.shape().slice(1, outputsEnd - 1)) == 1) {
     filters = broadcastTo(filters, join({{image.shape()[0]}, filters.shape()}));
-    return summedAs(sliding.sums, dot(filters, patches, {0, 1}, {0, 1},
-                                      range(outputsEnd + 1, filters.rank()), ofPatches));
+    return summedAs(type, dot(filters, patches, {0, 1}, {0, 1},
+                              range(outputsEnd + 1, filters.rank()), ofPatches));
   }
-  Tensor sums = summedAs(
-      sliding.sums, dot(filters, patches, {0}, {1}, range(outputsEnd, filters.rank()), ofPatches));
+  Tensor sums =
+      summedAs(type, dot(filters, patches, {0}, {1}, range(outputsEnd, filters.rank()), ofPatches));
   return transpose(sums,
                    join({{outputsEnd}, range(0, outputsEnd), range(outputsEnd + 1, sums.rank())}));
 }
 
 /// Input positions that are alike modulo the stride meet the same taps. Each such phase is a
 /// convolution of the output with stride 1; they are computed together, and then interleaved.
-Tensor findInput(Tensor filters, Tensor output, DimsRef sizes, const Sliding &forward) {
+Tensor findInput(Tensor filters, Tensor output, DimsRef sizes, const Sliding &forward, Type type) {
   auto rank = std::ssize(sizes);
-  Sliding back{.strides = Dims(rank, 1), .sums = forward.sums};
+  Sliding back{.strides = Dims(rank, 1)};
   Dims starts(kFirstPosition, 0), steps(kFirstPosition, 1), covered;
   Dims spread(filters.shape().take_front(kFirstPosition)), byPhase = spread;
   for (auto [size, taps, stride, dilation, padding] :
@@ -107,7 +71,7 @@ Tensor findInput(Tensor filters, Tensor output, DimsRef sizes, const Sliding &fo
     phases.push_back(taps.back() + 1);
     interleaved.append({kFirstPosition + rank + i, kFirstPosition + i});
   }
-  Tensor input = slide(transpose(filters, join({{0, 2}, phases, {1}, taps})), output, back);
+  Tensor input = slide(transpose(filters, join({{0, 2}, phases, {1}, taps})), output, back, type);
   DimsRef leading = input.shape().take_front(kFirstPosition);
   input = resize(input, join({leading, forward.strides, back.positions}));
   input = reshape(transpose(input, interleaved), join({leading, covered}));
@@ -126,22 +90,22 @@ Tensor expand(ConvolveOp op, Builder &b) {
     shape.insert(shape.begin() + dim, op.getGroups());
     return reshape(tensor, shape);
   };
-  Sliding sliding{sizesOf(Unknown::Output), sizesOf(Unknown::Weight),
-                  Dims(op.getStrides()),    Dims(op.getDilations()),
-                  Dims(op.getPadding()),    op.getType().getElementType()};
+  Sliding sliding{sizesOf(Unknown::Output), sizesOf(Unknown::Weight), Dims(op.getStrides()),
+                  Dims(op.getDilations()), Dims(op.getPadding())};
+  Type type = op.getType().getElementType();
   Tensor result;
   if (op.getUnknown() == Unknown::Output) {
     Tensor filters = inGroups(Unknown::Weight);
-    result = slide(filters, inGroups(Unknown::Input), sliding);
+    result = slide(filters, inGroups(Unknown::Input), sliding, type);
   } else if (op.getUnknown() == Unknown::Input) {
     Tensor filters = inGroups(Unknown::Weight);
-    result = findInput(filters, inGroups(Unknown::Output), sizesOf(Unknown::Input), sliding);
+    result = findInput(filters, inGroups(Unknown::Output), sizesOf(Unknown::Input), sliding, type);
   } else {
     Tensor output = inGroups(Unknown::Output);
-    Tensor patches = patchesOf(inGroups(Unknown::Input), sliding);
-    result = summedAs(sliding.sums, dot(output, patches, {1}, {1},
-                                        join({{0}, range(kFirstPosition, output.rank())}),
-                                        join({{0}, range(output.rank(), patches.rank())})));
+    Tensor patches = patchesOf(inGroups(Unknown::Input), kFirstPosition, sliding);
+    result = summedAs(type, dot(output, patches, {1}, {1},
+                                join({{0}, range(kFirstPosition, output.rank())}),
+                                join({{0}, range(output.rank(), patches.rank())})));
   }
   return reshape(result, shapeOf(op));
 }

@@ -6,6 +6,14 @@ def FormConvolutions : Pass<"form-convolutions", "::mlir::ModuleOp"> {
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
+def FormCorrelations : Pass<"form-correlations", "::mlir::ModuleOp"> {
+  let summary = "Gives convolutions to the CPU's kernels, and keeps images with their channels last";
+  let description = [{
+    The transposes between one convolution and the next sink through the ops there, and cancel.
+  }];
+  let dependentDialects = ["::dtc::kernel::KernelDialect"];
+}
+
 def FormAttention : Pass<"form-attention", "::mlir::ModuleOp"> {
   let summary = "Turns attention into calls of a kernel.attention, where the target has one for it";
   let description = "Views of the operands and transposes of the results become strides.";

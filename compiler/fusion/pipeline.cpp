@@ -12,6 +12,8 @@ void addPasses(mlir::OpPassManager &passes, Target target) {
   passes.addPass(createExpandAttention());
   if (target.isGpu)
     passes.addPass(createFormConvolutions({.tf32 = target.tf32}));
+  if (target.correlates)
+    passes.addPass(createFormCorrelations());
   passes.addPass(createFormDecompositions({.gpu = target.isGpu}));
   passes.addPass(createExpandPrimitives());
   // Before the loops, which would copy the views that strides can describe.

@@ -10,6 +10,8 @@ struct Target {
   bool tf32 = false;
   /// Whether attention may go to a kernel of its own.
   bool fusesAttention = false;
+  /// Whether convolutions may go to a kernel.correlation.
+  bool correlates = false;
   /// Whether one launch may update many tensors, which must then all be in the arena.
   bool batchesCalls = true;
 };

@@ -6,6 +6,6 @@ dtc_tablegen(dtc_kernel_generated kernel_ops.td
   "kernel_ops.h.inc -gen-op-decls" "kernel_ops.cpp.inc -gen-op-defs")
 
 dtc_mlir_library(dtc_kernel
-  SOURCES attention_op.cpp decomposition_op.cpp kernel.cpp loop_ops.cpp tensor_ops.cpp
+  SOURCES attention_op.cpp correlation_op.cpp decomposition_op.cpp kernel.cpp loop_ops.cpp tensor_ops.cpp
   LINKS dtc_graph
   DEPENDS dtc_kernel_generated)

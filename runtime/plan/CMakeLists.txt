@@ -6,6 +6,7 @@ add_custom_command(
 
 add_library(dtc_plan STATIC
   ${CMAKE_CURRENT_BINARY_DIR}/plan_generated.h
+  check_kernel.cpp
   plan_file.cpp
   shard.cpp
   traffic.cpp

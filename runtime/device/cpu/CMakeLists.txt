@@ -2,10 +2,8 @@
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
 
 add_library(dtc_cpu_device STATIC
-  attention/avx2.cpp
-  attention/avx512.cpp
-  attention/kernel.cpp
-  attention/sse.cpp
+  attention.cpp
+  correlation.cpp
   cpu_device.cpp
   decomposition.cpp
   generated_code.cpp
@@ -17,6 +15,10 @@ add_library(dtc_cpu_device STATIC
   small_gemm.cpp
   streams.cpp
   thread_pool.cpp
+  vector/avx2.cpp
+  vector/avx512.cpp
+  vector/kernels.cpp
+  vector/sse.cpp
 )
 target_include_directories(dtc_cpu_device SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(dtc_cpu_device PUBLIC dtc_comm dtc_plan Threads::Threads)

@@ -6,8 +6,14 @@
 #include <cstddef>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 namespace dtc::cpu {
+
+/// The floats of the widest vector.
+inline constexpr int64_t kWidestLanes = 16;
+
+inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// Elements in the arena. Strides count elements.
 struct Matrix {

@@ -1,17 +1,17 @@
 // Vector code on small f32 tiles, for any width of vector. A file includes this after it has said
-// which instructions may be used, and matrix.h before, which brings the standard headers.
+// which instructions may be used, and kernels.h before, which brings the standard headers.
 #pragma once
 
-#include "runtime/device/cpu/matrix.h"
+#include "runtime/device/cpu/vector/matrix.h"
 
 namespace dtc::cpu {
 
-/// The rows of a tile are padded to whole vectors, and start at aligned addresses.
+/// The rows of a tile are padded to whole vectors.
 template <int Lanes>
 struct Simd {
   template <typename T>
   using Vector __attribute__((ext_vector_type(Lanes))) = T;
-  using Floats = Vector<float>;
+  using Floats __attribute__((aligned(alignof(float)))) = Vector<float>;
   using Words = Vector<uint32_t>;
 
   static int64_t padded(int64_t count) { return (count + Lanes - 1) / Lanes * Lanes; }

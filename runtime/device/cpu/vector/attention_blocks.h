@@ -3,8 +3,8 @@
 // Include it as simd.h says.
 #pragma once
 
-#include "runtime/device/cpu/attention/head.h"
-#include "runtime/device/cpu/simd.h"
+#include "runtime/device/cpu/vector/head.h"
+#include "runtime/device/cpu/vector/simd.h"
 
 namespace dtc::cpu {
 

@@ -1,0 +1,105 @@
+#include "runtime/device/cpu/correlation.h"
+
+#include "runtime/device/cpu/vector/kernels.h"
+#include "runtime/plan/shard.h"
+
+#include <memory>
+
+namespace dtc::cpu {
+namespace {
+
+/// An even cut of a range, at multiples of `unit`.
+struct Cut {
+  Cut(int64_t size, int64_t most, int64_t unit)
+      : size(size), unit(unit),
+        count(divideUp(divideUp(size, unit), std::max<int64_t>(most / unit, 1))) {}
+
+  int64_t units() const { return divideUp(size, unit); }
+  int64_t longest() const { return divideUp(units(), count) * unit; }
+  Slide::Range at(int64_t i) const {
+    return {units() * i / count * unit, std::min(size, units() * (i + 1) / count * unit)};
+  }
+
+  int64_t size, unit, count;
+};
+
+/// The order of each sum does not depend on how the work is cut.
+class CorrelationKernel final : public Kernel {
+public:
+  CorrelationKernel(const fb::CorrelationT &shape, const fb::TargetT &target)
+      : shape_(shape), kernels_(VectorKernels::of(target)) {}
+
+  void run(const fb::LaunchT &launch, std::byte *arena, ThreadPool &pool) override {
+    for (const auto &call : launch.calls)
+      run(slideOf(*call, arena), pool);
+  }
+
+private:
+  bool isGradient() const { return shape_.parts > 0; }
+
+  Slide slideOf(const fb::CallT &call, std::byte *arena) const {
+    auto buffer = [&](size_t i) { return arena + call.buffers[i].offset(); };
+    const DType dtype = toDType(shape_.dtype);
+    return {shape_,
+            {buffer(0), dtype, shape_.groups * shape_.channels, 1},
+            {buffer(isGradient() ? 1 : 2), shape_.wide ? DType::F32 : dtype,
+             shape_.groups * shape_.outputs, 1},
+            reinterpret_cast<float *>(buffer(isGradient() ? 2 : 1))};
+  }
+
+  /// Of rows, depth and outputs: pieces that stay in the second-level cache, and enough of them.
+  std::array<Cut, 3> cutsOf(const Slide &slide, int64_t threads) const {
+    // The rows of a tile in registers, and the floats that the planes of Winograd's method may
+    // take.
+    constexpr int64_t kStrip = 6, kPlaneFloats = 96 << 10;
+    const int64_t widest = !shape_.winograd ? 512
+                           : isGradient()   ? 64
+                                            : shape_.outputs + shape_.panel;
+    const int64_t tiles =
+        std::clamp<int64_t>(kPlaneFloats / Slide::kPlanes / (shape_.channels + shape_.outputs),
+                            3 * kStrip, Slide::kTileStep);
+    Cut outputs(shape_.outputs, isGradient() && shape_.winograd ? 2 * widest : widest,
+                shape_.panel);
+    Cut rows(slide.rows(), shape_.winograd ? tiles : Slide::kRowStep, kStrip);
+    Cut depth(slide.depth(), shape_.winograd ? widest : Slide::kDepthStep / 2,
+              shape_.winograd ? kWidestLanes : kStrip);
+    (isGradient() ? rows : depth).count = std::max<int64_t>(shape_.parts, 1);
+    Cut &spare = isGradient() ? depth : rows;
+    auto items = [&] { return shape_.groups * rows.count * depth.count * outputs.count; };
+    while (items() < kTasksPerThread * threads && items() % threads != 0 &&
+           spare.count < spare.units())
+      ++spare.count;
+    return {rows, depth, outputs};
+  }
+
+  void run(const Slide &slide, ThreadPool &pool) const {
+    const auto [rows, depth, outputs] = cutsOf(slide, pool.threads());
+    const int64_t items = shape_.groups * rows.count * depth.count * outputs.count;
+    const int64_t tasks = std::min<int64_t>(pool.threads(), items);
+    const int64_t floats = slide.scratchFloats(rows.longest(), depth.longest(), outputs.longest());
+    float *scratch = scratchOf(tasks * floats);
+    shareOut(pool, tasks, items, [&](int task, int64_t item) {
+      const int64_t inner = item % shape_.groups, rest = item / shape_.groups;
+      const int64_t row = rest / outputs.count / depth.count;
+      kernels_.correlate(slide,
+                         {.group = inner,
+                          .part = isGradient() ? row : 0,
+                          .rows = rows.at(row),
+                          .depth = depth.at(rest / outputs.count % depth.count),
+                          .outputs = outputs.at(rest % outputs.count)},
+                         scratch + task * floats);
+    });
+  }
+
+  const fb::CorrelationT &shape_;
+  const VectorKernels &kernels_;
+};
+
+} // namespace
+
+std::unique_ptr<Kernel> makeCorrelationKernel(const fb::CorrelationT &correlation,
+                                              const fb::TargetT &target) {
+  return std::make_unique<CorrelationKernel>(correlation, target);
+}
+
+} // namespace dtc::cpu

@@ -1,0 +1,24 @@
+// The runtime's own vector code, which is compiled once for each width of vector.
+#pragma once
+
+#include "runtime/device/cpu/vector/head.h"
+#include "runtime/device/cpu/vector/slide.h"
+
+namespace dtc::cpu {
+
+/// Each runs on the calling thread.
+struct VectorKernels {
+  /// The widest that the plan's target has, so that a plan gives the same bits on any processor.
+  static const VectorKernels &of(const fb::TargetT &target);
+
+  /// Computes one block of queries of the output, or else all the gradients.
+  void (*attend)(const Head &head, int64_t block, float *scratch);
+  void (*correlate)(const Slide &slide, const Slide::Item &item, float *scratch);
+};
+
+extern const VectorKernels kSseKernels, kAvx2Kernels, kAvx512Kernels;
+
+/// Aligned to the widest vector. All kernels that the calling thread launches share it.
+float *scratchOf(int64_t floats);
+
+} // namespace dtc::cpu

@@ -1,0 +1,69 @@
+// One call of a correlation, and the work items that it is cut into.
+#pragma once
+
+#include "runtime/device/cpu/vector/matrix.h"
+#include "runtime/plan/plan_generated.h"
+
+#include <array>
+
+namespace dtc::cpu {
+
+struct Slide {
+  struct Range {
+    int64_t size() const { return end - first; }
+    int64_t first = 0, end = 0;
+  };
+
+  /// A box of the product of the patches and the filters, within one group.
+  struct Item {
+    int64_t group, part;
+    /// Positions over the whole batch, or with Winograd's method tiles of 2 x 2 of them.
+    Range rows;
+    /// Taps times channels, or with Winograd's method channels.
+    Range depth;
+    /// Starts at a panel.
+    Range outputs;
+  };
+
+  static constexpr int64_t kPlanes = 16;
+  /// How much of the depth is gathered at a time, and how many rows for the gradient.
+  static constexpr int64_t kDepthStep = 384, kRowStep = 96, kTileStep = 48;
+
+  /// Of a tile with so many columns. Rows a power of two apart would share a few sets of the cache.
+  static int64_t strideOf(int64_t columns) {
+    return (divideUp(columns, kWidestLanes) | 1) * kWidestLanes;
+  }
+
+  int64_t rows() const {
+    const std::vector<int64_t> &n = shape.positions;
+    return shape.batch * n[0] *
+           (shape.winograd ? divideUp(n[1], 2) * divideUp(n[2], 2) : n[1] * n[2]);
+  }
+  int64_t depth() const {
+    return shape.channels * (shape.winograd ? 1 : shape.taps[0] * shape.taps[1] * shape.taps[2]);
+  }
+  int64_t planes() const { return shape.winograd ? kPlanes : 1; }
+
+  /// The floats that an item takes whose ranges are at most this long.
+  int64_t scratchFloats(int64_t rows, int64_t depth, int64_t outputs) const {
+    if (shape.winograd)
+      return kPlanes * ((shape.parts > 0 ? kTileStep : rows) + 3) *
+             (strideOf(depth) + strideOf(outputs));
+    return (shape.parts > 0 ? kRowStep : rows) *
+           (strideOf(std::min(depth, kDepthStep) + kWidestLanes) + strideOf(outputs));
+  }
+
+  /// The filters' row `depth` in the panel that starts at `output`.
+  float *filtersAt(const Item &item, int64_t plane, int64_t output, int64_t row) const {
+    const int64_t matrix = (item.part * planes() + plane) * shape.groups + item.group;
+    const int64_t panel = matrix * divideUp(shape.outputs, shape.panel) + output / shape.panel;
+    return filters + (panel * depth() + row) * shape.panel;
+  }
+
+  const fb::CorrelationT &shape;
+  /// With a row for each position.
+  Matrix x, y;
+  float *filters = nullptr;
+};
+
+} // namespace dtc::cpu
