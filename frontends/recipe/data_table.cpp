@@ -71,6 +71,7 @@ void readChoice(TableReader &table, const std::string &key, const Names &choices
 
 void readFormat(TableReader &table, std::string &format) {
   Names formats;
+  formats.reserve(kKeysOfFormat.size());
   for (const auto &known : kKeysOfFormat)
     formats.push_back(known.first);
   table.read("format", format);
@@ -177,6 +178,33 @@ void readOrder(TableReader &table, bool contiguous, Recipe::Data &data) {
     throw table.error("shuffle", "contiguous streams cannot be shuffled; set it to false");
 }
 
+/// Some keys of a format mean something only beside others.
+void refuseIdleKeys(TableReader &table, const std::string &format, const DataOptions &options) {
+  auto require = [&](const char *key, bool isStated, bool hasUse, std::string_view what) {
+    if (isStated && !hasUse)
+      throw table.error(key, fmt::format("it has no effect without {}", what));
+  };
+  auto names = [&](const char *role) { return options.fields.contains(role); };
+  const Transforms &training = options.training, &evaluation = options.evaluation;
+  require("on_damage", options.skipsDamage,
+          format == "image_folder" || format == "tfrecord" || format == "image_text",
+          "a format whose records can be skipped: image_folder, tfrecord or image_text");
+  if (format == "arrays") {
+    require("fields.image", names("image"),
+            training.mixup || !training.image.empty() || !evaluation.image.empty(),
+            "transforms of images; data.inputs says which array feeds the model");
+    require("fields.label", names("label"), training.mixup.has_value(),
+            "mixup; data.inputs says which array feeds the model");
+    require("fields.tokens", names("tokens"), training.maskTokens || evaluation.maskTokens,
+            "mask_tokens");
+  } else if (format == "image_text") {
+    require("first_label", options.firstLabel.has_value(), names("label"), "data.fields.label");
+    for (const char *key : {"vocabulary", "vocabulary_size"})
+      require(key, table.get(key) != nullptr, options.sequenceLength.has_value(),
+              "data.sequence_length");
+  }
+}
+
 } // namespace
 
 void readData(TableReader table, const Folder &folder, Recipe::Data &data) {
@@ -192,6 +220,7 @@ void readData(TableReader table, const Folder &folder, Recipe::Data &data) {
   readOrder(table, options.contiguous, data);
   readTransforms(table, options);
   table.finish();
+  refuseIdleKeys(table, data.format, options);
   data.options = std::make_shared<const DataOptions>(std::move(options));
 }
 

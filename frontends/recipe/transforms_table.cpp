@@ -15,10 +15,10 @@ constexpr int kMaxSide = 1 << 13;
 constexpr int64_t kMaxToken = int64_t{1} << 32;
 
 template <typename T>
-T required(const TableReader &table, const std::string &key, std::optional<T> value) {
+T required(const TableReader &table, const std::string &key, const std::optional<T> &value) {
   if (!value)
     throw table.error(key, "missing");
-  return *std::move(value);
+  return *value;
 }
 
 /// A list of finite numbers; a single number stands for a list of one.

@@ -54,17 +54,20 @@ Pipeline::Pipeline(const Recipe &recipe, Dataset &dataset, std::string path, boo
     setUpMasking();
 }
 
-/// The field that the recipe names for `role`, or else `usual`, or else the only one that suits.
+/// Of arrays, the one that the recipe names for `role`, or else the only one that suits. Otherwise
+/// `usual`.
 std::string Pipeline::findArray(const std::string &role, const std::string &usual,
                                 bool (*suits)(const TensorSpec &), std::string_view what) const {
   std::vector<std::string> suitable;
   for (const auto &[name, spec] : dataset_.description().fields)
     if (suits(spec))
       suitable.push_back(name);
-  const std::string name = options_.fieldOr(role, suitable.size() == 1 ? suitable[0] : usual);
+  const bool usersNames = recipe_.data.format == "arrays";
+  const std::string name =
+      !usersNames ? usual : options_.fieldOr(role, suitable.size() == 1 ? suitable[0] : usual);
   if (std::ranges::count(suitable, name) != 0)
     return name;
-  if (suitable.empty())
+  if (suitable.empty() || !usersNames)
     throw recipe_.error(transforms_.key, fmt::format("they need {}, and {} has none", what, path_));
   throw recipe_.error("data.fields." + role,
                       fmt::format("the transforms need {}; name one of those in {}: {}", what,

@@ -18,6 +18,7 @@ constexpr std::array<std::pair<std::string_view, Split>, 3> kSplits = {
 Fields chooseFields(Pipeline &pipeline, const std::vector<std::string> &names) {
   const Fields &all = pipeline.fields();
   std::vector<std::string> known;
+  known.reserve(all.size());
   for (const auto &field : all)
     known.push_back(field.first);
   Fields chosen;

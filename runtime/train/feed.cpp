@@ -20,6 +20,7 @@ const TensorSpec &matchField(const fb::TensorT &input, Pipeline &pipeline,
   const auto found = fields.find(field);
   if (found == fields.end()) {
     std::vector<std::string> names;
+    names.reserve(fields.size());
     for (const auto &known : fields)
       names.push_back(known.first);
     throw InputError("{}: field '{}': the data has only '{}'; data.inputs says which of them feeds "

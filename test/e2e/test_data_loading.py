@@ -190,6 +190,8 @@ def test_mixup_blends_two_examples_by_a_beta_weight(project):
         ({"transforms": AUGMENTATION[::-1]}, "mixup must be the last"),
         ({"transforms": [{"name": "flip"}]}, "they need images of bytes or floats"),
         ({"sequence_length": 8}, 'the format "arrays" has no use for this key'),
+        ({"fields": {"label": "y"}}, "data.fields.label: it has no effect without mixup"),
+        ({"on_damage": "skip"}, "data.on_damage: it has no effect without a format"),
         ({"validation": 1.5}, "expected a path, or a fraction"),
         ({"validation": 0.01}, "leaves none for validation"),
     ],

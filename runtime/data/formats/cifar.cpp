@@ -156,8 +156,8 @@ std::string descend(const std::string &path) {
   std::vector<std::string> found;
   for (const char *name :
        {"cifar-10-batches-py", "cifar-10-batches-bin", "cifar-100-python", "cifar-100-binary"})
-    if (isFolder(path + "/" + name))
-      found.push_back(path + "/" + name);
+    if (const fs::path folder = fs::path(path) / name; isFolder(folder))
+      found.push_back(folder);
   if (found.size() > 1)
     throw InputError("{}: it holds both {} and {}; name one", path, found[0], found[1]);
   return found.empty() ? path : found.front();

@@ -69,7 +69,7 @@ private:
     for (const std::string &name : known)
       labels.emplace(name, labels.size());
     for (const std::string &name : classNames()) {
-      const std::string folder = source_.path + "/" + name;
+      const std::string folder = fs::path(source_.path) / name;
       if (!labels.contains(name))
         throw InputError("{}: the training data has no class of this name", folder);
       classes_.push_back({files_.size(), labels[name]});

@@ -34,7 +34,7 @@ CsvRow parseCsvRow(std::string_view text, char delimiter) {
   const std::string ends = {delimiter, '\n'};
   CsvRow row;
   size_t at = 0;
-  do {
+  while (true) {
     at = skipSpaces(text, at);
     std::string &cell = row.cells.emplace_back();
     if (!takeQuoted(text, delimiter, at, cell)) {
@@ -44,8 +44,11 @@ CsvRow parseCsvRow(std::string_view text, char delimiter) {
     }
     cell.erase(cell.find_last_not_of(' ') + 1);
     cell.erase(0, skipSpaces(cell, 0));
-  } while (at < text.size() && text[at++] != '\n');
-  row.bytes = at;
+    if (at == text.size() || text[at] == '\n')
+      break;
+    ++at;
+  }
+  row.bytes = std::min(at + 1, text.size());
   return row;
 }
 

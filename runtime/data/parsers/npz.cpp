@@ -41,8 +41,9 @@ private:
       rewind();
     if (isCompressed())
       readUpTo(offset, nullptr);
-    else if (zip_fseek(file_.get(), position_ = offset, SEEK_SET) != 0)
+    else if (zip_fseek(file_.get(), offset, SEEK_SET) != 0)
       fail(zip_file_strerror(file_.get()));
+    position_ = offset;
     readExactly(target, count);
   }
 
