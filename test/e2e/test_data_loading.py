@@ -5,6 +5,7 @@ import pytest
 from data_files import encoded, load, load_all, pixels, recipe, refusal, save, save_tar
 from harness import layout
 from numpy.testing import assert_allclose, assert_array_equal
+from simulator import CUDA, needs_simulator, simulated
 
 CLASSIFIER = """
     from nn import Linear
@@ -75,6 +76,17 @@ def test_skipping_and_augmenting_give_the_same_run_on_any_layout(folders):
     for name in ("b/1.jpg: the JPEG image is truncated", "c/2.jpg: the image is empty", "c/5.jpg"):
         assert name in result.stderr
     assert (alone.path / "classes.txt").read_text() == "a\nb\nc\n"
+
+
+@needs_simulator
+def test_gpus_get_the_same_batches(folders):
+    recipe(folders, TRAINING, validation=0.25, **FOLDERS)
+    expected = folders.train()
+    with simulated():
+        run = folders.train({**CUDA, **layout(2)})
+    for split in ("train", "validation"):
+        losses = [[line["loss"] for line in one.lines(split)] for one in (run, expected)]
+        assert_allclose(*losses, rtol=1e-5)
 
 
 def test_damage_stops_the_run_at_its_batch(folders):
