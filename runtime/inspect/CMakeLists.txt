@@ -5,4 +5,4 @@ add_library(dtc_inspect STATIC
   inspect.cpp
   largest_buffers.cpp
 )
-target_link_libraries(dtc_inspect PUBLIC dtc_plan PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(dtc_inspect PUBLIC dtc_plan PRIVATE dtc_data nlohmann_json::nlohmann_json)

@@ -1,5 +1,6 @@
 #include "runtime/inspect/costs.h"
 
+#include "runtime/data/resources.h"
 #include "runtime/plan/overhead.h"
 #include "runtime/plan/shard.h"
 
@@ -43,6 +44,9 @@ Costs Costs::of(const fb::PlanT &plan) {
               .plannedBytes = plan.arena_bytes,
               .overheadBytes = dtc::overheadBytes(plan.target->kind, mesh.ranks()),
               .offloadedBytes = plan.offloaded_bytes};
+  // The loader's memory is the host's, which is not what a GPU's figures count.
+  if (plan.target->kind == "cpu" && !plan.recipe.empty())
+    costs.overheadBytes += data::loaderBytes(Recipe::parse(plan.recipe, "plan"), plan);
   // States of different owners share their place.
   std::set<std::pair<bool, int64_t>> places;
   for (const auto &state : plan.state) {
