@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from data_files import encoded, load, load_all, pixels, recipe, refusal, save, save_tar
-from harness import layout
+from harness import Run, layout
 from numpy.testing import assert_allclose, assert_array_equal
 from simulator import CUDA, needs_simulator, simulated
 
@@ -67,7 +67,7 @@ def test_skipping_and_augmenting_give_the_same_run_on_any_layout(folders):
     plan = folders.compile({**layout(3), "train.accumulate": 2})
     folders.run("dtc-run", plan, "--out", "spread", "--stop-after", 2)
     result = folders.run("dtc-run", plan, "--out", "spread", "--resume")
-    spread = type(alone)(folders, folders.path / "spread")
+    spread = Run(folders, folders.path / "spread")
     assert_allclose(spread.losses(), alone.losses(), rtol=1e-5)
     for run in (alone, spread):
         (line,) = run.lines("test")
@@ -101,6 +101,34 @@ def test_a_recipe_compiles_without_its_data(project):
     project.write("model.dt", CLASSIFIER)
     recipe(project, TRAINING, classes=10, validation=0.1, **FOLDERS)
     assert project.inspect(project.compile())["parameters"] == 48 * 10 + 10
+
+
+def test_the_loaders_memory_is_planned(folders):
+    folders.write(
+        "model.dt",
+        """
+        from nn import Linear
+
+        module Model(classes):
+            head = Linear(3, classes)
+
+            def forward(image):
+                return head(image.mean((2, 3))).mean()
+        """,
+    )
+    keys = FOLDERS | {"transforms": [{"name": "resize", "size": [500, 500]}], "prefetch": 6}
+    recipe(folders, TRAINING, **keys)
+    plan = folders.compile({"memory.budget": "1GiB"})
+    folders.run("dtc-run", plan, "--out", "run")
+    costs, (peak,) = (
+        folders.inspect(plan),
+        Run(folders, folders.path / "run").summary()["peak_bytes"],
+    )
+    assert 6 * 7 * 3_000_000 < peak - costs["planned_bytes"][0] < costs["overhead_bytes"][0]
+    budget = f"memory.budget={peak - 1}"
+    assert "memory.budget" in folders.error(
+        "dtc", "compile", "recipe.toml", "-o", plan, "--set", budget
+    )
 
 
 def test_a_cut_archive_is_reported_or_read_as_far_as_it_goes(project):

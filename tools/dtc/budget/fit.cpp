@@ -1,5 +1,6 @@
 #include "tools/dtc/budget/fit.h"
 
+#include "runtime/data/resources.h"
 #include "runtime/inspect/estimate.h"
 #include "runtime/inspect/largest_buffers.h"
 #include "runtime/plan/overhead.h"
@@ -108,7 +109,8 @@ Hardware hardwareFor(std::string_view target) {
 } // namespace
 
 int64_t peakBytesOf(const Recipe &recipe, const fb::PlanT &plan) {
-  return plan.arena_bytes + overheadBytes(recipe.target, recipe.parallel.ranks());
+  const int64_t loader = recipe.target.starts_with("cpu") ? data::loaderBytes(recipe, plan) : 0;
+  return plan.arena_bytes + overheadBytes(recipe.target, recipe.parallel.ranks()) + loader;
 }
 
 Fit fit(const Recipe &recipe, FunctionRef<fb::PlanT(const Recipe &)> sketch,
