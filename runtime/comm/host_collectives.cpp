@@ -66,8 +66,7 @@ private:
       unpack(group_.allGather(bytes_));
       break;
     case Kind::ReduceScatter:
-      pack(ranks_);
-      reduce(group_.allToAll(bytes_));
+      reduceScatter();
       break;
     case Kind::AllToAll:
       pack(ranks_);
@@ -78,12 +77,27 @@ private:
     bytes_ = 0;
   }
 
-  void pack(int64_t messages) {
+  void pack(int64_t messages, int64_t leftOut = -1) {
     std::byte *outbox = group_.outbox().data();
     for (int64_t i = 0; i < messages; ++i)
-      for (const Slice &slice : slices_)
-        std::memcpy(outbox + i * bytes_ + slice.packed, slice.source + i * slice.pitch,
-                    slice.bytes);
+      if (i != leftOut)
+        for (const Slice &slice : slices_)
+          std::memcpy(outbox + i * bytes_ + slice.packed, slice.source + i * slice.pitch,
+                      slice.bytes);
+  }
+
+  /// This rank's own term is read where it lies.
+  void reduceScatter() {
+    const int own = group_.rank();
+    pack(ranks_, own);
+    const Group::Parts parts = group_.allToAll(bytes_);
+    terms_.resize(ranks_);
+    for (const Slice &slice : slices_) {
+      for (int64_t i = 0; i < ranks_; ++i)
+        terms_[i] = i == own ? slice.source + own * slice.pitch : parts[i] + slice.packed;
+      reduceParts(collective_.dtype, collective_.reduction, terms_, 0, slice.bytes / elementBytes_,
+                  slice.target);
+    }
   }
 
   void unpack(Group::Parts parts) {
@@ -119,6 +133,7 @@ private:
   int64_t ranks_;
   int64_t elementBytes_;
   std::vector<Slice> slices_;
+  std::vector<const std::byte *> terms_;
   /// Of the round's message so far.
   int64_t bytes_ = 0;
 };

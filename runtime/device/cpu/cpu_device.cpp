@@ -15,6 +15,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <fmt/format.h>
 #include <sys/mman.h>
 
@@ -52,11 +53,12 @@ private:
 
 class QueuedCollectives final : public Collectives {
 public:
-  QueuedCollectives(Group &ranks, const Mesh &mesh, Streams &streams)
-      : collectives_(ranks, mesh), streams_(streams) {}
+  QueuedCollectives(Group &ranks, const Mesh &mesh, std::byte *arena, Streams &streams)
+      : collectives_(ranks, mesh), arena_(arena), streams_(streams) {}
 
-  void run(const fb::CollectiveT &collective, std::byte *arena, fb::Stream stream) override {
-    auto work = [=, this, &collective] { collectives_.run(collective, arena, stream); };
+  void run(const fb::CollectiveT &collective, std::byte * /*arena*/, fb::Stream stream) override {
+    // Two pointers, which std::function holds without allocating.
+    auto work = [&] { collectives_.run(collective, arena_, fb::Stream::Communication); };
     if (stream == fb::Stream::Communication)
       return streams_.enqueue(stream, work);
     // The ranks have room for one collective at a time.
@@ -67,6 +69,7 @@ public:
 
 private:
   HostCollectives collectives_;
+  std::byte *arena_;
   Streams &streams_;
 };
 
@@ -75,7 +78,7 @@ public:
   CpuDevice(const fb::PlanT &plan, const std::string &path, Group &ranks, int threads,
             bool dedicated, const std::string &offloadFolder)
       : arena_(plan.arena_bytes, path), pool_(threads, dedicated),
-        collectives_(ranks, Mesh::of(plan), streams_) {
+        collectives_(ranks, Mesh::of(plan), arena_.start(), streams_) {
     if (plan.offloaded_bytes > 0)
       offload_.emplace(offloadFolder, plan.offloaded_bytes);
     for (const auto &kernel : plan.kernels)

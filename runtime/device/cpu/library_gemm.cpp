@@ -3,7 +3,10 @@
 #include "support/error.h"
 #include "support/shared_library.h"
 
+#include <atomic>
+#include <malloc.h>
 #include <oneapi/dnnl/dnnl.h>
+#include <sys/resource.h>
 #include <utility>
 
 namespace dtc::cpu {
@@ -28,6 +31,36 @@ const OneDnn &oneDnn() {
   return kLibrary;
 }
 
+/// oneDNN allocates megabytes of aligned scratch in each call, and glibc often cannot use the hole
+/// that the last call left, so the heap can grow without end. This counts the pages that calls
+/// touch for the first time, and gives the holes back once that is more than all threads' scratch
+/// needs.
+class HeapGuard {
+public:
+  HeapGuard() = default;
+  HeapGuard(const HeapGuard &) = delete;
+  HeapGuard &operator=(const HeapGuard &) = delete;
+  ~HeapGuard() {
+    constexpr int64_t kPagesPerMebibyte = 256;
+    static std::atomic<int64_t> threads, freshPages;
+    [[maybe_unused]] thread_local const int64_t kNumber = ++threads;
+    const int64_t pages = faults() - before_;
+    if (pages > 0 && (freshPages += pages) > (16 + 2 * threads) * kPagesPerMebibyte) {
+      freshPages = 0;
+      malloc_trim(0);
+    }
+  }
+
+private:
+  static int64_t faults() {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_minflt;
+  }
+
+  int64_t before_ = faults();
+};
+
 /// How BLAS describes a matrix: whether it is transposed, and its leading dimension.
 std::pair<char, int64_t> describe(int64_t rows, int64_t columns, int64_t rowStride,
                                   int64_t columnStride) {
@@ -42,6 +75,7 @@ bool call(auto *product, const Gemm &gemm, const auto *a, const auto *b) {
   thread_local bool limited = false;
   if (!std::exchange(limited, true) && library.setThreads)
     library.setThreads(1);
+  const HeapGuard guard;
   const auto [aOrder, aLeading] = describe(gemm.m, gemm.k, gemm.aRowStride, gemm.aColumnStride);
   const auto [bOrder, bLeading] = describe(gemm.k, gemm.n, gemm.bRowStride, gemm.bColumnStride);
   return product(aOrder, bOrder, gemm.m, gemm.n, gemm.k, /*alpha=*/1, a, aLeading, b, bLeading,

@@ -20,6 +20,10 @@ void Streams::enqueue(fb::Stream stream, std::function<void()> work) {
   const auto index = static_cast<size_t>(stream);
   Lane &lane = lanes_[index];
   const Lock lock(mutex_);
+  if (lane.next == lane.jobs.size()) {
+    lane.jobs.clear();
+    lane.next = 0;
+  }
   lane.jobs.push_back({lane.clock, std::move(work)});
   ++lane.clock[index];
 }
@@ -51,7 +55,7 @@ void Streams::join() {
 void Streams::abandon() {
   Lock lock(mutex_);
   for (Lane &lane : lanes_)
-    lane.jobs.clear();
+    lane.next = lane.jobs.size();
   progress_.wait(lock, [&] { return std::ranges::none_of(lanes_, &Lane::isRunning); });
   for (size_t i = 0; i < kStreams; ++i)
     done_[i] = lanes_[i].clock[i];
@@ -62,7 +66,8 @@ bool Streams::hasReached(const Clock &clock) const {
 }
 
 bool Streams::isReady(const Lane &lane) const {
-  return !failure_ && !lane.isRunning && !lane.jobs.empty() && hasReached(lane.jobs.front().after);
+  return !failure_ && !lane.isRunning && lane.next < lane.jobs.size() &&
+         hasReached(lane.jobs[lane.next].after);
 }
 
 void Streams::wakeReadyLanes() {
@@ -78,8 +83,7 @@ void Streams::wakeReadyLanes() {
 
 void Streams::runNext(size_t stream, Lock &lock) {
   Lane &lane = lanes_[stream];
-  const Job job = std::move(lane.jobs.front());
-  lane.jobs.pop_front();
+  const Job job = std::move(lane.jobs[lane.next++]);
   lane.isRunning = true;
   try {
     wakeReadyLanes();

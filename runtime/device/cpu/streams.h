@@ -4,11 +4,11 @@
 
 #include <array>
 #include <condition_variable>
-#include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 namespace dtc::cpu {
 
@@ -50,7 +50,9 @@ private:
   struct Lane {
     /// What its next job comes after.
     Clock clock{};
-    std::deque<Job> jobs;
+    /// Those from `next` on have not begun. The list keeps its memory from step to step.
+    std::vector<Job> jobs;
+    size_t next = 0;
     bool isRunning = false;
     std::condition_variable wakeUp;
     std::jthread thread;
