@@ -1,7 +1,8 @@
 #include "runtime/device/cpu/cpu_device.h"
 
 #include "runtime/comm/host_collectives.h"
-#include "runtime/device/cpu/attention/kernel.h"
+#include "runtime/device/cpu/attention.h"
+#include "runtime/device/cpu/correlation.h"
 #include "runtime/device/cpu/decomposition.h"
 #include "runtime/device/cpu/generated_code.h"
 #include "runtime/device/cpu/host.h"
@@ -188,6 +189,8 @@ private:
                          nameOf(toDType(matmul->dtype)));
       return makeMatmulKernel(*matmul);
     }
+    if (const auto *correlation = kernel.body.AsCorrelation())
+      return makeCorrelationKernel(*correlation, *plan.target);
     if (const auto *attention = kernel.body.AsAttention())
       return makeAttentionKernel(*attention, *plan.target);
     if (const auto *decomposition = kernel.body.AsDecomposition())
