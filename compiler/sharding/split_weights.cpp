@@ -74,7 +74,7 @@ private:
   //===--- Regions ---===//
 
   /// Tries every dimension of the forward pass, and takes the strands that move the fewest bytes
-  /// for the arithmetic that they save, as long as they share no op.
+  /// for the arithmetic that they save, as long as they share no weight or heavy op.
   void chooseRegions() {
     StrandTracer tracer(solver, analysis);
     SmallVector<std::pair<double, Strand>, 0> candidates;
@@ -113,14 +113,14 @@ private:
     return holdsWeights(state) && pinnedDim(state, kExpertAxis) != split.getDim();
   }
 
-  /// A region must split the outputs of a layer, or a table that is long rather than wide. To split
+  /// A region must split the outputs of a heavy op, or a table that is long rather than wide. To split
   /// only a layer's inputs would save little, at the price of summing all its outputs.
   bool isWorthSplitting(const Strand &strand) const {
     return llvm::any_of(strand.choices, [&](const auto &entry) {
       const auto &[op, choice] = entry;
       if (!isForward(op))
         return false;
-      if (analysis.isLayer(op))
+      if (isHeavy(op))
         return !choice.leavesTerms();
       if (!choice.leavesTerms() || op->getNumOperands() < 2 || !cutsWeight(op, choice))
         return false;

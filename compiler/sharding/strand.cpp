@@ -62,6 +62,13 @@ private:
 
 } // namespace
 
+bool isHeavy(Operation *op) {
+  auto costed = dyn_cast<Costed>(op);
+  return costed && llvm::all_of(op->getOperands(), [&](Value operand) {
+           return costed.getFlops() >= 2 * typeOf(operand).getNumElements();
+         });
+}
+
 bool worksOnTerms(Operation *op) {
   auto shardable = dyn_cast<Shardable>(op);
   return isWidening(op) || isNarrowing(op) ||
@@ -107,8 +114,9 @@ double Strand::bytesMoved(const PlacementSolver &solver) const {
 }
 
 bool Strand::tryToFix(PlacementSolver &solver) const {
-  if (llvm::any_of(choices, [&](const auto &entry) { return !solver.isOpen(entry.first); }))
-    return false;
+  for (Operation *op : llvm::make_first_range(choices))
+    if (!solver.isOpen(op) && (isa<ReadOp>(op) || isHeavy(op)))
+      return false;
   for (const auto &[op, choice] : choices)
     solver.fix(op, choice);
   return true;

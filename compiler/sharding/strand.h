@@ -6,6 +6,8 @@
 
 namespace dtc {
 
+/// Whether `op` does several operations for each element, as products and attention do.
+bool isHeavy(mlir::Operation *op);
 /// Whether `op` may as well run on the terms of its operands as on their sums, up to rounding.
 bool worksOnTerms(mlir::Operation *op);
 
@@ -21,7 +23,7 @@ struct Strand {
   /// are open and outside it.
   double bytesMoved(const PlacementSolver &solver) const;
 
-  /// Gives the choices to the solver, unless one of the ops has one already.
+  /// Gives the open ops their choices, unless a weight or a heavy op has one already.
   bool tryToFix(PlacementSolver &solver) const;
 };
 

@@ -121,6 +121,33 @@ def test_grouped_heads_and_gated_layers_are_split(project, ranks, kv_rows):
             assert shape == shapes[name.split("/")[1]], name
 
 
+@pytest.mark.parametrize("kv_heads", [1, 2])
+def test_fused_projections_are_split(project, kv_heads):
+    prepare(
+        project,
+        f"""
+        from nn import Linear, scaled_dot_product_attention, silu
+
+        module Model():
+            qkv, out = Linear(16, 16 + {kv_heads} * 8), Linear(16, 16)
+            gate_up, down = Linear(16, 2 * 5), Linear(5, 16)
+
+            def forward(x):
+                parts = qkv(x).split([16, {kv_heads} * 4, {kv_heads} * 4], -1)
+                heads = [part.unflatten(-1, [-1, 4]).transpose(1, 2) for part in parts]
+                mixed = scaled_dot_product_attention(*heads, enable_gqa=True)
+                x = x + out(mixed.transpose(1, 2).flatten(2))
+                gate, up = gate_up(x).chunk(2, -1)
+                return square(x + down(silu(gate) * up)).mean()
+        """,
+        x=RANDOM.normal(size=(4, 6, 16)),
+    )
+    shapes = local_shapes(project, mesh(tensor=2))
+    assert (shapes["qkv.weight"], shapes["out.weight"]) == ([8 + kv_heads * 4, 16], [16, 8])
+    assert (shapes["gate_up.weight"], shapes["down.weight"]) == ([2 * 3, 16], [16, 3])
+    assert_same_run(project.train(mesh(tensor=2)), project.train())
+
+
 def test_a_block_scatters_and_gathers_its_sequence_twice_in_each_direction(project):
     def exchanges(depth):
         settings = language_model(project, "llama", LLAMA | {"depth": depth}) | mesh(tensor=2)
