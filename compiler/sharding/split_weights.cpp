@@ -113,8 +113,8 @@ private:
     return holdsWeights(state) && pinnedDim(state, kExpertAxis) != split.getDim();
   }
 
-  /// A region must split the outputs of a heavy op, or a table that is long rather than wide. To split
-  /// only a layer's inputs would save little, at the price of summing all its outputs.
+  /// A region must split the outputs of a heavy op, or a table that is long rather than wide. To
+  /// split only a layer's inputs would save little, at the price of summing all its outputs.
   bool isWorthSplitting(const Strand &strand) const {
     return llvm::any_of(strand.choices, [&](const auto &entry) {
       const auto &[op, choice] = entry;

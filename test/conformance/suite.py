@@ -1,7 +1,6 @@
-"""The cases, the layouts, and which of them need what dtc does not have yet."""
+"""The cases and the layouts."""
 
 import json
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,16 +32,6 @@ LAYOUTS: dict[str, Settings] = {
 }
 RESUMED: Settings = {"parallel.data": 3, "parallel.zero": 1}
 
-# What dtc refuses today: a key, or a key with one value. Only these excuse a trial, so a feature
-# that breaks fails, and the tests fail on a line here that dtc no longer refuses.
-NOT_YET = (
-    "memory.offload",
-    "parallel.expert",
-    "parallel.shard_ranks",
-    "parallel.split",
-    "parallel.tensor",
-)
-
 
 @dataclass(frozen=True)
 class Trial:
@@ -56,21 +45,6 @@ class Trial:
 
     def __str__(self) -> str:
         return f"{self.folder.name} [{self.layout}]"
-
-    def all_settings(self) -> Settings:
-        tables = tomllib.loads((self.folder / "recipe.toml").read_text())
-        recipe = {
-            f"{name}.{key}": value
-            for name, table in tables.items()
-            if isinstance(table, dict)
-            for key, value in table.items()
-        }
-        return recipe | self.settings
-
-    def lacks(self) -> list[str]:
-        """The lines of NOT_YET that it needs."""
-        used = {word for k, v in self.all_settings().items() for word in (k, f"{k}={v}")}
-        return [feature for feature in NOT_YET if feature in used]
 
 
 def all_trials(cases: Path = CASES) -> list[Trial]:

@@ -16,27 +16,24 @@ from simulator import needs_simulator, simulated
 
 sys.path.append(str(ROOT / "test" / "conformance"))
 
-from suite import NOT_YET, all_trials
-from trial import TRANSFORMERS, Failure, Tools, run_trial, set_flags
+from suite import all_trials
+from trial import TRANSFORMERS, Failure, Tools, run_trial
 
 TRIALS = all_trials()
 
 
 def sample():
-    ready = [trial for trial in TRIALS if not trial.lacks()]
     chosen = []
     # Layouts go round the transformers, whose plans are held to their savings too.
     favourites = itertools.cycle(sorted(TRANSFORMERS))
     for layout in dict.fromkeys(trial.layout for trial in TRIALS):
         favourite = next(favourites)
-        candidates = [t for t in ready + TRIALS if t.layout == layout]
-        chosen.append(min(candidates, key=lambda t: (bool(t.lacks()), t.folder.name != favourite)))
+        candidates = [t for t in TRIALS if t.layout == layout]
+        chosen.append(min(candidates, key=lambda t: t.folder.name != favourite))
     # The other cases go round the layouts.
     for turn, folder in enumerate(dict.fromkeys(trial.folder for trial in TRIALS)):
-        candidates = [t for t in ready if t.folder == folder]
-        if not candidates:
-            chosen.append(next(t for t in TRIALS if t.folder == folder))
-        elif not any(t in chosen for t in candidates):
+        candidates = [t for t in TRIALS if t.folder == folder]
+        if not any(t in chosen for t in candidates):
             chosen.append(candidates[turn % len(candidates)])
     return chosen
 
@@ -44,20 +41,8 @@ def sample():
 @pytest.mark.parametrize("trial", sample(), ids=lambda t: f"{t.folder.name}-{t.layout}")
 @pytest.mark.parametrize("target", ["cpu", pytest.param("cuda", marks=needs_simulator)])
 def test_dtc_trains_like_the_reference(target, trial, tmp_path):
-    if trial.lacks():
-        pytest.skip("dtc does not have a feature of this case or layout yet; see suite.NOT_YET")
     with simulated() if target == "cuda" else nullcontext(), mock.patch.dict(environ, ENVIRONMENT):
         run_trial(Tools(target=target), trial, tmp_path)
-
-
-@pytest.mark.parametrize("feature", NOT_YET)
-def test_only_what_dtc_refuses_is_excused(feature, project):
-    key = feature.partition("=")[0]
-    user = next(trial for trial in TRIALS if feature in trial.lacks())
-    flags = set_flags({"parallel.data": 4, key: user.all_settings()[key]})
-    recipe = ROOT / "test/conformance/cases/model-mlp/recipe.toml"
-    message = project.error("dtc", "compile", recipe, "-o", "plan", *flags)
-    assert "not supported" in message or "the library has no" in message
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,8 @@ def sharded(project, settings, *flags):
 
 def local_shapes(project, settings, *flags):
     states = re.findall(
-        r'graph.state @"?([^\s"]+).*? : tensor<((?:\d+x)*)', sharded(project, settings, *flags).stdout
+        r'graph.state @"?([^\s"]+).*? : tensor<((?:\d+x)*)',
+        sharded(project, settings, *flags).stdout,
     )
     return {name: [int(size) for size in sizes.split("x")[:-1]] for name, sizes in states}
 
@@ -166,7 +167,9 @@ def test_a_block_scatters_and_gathers_its_sequence_twice_in_each_direction(proje
 
 def test_two_ranks_each_have_little_more_than_half_of_gpt2(project):
     def per_rank(tensor):
-        settings = {"data.shapes.input_ids": "i64[1024]", "data.batch_size": 8} | mesh(tensor=tensor)
+        settings = {"data.shapes.input_ids": "i64[1024]", "data.batch_size": 8} | mesh(
+            tensor=tensor
+        )
         facts = project.inspect(project.compile(settings, recipe=MODELS / "gpt2.dt"))
         return np.array([facts["planned_bytes"][0], facts["flops_per_step"] / tensor])
 
@@ -414,7 +417,10 @@ def test_a_model_with_nothing_to_split_runs_with_a_warning(project, layout):
         ("shard_ranks=3", "parallel.shard_ranks: expected a divisor of parallel.data, which is 4"),
         ("expert=8", "parallel.expert: expected a divisor of parallel.data, which is 4"),
         ('split=[{match="upp", dim=0}]', "split.0.match: 'upp' matches no parameter; did you mean"),
-        ('split=[{match="up", dim=3}]', "split.0.dim: 'up' is f32[2,4,5], which has no dimension 3"),
+        (
+            'split=[{match="up", dim=3}]',
+            "split.0.dim: 'up' is f32[2,4,5], which has no dimension 3",
+        ),
         ('split=[{match="up"}]', "parallel.split.0.dim: "),
         ('split=[{match="up", dim="rows"}]', "parallel.split.0.dim: expected the number of a"),
         ("split=[{dim=0}]", "parallel.split.0.match: "),

@@ -17,3 +17,9 @@ IMAGES = {"data.shapes.image": "f32[3,224,224]", "data.shapes.label": "i64[]"}
 def test_the_defaults_are_the_published_size(project, name, shapes, parameters):
     plan = project.compile({**shapes, "data.batch_size": 2}, recipe=MODELS / f"{name}.dt")
     assert project.inspect(plan)["parameters"] == parameters
+
+
+def test_llama_8b_compiles_for_1024_gpus(project):
+    facts = project.inspect(project.compile(recipe=MODELS / "recipes" / "llama-8b.toml"))
+    assert (facts["parameters"], facts["ranks"]) == (8_030_261_248, 1024)
+    assert facts["planned_bytes"][0] + facts["overhead_bytes"][0] < 80 * 10**9

@@ -69,6 +69,28 @@ def test_gpt2_is_hugging_faces(project):
     compare(project, "gpt2", args, transformers.GPT2LMHeadModel(config), batch)
 
 
+@pytest.mark.parametrize("tied", [False, True])
+def test_llama_is_hugging_faces(project, tied):
+    config = transformers.LlamaConfig(
+        vocab_size=37,
+        hidden_size=24,
+        intermediate_size=22,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        rms_norm_eps=1e-5,
+        rope_theta=100.0,
+        tie_word_embeddings=tied,
+    )
+    tokens = torch.randint(37, (5, 7))
+    labels = tokens.clone()
+    labels[1, 4:] = -100
+    args = {"vocabulary": 37, "width": 24, "mlp_width": 22, "depth": 2, "heads": 4, "kv_heads": 2}
+    args |= {"rope_theta": 100.0, "tied": tied}
+    batch = {"input_ids": tokens, "labels": labels}
+    compare(project, "llama", args, transformers.LlamaForCausalLM(config), batch)
+
+
 def test_vit_is_torchvisions(project):
     model = ViT(12, 4, num_layers=2, num_heads=2, hidden_dim=10, mlp_dim=14, num_classes=7)
     args = {"image_size": 12, "patch": 4, "depth": 2, "heads": 2, "width": 10, "mlp_width": 14}
