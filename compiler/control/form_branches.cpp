@@ -221,6 +221,7 @@ void formBranch(Run &run, const Conditions &conditions) {
 void formBranches(Block &code, RankAgreement &agreement) {
   if (!code.getOps<WhenOp>().empty()) {
     moveGuardsIntoBranches(code);
+    shareGuardedStacks(code);
     Conditions conditions = findConditions(code, agreement);
     while (selectWhereCheaper(code, conditions, agreement))
       conditions = findConditions(code, agreement);

@@ -56,7 +56,30 @@ bool moveGuard(Value guard, Block &code) {
   return changed;
 }
 
+/// Whether `op` guards the new value of a stack, which has other users.
+bool guardsSharedStack(Operation *op, SymbolTableCollection &symbols) {
+  auto old = guardOf(op) ? op->getOperand(2).getDefiningOp<ReadOp>() : nullptr;
+  return old && !op->getOperand(1).hasOneUse() &&
+         symbols.lookupNearestSymbolFrom<StateOp>(old, old.getStateAttr()).getMembers();
+}
+
 } // namespace
+
+void shareGuardedStacks(Block &code) {
+  SymbolTableCollection symbols;
+  DenseMap<Value, DenseSet<Operation *>> guarded;
+  for (MapOp select : code.getOps<MapOp>()) {
+    if (!guardsSharedStack(select, symbols) || guardedWhen(select))
+      continue;
+    Value guard = guardOf(select), fresh = select.getOperand(1);
+    if (!guarded.contains(guard))
+      guarded[guard] = opsThatMatterOnlyIf(guard, code);
+    if (guarded[guard].contains(fresh.getDefiningOp()))
+      fresh.replaceAllUsesExcept(select, select);
+  }
+  if (!guarded.empty())
+    restoreDataflowOrder(code);
+}
 
 void moveGuardsIntoBranches(Block &code) {
   // Moving one guard uncovers the one around it.

@@ -11,4 +11,8 @@ namespace dtc {
 /// matter.
 void moveGuardsIntoBranches(mlir::Block &code);
 
+/// Gives the users of a stack's new value the guarded one, on the same terms. Otherwise a
+/// preconditioner's factors would be kept twice, with and without the guard.
+void shareGuardedStacks(mlir::Block &code);
+
 } // namespace dtc

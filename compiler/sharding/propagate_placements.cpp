@@ -100,7 +100,7 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
     if (trains) {
       warnOfIdleRanks(program);
       if (stage() >= 1)
-        assembleStacksInSlices(program, solver);
+        moveStacksInSlices(program, solver, /*bothWays=*/stage() == 3);
       stored.placeFollowers(program, solver);
     }
     placeByZeroStage(axis, stored);

@@ -2,22 +2,40 @@
 
 #include "compiler/sharding/stored_state.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace dtc {
+namespace {
 
 using namespace graph;
 
-void assembleStacksInSlices(ProgramOp program, PlacementSolver &solver) {
+/// Cuts the last dimension, since a long table seldom divides into blocks along its first. Narrow
+/// stripes, dealt out in turn, suit a tensor's full blocks and its shorter last one alike.
+dist::SplitAttr slicesOf(RankedTensorType stack, dist::AxisAttr axis) {
+  constexpr int64_t kStripe = 32;
+  int64_t last = stack.getRank() - 1, length = stack.getDimSize(last), ranks = axis.getRanks();
+  if (length % ranks != 0)
+    return splitAlong(stack, last, axis);
+  return dist::SplitAttr::of(axis, {last, ranks, std::gcd(length / ranks, kStripe)});
+}
+
+} // namespace
+
+void moveStacksInSlices(ProgramOp program, PlacementSolver &solver, bool bothWays) {
   for (DealOp deal : program.getOps<DealOp>()) {
-    Operation *assembly = deal.getInput().getDefiningOp();
-    if (!isa<GatherOp, ConcatOp>(assembly) || deal.getType().getRank() < 2)
+    if (deal.getType().getRank() < 2)
       continue;
-    // The last dimension, since a long table seldom divides into blocks along its first.
-    dist::SplitAttr slices =
-        splitAlong(deal.getType(), deal.getType().getRank() - 1, solver.getAxis());
-    if (auto choice = solver.choiceWith(assembly, assembly->getNumOperands(), slices))
-      solver.fix(assembly, *choice);
+    auto slice = [&](Operation *op, unsigned tensor) {
+      if (auto choice = solver.choiceWith(op, tensor, slicesOf(deal.getType(), solver.getAxis())))
+        solver.fix(op, *choice);
+    };
+    if (Operation *assembly = deal.getInput().getDefiningOp(); isa<GatherOp, ConcatOp>(assembly))
+      slice(assembly, assembly->getNumOperands());
+    for (Operation *user : deal->getUsers())
+      if (auto lookup = dyn_cast<GatherOp>(user); bothWays && lookup && lookup.getBatchDims() == 0)
+        slice(lookup, 0);
   }
 }
 

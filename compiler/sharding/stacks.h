@@ -6,6 +6,7 @@ namespace dtc {
 
 /// Has the ranks put each stack together in slices of its entries, and only then hand whole entries
 /// to their owners. So the gradients that go into it are scattered, and no rank keeps them whole.
-void assembleStacksInSlices(graph::ProgramOp program, PlacementSolver &solver);
+/// With `bothWays`, results come back in slices too.
+void moveStacksInSlices(graph::ProgramOp program, PlacementSolver &solver, bool bothWays);
 
 } // namespace dtc

@@ -194,6 +194,24 @@ def test_the_state_is_shared_out(project):
     assert one - four >= 0.75 * 16 * 6 * 64 * 64 * 4
 
 
+def test_a_step_that_f16_drops_leaves_no_trace(project):
+    gradients = random_gradients(5, w=(3, 4))
+    gradients["w"][1, 0, 0] = 3e38
+    keys = {"eps": 1e-2, "merge_dims": False, "precondition_frequency": 2, "grafting_type": "adam"}
+    job = Job(project, gradients, keys)
+    run = project.train({"train.precision": "f16", "train.loss_scale.init_scale": 4})
+    assert [line.get("skipped", False) for line in run.lines()] == [False, True] + [False] * 3
+    job.gradients["w"] = np.delete(job.gradients["w"], 1, 0)
+    job.check(run, tolerance=5e-3)
+
+
+def test_zero_keeps_no_gradient_or_direction_whole(project):
+    Job(project, random_gradients(1, a=(256, 128), b=(128, 128)), {"max_preconditioner_dim": 64})
+    sent = project.inspect(project.compile(layout(2, 3)))["collective_bytes"]
+    assert sent["all_reduce"] < 100
+    assert sent["reduce_scatter"] == 384 * 128 * 4
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_failed_decomposition_is_retried_then_skipped_then_fatal(project, target):
     keys = {"eps": 1e-2, "merge_dims": False}

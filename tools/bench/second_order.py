@@ -68,7 +68,7 @@ CONTENDERS = {
     ),
     "SOAP": Contender(
         SHAMPOO | {"optimizer.preconditioner_computation_type": "eigh_eigenvalue_correction"},
-        {"optimizer.lr": [1e-3, 2e-3, 4e-3, 8e-3]},
+        {"optimizer.lr": [2e-3, 4e-3, 8e-3, 16e-3]},
     ),
     "K-FAC": Contender(
         SGD
@@ -78,7 +78,7 @@ CONTENDERS = {
             "preconditioner.factor_update_freq": 2,
             "preconditioner.inv_update_freq": 20,
         },
-        {"optimizer.lr": [0.01, 0.03, 0.1], "preconditioner.damping": [0.01, 0.1]},
+        {"optimizer.lr": [0.003, 0.01, 0.03], "preconditioner.damping": [0.01, 0.1]},
     ),
 }
 
@@ -122,7 +122,10 @@ def tune(plan: Path, grid: dict[str, list[float]]) -> Settings:
     for values in itertools.product(*grid.values()):
         settings = dict(zip(grid, values, strict=True))
         result = race(plan, settings | {"seed": TUNING_SEED}, limit=best.steps)
-        print(f"  {settings}: {result.steps} steps", flush=True)
+        outcome = (
+            f"{result.steps} steps" if math.isfinite(result.steps) else "too slow, or diverged"
+        )
+        print(f"  {settings}: {outcome}", flush=True)
         if not winner or result.steps < best.steps:
             best, winner = result, settings
     return winner
