@@ -1,5 +1,6 @@
 #include "runtime/train/save_policy.h"
 
+#include "runtime/data/resources.h"
 #include "runtime/device/cpu/host.h"
 #include "runtime/plan/overhead.h"
 #include "runtime/train/evaluate.h"
@@ -35,14 +36,18 @@ bool hasRoomForCopy(const Executor &executor, const Recipe &recipe, int64_t copy
   /// For the writing thread, and for whatever has not shown in the peak yet.
   constexpr int64_t kMarginBytes = int64_t{16} << 20;
   const fb::PlanT &plan = executor.plan();
-  const int64_t needed = cpu::peakResidentBytes() + copyBytes + kMarginBytes;
+  const int64_t measured = cpu::peakResidentBytes() + kMarginBytes;
   // The rest is for the page cache, through which the copy goes, and for other programs.
-  int64_t limit = cpu::HostShare::among(executor.ranks()).memoryBytes / 4 * 3;
+  int64_t room = cpu::HostShare::among(executor.ranks()).memoryBytes / 4 * 3 - measured;
   // What a plan promises, and what a budget bounds, is the memory of its device.
-  if (plan.target->kind == "cpu")
-    limit = std::min(limit, recipe.memory.budget.value_or(plan.arena_bytes + plan.arena_bytes / 20 +
-                                                          kCpuOverheadBytes));
-  return !executor.ranks().any(needed > limit);
+  if (plan.target->kind == "cpu") {
+    const int64_t promised = plan.arena_bytes + kCpuOverheadBytes;
+    const std::optional<int64_t> budget = recipe.memory.budget;
+    room = std::min(
+        room, budget ? *budget - std::max(measured, promised + data::loaderBytes(recipe, plan))
+                     : promised + plan.arena_bytes / 20 - measured);
+  }
+  return !executor.ranks().any(copyBytes > room);
 }
 
 } // namespace dtc

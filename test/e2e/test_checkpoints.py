@@ -195,3 +195,9 @@ def test_a_copy_for_the_background_is_made_only_where_memory_has_room(job, plan,
     # The one tensor alone is more than this.
     assert summary["peak_bytes"][0] - summary["planned_bytes"][0] < 64 << 20
     shutil.rmtree(run.path)
+    for spare_mib, has_room in {150: False, 250: True}.items():
+        budget = summary["planned_bytes"][0] + (spare_mib << 20)
+        run = project.train({**settings, "memory.budget": budget}, recipe="model.dt")
+        assert run.summary()["background_saves"] == has_room
+        assert run.summary()["peak_bytes"][0] <= budget
+        shutil.rmtree(run.path)

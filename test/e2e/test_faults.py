@@ -132,6 +132,17 @@ def test_a_schedulers_signal_to_every_process_saves_and_exits_3(job, number):
     assert saved_steps(run) == [run.lines()[-1]["step"]]
 
 
+def test_the_count_of_overflows_in_a_row_survives_a_resume(job):
+    job.arrays("huge.safetensors", **{**examples(), "x": np.full((36, 4), 1e30)})
+    settings = {"data.train": "huge.safetensors", "train.precision": "f16", "train.steps": 99}
+    plan = job.compile(settings)
+    run = run_plan(job, plan, None, "--stop-after", 30)
+    message = job.error("dtc-run", plan, "--out", run.path, "--resume", status=1)
+    assert message.startswith("error: step 50: 50 steps in a row have overflowed")
+    assert [line["skipped"] for line in run.lines()] == [True] * 50
+    assert saved_steps(run) == [30]
+
+
 def test_what_would_only_fail_again_is_not_restarted(job):
     data = examples()
     data["x"][30, 1] = np.nan
