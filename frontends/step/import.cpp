@@ -177,7 +177,7 @@ private:
 
 ImportedRecipe importRecipe(mlir::MLIRContext &context, const Recipe &recipe, Traced traced) {
   context.loadDialect<graph::GraphDialect>();
-  return Importer(context, withSizesOfData(recipe)).run(traced);
+  return Importer(context, recipe).run(traced);
 }
 
 } // namespace dtc

@@ -102,6 +102,8 @@ ExitStatus infer(const fb::PlanT &plan, const RunOptions &options, const Rank &r
   // A set that is not used need not exist on this host.
   if (!options.split.empty() && !options.from.empty())
     (options.split == "test" ? recipe.data.validation : recipe.data.test).clear();
+  if (options.split == "test")
+    recipe.data.validationFraction.reset();
   if (!options.evaluate && recipe.eval.outputs.empty())
     throw recipe.error("eval.outputs", "missing; compile the plan with the names of the model's "
                                        "tensors that are to be written");

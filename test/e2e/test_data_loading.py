@@ -1,5 +1,7 @@
 """Order, splits, damage and names: what holds for data of any format, on any layout."""
 
+import json
+
 import numpy as np
 import pytest
 from data_files import encoded, load, load_all, pixels, recipe, refusal, save, save_tar
@@ -129,6 +131,15 @@ def test_the_loaders_memory_is_planned(folders):
     assert "memory.budget" in folders.error(
         "dtc", "compile", "recipe.toml", "-o", plan, "--set", budget
     )
+
+
+def test_a_run_is_evaluated_on_some_classes_without_its_training_data(folders):
+    recipe(folders, TRAINING, validation=0.2, **FOLDERS)
+    run = folders.train()
+    (folders.path / "images").rename(folders.path / "new")
+    (folders.path / "new/a").rename(folders.path / "unused")
+    line = json.loads(folders.run("dtc", "evaluate", run.path, "--data", "new").stdout)
+    assert (line["examples"], line["labels"]) == (14, 7 * 1 + 7 * 2)
 
 
 def test_a_cut_archive_is_reported_or_read_as_far_as_it_goes(project):

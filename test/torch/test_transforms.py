@@ -36,7 +36,10 @@ def test_resize(project, size, interpolation):
     image = Image.fromarray(pixels(0, 53, 71))
     step = {"name": "resize", "size": size, "interpolation": interpolation}
     (ours,) = as_bytes(draws(project, encoded(image), [step]))
-    expected = np.asarray(F.resize(image, size, T.InterpolationMode(interpolation)))
+    mode = T.InterpolationMode(interpolation)
+    width, height = F.resize(image, size).size
+    # Pillow rounds between its two passes, and from version 13 on it may swap them.
+    expected = np.asarray(F.resize(F.resize(image, [53, width], mode), [height, width], mode))
     assert np.abs(ours - expected).max() <= (0 if interpolation == "nearest" else 2)
     assert np.abs(ours - expected).mean() < 0.02
 

@@ -4,6 +4,7 @@
 #include "compiler/memory/segments.h"
 #include "compiler/pipeline.h"
 #include "frontends/step/import.h"
+#include "frontends/step/inputs.h"
 #include "frontends/step/split_rules.h"
 #include "support/file.h"
 #include "support/glob.h"
@@ -136,13 +137,31 @@ Recipe withinBudget(const Recipe &recipe, FILE *report) {
   return std::move(fit.recipe);
 }
 
+/// The recipe with what it leaves to the data and to the budget decided.
+Recipe settle(const Recipe &recipe, FILE *report) {
+  const Recipe sized = withSizesOfData(recipe);
+  Recipe settled = withinBudget(sized, report);
+  settled.model.args = sized.model.args;
+  return settled;
+}
+
+/// With the sizes that the data gave, so that a run's model can be compiled again without it.
+std::string recordOf(const Recipe &settled) {
+  std::vector<std::string> sizes;
+  for (const auto &[name, argument] : settled.model.args)
+    if (const Setting *written = settled.find("model.args." + name);
+        written && written->value.index() != argument.value.index())
+      sizes.push_back(fmt::format("model.args.{}={}", name, argument.str()));
+  return sizes.empty() ? settled.toToml() : Recipe::parse(settled.toToml(), "", sizes).toToml();
+}
+
 } // namespace
 
 fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder) {
-  const Recipe settled = withinBudget(recipe, stdout);
+  const Recipe settled = settle(recipe, stdout);
   Compilation job(settled, dumpFolder);
   fb::PlanT plan = compile(*job.imported.module, job.options, job.observer);
-  plan.recipe = settled.toToml();
+  plan.recipe = recordOf(settled);
   for (const lang::Hyperparameter &hyperparameter : job.imported.hyperparameters)
     plan.hyperparameters.push_back(toPlan(hyperparameter));
   return plan;
@@ -154,7 +173,7 @@ std::string printRecipeStage(const Recipe &recipe, const std::string &stage,
   if (!llvm::is_contained(stages, stage))
     throw InputError("--emit: there is no stage '{}'; the stages are {}", stage,
                      fmt::join(stages, ", "));
-  Compilation job(withinBudget(recipe, stderr), dumpFolder);
+  Compilation job(settle(recipe, stderr), dumpFolder);
   return printStage(*job.imported.module, job.options, stage, job.observer);
 }
 
