@@ -91,7 +91,8 @@ private:
     // Tables write 3.0 for 3 in a column that once had a gap.
     double value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || *end != '\0' || value < first || value > 0x1p53 || value != std::floor(value))
+    if (error != std::errc() || *end != '\0' || value < first || value > 0x1p53 ||
+        value != std::floor(value))
       throw Damage("its label '{:.40}' is not a whole number from {} up", text, first);
     return static_cast<int64_t>(value) - first;
   }
