@@ -94,6 +94,7 @@ constexpr Stage kStages[] = {
            {.isGpu = codegen::isCuda(options.target),
             .tf32 = options.tf32,
             .fusesAttention = options.fusedAttention && codegen::hasAttentionKernel(options.target),
+            .correlates = !codegen::isCuda(options.target),
             .batchesCalls = !options.offloadOptimizer && !options.offloadParameters});
      }},
     {"schedule",
