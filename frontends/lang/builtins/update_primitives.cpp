@@ -81,11 +81,6 @@ Value report(Interpreter &in, Operands x) {
   graph::Builder &b = in.builder();
   value = graph::convert(value, b.getF32Type());
   std::string name = fmt::format("{}/{}", kind, expectString(x[1], "the text"));
-  for (graph::OutputOp earlier : llvm::to_vector(b.getBlock()->getOps<graph::OutputOp>()))
-    if (earlier.getName() == name) {
-      value = graph::map(graph::Function::Max, {value, value.wrap(earlier.getValue())});
-      earlier.erase();
-    }
   graph::OutputOp::create(b, name, value.value());
   return {};
 }
