@@ -57,7 +57,21 @@ void RankAgreement::add(Operation *op) {
     differences[result] = differs;
 }
 
+Value findImplied(Value predicate, function_ref<bool(Value)> accepts) {
+  if (!predicate || accepts(predicate))
+    return predicate;
+  if (auto both = predicate.getDefiningOp<MapOp>(); both && both.getFunction() == Function::And)
+    for (Value part : both.getInputs())
+      if (Value found = findImplied(part, accepts))
+        return found;
+  return nullptr;
+}
+
 namespace {
+
+bool implies(Value predicate, Value other) {
+  return findImplied(predicate, [&](Value part) { return part == other; }) != nullptr;
+}
 
 /// Null if the use is always needed.
 Value conditionOf(OpOperand &use, const Conditions &conditions) {
@@ -70,7 +84,7 @@ Value conditionOf(OpOperand &use, const Conditions &conditions) {
 void bypass(WhenOp when, const Conditions &conditions) {
   for (OpOperand &use : llvm::make_early_inc_range(when->getUses())) {
     auto user = dyn_cast<WhenOp>(use.getOwner());
-    if (conditionOf(use, conditions) == when.getPredicate())
+    if (implies(conditionOf(use, conditions), when.getPredicate()))
       use.set(when.getValue());
     else if (user && user.getPredicate() == when.getPredicate() &&
              &use == &user.getOtherwiseMutable())
@@ -122,11 +136,12 @@ Conditions findConditions(Block &code, const RankAgreement &agreement) {
     }
     if (op.use_empty() || isGiven(&op) || isa<Control>(op))
       continue;
-    Value predicate = conditionOf(*op.use_begin(), conditions);
-    if (!predicate || !mayDependOn(&op, predicate, agreement))
-      continue;
-    if (llvm::all_of(op.getUses(),
-                     [&](OpOperand &use) { return conditionOf(use, conditions) == predicate; }))
+    Value predicate = findImplied(conditionOf(*op.use_begin(), conditions),
+                                  [&](Value p) { return mayDependOn(&op, p, agreement); });
+    auto impliesIt = [&](OpOperand &use) {
+      return implies(conditionOf(use, conditions), predicate);
+    };
+    if (predicate && llvm::all_of(op.getUses(), impliesIt))
       conditions[&op] = predicate;
   }
   return conditions;

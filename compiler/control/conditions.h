@@ -27,6 +27,9 @@ private:
   llvm::DenseMap<mlir::Value, Axes> differences;
 };
 
+/// `predicate`, or else one of those whose conjunction it is, that `accepts`; or null.
+mlir::Value findImplied(mlir::Value predicate, llvm::function_ref<bool(mlir::Value)> accepts);
+
 /// The predicate of each op that has one. Of nested ones it is the outermost.
 using Conditions = llvm::DenseMap<mlir::Operation *, mlir::Value>;
 

@@ -117,9 +117,11 @@ private:
     Tensor next =
         convert(map(combinerOf(accumulate.getReduction()), {sum, term}), sum.elementType());
     // Terms of a total that nobody will read need not be computed.
-    Value predicate = conditions.lookup(total);
-    if (predicate && !varying.contains(predicate.getDefiningOp()) &&
-        levels.at(predicate.getDefiningOp()) == 0)
+    auto isKnownFirst = [&](Value predicate) {
+      Operation *op = predicate.getDefiningOp();
+      return !varying.contains(op) && levels.lookup_or(op, 1) == 0;
+    };
+    if (Value predicate = findImplied(conditions.lookup(total), isKnownFirst))
       return when({b, body.lookup(predicate)}, next, sum);
     return next;
   }

@@ -178,7 +178,10 @@ private:
     if (random.below(3) == 0)
       value = when(isStep(random.between(1, 2)), map(Function::Sin, {value}),
                    random.below(2) ? old : value);
-    Tensor next = when(isStep(random.between(1, 3)), value, random.below(4) ? old : old * 0.5);
+    Tensor isDue = isStep(random.between(1, 3));
+    if (random.below(3) == 0)
+      isDue = map(Function::And, {isKept, isDue});
+    Tensor next = when(isDue, value, random.below(4) ? old : old * 0.5);
     write(name, next, old);
     return next;
   }
