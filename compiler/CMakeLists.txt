@@ -27,6 +27,7 @@ dtc_mlir_library(dtc_passes
     memory/recompute.cpp
     memory/recompute_choice.cpp
     memory/segments.cpp
+    memory/squeeze.cpp
     precision/compress_gradients.cpp
     precision/lower_precision.cpp
     precision/narrow_products.cpp

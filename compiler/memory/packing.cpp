@@ -2,6 +2,8 @@
 // are placed one by one, and those that end up too high go earlier in the next attempt.
 #include "compiler/memory/packing.h"
 
+#include "compiler/memory/squeeze.h"
+
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -13,9 +15,11 @@ namespace {
 
 /// Closer than this to the bound is not worth another attempt.
 constexpr double kGoodEnough = 1.005;
-constexpr int64_t kMostAttempts = 150;
-/// How many pairs of blocks all attempts together may compare: about half a second's worth.
-constexpr int64_t kMostComparisons = 400'000'000;
+constexpr int64_t kMostAttempts = 120;
+/// How many pairs of blocks all attempts together may compare: about a fifth of a second's worth.
+constexpr int64_t kMostComparisons = 200'000'000;
+/// A packing that stays this far from the bound is worth the time of a search.
+constexpr double kWorthSqueezing = 1.03;
 
 /// `placed` is in the order of offsets. With `isTight` the smallest gap is taken, else the lowest.
 int64_t findGap(const std::vector<Lifetime> &placed, const Lifetime &block, bool isTight) {
@@ -34,6 +38,11 @@ int64_t findGap(const std::vector<Lifetime> &placed, const Lifetime &block, bool
   return best >= 0 ? best : end;
 }
 
+void put(Lifetime &block, std::vector<Lifetime> &placed, bool isTight) {
+  block.offset = findGap(placed, block, isTight);
+  placed.insert(std::ranges::upper_bound(placed, block.offset, {}, &Lifetime::offset), block);
+}
+
 /// Places the most urgent blocks first. Returns the bytes that all need.
 int64_t place(std::span<Lifetime> blocks, const std::vector<double> &urgencies, bool isTight) {
   std::vector<size_t> order(blocks.size());
@@ -43,8 +52,7 @@ int64_t place(std::span<Lifetime> blocks, const std::vector<double> &urgencies, 
   int64_t total = 0;
   for (size_t i : order) {
     Lifetime &block = blocks[i];
-    block.offset = findGap(placed, block, isTight);
-    placed.insert(std::ranges::upper_bound(placed, block.offset, {}, &Lifetime::offset), block);
+    put(block, placed, isTight);
     total = std::max(total, block.offset + block.bytes);
   }
   return total;
@@ -55,6 +63,27 @@ double firstUrgency(const Lifetime &block, size_t line) {
   auto bytes = static_cast<double>(block.bytes);
   auto length = static_cast<double>(block.last - block.first + 1);
   return line == 0 ? bytes : line == 1 ? bytes * length : length;
+}
+
+/// Squeezes the large blocks, and puts the small ones back into the gaps. Returns the bytes needed.
+int64_t squeezeLarge(std::span<Lifetime> blocks, int64_t goal) {
+  constexpr int64_t kSmallShare = 2000;
+  auto isLarge = [&](const Lifetime &block) { return block.bytes > goal / kSmallShare; };
+  std::vector<Lifetime> placed;
+  std::ranges::copy_if(blocks, std::back_inserter(placed), isLarge);
+  squeeze(placed, goal);
+  auto squeezed = placed.begin();
+  for (Lifetime &block : blocks)
+    if (isLarge(block))
+      block = *squeezed++;
+  std::ranges::sort(placed, {}, &Lifetime::offset);
+  int64_t total = 0;
+  for (Lifetime &block : blocks) {
+    if (!isLarge(block))
+      put(block, placed, /*isTight=*/true);
+    total = std::max(total, block.offset + block.bytes);
+  }
+  return total;
 }
 
 } // namespace
@@ -81,6 +110,14 @@ int64_t pack(std::span<Lifetime> blocks) {
     for (size_t i = 0; i < trial.size(); ++i)
       if (trial[i].offset + trial[i].bytes > goal)
         urgencies[i] *= 2;
+  }
+  if (const auto fair = static_cast<int64_t>(static_cast<double>(bound) * kWorthSqueezing);
+      best > fair) {
+    trial.assign(blocks.begin(), blocks.end());
+    if (int64_t total = squeezeLarge(trial, fair); total < best) {
+      best = total;
+      std::ranges::copy(trial, blocks.begin());
+    }
   }
   return best;
 }

@@ -38,6 +38,36 @@ def test_memory_falls_with_each_stage_and_with_recomputation(project, ranks):
     assert stages[3]["recomputed_flops"] == 0 < recomputed["recomputed_flops"]
 
 
+@pytest.mark.parametrize(
+    ("model", "args", "shapes"),
+    [
+        ("gpt2", {"depth": 4}, {"input_ids": "i64[256]"}),
+        ("vit", {"depth": 4}, {"image": "f32[3,224,224]", "label": "i64[]"}),
+        ("resnet", {"depths": [1, 1, 1, 1]}, {"image": "f32[3,64,64]", "label": "i64[]"}),
+    ],
+)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"train.accumulate": 2, "memory.recompute": "auto"},
+        layout(4, 3, "all"),
+        {
+            **layout(2, 3, "all"),
+            "parallel.tensor": 2,
+            "memory.offload": ["optimizer", "parameters"],
+        },
+    ],
+    ids=["accumulate", "zero3", "everything"],
+)
+def test_the_arena_is_hardly_larger_than_what_is_live(project, model, args, shapes, settings):
+    keys = {f"model.args.{k}": v for k, v in args.items()}
+    keys |= {f"data.shapes.{k}": v for k, v in shapes.items()}
+    flags = [*set_flags(keys | settings), "--emit", "buffers"]
+    ir = project.run("dtc", "compile", MODELS / f"{model}.dt", *flags).stdout
+    arena, live = (int(re.search(rf"plan.{k}_bytes = (\d+)", ir)[1]) for k in ("arena", "live"))
+    assert live <= arena <= (1.1 if "memory.offload" in settings else 1.05) * live
+
+
 def test_kernels_do_not_grow_with_depth(project):
     write_recipe(project, "{ depth = 3 }")
     shallow = project.inspect(project.compile())["kernels"]

@@ -20,13 +20,14 @@ TEST(Packing, TriesOtherOrdersWhereTheLargestFirstLeavesHoles) {
 
 TEST(Packing, NeverOverlapsBlocksThatLiveTogether) {
   Random random(0);
-  std::vector<Lifetime> blocks(200);
-  for (Lifetime &block : blocks) {
-    block = {.bytes = random.between(1, 100), .first = random.below(100)};
-    block.last = block.first + random.below(20);
-  }
+  // About as much is live at every moment, which no order packs well, so these are squeezed too.
+  std::vector<Lifetime> blocks;
+  for (int64_t lane = 0; lane < 10; ++lane)
+    for (int64_t first = 0; first < 100; first = blocks.back().last + 1)
+      blocks.push_back({64 * random.between(50, 100), first, first + random.below(10)});
   int64_t total = pack(blocks);
   for (const Lifetime &a : blocks) {
+    EXPECT_TRUE(a.offset >= 0 && a.offset % 64 == 0);
     EXPECT_LE(a.offset + a.bytes, total);
     for (const Lifetime &b : blocks)
       EXPECT_TRUE(&a == &b || a.last < b.first || b.last < a.first ||
