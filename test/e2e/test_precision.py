@@ -166,11 +166,26 @@ def test_keep_f32_leaves_modules_alone(project):
 )
 def test_conformance_models_follow_their_f32_losses(project, case, half):
     expected = json.loads((CASES / case / "case.json").read_text())["losses"]
-    run = project.train(mixed(half, 128) | {"train.steps": 3}, recipe=CASES / case / "recipe.toml")
-    assert run.losses()[0] == pytest.approx(expected[0], rel=2 * EPSILON[half])
-    # In the tiny ResNets a rounding flips ReLUs, and PyTorch's autocast drifts by 4.4% as well.
-    drift = 0.06 if case.startswith("model-resne") else 2 * EPSILON[half]
-    assert run.losses() == pytest.approx(expected[:3], rel=drift)
+    recipe = CASES / case / "recipe.toml"
+
+    def train(settings):
+        return project.train({"train.steps": 3} | settings, recipe=recipe)
+
+    def drift(run):
+        return np.abs(np.divide(run.losses(), expected[:3]) - 1)
+
+    def drift_in_f32_from_rounded_weights():
+        weights = train({"optimizer.lr": 0.0}).weights()
+        floats = {name: rounded(w, half) for name, w in weights.items() if w.dtype == np.float32}
+        file = project.arrays("rounded.safetensors", **weights | floats)
+        return drift(train({"model.weights": str(file)})).max()
+
+    found = drift(train(mixed(half, 128)))
+    assert found[0] <= 2 * EPSILON[half]
+    # Training may amplify a rounding, as where it flips a ReLU; then it does so in f32 too.
+    assert (
+        found.max() <= 2 * EPSILON[half] or found.max() <= 3 * drift_in_f32_from_rounded_weights()
+    )
 
 
 @needs_simulator
