@@ -113,6 +113,39 @@ def test_a_model_with_batch_norm_draws_the_masks_of_the_whole_batch(project):
     assert cut == whole
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_contrastive_loss_is_the_mean_of_the_micro_batches(project, ranks):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(2, 8, 3))
+    prepare(
+        project,
+        """
+        from nn import cross_entropy
+
+        module Model():
+            w = Parameter(ones(()))
+
+            def forward(x, y):
+                scores, own = w * (x @ y.T), arange(x.shape[0])
+                return (cross_entropy(scores, own) + cross_entropy(scores.T, own)) / 2
+        """,
+        x=x,
+        y=y,
+    )
+    settings = {"data.batch_size": 8, "data.validation": "train.safetensors", **layout(ranks)}
+    run = project.train(settings)
+
+    def loss(w):
+        blocks = [w * a @ b.T for a, b in zip(np.split(x, 2), np.split(y, 2), strict=True)]
+        both = [scores for block in blocks for scores in (block, block.T)]
+        return np.mean([np.log(np.exp(s).sum(1)) - np.diag(s) for s in both])
+
+    trained = 1 - (loss(1.001) - loss(0.999)) / 0.002
+    assert run.losses() == pytest.approx([loss(1)], rel=1e-5)
+    assert run.weights()["w"] == pytest.approx(trained, abs=1e-4)
+    assert run.lines("validation")[0]["loss"] == pytest.approx(loss(trained), rel=1e-4)
+
+
 def test_micro_batches_that_cannot_be_are_refused(project):
     prepare(project, BATCH_NORM.replace("LOSS", "errors.mean()"), x=[[0]] * 4, y=[0] * 4)
 
@@ -220,8 +253,8 @@ def assert_alike(run, reference):
     "settings",
     [
         accumulated(12),
-        accumulated(3, ranks=2, zero=0),
-        accumulated(5, ranks=2, zero=1),
+        accumulated(3, ranks=2, zero=0) | {"memory.overlap": 0},
+        accumulated(5, ranks=2, zero=1) | {"memory.overlap": "1GiB"},
         accumulated(3, ranks=3, zero=2) | {"memory.recompute": "auto"},
         accumulated(3, ranks=2, zero=3) | {"parallel.tensor": 2, "memory.recompute": "all"},
         accumulated(2, ranks=4, zero=3)
