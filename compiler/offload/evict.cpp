@@ -100,7 +100,8 @@ private:
       return;
     Candidate candidate{value};
     for (auto [from, to] : llvm::zip(uses, llvm::drop_begin(uses)))
-      if (to > from + 1 && (isFetched || maySpill(value, to)))
+      if (to > from + 1 &&
+          (isFetched || (workThrough[to - 1] > workThrough[from] && maySpill(value, to))))
         candidate.gaps.push_back({from, to, isFetched && to == uses.back() ? endOfPieces(to) : to});
     if (!candidate.gaps.empty())
       candidates.push_back(std::move(candidate));
@@ -126,13 +127,16 @@ private:
       bytes += change += own;
 
     const int64_t peak = *llvm::max_element(live);
+    // From here on, the room that is left.
+    for (int64_t &bytes : live)
+      bytes = roomBelow(peak, bytes) - bytes;
     llvm::stable_sort(shortGaps, llvm::less_first());
     for (auto [length, bytes, gap] : shortGaps) {
       MutableArrayRef<int64_t> during(&live[gap->from + 1], &live[gap->back]);
-      gap->isEvicted = *llvm::max_element(during) + bytes > peak;
+      gap->isEvicted = *llvm::min_element(during) < bytes;
       if (!gap->isEvicted)
-        for (int64_t &total : during)
-          total += bytes;
+        for (int64_t &room : during)
+          room -= bytes;
     }
   }
 

@@ -164,6 +164,8 @@ int64_t transferredBytes(Operation *op) {
   return std::max(total(op->getOperands()), total(op->getResults()));
 }
 
+int64_t roomBelow(int64_t peak, int64_t live) { return live + (peak - live) / 3; }
+
 int64_t overlapAllowance(ProgramOp program, int64_t given) {
   if (given >= 0)
     return given;

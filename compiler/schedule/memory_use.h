@@ -38,6 +38,10 @@ bool isPreset(mlir::Operation *op);
 /// The bytes that a collective, a fetch or a stash moves; 0 for other ops.
 int64_t transferredBytes(mlir::Operation *op);
 
+/// How far the `live` bytes of a moment may grow for free under `peak`. It is less than `peak`,
+/// since an arena that is full at every moment cannot be packed without gaps.
+int64_t roomBelow(int64_t peak, int64_t live);
+
 /// The bytes that a program may spend on overlap: `given`, unless that is negative.
 int64_t overlapAllowance(graph::ProgramOp program, int64_t given);
 

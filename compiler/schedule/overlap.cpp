@@ -28,6 +28,8 @@ struct Step : MemoryUse::Step {
   bool isFromState = false;
   /// Only the end of the block needs its results.
   bool isFinal = false;
+  /// The most bytes that may be live while it overtakes other steps.
+  int64_t room = 0;
 
   /// All streams meet there.
   bool isFence() const { return !op || isa<graph::Control>(op); }
@@ -98,11 +100,11 @@ public:
   Sweep(const Order &order, ArrayRef<int64_t> bytes, int64_t limit, Policy policy)
       : meter(order, bytes), limit(limit), policy(policy) {
     // Spare memory is worth spending only on enough transfers to keep their stream busy.
-    constexpr int64_t kShareInFlight = 8;
+    constexpr int64_t kShareInFlight = 16;
     int64_t total = 0;
     for (const Step *step : order) {
       total += weightOf(*step);
-      window = std::max(window, 2 * weightOf(*step));
+      window = std::max(window, weightOf(*step));
     }
     window = std::max(window, total / kShareInFlight);
     for (const Step *step : order)
@@ -141,13 +143,14 @@ private:
   }
 
   bool mayOvertake(const Step &step) {
-    int64_t peak = meter.run(step);
+    const int64_t own = meter.run(step);
+    int64_t peak = 0;
     for (const Step *queued : queue)
       peak = std::max(peak, meter.run(*queued));
     for (const Step *queued : queue)
       meter.undo(*queued);
     meter.undo(step);
-    return peak <= limit;
+    return own <= step.room && peak <= limit;
   }
 
   void release() {
@@ -173,11 +176,19 @@ class BlockOverlap {
 public:
   BlockOverlap(Block &code, int64_t extraBytes)
       : code(code), use(code), limit(use.peakBytes() + extraBytes) {
-    describeSteps();
+    describeSteps(extraBytes);
     order.assign(llvm::pointer_iterator(steps.begin()), llvm::pointer_iterator(steps.end()));
   }
 
+  /// In two rounds, so that no kind of transfer takes all the room before the others have some.
   void run() {
+    spreadTransfers();
+    spreadTransfers();
+    rewrite();
+  }
+
+private:
+  void spreadTransfers() {
     // Ends move first, since an update that is put off takes its fetches along.
     putOff({[](const Step &s) { return s.isEnd && isa<dist::CollectiveOp>(s.op) && !s.isGather(); },
             [](const Step &s) { return s.isUpdate() || s.isFinal; }});
@@ -185,16 +196,16 @@ public:
                   [](const Step &s) { return s.isFromState; }});
     bringForward({[](const Step &s) { return isa<transfer::FetchOp>(s.op); }});
     putOff({[](const Step &s) { return s.isEnd && isa<transfer::StashOp>(s.op); }});
-    rewrite();
   }
 
-private:
-  void describeSteps() {
+  void describeSteps(int64_t extraBytes) {
+    const std::vector<int64_t> liveBytes = use.liveBytes();
     std::vector<bool> isFromState(use.bytes.size());
     for (int buffer : use.steps.front().writes)
       isFromState[buffer] = use.bytes[buffer] == 0;
-    for (const MemoryUse::Step &known : use.steps) {
+    for (auto [known, live] : llvm::zip_equal(use.steps, liveBytes)) {
       Step step{known};
+      step.room = extraBytes + roomBelow(limit - extraBytes, live);
       if (step.op) {
         step.isFromState = llvm::all_of(step.op->getOperands(), [&](Value operand) -> bool {
           return isFromState[bufferOf(operand)];

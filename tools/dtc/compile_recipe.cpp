@@ -92,6 +92,9 @@ struct Compilation {
       if (warns)
         fmt::print(stderr, "warning: {}\n", text);
     };
+    if (codegen::isCuda(recipe.target) && !recipe.memory.offloadDir.empty())
+      observer.warn(recipe.origin("memory.offload_dir") +
+                    ": memory.offload_dir: not used, since a GPU offloads to host memory");
     mlir::ScopedDiagnosticHandler importWarnings(&context, [&](mlir::Diagnostic &diagnostic) {
       if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Warning)
         return mlir::failure();
