@@ -24,6 +24,15 @@ def simulated(**variables):
         yield
 
 
+@contextlib.contextmanager
+def faulty_lapack(**variables):
+    """The simulated cuSOLVER calls LAPACK too, so this reaches both targets."""
+    folders = f"{ROOT / 'build' / 'faulty-lapack'}:{SIMULATOR}"
+    settings = {f"LAPACK_{key}": str(value) for key, value in variables.items()}
+    with simulated(LD_LIBRARY_PATH=folders), mock.patch.dict(ENVIRONMENT, settings):
+        yield
+
+
 class Report:
     """What the simulator saw in each process."""
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 from harness import Run, layout, read_safetensors, set_flags
-from simulator import CUDA, needs_simulator, simulated
+from simulator import CUDA, faulty_lapack, needs_simulator, simulated
 
 STEPS, BATCH, STEPS_PER_EPOCH, LR = 6, 4, 2, 0.05
 RANDOM = np.random.default_rng(0)
@@ -103,8 +103,8 @@ def decompose(factor, blocks):
     return np.maximum(values, 0), vectors
 
 
-def reference(keys, layers, clip=None):
-    """The losses and the last weights, under SGD."""
+def reference(keys, layers, clip=None, fails=()):
+    """The losses and the last weights, under SGD. `fails` lists a step and a factor's size."""
 
     def scheduled(key, epoch):
         reached = sum(entry <= epoch for entry in keys.get(f"{key}_schedule", []))
@@ -131,8 +131,10 @@ def reference(keys, layers, clip=None):
             if is_due("inv_update_freq", done, epoch):
                 in_blocks = layer == "conv" and epoch >= keys.get("diag_warmup", 0)
                 blocks = keys.get("diag_blocks", 1) if in_blocks else 1
-                eigenpairs[layer] = [decompose(factor, blocks) for factor in factors[layer]]
-            (a, u), (z, v) = eigenpairs[layer]
+                for side, factor in enumerate(factors[layer]):
+                    if (done + 1, len(factor)) not in fails:
+                        eigenpairs[layer, side] = decompose(factor, blocks)
+            (a, u), (z, v) = eigenpairs[layer, 0], eigenpairs[layer, 1]
             damping = keys["damping"] * scheduled("damping", epoch)
             new[layer] = v @ (v.T @ gradients[layer] @ u / (np.outer(z, a) + damping)) @ u.T
         divergence = LR**2 * abs(sum(np.sum(p * gradients[layer]) for layer, p in new.items()))
@@ -165,8 +167,8 @@ def job(project):
     return project
 
 
-def expect(run, keys, layers=tuple(LAYERS), clip=None, tolerance=2e-5):
-    losses, matrices = reference(KEYS | keys, layers, clip)
+def expect(run, keys, layers=tuple(LAYERS), tolerance=2e-5, **options):
+    losses, matrices = reference(KEYS | keys, layers, **options)
     np.testing.assert_allclose(run.losses(), losses, rtol=tolerance)
     weights = run.weights()
     for layer, matrix in matrices.items():
@@ -226,10 +228,39 @@ def test_stale_decompositions_resume_under_another_placement(job):
     expect(job.train(second, "--resume", out="run"), {})
 
 
+def test_a_failed_decomposition_leaves_the_old_one_on_every_rank(job):
+    with faulty_lapack(ssyevd_13=".f", dsyevd_13="f"):
+        result = job.run("dtc", "train", "recipe.toml", "--out", "run", *set_flags(layout(2)))
+    assert "'conv.weight': a decomposition failed" in result.stderr
+    expect(Run(job, job.path / "run"), {}, fails=[(4, 13)])
+
+
 def test_a_plan_takes_other_numbers(job):
     keys = {"damping": 0.2, "factor_decay": 0.1, "kl_clip": 0.002}
     job.run("dtc-run", job.compile(), "--out", "run", *set_flags(in_table(keys)))
     expect(Run(job, job.path / "run"), keys)
+
+
+@pytest.mark.parametrize("settings", [layout(2), {"train.accumulate": 2}], ids=str)
+def test_a_step_pays_only_for_what_is_due(job, settings):
+    def operations(settings):
+        trace = job.fresh("trace", ".json")
+        job.train(settings, "--trace", trace)
+        found = defaultdict(lambda: defaultdict(int))
+        for event in json.loads(trace.read_text())["traceEvents"]:
+            if event.get("cat") in ("backward", "update") and event["pid"] == 0:
+                kind = event["args"]["op"].rstrip("0123456789_")
+                found[event["args"]["step"]][event["cat"], kind] += 1
+        return found
+
+    steps, plain = operations(settings), operations(settings | in_table({"skip_layers": ["conv"]}))
+    assert [step for step, found in steps.items() if found["update", "eigh"]] == [1, 4]
+    # The convolution's two products are missing from the other run, but only when they are due.
+    extra = {
+        step: found["backward", "matmul"] - plain[step]["backward", "matmul"]
+        for step, found in steps.items()
+    }
+    assert [step for step, count in extra.items() if count] == [1, 3, 5]
 
 
 @pytest.fixture
@@ -238,14 +269,14 @@ def one_weight(project):
     project.write(
         "model.dt",
         """
-        from nn import Linear
+        from nn import BatchNorm1d, Linear
 
-        module One():
-            fc = Linear(1, 1, bias=False)
+        module One(couples=False):
+            fc, norm = Linear(1, 1, bias=False), BatchNorm1d(1)
             fc.weight.copy_(0)
 
             def forward(x):
-                return 2 * fc(x).mean()
+                return (2 * fc(x) + (square(norm(x)) if couples else 0)).mean()
         """,
     )
 
@@ -263,7 +294,13 @@ SCALED = {"train.precision": "f16", "train.loss_scale.init_scale": 1024}
 
 @pytest.mark.parametrize(
     ("batch", "settings"),
-    [(2, {}), (4, layout(2)), (4, {"train.accumulate": 2}), (4, layout(2, zero=3) | SCALED)],
+    [
+        (2, {}),
+        (4, layout(2)),
+        (4, {"train.accumulate": 2}),
+        (4, {"train.accumulate": 2, "model.args.couples": True}),
+        (4, layout(2, zero=3) | SCALED),
+    ],
     ids=str,
 )
 def test_fisher_factors_do_not_depend_on_the_batch(project, one_weight, batch, settings):
@@ -277,6 +314,47 @@ def test_inv_dtype_rounds_the_stored_decompositions(project, one_weight, dtype, 
     run = project.train(one_weight(1.1, 2, {"inv_dtype": dtype}, {}), recipe="model.dt")
     expected = -1e-3 * 2.2 / (4 * rounded + 0.001)
     np.testing.assert_allclose(run.weights()["fc.weight"], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("frequency", [1, 5])
+def test_a_dropped_step_leaves_the_factors_and_the_first_refresh_to_the_next(project, frequency):
+    project.arrays(x=np.ones((2, 2)))
+    project.write(
+        "model.dt",
+        """
+        from nn import Linear
+
+        module Two():
+            fc = Linear(2, 2, bias=False)
+            fc.weight.copy_(0)
+
+            def forward(x):
+                return 2 * fc(x)[:, 0].mean()
+        """,
+    )
+    keys = {"name": "kfac", "factor_scaling": "fisher", "factor_decay": 0.5, "kl_clip": 0}
+    keys |= {"factor_update_freq": frequency, "inv_update_freq": frequency, "damping": 0.25}
+    settings = {"data.train": "train.safetensors", "data.batch_size": 2, "train.steps": 2}
+    settings |= {"train.precision": "f16", "optimizer.name": "sgd", "optimizer.lr": 1}
+    run = project.train(settings | in_table(keys), recipe="model.dt")
+    assert [line.get("skipped", False) for line in run.lines()] == [True, False]
+    # The gradient lies along eigenvectors with the values 1.5 and 2.5.
+    np.testing.assert_allclose(run.weights()["fc.weight"], [[-0.5, -0.5], [0, 0]], atol=1e-6)
+
+
+def test_a_users_preconditioner_observes_the_inputs(project, one_weight):
+    project.write(
+        "mine.dt",
+        """
+        preconditioner whiten(gradients, layers, lr, factor_scaling, factor_decay, kl_clip):
+            for name, layer in layers.items():
+                powers = layer.observe(lambda call: square(call.inputs[0]).sum() / call.rows)
+                gradients[name] = gradients[name] / sum(powers)
+        """,
+    )
+    settings = one_weight(4, 6, {"name": "whiten", "source": "mine.dt"}, layout(2))
+    weight = project.train(settings, recipe="model.dt").weights()["fc.weight"]
+    np.testing.assert_allclose(weight, -1e-3 * 8 / 16, rtol=1e-6)
 
 
 def test_a_factor_that_is_not_finite_ends_the_run(project, one_weight):

@@ -1,15 +1,13 @@
 """Shampoo against NumPy, on several layouts, and behind a LAPACK that fails."""
 
 import collections
-import contextlib
 import json
-from unittest import mock
 
 import numpy as np
 import pytest
 import shampoo_reference
-from harness import ENVIRONMENT, ROOT, Run, layout, set_flags
-from simulator import CUDA, SIMULATOR, needs_simulator, simulated
+from harness import Run, layout, set_flags
+from simulator import CUDA, faulty_lapack, needs_simulator, simulated
 
 BATCH = 6
 PLAIN = {"lr": 1.0, "betas": [0.0, 1.0], "merge_dims": False}
@@ -62,15 +60,6 @@ class Job:
 def random_gradients(steps, **shapes):
     random = np.random.default_rng(1)
     return {name: random.normal(size=(steps, *shape)) for name, shape in shapes.items()}
-
-
-@contextlib.contextmanager
-def faulty_lapack(**variables):
-    """The simulated cuSOLVER calls LAPACK too, so this reaches both targets."""
-    folders = f"{ROOT / 'build' / 'faulty-lapack'}:{SIMULATOR}"
-    settings = {f"LAPACK_{key}": str(value) for key, value in variables.items()}
-    with simulated(LD_LIBRARY_PATH=folders), mock.patch.dict(ENVIRONMENT, settings):
-        yield
 
 
 @pytest.mark.parametrize(
