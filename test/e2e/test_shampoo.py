@@ -237,7 +237,10 @@ def test_a_nan_in_a_result_on_one_rank_ends_the_run_at_once(project):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_factor_that_overflows_ends_the_run_at_once(project, target):
-    job = Job(project, {"good": [[1, 2]], "bad": [[1e30, 1]]}, {})
+    job = Job(project, {"bad": [[1e30, 1]], "good": [[1, 2]]}, {})
+    # Groups that leave no parameter outside them.
+    with (project.path / "recipe.toml").open("a") as recipe:
+        recipe.write('optimizer.groups = [{ match = ["bad"] }, { match = ["good"] }]')
     with simulated():
         stderr = job.run(target, status=1).stderr
     assert "'bad': a factor or its decomposition holds a NaN or an infinity" in stderr
