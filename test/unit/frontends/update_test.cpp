@@ -75,8 +75,8 @@ TEST_F(Update, ErrorsNameTheKey) {
   const std::pair<std::string, std::string> cases[] = {
       {"optimizer.name=adamm",
        "optimizer.name: the library has no optimizer 'adamm'; did you mean"},
-      {"schedule.name=step",
-       "schedule.name: the library has no schedule 'step'; it has constant, "},
+      {"schedule.name=plateau",
+       "schedule.name: the library has no schedule 'plateau'; it has constant, "},
       {"optimizer.weight_decy=1",
        "optimizer.weight_decy: unknown key for adamw; did you mean 'weight_decay'?"},
       {"optimizer.momentum=1", "optimizer.momentum: unknown key for adamw, which takes lr, betas,"},
