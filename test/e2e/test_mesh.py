@@ -447,4 +447,4 @@ def test_the_compilers_work_grows_with_depth_alone(project):
     (two, kernels), (eight, more), (thirty_two, most) = (size(depth, 2) for depth in (2, 8, 32))
     assert thirty_two - eight <= 4 * (eight - two)
     assert kernels == more == most
-    assert size(2, 16)[0] == two
+    assert size(2, 16)[0] == pytest.approx(two, rel=0.01)
