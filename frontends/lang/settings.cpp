@@ -86,8 +86,11 @@ Value Hyperparameters::read(const std::string &key, const std::optional<Value> &
     return readList(key, list, pattern.as<Sequence>());
   if (!setting)
     return pattern.is<double>() ? number(key, *pattern.as<double>()) : pattern;
-  if (setting->number() && !pattern.is<int64_t>())
+  if (setting->number() && !pattern.is<int64_t>()) {
+    if (!pattern.is<double>() || setting->number() != *pattern.as<double>())
+      chosenKeys.insert(key);
     return number(key, recipe.number(key).value_or(0));
+  }
   return valueOf(interpreter.heap, *setting);
 }
 
@@ -117,6 +120,12 @@ Value Hyperparameters::number(const std::string &key, double value) {
 std::vector<Hyperparameter> Hyperparameters::all() const {
   auto values = llvm::make_second_range(hyperparameters);
   return {values.begin(), values.end()};
+}
+
+std::vector<Hyperparameter> Hyperparameters::chosen() const {
+  std::vector<Hyperparameter> result = all();
+  std::erase_if(result, [&](const Hyperparameter &each) { return !chosenKeys.contains(each.key); });
+  return result;
 }
 
 } // namespace dtc::lang

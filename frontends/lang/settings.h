@@ -4,6 +4,8 @@
 #include "frontends/lang/eval/interpreter.h"
 #include "frontends/recipe/recipe.h"
 
+#include <set>
+
 namespace dtc::lang {
 
 /// A compile-time value. A table becomes a dict.
@@ -26,6 +28,8 @@ public:
 
   /// Sorted by key.
   std::vector<Hyperparameter> all() const;
+  /// Those that the recipe sets to other than their defaults.
+  std::vector<Hyperparameter> chosen() const;
 
 private:
   Value number(const std::string &key, double value);
@@ -34,6 +38,7 @@ private:
   const Recipe &recipe;
   Interpreter &interpreter;
   std::map<std::string, Hyperparameter> hyperparameters;
+  std::set<std::string> chosenKeys;
 };
 
 } // namespace dtc::lang

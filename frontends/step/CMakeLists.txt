@@ -1,6 +1,7 @@
 dtc_mlir_library(dtc_step
   SOURCES
     counters.cpp
+    idle_keys.cpp
     import.cpp
     inputs.cpp
     layers.cpp

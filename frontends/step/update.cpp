@@ -4,6 +4,7 @@
 #include "frontends/lang/eval/conditions.h"
 #include "frontends/lang/eval/tensor_math.h"
 #include "frontends/step/counters.h"
+#include "frontends/step/idle_keys.h"
 #include "frontends/step/parameter_sums.h"
 #include "frontends/step/parameters.h"
 #include "frontends/step/preconditioner.h"
@@ -44,6 +45,7 @@ public:
     for (const Group &group : groups)
       if (group.members.empty())
         checkKeysOf(group, parameters.front());
+    warnOfIdleSettings();
     return runner.hyperparameters.all();
   }
 
@@ -204,6 +206,21 @@ private:
     b.setInsertionPointToEnd(&program);
     while (&program.back() != last)
       program.back().erase();
+  }
+
+  void warnOfIdleSettings() {
+    std::vector<lang::Hyperparameter> chosen = runner.hyperparameters.chosen();
+    for (const Group &group : llvm::drop_begin(groups)) {
+      if (!group.members.empty())
+        continue;
+      const std::string &table = group.optimizer.table;
+      mlir::emitWarning(module.getLoc())
+          << fmt::format("{}: {}: this group is empty: what it matches is not trained, or belongs "
+                         "to an earlier group",
+                         recipe.origin(table + ".match"), table);
+      std::erase_if(chosen, [&](const auto &each) { return each.key.starts_with(table + "."); });
+    }
+    warnOfIdleKeys(module, chosen);
   }
 
   const Recipe &recipe;
