@@ -270,6 +270,16 @@ void dropReplacedLength(Setting &settings) {
         .erase(steps->origin == kCommandLine ? "epochs" : "steps");
 }
 
+void setOrigins(Setting &setting, const std::string &origin) {
+  setting.origin = origin;
+  if (auto *table = setting.as<Setting::Table>())
+    for (auto &[key, child] : *table)
+      setOrigins(child, origin);
+  if (auto *list = setting.as<Setting::List>())
+    for (Setting &item : *list)
+      setOrigins(item, origin);
+}
+
 } // namespace
 
 bool hasExtension(std::string_view path, std::string_view extension) {
@@ -291,7 +301,7 @@ std::string Recipe::Data::fieldOf(const std::string &input) const {
 
 Recipe Recipe::load(const std::string &path, const std::vector<std::string> &overrides) {
   if (!hasExtension(path, ".dt") && !hasExtension(path, ".pt2"))
-    return parse(readTextFile(path), path, overrides);
+    return resolve(parseToml(readTextFile(path), path), path, overrides);
   Setting source{std::filesystem::path(path).filename().string(), path};
   Setting model{Setting::Table{{"source", source}}, path};
   return resolve({Setting::Table{{"model", model}}, path}, path, overrides);
@@ -299,7 +309,11 @@ Recipe Recipe::load(const std::string &path, const std::vector<std::string> &ove
 
 Recipe Recipe::parse(std::string_view text, const std::string &path,
                      const std::vector<std::string> &overrides) {
-  return resolve(parseToml(text, path), path, overrides);
+  Setting settings = parseToml(text, path);
+  // In a plan or a manifest, the lines of the recipe are not those of the file.
+  if (!hasExtension(path, ".toml"))
+    setOrigins(settings, path);
+  return resolve(std::move(settings), path, overrides);
 }
 
 Recipe Recipe::resolve(Setting settings, const std::string &path,
