@@ -2,8 +2,10 @@
 
 #include "frontends/weights/locate.h"
 #include "runtime/checkpoint/references.h"
+#include "support/glob.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fmt/format.h>
 #include <sstream>
@@ -24,6 +26,36 @@ void requireSameDataOrder(const Checkpoint &checkpoint, const DataOrder &now) {
   compare("data.batch_size", saved.batchSize, now.batchSize);
   compare("data.shuffle", saved.shuffle, now.shuffle);
   compare("the number of examples in data.train", saved.examples, now.examples);
+}
+
+/// What changes the mathematics of a resumed run, and is not refused.
+constexpr std::array kTrainingKeys = {"model.args.*",     "data.transforms*",    "optimizer.*",
+                                      "preconditioner.*", "schedule.*",          "train.precision",
+                                      "train.keep_f32*",  "train.clip_grad_norm"};
+
+/// An override that was not repeated would otherwise go unnoticed.
+void warnOfChanges(const Setting &before, const Setting &now, int64_t step) {
+  std::vector<std::string> changes;
+  for (const std::string &key : differingKeys(before, now)) {
+    auto matches = [&](const char *glob) { return matchesGlob(glob, key); };
+    auto valueIn = [&](const Setting &settings) {
+      const Setting *value = settings.find(key);
+      return value ? value->str() : "unset";
+    };
+    if (std::ranges::any_of(kTrainingKeys, matches))
+      changes.push_back(fmt::format("{} was {} and is now {}", key, valueIn(before), valueIn(now)));
+  }
+  if (!changes.empty())
+    fmt::print(stderr, "warning: the run goes on after step {} with other settings: {}\n", step,
+               fmt::join(changes, "; "));
+}
+
+/// A loss scale comes and goes with the precision.
+Restore restoreFor(const Setting &before, const Recipe &now) {
+  const Setting *precision = before.find("train.precision");
+  const std::string *name = precision ? precision->as<std::string>() : nullptr;
+  return name && (*name == "f16") != (now.train.precision == "f16") ? Restore::ForNewRun
+                                                                    : Restore::Everything;
 }
 
 /// As the first rank sees them, newest first.
@@ -161,7 +193,9 @@ std::optional<Start> Starter::fromOwn(const CheckpointStore &store, const DataOr
   steps.erase(steps.begin(), steps.begin() + std::ssize(damaged));
 
   const Progress &saved = checkpoint->progress();
-  checkpoint->requireStateOf(executor_.plan(), Restore::Everything);
+  const Setting before = parseToml(saved.recipe, Manifest::pathIn(checkpoint->path()));
+  const Restore what = restoreFor(before, recipe_);
+  checkpoint->requireStateOf(executor_.plan(), what);
   requireSameDataOrder(*checkpoint, data);
   DataOrder order = data;
   order.start = saved.data.start;
@@ -170,7 +204,7 @@ std::optional<Start> Starter::fromOwn(const CheckpointStore &store, const DataOr
     throw InputError("{}: step: the run has done {} steps, more than the {} that the recipe now "
                      "asks for",
                      Manifest::pathIn(checkpoint->path()), saved.step, now.totalSteps);
-  Start start{saved, restore(*checkpoint, Restore::Everything, now),
+  Start start{saved, restore(*checkpoint, what, now),
               fmt::format("Resuming after step {} from {}", saved.step, checkpoint->path())};
   start.progress.totalSteps = now.totalSteps;
   start.progress.data = now.data;
@@ -183,10 +217,12 @@ std::optional<Start> Starter::fromOwn(const CheckpointStore &store, const DataOr
 
   // Nothing moves unless every rank has its state.
   ranks.barrier();
-  if (ranks.rank() == 0)
+  if (ranks.rank() == 0) {
     for (const auto &[step, damage] : damaged)
       fmt::print(stderr, "warning: {}. Using step {} instead; the damaged checkpoint is now {}\n",
                  damage, saved.step, store.setAside(step));
+    warnOfChanges(before, parseToml(now.recipe, ""), saved.step);
+  }
   return start;
 }
 
