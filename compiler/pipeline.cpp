@@ -89,13 +89,12 @@ constexpr Stage kStages[] = {
     // From here on, sizes are what one rank really holds.
     {"fusion",
      [](OpPassManager &passes, const CompileOptions &options) {
-       fusion::addPasses(
-           passes,
-           {.isGpu = codegen::isCuda(options.target),
-            .tf32 = options.tf32,
-            .fusesAttention = options.fusedAttention && codegen::hasAttentionKernel(options.target),
-            .correlates = !codegen::isCuda(options.target),
-            .batchesCalls = !options.offloadOptimizer && !options.offloadParameters});
+       fusion::addPasses(passes,
+                         {.isGpu = codegen::isCuda(options.target),
+                          .tf32 = options.tf32,
+                          .fusesAttention = options.fusedAttention,
+                          .correlates = !codegen::isCuda(options.target),
+                          .batchesCalls = !options.offloadOptimizer && !options.offloadParameters});
      }},
     {"schedule",
      [](OpPassManager &passes, const CompileOptions &options) {

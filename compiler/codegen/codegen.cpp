@@ -138,12 +138,6 @@ void generateForCuda(ModuleOp module, const Generated &kernels, StringRef name, 
 
 bool isCuda(StringRef target) { return target.split(':').first == "cuda"; }
 
-bool hasAttentionKernel(StringRef target) {
-  // On other GPUs, the gradient that cuDNN computes is not deterministic.
-  constexpr StringLiteral kDeterministic[] = {"cuda:sm_90", "cuda:sm_100", "cuda:sm_103"};
-  return !isCuda(target) || llvm::is_contained(kDeterministic, target);
-}
-
 void checkTarget(StringRef target) {
   if (isCuda(target))
     cuda::Architecture::named(target);

@@ -8,8 +8,6 @@
 namespace dtc::codegen {
 
 bool isCuda(llvm::StringRef target);
-/// Whether the target can run a kernel.attention.
-bool hasAttentionKernel(llvm::StringRef target);
 
 /// Throws an InputError unless `target` is "cpu", for this machine; "cpu:" and a processor or an
 /// instruction set by LLVM's name, such as "cpu:x86-64-v3"; "cuda:" and an architecture, such as

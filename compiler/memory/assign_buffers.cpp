@@ -144,9 +144,16 @@ private:
 int64_t convolutionBytes(ModuleOp module) {
   int64_t most = 0;
   for (auto convolution : module.getOps<kernel::ConvolutionOp>()) {
-    int64_t elements = 0;
-    for (ArrayRef<int64_t> shape : {convolution.getX(), convolution.getW(), convolution.getY()})
-      elements += ShapedType::getNumElements(shape);
+    // cuDNN may copy each with its channels padded.
+    auto padded = [](ArrayRef<int64_t> shape, std::initializer_list<int> channels) {
+      constexpr int64_t kChannelStep = 8;
+      SmallVector<int64_t> sizes(shape);
+      for (int dim : channels)
+        sizes[dim] = llvm::divideCeilSigned(sizes[dim], kChannelStep) * kChannelStep;
+      return ShapedType::getNumElements(sizes);
+    };
+    int64_t elements = padded(convolution.getX(), {1}) + padded(convolution.getW(), {0, 1}) +
+                       padded(convolution.getY(), {1});
     most = std::max(most, elements * convolution.getType().getIntOrFloatBitWidth() / 8);
   }
   return most;

@@ -12,7 +12,7 @@ inline constexpr int64_t kLargestDecomposition = 20000;
 constexpr int64_t decompositionScratchBytes(int64_t size, bool isGpu) {
   // LAPACK documents its needs. cuSOLVER tells them only at run time, so its share is generous.
   const int64_t numbers =
-      isGpu ? 6 * size * size + 1024 * size + (1 << 19) : 3 * size * size + 96 * size + 64;
+      isGpu ? 6 * size * size + 1024 * size + (1 << 20) : 3 * size * size + 96 * size + 64;
   return (numbers + 31) / 32 * 256;
 }
 

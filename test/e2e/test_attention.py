@@ -149,23 +149,34 @@ def test_chunks_on_a_gpu(project):
 
 @needs_simulator
 @pytest.mark.parametrize(
-    ("args", "target", "calls"),
+    ("args", "calls"),
     [
-        ({}, "cuda:sm_90", 2),
-        ({"causal": True, "heads": 4, "groups": 2}, "cuda:sm_90", 2),
-        ({"heads": 1}, "cuda:sm_90", 2),
-        ({}, "cuda:sm_80", 0),
-        ({"mask": "bool"}, "cuda:sm_90", 0),
-        ({"width": 12, "value_width": 12}, "cuda:sm_90", 0),
+        ({}, 2),
+        ({"causal": True, "heads": 4, "groups": 2}, 2),
+        ({"heads": 1}, 2),
+        ({"mask": "bool"}, 0),
+        ({"width": 12, "value_width": 12}, 0),
     ],
 )
-def test_cudnn_runs_what_it_can_run_deterministically(project, args, target, calls):
+def test_cudnn_runs_what_it_can_run_deterministically(project, args, calls):
     problem, report = Problem(project, queries=10, keys=13, **args), Report(project)
     with simulated(CUDA_SIM_REPORT=report.path):
-        found = problem.train({"target": target, "train.precision": "bf16"})
+        found = problem.train(CUDA | {"train.precision": "bf16"})
     assert_close(found, problem.expected(), 3e-2)
     lines = [line for trace in report.traces().values() for line in trace]
     assert sum("cudnnBackendExecute" in line for line in lines) == calls
+
+
+@needs_simulator
+def test_an_old_cudnn_is_refused_with_a_way_out(project):
+    problem, settings = Problem(project, queries=4, keys=4), CUDA | {"train.precision": "bf16"}
+    plan = project.compile(problem.settings | settings)
+    with simulated(CUDA_SIM_CUDNN_VERSION=91002):
+        message = project.error("dtc-run", plan, "--out", "old", status=1)
+        assert "needs cuDNN 9.18.1, but this is 9.10.2" in message
+        assert "train.fused_attention=false" in message
+        found = problem.train(settings | {"train.fused_attention": False})
+    assert_close(found, problem.expected(), 3e-2)
 
 
 @pytest.mark.parametrize("target", ["cpu", pytest.param("cuda:sm_90", marks=needs_simulator)])

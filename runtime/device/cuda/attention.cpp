@@ -14,6 +14,20 @@ using Tensor = CudnnGraph::Tensor;
 using Sizes = CudnnGraph::Sizes;
 using enum AttentionBuffer::Role;
 
+/// Older ones fault in a CUDA graph, or are not deterministic on every GPU.
+constexpr size_t kOldestVersion = 91801;
+constexpr std::string_view kWayOut = "or compile with --set train.fused_attention=false";
+
+std::string lastError() {
+  std::array<char, 512> text{};
+  dnn().cudnnGetLastErrorString.unchecked(text.data(), text.size());
+  return text.front() == '\0' ? "" : fmt::format(" ({})", text.data());
+}
+
+std::string formatVersion(size_t version) {
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
 /// How many of the last two dimensions of the batch one call of cuDNN covers.
 struct Group {
   int64_t examples, heads;
@@ -115,7 +129,11 @@ class AttentionKernel final : public Kernel {
 public:
   AttentionKernel(cudnnHandle_t handle, const fb::AttentionT &attention, const Memory &memory)
       : handle_(handle), attention_(attention), shape_(shapeOf(attention, /*isCuda=*/true)),
-        arena_(memory.arena) {}
+        arena_(memory.arena) {
+    if (const size_t version = dnn().cudnnGetVersion.unchecked(); version < kOldestVersion)
+      throw RunError("attention needs cuDNN {}, but this is {}; install a newer one, {}",
+                     formatVersion(kOldestVersion), formatVersion(version), kWayOut);
+  }
 
   /// The deterministic gradient stores the scores' gradients, so the scratch memory decides how
   /// many heads go at once.
@@ -126,8 +144,10 @@ public:
         continue;
       scratchBytes_ = scratch;
       if (!std::ranges::any_of(groups(), [&](Group group) { return tryGroup(group); }))
-        throw RunError("cuDNN has no deterministic kernel for this attention on this GPU; compile "
-                       "with --set train.fused_attention=false");
+        throw RunError(
+            "cuDNN has no deterministic kernel for this attention{}; check that NVRTC is "
+            "installed, {}",
+            lastError(), kWayOut);
     }
   }
 

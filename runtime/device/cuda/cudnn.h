@@ -16,6 +16,8 @@ struct Cudnn {
                         SharedLibrary::Lifetime::Process,
                         "the plan needs cuDNN, which cannot be loaded"};
   DTC_ENTRY_POINT(cudnnGetErrorString);
+  DTC_ENTRY_POINT(cudnnGetLastErrorString);
+  DTC_ENTRY_POINT(cudnnGetVersion);
   DTC_ENTRY_POINT(cudnnCreate);
   DTC_ENTRY_POINT(cudnnDestroy);
   DTC_ENTRY_POINT(cudnnSetStream);

@@ -3,6 +3,7 @@
 #include "test/cuda-sim/device/errors.h"
 
 #include <cuda.h>
+#include <cudnn_version.h>
 
 #include <algorithm>
 #include <charconv>
@@ -54,6 +55,7 @@ Settings Settings::fromEnvironment() {
           .memoryBytes = number("CUDA_SIM_MEMORY", uint64_t{16} << 30),
           .capability = number("CUDA_SIM_CAPABILITY", 90),
           .driverVersion = number("CUDA_SIM_DRIVER_VERSION", CUDA_VERSION),
+          .cudnnVersion = number("CUDA_SIM_CUDNN_VERSION", CUDNN_VERSION),
           .seed = number("CUDA_SIM_SEED", uint64_t{0}),
           .timeoutSeconds = number("CUDA_SIM_TIMEOUT", 120),
           .failingRank = number("CUDA_SIM_FAILING_RANK", 0),

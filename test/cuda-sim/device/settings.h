@@ -13,7 +13,7 @@ struct Settings {
   /// The machine's number for each device that the process can see.
   std::vector<int> visibleDevices;
   uint64_t memoryBytes;
-  int capability, driverVersion;
+  int capability, driverVersion, cudnnVersion;
   uint64_t seed;
   int timeoutSeconds;
   /// The rank and the number, from 1, of the NCCL launch that fails; 0 for none.

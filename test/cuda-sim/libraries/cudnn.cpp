@@ -159,6 +159,10 @@ const char *cudnnGetErrorString(cudnnStatus_t status) {
   }
 }
 
+void cudnnGetLastErrorString(char *message, size_t size) { std::fill_n(message, size, '\0'); }
+
+size_t cudnnGetVersion() { return gpu().settings.cudnnVersion; }
+
 cudnnStatus_t cudnnCreate(cudnnHandle_t *library) {
   return call(__func__, [&] {
     gpu().checkContext();

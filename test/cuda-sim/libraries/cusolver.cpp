@@ -56,7 +56,11 @@ struct Problem {
     require(fill == CUBLAS_FILL_MODE_LOWER || fill == CUBLAS_FILL_MODE_UPPER, kBad,
             "the fill mode is {}", +fill);
     const int64_t n = rows;
-    const int64_t elements = (routine == Routine::Syevd ? 4 * n * n : 0) + 256 * n + (1 << 16);
+    // That of QR is what cuSOLVER 12 asks for.
+    const int64_t elements =
+        routine == Routine::Geqrf
+            ? 1024 * std::max<int64_t>(n, 256) + (1 << 19)
+            : (routine == Routine::Syevd ? 4 * n * n : 0) + 256 * n + (1 << 16);
     require(std::in_range<int>(elements), kBad, "the workspace overflows 32 bits");
     return static_cast<int>(elements);
   }
