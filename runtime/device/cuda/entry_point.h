@@ -24,7 +24,7 @@ public:
 
   void operator()(Args... args) const { check(unchecked(args...)); }
 
-  void check(Result status) const {
+  void check(auto status) const {
     if (status != Result{})
       throw RunError("{} failed in {}: {}", Library::kName, name_, Library::explain(status));
   }
