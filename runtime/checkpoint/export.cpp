@@ -25,6 +25,12 @@ void requireFrozenWeights(Checkpoint &checkpoint, const std::string &folder, Gro
 }
 
 void requireNotReferredTo(const Checkpoint &checkpoint, const std::string &output) {
+  std::vector<std::string> own = {Manifest::pathIn(checkpoint.path())};
+  for (const auto &[name, file] : checkpoint.manifest().files)
+    own.push_back(checkpoint.path() + "/" + name);
+  for (const std::string &path : own)
+    if (std::error_code absent; std::filesystem::equivalent(path, output, absent))
+      throw InputError("{}: this file is a part of the checkpoint; write to another", output);
   for (const auto &[name, reference] : checkpoint.references())
     for (const StoredPart &part : reference.parts)
       if (std::error_code absent; std::filesystem::equivalent(part.path, output, absent))

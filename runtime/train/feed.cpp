@@ -102,6 +102,9 @@ std::vector<std::vector<double>> Feed::finishBatch() {
 }
 
 InputError Feed::explain(const FailedCheck &failed, const Started &started) const {
+  // A schedule checks its keys against the run's length, which only a step knows.
+  if (failed.cause.starts_with("schedule."))
+    return InputError("{}", failed.cause);
   const std::string &source = failed.check->source;
   const std::string cause =
       source.empty() ? failed.cause : fmt::format("{} (checked at {})", failed.cause, source);

@@ -75,6 +75,16 @@ std::vector<std::string> chooseSplits(const Recipe &recipe, const RunOptions &op
   return splits;
 }
 
+void requireNotAnInput(const std::string &output, const Recipe &recipe) {
+  for (const char *key : {"data.train", "data.validation", "data.test", "model.source",
+                          "model.eval_source", "model.weights"}) {
+    const Setting *setting = recipe.find(key);
+    const std::string *path = setting ? setting->as<std::string>() : nullptr;
+    if (std::error_code absent; path && std::filesystem::equivalent(*path, output, absent))
+      throw InputError("{}: this file is {}, and would be lost; write to another", output, key);
+  }
+}
+
 ExitStatus predict(Feed &feed, const Scalars &scalars, const Recipe &recipe,
                    const std::string &path, const Rank &rank) {
   const int64_t examples = feed.examples().size();
@@ -99,6 +109,7 @@ ExitStatus predict(Feed &feed, const Scalars &scalars, const Recipe &recipe,
 ExitStatus infer(const fb::PlanT &plan, const RunOptions &options, const Rank &rank) {
   Recipe recipe = Settings::of(plan, options.plan, options.overrides).recipe;
   const std::vector<std::string> splits = chooseSplits(recipe, options);
+  requireNotAnInput(options.predict, recipe);
   // A set that is not used need not exist on this host.
   if (!options.split.empty() && !options.from.empty())
     (options.split == "test" ? recipe.data.validation : recipe.data.test).clear();

@@ -128,6 +128,20 @@ def test_outputs_are_written_in_the_order_of_the_data_which_needs_no_labels(job,
     assert (written["logits"].dtype, written["guess"].dtype) == (np.float32, np.int64)
 
 
+def test_an_output_never_replaces_what_it_is_made_from(job, run):
+    data = job.arrays("precious.safetensors", scores=DATA["scores"])
+    shard = max(run.path.glob("checkpoints/*/rank-*"))
+    before = data.read_bytes(), shard.read_bytes()
+    flags = ["--data", data, "--outputs", "logits", "-o", data.name]
+    assert "would be lost" in job.error("dtc", "predict", run.path, *flags)
+    assert "a part of the checkpoint" in job.error("dtc", "weights", run.path, "-o", shard)
+    assert (data.read_bytes(), shard.read_bytes()) == before
+
+
+def test_a_budget_leaves_the_output_of_evaluate_json(job, run):
+    assert evaluation(job, run.path, "--set", "memory.budget=1GiB") == evaluation(job, run.path)
+
+
 def test_what_the_model_does_not_have_is_named(job, run):
     for metric, words in {
         '{name = "top_k", labels = "label"}': "did you mean 'labels'",

@@ -310,7 +310,7 @@ def test_a_restart_begins_the_schedule_and_the_bias_correction_again(job):
 def test_a_warmup_as_long_as_the_run_is_refused(job):
     project = job('schedule = { name = "warmup_linear", warmup_steps = 8 }')
     message = project.error("dtc", "train", "recipe.toml", "--out", "run")
-    assert "schedule.warmup_steps must be below the schedule's length, which is 8" in message
+    assert "error: schedule.warmup_steps must be below the schedule's length, which is 8" in message
 
 
 def test_a_plan_takes_other_numbers_within_its_guards(job):

@@ -160,8 +160,8 @@ std::string recordOf(const Recipe &settled) {
 
 } // namespace
 
-fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder) {
-  const Recipe settled = settle(recipe, stdout);
+fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder, FILE *report) {
+  const Recipe settled = settle(recipe, report);
   Compilation job(settled, dumpFolder);
   fb::PlanT plan = compile(*job.imported.module, job.options, job.observer);
   plan.recipe = recordOf(settled);

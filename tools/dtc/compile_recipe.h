@@ -4,10 +4,13 @@
 #include "frontends/recipe/recipe.h"
 #include "runtime/plan/plan_generated.h"
 
+#include <cstdio>
+
 namespace dtc {
 
 /// Both print warnings to stderr. Unless `dumpFolder` is empty, it gets one numbered file a pass.
-fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder);
+/// The choices that a budget calls for go to `report`.
+fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder, FILE *report = stdout);
 std::string printRecipeStage(const Recipe &recipe, const std::string &stage,
                              const std::string &dumpFolder);
 

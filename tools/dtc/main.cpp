@@ -156,7 +156,7 @@ struct InferenceCommand {
       throw loaded.error("eval.outputs", "missing; name the model's tensors with --outputs");
     loaded.eval.outputsOnly = !options.evaluate;
     compileAndRun(resolved, [&](const std::string &planPath) {
-      writePlan(compileRecipe(loaded, recipe.dumpFolder), planPath);
+      writePlan(compileRecipe(loaded, recipe.dumpFolder, /*report=*/stderr), planPath);
     });
   }
 
