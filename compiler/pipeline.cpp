@@ -9,6 +9,7 @@
 #include "dialects/transfer/transfer.h"
 #include "support/error.h"
 
+#include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassInstrumentation.h"
 
 using namespace mlir;
@@ -122,6 +123,15 @@ std::string print(Operation *module) {
   return text + "\n";
 }
 
+struct Verify : PassWrapper<Verify, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Verify)
+
+  void runOnOperation() override {
+    if (failed(verify(getOperation())))
+      signalPassFailure();
+  }
+};
+
 struct Reporter : PassInstrumentation {
   explicit Reporter(const CompileObserver &observer) : observer(observer) {}
 
@@ -177,8 +187,14 @@ void lowerThrough(ModuleOp module, const CompileOptions &options, StringRef last
   if (observer.afterPass)
     observer.afterPass(kImport, print(module));
   PassManager passes(module.getContext());
+  // Verifying after every pass would take half of a large model's time.
+  const bool isWatched = observer.afterPass != nullptr;
+  passes.enableVerifier(isWatched);
   for (const Stage &stage : kStages) {
+    const size_t before = passes.size();
     stage.addPasses(passes, options);
+    if (!isWatched && (passes.size() > before || stage.name == kImport))
+      passes.addPass(std::make_unique<Verify>());
     if (stage.name == lastStage)
       break;
   }

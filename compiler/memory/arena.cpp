@@ -37,7 +37,7 @@ ProgramMemory::ProgramMemory(ProgramOp program, const ResidentMemory &resident,
   int64_t now = 0;
   findMoments(program, now);
   for (ReadOp read : program.getOps<ReadOp>())
-    homes[read] = {read.getStateAttr().getAttr()};
+    settle(read, {read.getStateAttr().getAttr()});
   SmallVector<Write> writes;
   for (WriteOp write : program.getOps<WriteOp>())
     writes.push_back({write.getLoc(), write.getValue(), {write.getStateAttr().getAttr()}});
@@ -70,7 +70,7 @@ void ProgramMemory::place(Operation *owner, ArrayRef<Write> writes) {
   Block &code = codeOf(owner);
   findLastUses(owner);
   for (ConstantOp literal : code.getOps<ConstantOp>())
-    homes[literal] = {literal.getValue()};
+    settle(literal, {literal.getValue()});
   LastReads lastReads;
   for (Operation &op : code) {
     if (isa<ReadOp, ArgumentOp>(op)) {
@@ -87,8 +87,7 @@ void ProgramMemory::place(Operation *owner, ArrayRef<Write> writes) {
   for (Operation &op : code) {
     for (OpResult result : op.getResults()) {
       if (!isAlias(&op) && !homes.contains(result)) {
-        Home home = homeFor(result);
-        homes[result] = home;
+        settle(result, homeFor(result));
       }
     }
     if (auto control = dyn_cast<Control>(op))
@@ -104,15 +103,14 @@ void ProgramMemory::placeRegion(Control op) {
     if (homeOf(input) != homeOf(result))
       firstMoves[op].push_back({op.getLoc(), input, homeOf(input), homeOf(result)});
   for (ArgumentOp argument : bodyOf(op).getOps<ArgumentOp>()) {
-    Home home =
-        homeOf(isCarried(argument) ? op->getResult(argument.getIndex()) : inputOf(argument));
-    homes[argument] = home;
+    settle(argument,
+           homeOf(isCarried(argument) ? op->getResult(argument.getIndex()) : inputOf(argument)));
   }
   if (isa<LoopOp>(op)) {
     Type type = RankedTensorType::get({}, IntegerType::get(op.getContext(), 64));
     counters[op] = newBlock(type, spans.at(op).first, spans.at(op).last);
     for (IterationOp iteration : bodyOf(op).getOps<IterationOp>())
-      homes[iteration] = counters.at(op);
+      settle(iteration, counters.at(op));
   }
   SmallVector<Write> writes;
   for (auto [value, result] : llvm::zip_equal(yieldOf(op).getValues(), op->getResults()))
@@ -120,7 +118,24 @@ void ProgramMemory::placeRegion(Control op) {
   place(op, writes);
 }
 
+void ProgramMemory::settle(Value value, Home home) {
+  homes[value] = home;
+  if (home.key)
+    tenants[home.key].push_back(value);
+}
+
 bool ProgramMemory::mayOverwrite(OpResult result, Home home) const {
+  // A launch that updates all parameters has many operands, and each state has few uses.
+  if (home.key) {
+    SmallVector<Value, 2> names = tenants.lookup(home.key);
+    while (!names.empty())
+      for (OpOperand &use : names.pop_back_val().getUses())
+        if (isAlias(use.getOwner()))
+          names.push_back(use.getOwner()->getResult(0));
+        else if (use.getOwner() == result.getOwner() && !allowsOverwrite(result, use, symbols))
+          return false;
+    return true;
+  }
   return llvm::all_of(result.getOwner()->getOpOperands(), [&](OpOperand &operand) {
     auto found = homes.find(rootOf(operand.get()));
     return found == homes.end() || found->second != home ||
@@ -137,7 +152,7 @@ bool ProgramMemory::tryToWriteInPlace(Value value, Home home, const LastReads &l
   if (isa<InputOp, ScalarOp>(op) || lastReads.lookup({home.key, home.block}) > moment ||
       !mayOverwrite(result, home))
     return false;
-  homes[result] = home;
+  settle(result, home);
 
   // What a region carries had best be there before it.
   auto control = dyn_cast<Control>(op);

@@ -82,6 +82,7 @@ private:
   void findLastUses(mlir::Operation *owner);
   void place(mlir::Operation *owner, llvm::ArrayRef<Write> writes);
   void placeRegion(graph::Control op);
+  void settle(mlir::Value value, Home home);
   bool mayOverwrite(mlir::OpResult result, Home home) const;
   bool tryToWriteInPlace(mlir::Value value, Home home, const LastReads &lastReads);
   Home homeFor(mlir::OpResult result);
@@ -95,6 +96,8 @@ private:
   /// These three by root value.
   llvm::DenseMap<mlir::Value, int64_t> lastUses;
   llvm::DenseMap<mlir::Value, Home> homes;
+  /// The values at home in each state or literal.
+  llvm::DenseMap<mlir::Attribute, llvm::SmallVector<mlir::Value, 2>> tenants;
   llvm::DenseMap<mlir::Value, Home> setAside;
   llvm::DenseMap<mlir::Operation *, Home> counters;
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Move, 0>> firstMoves, finalMoves;

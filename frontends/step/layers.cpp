@@ -1,5 +1,6 @@
 #include "frontends/step/layers.h"
 
+#include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 #include "frontends/step/parameters.h"
 #include "support/glob.h"
@@ -63,6 +64,8 @@ public:
   std::vector<Layer> run(const llvm::DenseSet<mlir::Value> &reached) {
     findSkippedModules();
     refuseUnmarkedModules();
+    if (graph::microBatchesOf(program) > 1)
+      refuseLayersWithoutExamples(reached);
     for (LayerOp mark : program.getOps<LayerOp>())
       if (reached.contains(mark) && isWanted(mark))
         add(mark);
@@ -126,6 +129,25 @@ private:
                         "inputs are unknown; export without decompositions, or add it to "
                         "skip_layers",
                         scope.getClassName().str(), path.str()));
+    }
+  }
+
+  /// Where the model is traced on one micro-batch, such a layer would see the same rows in each.
+  void refuseLayersWithoutExamples(const llvm::DenseSet<mlir::Value> &reached) const {
+    llvm::DenseSet<mlir::Operation *> fromData;
+    auto isFromData = [&](mlir::Value x) { return fromData.contains(x.getDefiningOp()); };
+    for (mlir::Operation &op : *graph::ProgramOp(program).getBody()) {
+      if (mlir::isa<graph::InputOp>(op) || llvm::any_of(op.getOperands(), isFromData))
+        fromData.insert(&op);
+      // A recurrent layer's first state holds no data, but has a row for each example.
+      auto mark = mlir::dyn_cast<LayerOp>(op);
+      if (mark && !isFromData(mark) && mark.getKind() != "recurrent" && reached.contains(mark) &&
+          isWanted(mark))
+        throw recipe.error(
+            "preconditioner",
+            fmt::format("the layer '{}' sees no data, so its statistics do not add up over the "
+                        "micro-batches of a model that couples examples; add it to skip_layers",
+                        graph::scopeOf(mark.getLoc()).getPath().str()));
     }
   }
 

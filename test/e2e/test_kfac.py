@@ -414,6 +414,26 @@ ERRORS = {
 }
 
 
+def test_a_layer_without_data_is_refused_where_micro_batches_would_miscount_it(job):
+    job.write(
+        "table.dt",
+        """
+        from nn import BatchNorm2d, Linear
+
+        module Net():
+            norm, table, head = BatchNorm2d(2), Linear(3, 4), Linear(4, 4)
+
+            def forward(x):
+                return square(head(norm(x) + table(eye(3)))).mean()
+        """,
+    )
+    settings = {"model.source": "table.dt", "train.accumulate": 2}
+    message = job.error("dtc", "compile", "recipe.toml", "-o", "plan", *set_flags(settings))
+    assert "the layer 'table' sees no data" in message
+    losses = job.train(settings | {"preconditioner.skip_layers": ["table"]}).losses()
+    assert losses[-1] < losses[0]
+
+
 def test_errors_name_the_key(job):
     for setting, expected in ERRORS.items():
         flags = ["-o", "plan", "--set", f"preconditioner.{setting}"]
