@@ -72,15 +72,16 @@ std::optional<SharedWindow> SharedWindow::open(MPI_Comm ranks, int64_t outboxByt
   std::byte *start = nullptr;
   MPI_Aint granted = 0;
   int unit = 0;
-  if (!allAgree(host, MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, host, &start, &window) ==
-                          MPI_SUCCESS))
+  if (!allAgree(host, MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, host,
+                                              static_cast<void *>(&start), &window) == MPI_SUCCESS))
     return std::nullopt;
   for (int rank = 0; rank < size; ++rank) {
     MPI_Win_shared_query(window, rank, &granted, &unit, static_cast<void *>(&start));
     // Mappings start at pages, so all ranks round alike.
     start += -std::bit_cast<uintptr_t>(start) % kCacheLine;
     if (rank == 0)
-      shared.barrier_ = shared.rank_ == 0 ? new (start) Barrier() : std::bit_cast<Barrier *>(start);
+      shared.barrier_ =
+          shared.rank_ == 0 ? new (start) Barrier() : reinterpret_cast<Barrier *>(start);
     shared.outboxes_.push_back(start + sizeof(Barrier));
   }
   shared.outboxBytes_ = outboxBytes;
