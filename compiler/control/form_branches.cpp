@@ -5,6 +5,7 @@
 #include "compiler/control/region_body.h"
 #include "compiler/passes.h"
 #include "dialects/graph/origin.h"
+#include "dialects/graph/tidy.h"
 
 #include <set>
 

@@ -4,6 +4,7 @@
 #include "compiler/control/region_body.h"
 #include "compiler/passes.h"
 #include "dialects/graph/functions.h"
+#include "dialects/graph/tidy.h"
 
 using namespace mlir;
 

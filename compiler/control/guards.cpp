@@ -1,6 +1,7 @@
 #include "compiler/control/guards.h"
 
 #include "compiler/control/region_body.h"
+#include "dialects/graph/tidy.h"
 
 using namespace mlir;
 

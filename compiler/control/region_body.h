@@ -14,11 +14,6 @@ bool isGiven(mlir::Operation *op);
 /// Whether it is either, or works on one number.
 bool isSlight(mlir::Operation *op);
 
-/// Erases the unused ops of a block in which each op follows its operands.
-void eraseUnusedOps(mlir::Block &code);
-/// Moves ops down as little as it takes for each to follow its operands.
-void restoreDataflowOrder(mlir::Block &code);
-
 class RegionBody {
 public:
   explicit RegionBody(mlir::Location location);

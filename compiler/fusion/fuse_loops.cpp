@@ -2,6 +2,7 @@
 #include "compiler/fusion/loop_builder.h"
 #include "compiler/passes.h"
 #include "dialects/graph/control.h"
+#include "dialects/graph/tidy.h"
 
 using namespace mlir;
 
@@ -28,33 +29,10 @@ void callKernels(const Grouping &grouping, KernelTable &table) {
 
 /// Calls have moved past the ops that cost nothing: sources go before them, and the rest after.
 void restoreOrder(Block &program) {
-  SmallVector<Operation *> ops(llvm::make_pointer_range(program));
-  std::ranges::stable_partition(ops, isSource);
-  DenseSet<Operation *> placed;
-  DenseMap<Operation *, SmallVector<Operation *, 1>> waiting;
-  for (Operation *next : ops) {
-    SmallVector<Operation *> ready = {next};
-    while (!ready.empty()) {
-      Operation *op = ready.pop_back_val();
-      auto missing = llvm::find_if(op->getOperands(), [&](Value operand) {
-        return !placed.contains(operand.getDefiningOp());
-      });
-      if (missing != op->operand_end()) {
-        waiting[(*missing).getDefiningOp()].push_back(op);
-        continue;
-      }
-      op->moveBefore(&program, program.end());
-      placed.insert(op);
-      llvm::append_range(ready, llvm::reverse(waiting.lookup(op)));
-    }
-  }
-  assert(placed.size() == ops.size() && "groups form a cycle");
-}
-
-void eraseDeadOps(Block &program) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(program)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  auto sources = llvm::filter_to_vector(llvm::make_pointer_range(program), isSource);
+  for (Operation *source : llvm::reverse(sources))
+    source->moveBefore(&program, program.begin());
+  graph::restoreDataflowOrder(program);
 }
 
 struct FuseLoops : impl::FuseLoopsBase<FuseLoops> {
@@ -62,10 +40,10 @@ struct FuseLoops : impl::FuseLoopsBase<FuseLoops> {
     KernelTable table(getOperation());
     for (Block *code : graph::blocksOf(getOperation())) {
       Block &body = *code;
-      eraseDeadOps(body);
+      graph::eraseUnusedOps(body);
       callKernels(findGroups(body), table);
       restoreOrder(body);
-      eraseDeadOps(body);
+      graph::eraseUnusedOps(body);
     }
   }
 };

@@ -26,6 +26,7 @@ dtc_mlir_library(dtc_graph
     sequence_ops.cpp
     structure_ops.cpp
     tensor.cpp
+    tidy.cpp
     view_ops.cpp
     window.cpp
   LINKS dtc_support

@@ -1,8 +1,8 @@
 #include "frontends/recipe/recipe.h"
 
 #include "frontends/recipe/byte_count.h"
-#include "frontends/recipe/loop_tables.h"
 #include "frontends/recipe/data_table.h"
+#include "frontends/recipe/loop_tables.h"
 #include "frontends/recipe/table_reader.h"
 #include "support/file.h"
 #include "support/nearest_name.h"
@@ -21,8 +21,6 @@ using Folder = std::filesystem::path;
 constexpr int64_t kMaxCount = int64_t{1} << 40;
 constexpr int64_t kMaxRanks = int64_t{1} << 20;
 constexpr int64_t kMaxRank = 16;
-
-const Setting kEmptyList{Setting::List{}};
 
 WeightRule readWeightRule(TableReader &table) {
   WeightRule rule;

@@ -171,17 +171,6 @@ std::string TableReader::path(const std::string &key, const std::filesystem::pat
   return *text = resolved.string();
 }
 
-void TableReader::refuse(const std::string &key, const std::optional<Setting> &allowed) {
-  const Setting *setting = get(key);
-  if (!setting)
-    return;
-  if (!allowed)
-    throw error(key, "not supported by this version");
-  if (!differingKeys(*setting, *allowed).empty())
-    throw unsupportedValue(key, allowed->str());
-  erase(key);
-}
-
 void TableReader::erase(const std::string &key) { entries->erase(key); }
 
 Setting::Table TableReader::rest() const {
@@ -209,11 +198,6 @@ InputError TableReader::expected(const std::string &key, std::string_view what) 
   auto entry = entries->find(key);
   return error(key, fmt::format("expected {}, but found {}", what,
                                 entry == entries->end() ? "nothing" : entry->second.str()));
-}
-
-InputError TableReader::unsupportedValue(const std::string &key, std::string_view supported) const {
-  return error(key, fmt::format("{} is not supported by this version, which takes {}",
-                                entries->at(key).str(), supported));
 }
 
 std::string TableReader::fullName(const std::string &key) const {

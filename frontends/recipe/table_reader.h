@@ -33,8 +33,6 @@ public:
   /// A relative path starts from `folder`, or from the current folder if it came from --set.
   std::string path(const std::string &key, const std::filesystem::path &folder);
 
-  /// Refuses a key that this version cannot honour, unless it states the default `allowed`.
-  void refuse(const std::string &key, const std::optional<Setting> &allowed = std::nullopt);
   void erase(const std::string &key);
   /// The keys that nobody has asked for.
   Setting::Table rest() const;
@@ -43,7 +41,6 @@ public:
 
   InputError error(const std::string &key, std::string_view cause) const;
   InputError expected(const std::string &key, std::string_view what) const;
-  InputError unsupportedValue(const std::string &key, std::string_view supported) const;
 
 private:
   std::string fullName(const std::string &key) const;

@@ -118,7 +118,8 @@ def race(plan: Path, settings: Settings, limit: float = MOST_STEPS) -> Result:
 
 
 def tune(plan: Path, grid: dict[str, list[float]]) -> Settings:
-    best, winner = Result(), {}
+    best = Result()
+    winner: Settings = {}
     for values in itertools.product(*grid.values()):
         settings = dict(zip(grid, values, strict=True))
         result = race(plan, settings | {"seed": TUNING_SEED}, limit=best.steps)

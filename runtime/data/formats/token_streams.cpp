@@ -105,7 +105,7 @@ std::optional<StoredArray> describedTokens(const std::shared_ptr<const Bytes> &f
   const int32_t mark = file->size() < kHeaderBytes ? 0 : file->valueAt<int32_t>(0);
   if (mark != kMarkOfU16 && mark != kMarkOfU32)
     return std::nullopt;
-  const StoredArray array = flatTokens(file, kHeaderBytes, mark == kMarkOfU16 ? "u16" : "u32");
+  StoredArray array = flatTokens(file, kHeaderBytes, mark == kMarkOfU16 ? "u16" : "u32");
   if (const int64_t stated = file->valueAt<uint32_t>(8); stated != array.spec.elements())
     throw InputError("{}: byte 8: its header states {} tokens, but it has {}", file->name(), stated,
                      array.spec.elements());

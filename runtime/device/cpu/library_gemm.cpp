@@ -45,7 +45,8 @@ public:
     static std::atomic<int64_t> threads, freshPages;
     [[maybe_unused]] thread_local const int64_t kNumber = ++threads;
     const int64_t pages = faults() - before_;
-    if (pages > 0 && (freshPages += pages) > (16 + 2 * threads) * kPagesPerMebibyte) {
+    freshPages += pages;
+    if (pages > 0 && freshPages > (16 + 2 * threads) * kPagesPerMebibyte) {
       freshPages = 0;
       malloc_trim(0);
     }

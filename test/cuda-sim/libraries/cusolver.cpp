@@ -106,7 +106,7 @@ struct Problem {
       auto *matrix = reinterpret_cast<Real *>(gpu().write(ranges[0], "the matrix"));
       auto *numbers = reinterpret_cast<Real *>(
           gpu().use(ranges[1], problem.routine != Routine::Orgqr, "the vector"));
-      if (!std::all_of(matrix, matrix + ranges[0].bytes / sizeof(Real),
+      if (!std::all_of(matrix, matrix + int64_t{problem.rows} * problem.rows,
                        [](Real x) { return std::isfinite(x); }))
         throw Fault(Fault::Timeout, "cuSOLVER may never end on a matrix that is not finite");
       const int status = problem.compute(matrix, numbers);

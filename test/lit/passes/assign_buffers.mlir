@@ -61,7 +61,7 @@ graph.program "train" batch 4 {
 
 // -----
 
-// The limit, and one and a half times the (192 + 108 + 256) * 4 bytes of the convolution.
-// WORKSPACE: plan.workspace = array<i64: 0, 3592>
+// The limit, and one and a half times the (512 + 576 + 512) * 4 bytes with eight channels.
+// WORKSPACE: plan.workspace = array<i64: 0, 9856>
 kernel.convolution @blur f32 output x [1, 3, 8, 8] w [4, 3, 3, 3] y [1, 4, 8, 8]
     strides [1, 1] padding [1, 1] dilations [1, 1] groups 1

@@ -1,0 +1,35 @@
+#include "dialects/graph/tidy.h"
+
+using namespace mlir;
+
+namespace dtc::graph {
+
+void eraseUnusedOps(Block &code) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(code)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+void restoreDataflowOrder(Block &code) {
+  DenseSet<Operation *> placed;
+  DenseMap<Operation *, SmallVector<Operation *, 1>> waiting;
+  for (Operation *next : llvm::to_vector(llvm::make_pointer_range(code))) {
+    SmallVector<Operation *> ready = {next};
+    while (!ready.empty()) {
+      Operation *op = ready.pop_back_val();
+      auto missing = llvm::find_if(op->getOperands(), [&](Value operand) {
+        return !placed.contains(operand.getDefiningOp());
+      });
+      if (missing != op->operand_end()) {
+        waiting[(*missing).getDefiningOp()].push_back(op);
+        continue;
+      }
+      op->moveBefore(&code, code.end());
+      placed.insert(op);
+      llvm::append_range(ready, llvm::reverse(waiting.lookup(op)));
+    }
+  }
+  assert(placed.size() == code.getOperations().size() && "ops form a cycle");
+}
+
+} // namespace dtc::graph

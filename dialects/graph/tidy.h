@@ -1,0 +1,13 @@
+// Putting a block in order after a pass has rewired it.
+#pragma once
+
+#include "dialects/graph/graph.h"
+
+namespace dtc::graph {
+
+/// Erases the unused ops of a block in which each op follows its operands.
+void eraseUnusedOps(mlir::Block &code);
+/// Moves ops down as little as it takes for each to follow its operands.
+void restoreDataflowOrder(mlir::Block &code);
+
+} // namespace dtc::graph
