@@ -162,7 +162,7 @@ int runJob(const std::vector<std::string> &arguments, FunctionRef<int()> countRa
     if (mailbox)
       return runAloneUnder(*mailbox, body);
     if (const int ranks = countRanks(); ranks > 1 || restarts.most > 0)
-      return superviseRanks(ranks, arguments, restarts, stopRequested, terminalColumns()).report();
+      return superviseRanks(ranks, arguments, restarts, terminalColumns()).report();
     SoloGroup solo;
     return static_cast<int>(body({solo, stopRequested, terminalColumns()}));
   } catch (const std::exception &exception) {

@@ -6,8 +6,12 @@ namespace dtc {
 namespace {
 
 std::atomic<std::atomic<bool> *> stopFlag;
+std::atomic<bool> signalled;
 
-void onStopSignal(int /*signal*/) { stopFlag.load()->store(true); }
+void onStopSignal(int /*signal*/) {
+  signalled = true;
+  stopFlag.load()->store(true);
+}
 
 void maskTermination(int how) {
   sigset_t signals;
@@ -28,6 +32,8 @@ void recordStopSignalsIn(std::atomic<bool> &flag) {
   }
   maskTermination(SIG_UNBLOCK);
 }
+
+bool wasSignalled() { return signalled; }
 
 void holdBackTermination() { maskTermination(SIG_BLOCK); }
 

@@ -227,13 +227,12 @@ std::optional<Outcome> Mailbox::takeOutcome() {
 }
 
 Outcome superviseRanks(int ranks, const std::vector<std::string> &arguments,
-                       const Restarts &restarts, const std::atomic<bool> &stopRequested,
-                       std::optional<int> terminalColumns) {
+                       const Restarts &restarts, std::optional<int> terminalColumns) {
   const Descriptor shared = memoryFile("dtc-mailbox", sizeof(Mailbox));
   auto *mailbox = new (mapMailbox(shared)) Mailbox();
   mailbox->terminalColumns = terminalColumns;
   recordStopSignalsIn(mailbox->stopRequested);
-  if (stopRequested)
+  if (wasSignalled())
     mailbox->stopRequested = true;
 
   for (const auto &[name, value] : kMpiDefaults)
@@ -244,12 +243,16 @@ Outcome superviseRanks(int ranks, const std::vector<std::string> &arguments,
   Outcome outcome = runRanksOnce(ranks, arguments, *mailbox);
   auto mayRestart = [&] {
     return outcome.status == ExitStatus::Failed && mailbox->hasBegun && !mailbox->failsForGood &&
-           !mailbox->stopRequested;
+           !wasSignalled();
   };
   for (int restart = 1; restart <= restarts.most && mayRestart(); ++restart) {
     const std::string notice = fmt::format("warning: {}. Restart {} of at most {}\n", outcome.error,
                                            restart, restarts.most);
     std::fputs(notice.c_str(), stderr);
+    // When a rank dies, mpirun sends the others SIGTERM, which is nobody's wish to stop.
+    mailbox->stopRequested = false;
+    if (wasSignalled())
+      mailbox->stopRequested = true;
     outcome = runRanksOnce(ranks, restarts.arguments, *mailbox);
   }
   return outcome;

@@ -35,8 +35,7 @@ private:
 
 /// Runs this program on `ranks` ranks. They end when this process does, however it ends.
 Outcome superviseRanks(int ranks, const std::vector<std::string> &arguments,
-                       const Restarts &restarts, const std::atomic<bool> &stopRequested,
-                       std::optional<int> terminalColumns);
+                       const Restarts &restarts, std::optional<int> terminalColumns);
 
 /// The mailbox of the supervisor that started this rank, or null if the user's own launcher did.
 Mailbox *attachToSupervisor();

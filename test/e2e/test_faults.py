@@ -95,6 +95,11 @@ def test_a_run_restarts_by_itself_until_it_has_done_so_too_often(job, target, ra
                 # One save may have been under way at the last kill.
                 wait_for(lambda before=before: newest(run) > before + 4)
                 victim = ranks_of(process)[ranks - 1]
+                if ranks > 1:
+                    # mpirun does this to the survivors, and they may or may not live to see it.
+                    os.kill(victim, signal.SIGSTOP)
+                    os.kill(ranks_of(process)[0], signal.SIGTERM)
+                    time.sleep(0.1)
                 os.kill(victim, signal.SIGKILL)
                 wait_for(
                     lambda victim=victim: (

@@ -427,7 +427,9 @@ def test_a_layer_without_data_is_refused_where_micro_batches_would_miscount_it(j
                 return square(head(norm(x) + table(eye(3)))).mean()
         """,
     )
-    settings = {"model.source": "table.dt", "train.accumulate": 2}
+    job.write("recipe.toml", 'model.source = "table.dt"\npreconditioner.name = "kfac"')
+    settings = {"data.train": "train.safetensors", "data.batch_size": BATCH, "train.accumulate": 2}
+    settings |= {"train.steps": STEPS, "optimizer.name": "sgd", "optimizer.lr": LR}
     message = job.error("dtc", "compile", "recipe.toml", "-o", "plan", *set_flags(settings))
     assert "the layer 'table' sees no data" in message
     losses = job.train(settings | {"preconditioner.skip_layers": ["table"]}).losses()
