@@ -69,6 +69,13 @@ public:
     for (LayerOp mark : program.getOps<LayerOp>())
       if (reached.contains(mark) && isWanted(mark))
         add(mark);
+    auto isRecurrent = [&](LayerOp mark) {
+      return mark.getKind() == "recurrent" && isWanted(mark);
+    };
+    if (recipe.preconditioner.includeLstm && llvm::none_of(program.getOps<LayerOp>(), isRecurrent))
+      mlir::emitWarning(module.getLoc())
+          << recipe.origin("preconditioner.include_lstm")
+          << ": preconditioner.include_lstm: this has no effect without an LSTM to precondition";
 
     llvm::DenseMap<mlir::Operation *, int> owners;
     for (const Layer &layer : llvm::make_second_range(layers))

@@ -70,3 +70,12 @@ def test_a_run_resumes_into_and_out_of_f16(job):
 def test_a_message_gives_no_line_in_a_plan(job):
     flags = ["--out", "early", "--set", "schedule.restart_after=3"]
     assert "plan.dtc: schedule.restart_after: " in job.error("dtc", "train", "recipe.toml", *flags)
+
+
+@pytest.mark.parametrize(
+    ("base", "key", "value"),
+    [({}, "memory.offload_dir", "scratch"), (KFAC, "preconditioner.include_lstm", True)],
+)
+def test_a_key_with_nothing_to_act_on_is_named(job, base, key, value):
+    (warning,) = warnings(job, {**base, key: value})
+    assert f"--set: {key}: this has no effect without" in warning

@@ -95,6 +95,10 @@ struct Compilation {
     if (codegen::isCuda(recipe.target) && !recipe.memory.offloadDir.empty())
       observer.warn(recipe.origin("memory.offload_dir") +
                     ": memory.offload_dir: not used, since a GPU offloads to host memory");
+    else if (!recipe.memory.offloadDir.empty() && !options.offloadOptimizer &&
+             !options.offloadParameters && !options.offloadActivations && !recipe.memory.budget)
+      observer.warn(recipe.origin("memory.offload_dir") +
+                    ": memory.offload_dir: this has no effect without memory.offload");
     mlir::ScopedDiagnosticHandler importWarnings(&context, [&](mlir::Diagnostic &diagnostic) {
       if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Warning)
         return mlir::failure();
