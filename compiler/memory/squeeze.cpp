@@ -87,7 +87,7 @@ private:
   std::vector<std::vector<size_t>> neighbours;
   std::vector<int64_t> weights;
   int64_t work = 0;
-  std::minstd_rand random;
+  std::minstd_rand random; // NOLINT(bugprone-random-generator-seed): a plan must repeat.
 };
 
 } // namespace

@@ -66,7 +66,8 @@ def time_pytorch(parameters: int) -> float:
 
 def bandwidths(elements: int) -> dict[str, float]:
     """Bytes read and written in a second, by loops that do next to no arithmetic."""
-    a, b, c = (torch.ones(elements) for _ in range(3))
+    # NumPy asks for huge pages, as the arena does, and PyTorch does not.
+    a, b, c = (torch.from_numpy(np.ones(elements, np.float32)) for _ in range(3))
     loops: dict[str, tuple[int, Callable[[], object]]] = {
         "sum(a)": (1, a.sum),
         "a = b": (2, lambda: a.copy_(b)),
