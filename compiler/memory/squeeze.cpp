@@ -19,6 +19,7 @@ constexpr int64_t kNoPlace = -1;
 
 class Squeezer {
 public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a plan must repeat.
   explicit Squeezer(std::span<const Lifetime> packed)
       : blocks(packed.begin(), packed.end()), neighbours(packed.size()) {
     for (size_t i = 0; i < blocks.size(); ++i) {
@@ -87,7 +88,7 @@ private:
   std::vector<std::vector<size_t>> neighbours;
   std::vector<int64_t> weights;
   int64_t work = 0;
-  std::minstd_rand random; // NOLINT(bugprone-random-generator-seed): a plan must repeat.
+  std::minstd_rand random;
 };
 
 } // namespace

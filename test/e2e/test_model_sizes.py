@@ -2,6 +2,7 @@
 
 import pytest
 from harness import MODELS
+from simulator import needs_simulator
 
 IMAGES = {"data.shapes.image": "f32[3,224,224]", "data.shapes.label": "i64[]"}
 
@@ -19,6 +20,7 @@ def test_the_defaults_are_the_published_size(project, name, shapes, parameters):
     assert project.inspect(plan)["parameters"] == parameters
 
 
+@needs_simulator
 def test_llama_8b_compiles_for_1024_gpus(project):
     facts = project.inspect(project.compile(recipe=MODELS / "recipes" / "llama-8b.toml"))
     assert (facts["parameters"], facts["ranks"]) == (8_030_261_248, 1024)

@@ -113,6 +113,7 @@ def test_a_large_tensor_is_updated_in_pieces(project):
     assert run_plan(project, plan).losses() == project.train().losses()
 
 
+@needs_simulator
 def test_vit_large_fits_small_gpus(project):
     project.write(
         "recipe.toml",
