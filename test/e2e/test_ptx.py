@@ -11,7 +11,9 @@ from harness import MODELS, ROOT
 
 TOOLKIT = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda")
 PTXAS = shutil.which("ptxas", path=TOOLKIT / "bin")
-RECIPES = sorted([*MODELS.glob("recipes/*.toml"), *ROOT.glob("tools/gpu-check/recipes/**/*.toml")])
+# A small recipe has the kernels of its full-size one, and is meant for the CPU.
+SHIPPED = {*MODELS.glob("recipes/*.toml")} - {*MODELS.glob("recipes/*-small.toml")}
+RECIPES = sorted([*SHIPPED, *ROOT.glob("tools/gpu-check/recipes/**/*.toml")])
 
 
 pytestmark = pytest.mark.skipif(
