@@ -32,6 +32,7 @@ fb::MatmulT describe(kernel::MatmulOp op) {
   matmul.b = layoutOf(op.getB());
   matmul.c = layoutOf(op.getC());
   matmul.bias = op.getBias();
+  matmul.addend = op.getAddend();
   matmul.tf32 = op.getTf32();
   matmul.wide = op.getWide();
   return matmul;

@@ -202,7 +202,7 @@ void replaceWithCall(DotOp dot, const FormMatmulsOptions &options, KernelTable &
   Dims batch = llvm::map_to_vector(product.batch, [](const Loop &loop) { return loop.size; });
   const auto &[a, b, c] = product.matrices;
   Bias bias;
-  if (options.bias && batch.empty() && product.n.strides[kC] == 1)
+  if (options.narrowBias && batch.empty() && product.n.strides[kC] == 1)
     bias = findBias(c.tensor, product.n.size);
   auto type = cast<FloatType>(dot.getLhs().getType().getElementType());
   Type sums = dot.getType().getElementType();
@@ -211,7 +211,8 @@ void replaceWithCall(DotOp dot, const FormMatmulsOptions &options, KernelTable &
       kernel::MatmulOp::create(builder, "matmul", type, batch, product.m.size, product.n.size,
                                product.k.size, layout(kA, product.m, product.k),
                                layout(kB, product.k, product.n), layout(kC, product.m, product.n),
-                               /*bias=*/bias.sum != nullptr, options.tf32, /*wide=*/sums != type)
+                               /*bias=*/bias.sum != nullptr, /*addend=*/false, options.tf32,
+                               /*wide=*/sums != type)
           .getOperation());
   SmallVector<Value> operands = {a.tensor, b.tensor};
   Value result = bias.sum ? bias.sum : c.tensor;
@@ -238,7 +239,7 @@ struct FormMatmuls : impl::FormMatmulsBase<FormMatmuls> {
           dot.emitOpError("is no product of matrices; run expand-primitives first");
           return signalPassFailure();
         }
-        replaceWithCall(dot, {.bias = bias, .tf32 = tf32}, table);
+        replaceWithCall(dot, {.narrowBias = narrowBias, .tf32 = tf32}, table);
       }
   }
 };

@@ -45,10 +45,11 @@ def FormMatmuls : Pass<"form-matmuls", "::mlir::ModuleOp"> {
   let summary = "Turns each graph.dot into a call of a kernel.matmul";
   let description = [{
     Views of the operands and transposes of the result become strides. An operand that no strides
-    describe is left to be copied.
+    describe is left to be copied. A product takes in a bias that would need a kernel of its own,
+    and a gradient that it is added to, if that is in memory by then.
   }];
   let options = [
-    Option<"bias", "bias", "bool", "false", "Take in a bias that would need a kernel of its own">,
+    Option<"narrowBias", "narrow-bias", "bool", "false", "Products of 16 bits take a bias too">,
     Option<"tf32", "tf32", "bool", "false", "Let operands be rounded to TF32">
   ];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];

@@ -17,7 +17,8 @@ void addPasses(mlir::OpPassManager &passes, Target target) {
   passes.addPass(createFormDecompositions({.gpu = target.isGpu}));
   passes.addPass(createExpandPrimitives());
   // Before the loops, which would copy the views that strides can describe.
-  passes.addPass(createFormMatmuls({.bias = target.isGpu, .tf32 = target.isGpu && target.tf32}));
+  passes.addPass(
+      createFormMatmuls({.narrowBias = target.isGpu, .tf32 = target.isGpu && target.tf32}));
   passes.addPass(target.isGpu ? createSplitReductions({.enoughRows = kGpuRows})
                               : createSplitReductions());
   passes.addPass(createFuseLoops());

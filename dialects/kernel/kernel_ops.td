@@ -101,8 +101,9 @@ def Kernel_MatmulOp : Kernel_LibraryOp<"matmul", ["getElementTypes"]> {
     of a column, all in elements. One of the last two is 1, and the other at least the length of
     that contiguous dimension. 16-bit operands are summed in f32. If `wide`, c and the bias are f32.
 
-    On a GPU, `tf32` lets the operands be rounded to TF32, and `bias` is a third input, with a value
-    to add to each column. That needs contiguous rows in c, and no batch.
+    `bias` is a third input, with a value to add to each column. That needs contiguous rows in c,
+    and no batch. `addend` is a last input with the layout of c, which is added and may be
+    overwritten. On a GPU, `tf32` lets the operands be rounded to TF32.
 
     ```mlir
     kernel.matmul @linear f32 batch [] m 8 n 4 k 2 a [0, 2, 1] b [0, 1, 2] c [0, 4, 1]
@@ -111,10 +112,10 @@ def Kernel_MatmulOp : Kernel_LibraryOp<"matmul", ["getElementTypes"]> {
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type,
                        DenseI64ArrayAttr:$batch, SI64Attr:$m, SI64Attr:$n, SI64Attr:$k,
                        DenseI64ArrayAttr:$a, DenseI64ArrayAttr:$b, DenseI64ArrayAttr:$c,
-                       UnitAttr:$bias, UnitAttr:$tf32, UnitAttr:$wide);
+                       UnitAttr:$bias, UnitAttr:$addend, UnitAttr:$tf32, UnitAttr:$wide);
   let assemblyFormat = [{
     $sym_name $type `batch` $batch `m` $m `n` $n `k` $k `a` $a `b` $b `c` $c
-    (`bias` $bias^)? (`tf32` $tf32^)? (`wide` $wide^)? attr-dict
+    (`bias` $bias^)? (`addend` $addend^)? (`tf32` $tf32^)? (`wide` $wide^)? attr-dict
   }];
 }
 

@@ -43,6 +43,8 @@ LogicalResult MatmulOp::verify() {
   };
   if (getBias() && (!getBatch().empty() || getC().empty() || getC().back() != 1))
     return emitOpError("takes a bias only with contiguous rows in c and no batch");
+  if (getAddend() && !getElementTypes().back().isF32())
+    return emitOpError("takes an addend only with a result of f32");
   return success(succeeded(check("a", getA(), getM(), getK())) &&
                  succeeded(check("b", getB(), getK(), getN())) &&
                  succeeded(check("c", getC(), getM(), getN())));
@@ -54,17 +56,17 @@ Dims MatmulOp::getBufferSizes() {
   };
   return graph::join({{reach(getA(), getM(), getK()), reach(getB(), getK(), getN())},
                       Dims(getBias(), getN()),
-                      {reach(getC(), getM(), getN())}});
+                      Dims(1 + getAddend(), reach(getC(), getM(), getN()))});
 }
 
 SmallVector<Type> MatmulOp::getElementTypes() {
   SmallVector<Type> types(2, getType());
-  types.append(1 + getBias(), getWide() ? Float32Type::get(getContext()) : getType());
+  types.append(1 + getBias() + getAddend(), getWide() ? Float32Type::get(getContext()) : getType());
   return types;
 }
 
 int64_t MatmulOp::getFlops() {
-  return graph::product(getBatch()) * getM() * getN() * (2 * getK() + getBias());
+  return graph::product(getBatch()) * getM() * getN() * (2 * getK() + getBias() + getAddend());
 }
 
 //===--- kernel.convolution ---===//
@@ -190,7 +192,10 @@ bool CallOp::mayOverwrite(unsigned result, unsigned operand, SymbolTableCollecti
   if (result / outputs != operand / inputs ||
       graph::bytesOf(getResult(result)) != graph::bytesOf(getOperand(operand)))
     return false;
-  auto loops = dyn_cast<LoopsOp>(getDefinition(symbols));
+  Operation *definition = getDefinition(symbols);
+  if (auto matmul = dyn_cast<MatmulOp>(definition))
+    return matmul.getAddend() && operand % inputs == inputs - 1;
+  auto loops = dyn_cast<LoopsOp>(definition);
   return loops && loops.mayOverwrite(result % outputs, operand % inputs);
 }
 

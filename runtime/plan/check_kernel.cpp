@@ -68,13 +68,19 @@ private:
     std::vector bytes = {matrixBytes(matmul, matmul.a.get(), matmul.m, matmul.k),
                          matrixBytes(matmul, matmul.b.get(), matmul.k, matmul.n),
                          matrixBytes(matmul, matmul.c.get(), matmul.m, matmul.n)};
-    require(isCuda() || !(matmul.bias || matmul.tf32), "it needs a GPU");
+    require(isCuda() || !(matmul.tf32 || (matmul.bias && matmul.dtype != fb::DType::F32)),
+            "it needs a GPU");
     require(!matmul.wide || elementBytes(matmul.dtype) == 2, "only 16-bit operands are widened");
     if (matmul.bias) {
       require(matmul.batch.empty() && matmul.k > 0 && matmul.c->column_stride == 1,
               "it cannot take a bias");
       bytes.insert(bytes.end() - 1,
                    multiply(matmul.n, elementBytes(matmul.wide ? fb::DType::F32 : matmul.dtype)));
+    }
+    if (matmul.addend) {
+      require(matmul.k > 0 && (matmul.wide || matmul.dtype == fb::DType::F32),
+              "it cannot take an addend");
+      bytes.push_back(bytes.back());
     }
     return bytes;
   }

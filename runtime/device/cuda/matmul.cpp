@@ -104,7 +104,7 @@ using ForOperands = std::array<T, 3>;
 
 ForOperands<Operand> operandsOf(const fb::MatmulT &matmul) {
   const Operand a(0, *matmul.a, matmul.m, matmul.k), b(1, *matmul.b, matmul.k, matmul.n),
-      c(matmul.bias ? 3 : 2, *matmul.c, matmul.m, matmul.n);
+      c(2 + matmul.bias + matmul.addend, *matmul.c, matmul.m, matmul.n);
   // A row-major c is computed as its transpose. That also lays a bias along the rows of D, where
   // cuBLASLt wants it.
   ForOperands<Operand> operands = {a, b, c};
@@ -173,15 +173,17 @@ public:
   }
 
   void prepare(const fb::LaunchT &launch) override {
-    forEachProduct(launch, [](const Recipe &, const ForOperands<std::byte *> &) {});
+    forEachProduct(launch, [](const Recipe &, const Starts &) {});
   }
 
   void run(const fb::LaunchT &launch, CUstream stream) override {
     const Overwrite scales(matmul_.dtype);
-    forEachProduct(launch, [&](const Recipe &recipe, const ForOperands<std::byte *> &starts) {
+    const void *beta = matmul_.addend ? scales.alpha : scales.beta;
+    forEachProduct(launch, [&](const Recipe &recipe, const Starts &starts) {
       const auto &[a, b, d] = recipe.layouts;
-      lt().cublasLtMatmul(handle_, operation_, scales.alpha, starts[0], a, starts[1], b,
-                          scales.beta, starts[2], d, starts[2], d, &recipe.algorithm,
+      const auto &[aStart, bStart, dStart] = starts.operands;
+      lt().cublasLtMatmul(handle_, operation_, scales.alpha, aStart, a, bStart, b, beta,
+                          dStart + starts.toAddend, d, dStart, d, &recipe.algorithm,
                           memory_.workspace, memory_.workspaceBytes, stream);
     });
   }
@@ -189,6 +191,12 @@ public:
 private:
   /// Some of cuBLASLt's kernels spread the batch over a grid dimension of this size.
   static constexpr int64_t kMaxBatch = 65535;
+
+  struct Starts {
+    ForOperands<std::byte *> operands{};
+    /// How many bytes after D the library's C lies.
+    int64_t toAddend = 0;
+  };
 
   /// What the choice of an algorithm depends on, besides the kernel.
   struct Situation {
@@ -258,7 +266,7 @@ private:
     return best.algo;
   }
 
-  using Visitor = FunctionRef<void(const Recipe &, const ForOperands<std::byte *> &starts)>;
+  using Visitor = FunctionRef<void(const Recipe &, const Starts &)>;
 
   void forEachProduct(const fb::LaunchT &launch, Visitor visit) {
     for (const auto &call : launch.calls) {
@@ -267,21 +275,22 @@ private:
       if (bias)
         set<const void *>(lt().cublasLtMatmulDescSetAttribute, operation_,
                           CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
-      ForOperands<std::byte *> starts{};
-      for (size_t i = 0; i < starts.size(); ++i)
-        starts[i] = memory_.arena + call->buffers[operands_[i].buffer].offset() +
-                    operands_[i].layout->offset * elementBytes(i);
+      Starts starts;
+      for (size_t i = 0; i < operands_.size(); ++i)
+        starts.operands[i] = memory_.arena + call->buffers[operands_[i].buffer].offset() +
+                             operands_[i].layout->offset * elementBytes(i);
+      if (matmul_.addend)
+        starts.toAddend = call->buffers[2 + matmul_.bias].offset() - call->buffers.back().offset();
       walk(batch_.size() - 1, starts, alignmentOf(addressOf(bias)), visit);
     }
   }
 
-  void walk(size_t level, const ForOperands<std::byte *> &origins, uint32_t biasAlignment,
-            Visitor visit) {
+  void walk(size_t level, const Starts &origins, uint32_t biasAlignment, Visitor visit) {
     const auto &[size, strides] = batch_[level];
     for (int64_t index = 0; index < size; index += level == 0 ? kMaxBatch : 1) {
-      ForOperands<std::byte *> starts = origins;
-      for (size_t i = 0; i < starts.size(); ++i)
-        starts[i] += index * strides[i] * elementBytes(i);
+      Starts starts = origins;
+      for (size_t i = 0; i < operands_.size(); ++i)
+        starts.operands[i] += index * strides[i] * elementBytes(i);
       if (level > 0) {
         walk(level - 1, starts, biasAlignment, visit);
         continue;
@@ -289,10 +298,11 @@ private:
       Situation situation{
           static_cast<int32_t>(std::min(kMaxBatch, size - index)), {}, biasAlignment};
       // What is promised holds for every column of every matrix in the batch.
-      for (size_t i = 0; i < starts.size(); ++i)
+      for (size_t i = 0; i < operands_.size(); ++i)
         situation.alignments[i] =
-            alignmentOf(addressOf(starts[i]) |
+            alignmentOf(addressOf(starts.operands[i]) |
                         (operands_[i].leadingDimension() | strides[i]) * elementBytes(i));
+      situation.alignments[2] = std::min(situation.alignments[2], alignmentOf(starts.toAddend));
       visit(recipes_.try_emplace(situation, *this, situation).first->second, starts);
     }
   }
