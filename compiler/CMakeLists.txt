@@ -70,7 +70,6 @@ dtc_mlir_library(dtc_compiler
   SOURCES emit/emit.cpp
     emit/members.cpp pipeline.cpp
   LINKS dtc_passes dtc_fusion dtc_codegen dtc_plan)
-target_compile_definitions(dtc_compiler PRIVATE DTC_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(fusion)
 add_subdirectory(codegen)

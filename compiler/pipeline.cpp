@@ -8,6 +8,7 @@
 #include "dialects/graph/origin.h"
 #include "dialects/transfer/transfer.h"
 #include "support/error.h"
+#include "support/versions.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassInstrumentation.h"
@@ -243,7 +244,7 @@ std::string printStage(ModuleOp module, const CompileOptions &options, StringRef
 fb::PlanT compile(ModuleOp module, const CompileOptions &options, const CompileObserver &observer) {
   lowerThrough(module, options, kCodegen, observer);
   fb::PlanT plan;
-  plan.compiler_version = DTC_VERSION;
+  plan.compiler_version = releaseVersion();
   generateCode(module, options, observer, plan, /*isPrinted=*/false);
   emitPlan(module, plan);
   return plan;

@@ -6,6 +6,7 @@ add_library(dtc_support STATIC
   crc32c.cpp
   file.cpp
   halves.cpp
+  installation.cpp
   nearest_name.cpp
   outcome.cpp
   process.cpp
@@ -13,6 +14,9 @@ add_library(dtc_support STATIC
   shared_library.cpp
   tensor_spec.cpp
   text.cpp
+  versions.cpp
 )
+set_source_files_properties(versions.cpp PROPERTIES
+                            COMPILE_DEFINITIONS DTC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dtc_support PUBLIC fmt::fmt
                                   PRIVATE nlohmann_json::nlohmann_json ${XXHASH_LIBRARY})

@@ -6,6 +6,7 @@
 #include "frontends/recipe/table_reader.h"
 #include "support/file.h"
 #include "support/nearest_name.h"
+#include "support/versions.h"
 
 #include <algorithm>
 #include <array>
@@ -250,6 +251,16 @@ void readMemory(TableReader table, const Folder &folder, Recipe::Memory &memory)
   table.finish();
 }
 
+/// Before all other keys, which a later version may have changed.
+void checkFormatVersion(TableReader &table) {
+  const int64_t version = table.integer("format_version", 1, kMaxCount).value_or(1);
+  if (version > kRecipeFormatVersion)
+    throw table.error("format_version",
+                      fmt::format("the recipe has format version {}, newer than this dtc's {}; "
+                                  "update dtc",
+                                  version, kRecipeFormatVersion));
+}
+
 void readTarget(TableReader &table, std::string &target) {
   table.read("target", target);
   std::string kind = target.substr(0, target.find(':'));
@@ -324,6 +335,7 @@ Recipe Recipe::resolve(Setting settings, const std::string &path,
   recipe.settings = std::move(settings);
   Folder folder = std::filesystem::path(path).parent_path();
   TableReader root(recipe.settings, "");
+  checkFormatVersion(root);
   root.read("seed", recipe.seed, 0, std::numeric_limits<int64_t>::max());
   readTarget(root, recipe.target);
   readModel(root.table("model"), folder, recipe.model);

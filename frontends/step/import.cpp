@@ -72,7 +72,7 @@ public:
     if (recipe.train.precision == "f16")
       llvm::append_range(hyperparameters, scaleLoss(recipe, *module));
 
-    if (recipe.evaluates()) {
+    if (recipe.evaluates() || recipe.eval.batchSize) {
       const int64_t evalRows = recipe.eval.batchSize.value_or(rows);
       graph::Builder evaluate = addProgram(ProgramOp::kEvaluate, evalRows);
       buildForward(evaluate, evalRows, /*training=*/false);

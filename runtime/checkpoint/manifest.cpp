@@ -1,6 +1,7 @@
 #include "runtime/checkpoint/manifest.h"
 
 #include "support/checksum.h"
+#include "support/versions.h"
 
 #include <algorithm>
 #include <array>

@@ -9,9 +9,6 @@
 
 namespace dtc {
 
-/// Raised when older runtimes would misread a checkpoint.
-constexpr int64_t kCheckpointFormatVersion = 1;
-
 /// What decides which examples a step gets.
 struct DataOrder {
   /// The steps that were done before this data began. Only --from makes it more than 0.

@@ -4,7 +4,9 @@
 #include "support/checksum.h"
 #include "support/error.h"
 #include "support/file.h"
+#include "support/versions.h"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -32,7 +34,7 @@ Header readHeader(const InputFile &file) {
     throw InputError("{}: byte 0: not a plan; `dtc compile` makes one from a recipe", path);
   if (file.size() < kHeaderBytes)
     throw InputError("{}: byte {}: the plan is truncated inside its header", path, file.size());
-  if (header.version > kPlanFormatVersion)
+  if (std::cmp_greater(header.version, kPlanFormatVersion))
     throw InputError("{}: header: the plan has format version {}, newer than this runtime's {}; "
                      "update dtc or compile the plan again",
                      path, header.version, kPlanFormatVersion);
@@ -46,6 +48,25 @@ Header readHeader(const InputFile &file) {
     throw InputError("{}: byte {}: the plan is damaged: {} bytes follow its end", path, expected,
                      file.size() - expected);
   return header;
+}
+
+std::vector<uint8_t> readBuffer(const InputFile &file) {
+  const std::string &path = file.path();
+  const Header header = readHeader(file);
+  std::vector<uint8_t> buffer(header.bytes);
+  file.read(kHeaderBytes, std::ssize(buffer), buffer.data());
+  if (checksumOf(buffer.data(), std::ssize(buffer)) != header.checksum)
+    throw InputError("{}: bytes {} to {}: the plan is damaged: its checksum does not match; "
+                     "compile it again",
+                     path, kHeaderBytes, file.size());
+
+  constexpr flatbuffers::uoffset_t kMaxDepth = 64;
+  flatbuffers::Verifier verifier(buffer.data(), buffer.size(), kMaxDepth,
+                                 std::numeric_limits<flatbuffers::uoffset_t>::max());
+  if (!fb::VerifyPlanBuffer(verifier))
+    throw InputError("{}: byte {}: the plan is damaged: it does not follow the schema", path,
+                     kHeaderBytes);
+  return buffer;
 }
 
 } // namespace
@@ -62,25 +83,19 @@ void writePlan(const fb::PlanT &plan, const std::string &path) {
 }
 
 fb::PlanT readPlan(const std::string &path) {
-  const InputFile file(path);
-  const Header header = readHeader(file);
-  std::vector<uint8_t> buffer(header.bytes);
-  file.read(kHeaderBytes, std::ssize(buffer), buffer.data());
-  if (checksumOf(buffer.data(), std::ssize(buffer)) != header.checksum)
-    throw InputError("{}: bytes {} to {}: the plan is damaged: its checksum does not match; "
-                     "compile it again",
-                     path, kHeaderBytes, file.size());
-
-  constexpr flatbuffers::uoffset_t kMaxDepth = 64;
-  flatbuffers::Verifier verifier(buffer.data(), buffer.size(), kMaxDepth,
-                                 std::numeric_limits<flatbuffers::uoffset_t>::max());
-  if (!fb::VerifyPlanBuffer(verifier))
-    throw InputError("{}: byte {}: the plan is damaged: it does not follow the schema", path,
-                     kHeaderBytes);
+  const std::vector<uint8_t> buffer = readBuffer(InputFile(path));
   fb::PlanT plan;
   fb::GetPlan(buffer.data())->UnPackTo(&plan);
   validatePlan(plan, path);
   return plan;
+}
+
+std::optional<std::string> readRecipeInPlan(const std::string &path) {
+  const InputFile file(path);
+  if (file.size() < std::ssize(kMagic) || !std::ranges::equal(file.read(0, kMagic.size()), kMagic))
+    return std::nullopt;
+  const std::vector<uint8_t> buffer = readBuffer(file);
+  return fb::GetPlan(buffer.data())->recipe()->str();
 }
 
 } // namespace dtc

@@ -3,17 +3,19 @@
 
 #include "runtime/plan/plan_generated.h"
 
+#include <optional>
 #include <string>
 
 namespace dtc {
-
-/// Raised when older runtimes would misread a plan.
-constexpr uint32_t kPlanFormatVersion = 1;
 
 /// Replaces `path` atomically.
 void writePlan(const fb::PlanT &plan, const std::string &path);
 
 /// Throws an InputError unless the file holds an intact plan that passes validatePlan.
 fb::PlanT readPlan(const std::string &path);
+
+/// The recipe inside an intact plan, even one that this runtime could not run. Nothing if the file
+/// does not begin like a plan.
+std::optional<std::string> readRecipeInPlan(const std::string &path);
 
 } // namespace dtc

@@ -17,7 +17,6 @@ add_library(dtc_train STATIC
   trace.cpp
   trainer.cpp
 )
-target_compile_definitions(dtc_train PRIVATE DTC_VERSION="${PROJECT_VERSION}")
 # A plan holds its recipe as text, so the loop needs the recipe's reader.
 target_link_libraries(dtc_train PUBLIC dtc_checkpoint dtc_data dtc_executor dtc_recipe
                                 PRIVATE dtc_cuda_device dtc_weights nlohmann_json::nlohmann_json)

@@ -1,7 +1,6 @@
 #include "runtime/train/evaluate.h"
 
 #include "runtime/plan/output_names.h"
-#include "runtime/train/retrieval.h"
 
 #include <algorithm>
 #include <cmath>
@@ -19,28 +18,6 @@ double sumOfQuotients(const std::vector<double> &sums) {
   for (size_t term = 0; term < sums.size(); term += 2)
     value += sums[term] / (sums[term + 1] == 0 ? 1 : sums[term + 1]);
   return value;
-}
-
-/// A retrieval metric, and where its operands are among the program's outputs.
-struct Search {
-  size_t queries;
-  size_t keys;
-  int64_t width;
-  Retrieval retrieval;
-};
-
-std::vector<Search> searchesOf(const Feed &feed, const Recipe::Eval &eval, Group &ranks) {
-  const fb::ProgramT &program = feed.program();
-  std::vector<Search> searches;
-  for (const Recipe::Eval::Metric &metric : eval.metrics) {
-    if (metric.kind != Kind::Retrieval)
-      continue;
-    const Rows keys = findRows(program, metric.operands[1]);
-    const int64_t width = keys.spec.elements() / program.batch_size;
-    searches.push_back({findRows(program, metric.operands[0]).output, keys.output, width,
-                        Retrieval(metric, feed.examples().size(), width, ranks)});
-  }
-  return searches;
 }
 
 } // namespace
@@ -78,34 +55,52 @@ bool forEachBatch(Feed &feed, const Scalars &scalars, const Rank &rank, BatchVis
   return finished == examples;
 }
 
+Totals::Totals(const fb::ProgramT &program, const Recipe::Eval &eval, int64_t examples,
+               Group &ranks)
+    : program_(program), eval_(eval), sums_(program.outputs.size()) {
+  for (const Recipe::Eval::Metric &metric : eval.metrics) {
+    if (metric.kind != Kind::Retrieval)
+      continue;
+    const Rows keys = findRows(program, metric.operands[1]);
+    const int64_t width = keys.spec.elements() / program.batch_size;
+    searches_.push_back({findRows(program, metric.operands[0]).output, keys.output, width,
+                         Retrieval(metric, examples, width, ranks)});
+  }
+}
+
+void Totals::add(const std::vector<std::vector<double>> &outputs, int64_t rows) {
+  for (size_t i = 0; i < sums_.size(); ++i)
+    if (isScalar(*program_.outputs[i])) {
+      sums_[i].resize(outputs[i].size());
+      std::ranges::transform(sums_[i], outputs[i], sums_[i].begin(), std::plus<>());
+    }
+  for (Search &search : searches_)
+    search.retrieval.add(std::span(outputs[search.queries]).first(rows * search.width),
+                         std::span(outputs[search.keys]).first(rows * search.width));
+}
+
+Metrics Totals::finish() const {
+  Metrics metrics;
+  for (size_t i = 0; i < sums_.size(); ++i)
+    if (const fb::TensorT &output = *program_.outputs[i]; isScalar(output))
+      metrics.emplace_back(output.name, sumOfQuotients(sums_[i]));
+  for (const Recipe::Eval::Metric &metric : eval_.metrics)
+    if (metric.kind == Kind::Perplexity)
+      metrics.emplace_back(metric.names().front(), std::exp(valueOf(metrics, metric.operands[0])));
+  for (const Search &search : searches_)
+    std::ranges::copy(search.retrieval.finish(), std::back_inserter(metrics));
+  return metrics;
+}
+
 std::optional<Metrics> evaluate(Feed &feed, const Scalars &scalars, const Recipe::Eval &eval,
                                 const Rank &rank) {
-  const auto &outputs = feed.program().outputs;
-  std::vector<std::vector<double>> sums(outputs.size());
-  std::vector<Search> searches = searchesOf(feed, eval, rank.ranks);
-  auto add = [&](const std::vector<std::vector<double>> &values, int64_t rows) {
-    for (size_t i = 0; i < outputs.size(); ++i)
-      if (isScalar(*outputs[i])) {
-        sums[i].resize(values[i].size());
-        std::ranges::transform(sums[i], values[i], sums[i].begin(), std::plus<>());
-      }
-    for (Search &search : searches)
-      search.retrieval.add(std::span(values[search.queries]).first(rows * search.width),
-                           std::span(values[search.keys]).first(rows * search.width));
+  Totals totals(feed.program(), eval, feed.examples().size(), rank.ranks);
+  auto add = [&](const std::vector<std::vector<double>> &outputs, int64_t rows) {
+    totals.add(outputs, rows);
   };
   if (!forEachBatch(feed, scalars, rank, add))
     return std::nullopt;
-
-  Metrics metrics;
-  for (size_t i = 0; i < outputs.size(); ++i)
-    if (isScalar(*outputs[i]))
-      metrics.emplace_back(outputs[i]->name, sumOfQuotients(sums[i]));
-  for (const Recipe::Eval::Metric &metric : eval.metrics)
-    if (metric.kind == Kind::Perplexity)
-      metrics.emplace_back(metric.names().front(), std::exp(valueOf(metrics, metric.operands[0])));
-  for (const Search &search : searches)
-    std::ranges::copy(search.retrieval.finish(), std::back_inserter(metrics));
-  return metrics;
+  return totals.finish();
 }
 
 std::vector<std::string> metricNames(const fb::ProgramT &program, const Recipe::Eval &eval) {

@@ -3,6 +3,7 @@
 #include "runtime/comm/job.h"
 #include "runtime/train/feed.h"
 #include "runtime/train/metrics.h"
+#include "runtime/train/retrieval.h"
 
 namespace dtc {
 
@@ -13,6 +14,32 @@ using BatchVisitor =
 /// Runs the plan's `evaluate` program over all of the feed's data, in order. Returns false if a
 /// signal ended that early, which all ranks then agree on.
 bool forEachBatch(Feed &feed, const Scalars &scalars, const Rank &rank, BatchVisitor visit);
+
+/// Turns the outputs of `evaluate` for the batches of a set into the metrics of the whole set.
+class Totals {
+public:
+  /// `program` and `eval` outlive this.
+  Totals(const fb::ProgramT &program, const Recipe::Eval &eval, int64_t examples, Group &ranks);
+
+  /// Takes the next batch, of which `rows` are real.
+  void add(const std::vector<std::vector<double>> &outputs, int64_t rows);
+  /// Every rank calls this, once.
+  Metrics finish() const;
+
+private:
+  /// A retrieval metric, and where its operands are among the program's outputs.
+  struct Search {
+    size_t queries;
+    size_t keys;
+    int64_t width;
+    Retrieval retrieval;
+  };
+
+  const fb::ProgramT &program_;
+  const Recipe::Eval &eval_;
+  std::vector<std::vector<double>> sums_;
+  std::vector<Search> searches_;
+};
 
 /// The loss, the model's metrics and those of `eval`; nothing after a signal. Each example counts
 /// once, whatever the batch size and the number of ranks.

@@ -1,6 +1,7 @@
 #include "runtime/train/summary.h"
 
 #include "support/file.h"
+#include "support/versions.h"
 
 #include <nlohmann/json.hpp>
 
@@ -25,7 +26,7 @@ void writeSummary(const std::string &path, const Summary &summary, const Executo
       {"data_seconds", summary.dataSeconds},
       {"save_seconds", summary.saveSeconds},
       {"background_saves", summary.savesInBackground},
-      {"versions", {{"compiler", plan.compiler_version}, {"runtime", DTC_VERSION}}},
+      {"versions", {{"compiler", plan.compiler_version}, {"runtime", releaseVersion()}}},
       {"ranks", ranks.size()},
       {"devices", devices},
       {"planned_bytes", std::vector<int64_t>(ranks.size(), plan.arena_bytes)},

@@ -1,11 +1,12 @@
 #include "tools/common/command_line.h"
 
 #include "support/outcome.h"
+#include "support/versions.h"
 
 namespace dtc {
 
 int runCommandLine(CLI::App &app, int argc, const char *const *argv, FunctionRef<int()> body) {
-  app.set_version_flag("--version", app.get_name() + " " DTC_VERSION);
+  app.set_version_flag("--version", versionText(app.get_name()));
   try {
     app.parse(argc, argv);
     return body();

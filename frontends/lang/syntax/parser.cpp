@@ -1,6 +1,9 @@
 #include "frontends/lang/syntax/parser.h"
 
 #include "frontends/lang/syntax/expression_parser.h"
+#include "support/versions.h"
+
+#include "llvm/ADT/StringRef.h"
 
 #include <utility>
 
@@ -207,9 +210,29 @@ private:
   Context context;
 };
 
+/// Reads a first statement "format_version = N" from the bare text, since a later version may have
+/// changed even the tokens.
+void checkFormatVersion(const SourceFile &file) {
+  llvm::StringRef rest = llvm::StringRef(file.text).ltrim();
+  while (rest.starts_with("#"))
+    rest = rest.split('\n').second.ltrim();
+  const Position position{&file, file.text.size() - rest.size()};
+  const auto [name, value] = rest.split('\n').first.split('#').first.split('=');
+  if (name.trim() != "format_version")
+    return;
+  int64_t version = 0;
+  if (value.trim().getAsInteger(10, version) || version < 1)
+    throw position.error("format_version must be a whole number, from 1");
+  if (version > kModelFormatVersion)
+    throw position.error(
+        fmt::format("the model has format version {}, newer than this dtc's {}; update dtc",
+                    version, kModelFormatVersion));
+}
+
 } // namespace
 
 std::unique_ptr<ast::Tree> parse(const SourceFile &file) {
+  checkFormatVersion(file);
   auto tree = std::make_unique<ast::Tree>();
   Parser(file, *tree).parseFile();
   return tree;
