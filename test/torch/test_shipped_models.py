@@ -5,51 +5,13 @@ import tomllib
 from dataclasses import asdict
 
 import pytest
-import reference
 import torch
-import torchvision
 import transformers
-from harness import MODELS, ROOT, write_safetensors
+from harness import ROOT
+from shipped import compare, images
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 GPU_CHECK = ROOT / "tools" / "gpu-check"
-
-
-class Classifier:
-    def forward(self, image, label):
-        return torch.nn.functional.cross_entropy(super().forward(image), label)
-
-
-class ViT(Classifier, torchvision.models.VisionTransformer):
-    pass
-
-
-class ResNet(Classifier, torchvision.models.ResNet):
-    pass
-
-
-def images(size, classes):
-    return {"image": torch.randn(6, 3, size, size), "label": torch.randint(classes, (6,))}
-
-
-def compare(project, name, args, model, batch, evaluate=True):
-    """One step from the same weights: the loss, each tensor's change, and the loss after it."""
-    with torch.no_grad():
-        # First values of 0 and 1 would hide swapped tensors, and stop ViT's gradients at its head.
-        for parameter in model.parameters():
-            parameter += 0.05 * torch.randn_like(parameter)
-    weights = {key: value.numpy() for key, value in model.state_dict().items()}
-    write_safetensors(project.path / "weights.safetensors", weights)
-    project.arrays(**{key: value.numpy() for key, value in batch.items()})
-    rows = len(next(iter(batch.values())))
-    project.write("recipe.toml", reference.RECIPE.format(rows=rows, rate=reference.RATE))
-    settings = {
-        "model.source": str(MODELS / f"{name}.dt"),
-        "model.weights": "weights.safetensors",
-        **{f"model.args.{key}": value for key, value in args.items()},
-        **({"data.test": "train.safetensors"} if evaluate else {}),
-    }
-    assert reference.differences(project, model, batch, settings) == {}
 
 
 @pytest.fixture(autouse=True)
@@ -89,18 +51,6 @@ def test_llama_is_hugging_faces(project, tied):
     args |= {"rope_theta": 100.0, "tied": tied}
     batch = {"input_ids": tokens, "labels": labels}
     compare(project, "llama", args, transformers.LlamaForCausalLM(config), batch)
-
-
-def test_vit_is_torchvisions(project):
-    model = ViT(12, 4, num_layers=2, num_heads=2, hidden_dim=10, mlp_dim=14, num_classes=7)
-    args = {"image_size": 12, "patch": 4, "depth": 2, "heads": 2, "width": 10, "mlp_width": 14}
-    compare(project, "vit", {**args, "classes": 7}, model, images(12, 7))
-
-
-def test_resnet_is_torchvisions(project):
-    # torchvision's stages have fixed widths.
-    model = ResNet(torchvision.models.resnet.Bottleneck, [2, 1, 1, 1], num_classes=7)
-    compare(project, "resnet", {"depths": [2, 1, 1, 1], "classes": 7}, model, images(33, 7))
 
 
 @pytest.mark.parametrize("name", ["gpt2", "vit", "resnet"])
