@@ -2,6 +2,7 @@
 // collective goes around a ring.
 #include "runtime/inspect/estimate.h"
 
+#include "runtime/inspect/work.h"
 #include "runtime/plan/shard.h"
 
 #include <algorithm>
@@ -105,21 +106,11 @@ private:
   }
 
   double secondsOf(const fb::LaunchT &launch, int64_t flops) const {
-    const fb::KernelBodyUnion &body = plan_.kernels[launch.kernel]->body;
-    auto rateOf = [&](fb::DType dtype, bool tf32) {
-      return bytesOf(toDType(dtype)) == 2 ? device_.half : tf32 ? device_.tf32 : device_.f32;
-    };
-    double rate = device_.f32, bytes = 0;
+    double bytes = 0;
     for (const auto &call : launch.calls)
       for (const fb::Span &span : call->buffers)
         bytes += real(span.bytes());
-    if (const auto *matmul = body.AsMatmul())
-      rate = rateOf(matmul->dtype, matmul->tf32);
-    else if (const auto *convolution = body.AsConvolution())
-      rate = rateOf(convolution->dtype, convolution->tf32);
-    else if (const auto *attention = body.AsAttention())
-      rate = rateOf(attention->dtype, /*tf32=*/false);
-    return secondsOf(real(flops) / rate, bytes);
+    return secondsOf(real(flops) / arithmeticRateOf(*plan_.kernels[launch.kernel], device_), bytes);
   }
 
   void communicate(const fb::CollectiveT &collective, fb::Stream stream) {

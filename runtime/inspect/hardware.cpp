@@ -3,6 +3,7 @@
 #include "support/error.h"
 
 #include <algorithm>
+#include <cctype>
 #include <fmt/format.h>
 #include <span>
 #include <vector>
@@ -54,6 +55,20 @@ std::string_view usualDevice(std::string_view targetKind, std::string_view archi
 }
 
 } // namespace
+
+std::optional<std::string> deviceSoldAs(std::string_view product) {
+  std::string words = " ";
+  for (const unsigned char c : product)
+    words += std::isalnum(c) != 0 ? static_cast<char>(std::tolower(c)) : ' ';
+  words += ' ';
+  if (const size_t at = words.find(" rtx "); at != std::string::npos)
+    words.erase(at + 4, 1);
+  for (const DeviceModel &model : kDevices)
+    if (model.architecture != "cpu" &&
+        words.find(fmt::format(" {} ", model.name)) != std::string::npos)
+      return std::string(model.name);
+  return std::nullopt;
+}
 
 Hardware Hardware::choose(std::string_view targetKind, std::string_view architecture,
                           const HardwareNames &names) {

@@ -36,6 +36,9 @@ struct HardwareNames {
   std::optional<std::string> device, network;
 };
 
+/// The name of the model for a GPU that its driver calls, say, "NVIDIA A100-SXM4-80GB".
+std::optional<std::string> deviceSoldAs(std::string_view product);
+
 struct Hardware {
   /// Throws an InputError for an unknown name.
   static Hardware choose(std::string_view targetKind, std::string_view architecture,

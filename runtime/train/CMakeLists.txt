@@ -5,6 +5,7 @@ add_library(dtc_train STATIC
   inference.cpp
   metrics.cpp
   metrics_file.cpp
+  profiler.cpp
   reporter.cpp
   retrieval.cpp
   run_folder.cpp
@@ -18,5 +19,5 @@ add_library(dtc_train STATIC
   trainer.cpp
 )
 # A plan holds its recipe as text, so the loop needs the recipe's reader.
-target_link_libraries(dtc_train PUBLIC dtc_checkpoint dtc_data dtc_executor dtc_recipe
-                                PRIVATE dtc_cuda_device dtc_weights nlohmann_json::nlohmann_json)
+target_link_libraries(dtc_train PUBLIC dtc_checkpoint dtc_data dtc_executor dtc_inspect dtc_recipe
+                                PRIVATE dtc_cpu_device dtc_cuda_device dtc_weights nlohmann_json::nlohmann_json)

@@ -23,6 +23,7 @@ public:
   /// Not "recipe.toml", which may be the user's own.
   std::string recipePath() const { return pathOf("recipe.resolved.toml"); }
   std::string summaryPath() const { return pathOf("summary.json"); }
+  std::string profilePath() const { return pathOf("profile.json"); }
 
 private:
   std::string pathOf(const char *name) const;

@@ -24,6 +24,9 @@ struct RunOptions {
   /// The file for a timeline, and how many steps that covers.
   std::string trace;
   std::optional<int64_t> traceSteps;
+  /// Whether to time each kernel, and over how many steps.
+  bool profile = false;
+  std::optional<int64_t> profileSteps;
 
   /// In place of training: print the metrics, or write the model's outputs to this file.
   bool evaluate = false;

@@ -1,7 +1,8 @@
 #include "runtime/train/trace.h"
 
+#include "runtime/inspect/work.h"
+
 #include <array>
-#include <cctype>
 #include <cmath>
 #include <cstring>
 #include <fmt/core.h>
@@ -18,40 +19,10 @@ using nlohmann::json;
 constexpr int kLoopTrack = 0;
 constexpr std::array kActivities = {"step", "evaluation", "save"};
 
-void listCommands(const std::vector<std::unique_ptr<fb::CommandT>> &commands,
-                  std::vector<const fb::CommandT *> &list) {
-  for (const auto &command : commands)
-    if (const auto *repeat = command->action.AsRepeat())
-      listCommands(repeat->body, list);
-    else if (const auto *branch = command->action.AsIf())
-      listCommands(branch->body, list);
-    else
-      list.push_back(command.get());
-}
-
-/// "all_reduce" for "AllReduce".
-std::string snakeCase(std::string_view name) {
-  std::string text;
-  for (const unsigned char c : name) {
-    if (std::isupper(c) != 0 && !text.empty())
-      text += '_';
-    text += static_cast<char>(std::tolower(c));
-  }
-  return text;
-}
-
-std::string operationOf(const fb::CommandT &command, const fb::PlanT &plan) {
-  if (const auto *launch = command.action.AsLaunch())
-    return plan.kernels[launch->kernel]->name;
-  if (const auto *collective = command.action.AsCollective())
-    return snakeCase(fb::EnumNameCollectiveKind(collective->kind));
-  return snakeCase(fb::EnumNameAction(command.action.type));
-}
-
 json eventOf(const fb::CommandT &command, const fb::PlanT &plan) {
   const std::string operation = operationOf(command, plan);
   return {{"name", command.module_.empty() ? operation : command.module_},
-          {"cat", snakeCase(fb::EnumNamePhase(command.phase))},
+          {"cat", nameOf(command.phase)},
           {"tid", static_cast<int>(command.stream) + 1},
           {"args", {{"op", operation}, {"source", command.source}, {"flops", command.flops}}}};
 }
@@ -77,8 +48,7 @@ void Trace::add(Activity activity, int64_t step, Clock::time_point start) {
 }
 
 void Trace::finish() {
-  std::vector<const fb::CommandT *> commands;
-  listCommands(executor_.plan().train->commands, commands);
+  const std::vector<const fb::CommandT *> commands = listCommands(*executor_.plan().train);
   std::unordered_map<const fb::CommandT *, int64_t> numbers;
   for (int64_t number = 0; number < std::ssize(commands); ++number)
     numbers[commands[number]] = number;
@@ -120,9 +90,7 @@ void Trace::write(const std::vector<std::string> &slicesByRank,
                     {"dur", (nanoseconds(slice.end) - nanoseconds(slice.begin)) / 1e3}});
       if (const int track = event["tid"]; tracks.insert(track).second)
         append(naming("thread_name", rank, track,
-                      track == kLoopTrack
-                          ? "loop"
-                          : snakeCase(fb::EnumNameStream(static_cast<fb::Stream>(track - 1)))));
+                      track == kLoopTrack ? "loop" : nameOf(static_cast<fb::Stream>(track - 1))));
       append(event);
     }
   }

@@ -3,6 +3,7 @@
 #include "runtime/checkpoint/saver.h"
 #include "runtime/device/cuda/cuda_device.h"
 #include "runtime/train/evaluate.h"
+#include "runtime/train/profiler.h"
 #include "runtime/train/reporter.h"
 #include "runtime/train/save_policy.h"
 #include "runtime/train/settings.h"
@@ -20,7 +21,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int64_t kMostSkippedInARow = 50;
-constexpr int64_t kDefaultTraceSteps = 10;
+constexpr int64_t kDefaultTimedSteps = 10;
 
 double secondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -40,6 +41,13 @@ std::string findInherited(const RunOptions &options, Group &ranks) {
   return options.from.empty() || ranks.any(hasOwn) ? "" : agreeOnCheckpoint(options.from, ranks);
 }
 
+std::optional<Profiler> profilerFor(const fb::PlanT &plan, const RunOptions &options,
+                                    const Recipe &recipe, Group &ranks) {
+  if (!options.profile)
+    return std::nullopt;
+  return Profiler(plan, ranks, options.threads, recipe.memory.budget.has_value());
+}
+
 /// All ranks take the same path through this class: each decision rests on the recipe, on outputs
 /// that all ranks hold, or on a vote. Only the first has a `folder_` and a `reporter_`.
 ///
@@ -52,6 +60,7 @@ public:
       : options_(options), rank_(rank), settings_(settingsForTraining(plan, options)),
         recipe_(settings_.recipe), store_(CheckpointStore::ofRun(options.out)),
         inherited_(findInherited(options, rank.ranks)),
+        profiler_(profilerFor(plan, options, recipe_, rank.ranks)),
         executor_(plan, rank.ranks,
                   {.path = options.plan,
                    .threads = options.threads,
@@ -67,6 +76,7 @@ public:
     // A signal may have cut short the validation of the step that was saved.
     bool goesOn = progress_.step == progress_.inheritedSteps || validateIfDue();
     while (goesOn && progress_.step < lastStep_ && !rank_.ranks.any(rank_.stopRequested)) {
+      beginProfileIfDue();
       startStep();
       if (training_.isFull())
         finishStep();
@@ -74,11 +84,11 @@ public:
       goesOn = validateIfDue();
       if (recipe_.save.every && isDue(*recipe_.save.every))
         save();
-      if (progress_.step == lastTracedStep_)
-        finishTrace();
+      if (progress_.step == lastTimedStep_)
+        finishTiming();
     }
     save(/*isLast=*/true);
-    finishTrace();
+    finishTiming();
     if (goesOn && feeds_.test && progress_.step == progress_.totalSteps)
       goesOn = evaluateOn("test", *feeds_.test).has_value();
     const bool isInterrupted = !goesOn || progress_.step < lastStep_;
@@ -129,8 +139,12 @@ private:
     saver_.emplace(executor_, store_, std::move(start.references), recipe_.save.keep);
     if (!options_.trace.empty()) {
       trace_.emplace(options_.trace, executor_);
-      lastTracedStep_ = progress_.step + options_.traceSteps.value_or(kDefaultTraceSteps);
+      lastTimedStep_ = progress_.step + options_.traceSteps.value_or(kDefaultTimedSteps);
     }
+    // The first step fills the caches and loads libraries, so it counts only if it is the last.
+    profileAfter_ = std::min(progress_.step + 1, lastStep_ - 1);
+    if (profiler_)
+      lastTimedStep_ = profileAfter_ + options_.profileSteps.value_or(kDefaultTimedSteps);
     // A run that cannot start on some rank leaves the files of an earlier one as they are.
     rank_.ranks.barrier();
     if (folder_)
@@ -210,6 +224,8 @@ private:
     trace(Trace::Activity::Step, step, stepStart_);
     report.seconds = secondsSince(std::exchange(stepStart_, Clock::now()));
     report.dataSeconds = training_.takeWaitSeconds();
+    if (profiler_)
+      profiler_->add(report);
     if (reporter_)
       reporter_->trained(report);
     progress_.skippedInARow = report.isSkipped ? progress_.skippedInARow + 1 : 0;
@@ -282,12 +298,28 @@ private:
       trace_->add(activity, step, start);
   }
 
-  void finishTrace() {
-    if (!trace_)
+  void beginProfileIfDue() {
+    if (!profiler_ || progress_.step != profileAfter_)
       return;
     finishAllSteps();
-    trace_->finish();
+    profiler_->begin(executor_);
+  }
+
+  void finishTiming() {
+    finishAllSteps();
+    if (trace_)
+      trace_->finish();
     trace_.reset();
+    if (!profiler_)
+      return;
+    const std::optional<Profile> profile = profiler_->finish();
+    profiler_.reset();
+    if (profile) {
+      writeFileAtomically(folder_->profilePath(), profile->asJson());
+      reporter_->note(profile->asText());
+    } else if (reporter_) {
+      reporter_->warn("--profile: there was no step to time");
+    }
   }
 
   void finish(bool isInterrupted) {
@@ -324,6 +356,7 @@ private:
   const Recipe &recipe_;
   CheckpointStore store_;
   std::string inherited_;
+  std::optional<Profiler> profiler_;
   Executor executor_;
   Feeds feeds_;
   Feed &training_;
@@ -332,7 +365,8 @@ private:
   /// After `folder_`, whose claim must outlast the writing.
   std::optional<Saver> saver_;
   std::optional<Trace> trace_;
-  int64_t lastTracedStep_ = 0;
+  int64_t profileAfter_ = 0;
+  int64_t lastTimedStep_ = 0;
   Progress progress_;
   int64_t lastStep_ = 0;
   int64_t savedStep_ = 0;

@@ -75,7 +75,14 @@ std::vector<CLI::Option *> addTrainingFlags(CLI::App &app, RunOptions &options) 
                   "Write a timeline of the first steps on all ranks, for Perfetto"),
           addCount(app, "--trace-steps", options.traceSteps, {1, kMaxSteps}, "N",
                    "The steps that the timeline covers (default: 10)")
-              ->needs("--trace")};
+              ->needs("--trace"),
+          app.add_flag("--profile", options.profile,
+                       "Print each kernel's time and speed in the first steps; also in "
+                       "RUN/profile.json")
+              ->excludes("--trace"),
+          addCount(app, "--profile-steps", options.profileSteps, {1, kMaxSteps}, "N",
+                   "The steps that the profile covers, after one that warms up (default: 10)")
+              ->needs("--profile")};
 }
 
 CLI::Option *addSplitFlag(CLI::App &app, RunOptions &options) {
@@ -103,6 +110,9 @@ std::vector<std::string> runArguments(const RunOptions &options) {
   addNumber("stop-after", options.stopAfter);
   addNumber("max-restarts", options.maxRestarts);
   addNumber("trace-steps", options.traceSteps);
+  addNumber("profile-steps", options.profileSteps);
+  if (options.profile)
+    arguments.emplace_back("--profile");
   if (options.resume)
     arguments.emplace_back("--resume");
   if (options.evaluate)

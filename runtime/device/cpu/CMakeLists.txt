@@ -3,6 +3,7 @@ find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
 
 add_library(dtc_cpu_device STATIC
   attention.cpp
+  ceilings.cpp
   correlation.cpp
   cpu_device.cpp
   decomposition.cpp
