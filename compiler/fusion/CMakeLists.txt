@@ -2,7 +2,7 @@ dtc_mlir_library(dtc_fusion
   SOURCES
     access.cpp
     batch_calls.cpp
-    bias.cpp
+    epilogue.cpp
     channels_last.cpp
     correlation.cpp
     expand_attention.cpp

@@ -2,7 +2,7 @@
 // loop does all the contracting and the strides suit a library; loops that are left over become
 // batches.
 #include "compiler/fusion/access.h"
-#include "compiler/fusion/bias.h"
+#include "compiler/fusion/epilogue.h"
 #include "compiler/fusion/expansions.h"
 #include "compiler/fusion/kernel_table.h"
 #include "compiler/passes.h"
@@ -201,24 +201,28 @@ void replaceWithCall(DotOp dot, const FormMatmulsOptions &options, KernelTable &
   };
   Dims batch = llvm::map_to_vector(product.batch, [](const Loop &loop) { return loop.size; });
   const auto &[a, b, c] = product.matrices;
-  Bias bias;
-  if (options.narrowBias && batch.empty() && product.n.strides[kC] == 1)
-    bias = findBias(c.tensor, product.n.size);
   auto type = cast<FloatType>(dot.getLhs().getType().getElementType());
+  Epilogue bias, addend = findAddend(c.tensor, dot);
+  if (!addend.sum && (type.isF32() || options.narrowBias) && batch.empty() &&
+      product.n.strides[kC] == 1)
+    bias = findBias(c.tensor, product.n.size);
   Type sums = dot.getType().getElementType();
   Builder builder(dot.getLoc(), dot.getContext());
-  StringRef name = table.add(
-      kernel::MatmulOp::create(builder, "matmul", type, batch, product.m.size, product.n.size,
-                               product.k.size, layout(kA, product.m, product.k),
-                               layout(kB, product.k, product.n), layout(kC, product.m, product.n),
-                               /*bias=*/bias.sum != nullptr, /*addend=*/false, options.tf32,
-                               /*wide=*/sums != type)
-          .getOperation());
+  StringRef name =
+      table.add(kernel::MatmulOp::create(
+                    builder, "matmul", type, batch, product.m.size, product.n.size, product.k.size,
+                    layout(kA, product.m, product.k), layout(kB, product.k, product.n),
+                    layout(kC, product.m, product.n),
+                    /*bias=*/bias.sum != nullptr, /*addend=*/addend.sum != nullptr, options.tf32,
+                    /*wide=*/sums != type)
+                    .getOperation());
   SmallVector<Value> operands = {a.tensor, b.tensor};
-  Value result = bias.sum ? bias.sum : c.tensor;
+  Value result = bias.sum ? bias.sum : addend.sum ? addend.sum : c.tensor;
   builder.setInsertionPoint(bias.sum ? bias.sum.getDefiningOp() : dot);
   if (bias.sum)
     operands.push_back(convert({builder, bias.values}, sums));
+  if (addend.sum)
+    operands.push_back(addend.values);
   result.replaceAllUsesWith(
       kernel::CallOp::create(builder, result.getType(), name, operands, {1}).getResult(0));
   SmallVector<Operation *> replaced = {dot};

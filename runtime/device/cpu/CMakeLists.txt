@@ -1,8 +1,9 @@
-# Only oneDNN's headers are needed here. The library is loaded when a plan has a large product.
+# Only oneDNN's headers are needed here. The library is loaded for products of bf16.
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
 
 add_library(dtc_cpu_device STATIC
   attention.cpp
+  bf16_gemm.cpp
   ceilings.cpp
   correlation.cpp
   cpu_device.cpp
@@ -10,10 +11,10 @@ add_library(dtc_cpu_device STATIC
   generated_code.cpp
   half_gemm.cpp
   host.cpp
-  library_gemm.cpp
+  mapped_memory.cpp
   matmul.cpp
+  multiplier.cpp
   offload_file.cpp
-  small_gemm.cpp
   streams.cpp
   thread_pool.cpp
   vector/avx2.cpp

@@ -1,5 +1,6 @@
 #include "runtime/device/cpu/attention.h"
 
+#include "runtime/device/cpu/mapped_memory.h"
 #include "runtime/device/cpu/vector/kernels.h"
 #include "runtime/plan/attention.h"
 

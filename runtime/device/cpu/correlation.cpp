@@ -1,5 +1,6 @@
 #include "runtime/device/cpu/correlation.h"
 
+#include "runtime/device/cpu/mapped_memory.h"
 #include "runtime/device/cpu/vector/kernels.h"
 #include "runtime/plan/shard.h"
 

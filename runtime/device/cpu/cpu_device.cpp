@@ -6,6 +6,7 @@
 #include "runtime/device/cpu/decomposition.h"
 #include "runtime/device/cpu/generated_code.h"
 #include "runtime/device/cpu/host.h"
+#include "runtime/device/cpu/mapped_memory.h"
 #include "runtime/device/cpu/matmul.h"
 #include "runtime/device/cpu/offload_file.h"
 #include "runtime/device/cpu/streams.h"
@@ -18,39 +19,9 @@
 #include <cstring>
 #include <deque>
 #include <fmt/format.h>
-#include <sys/mman.h>
 
 namespace dtc::cpu {
 namespace {
-
-/// Zeroed memory, on huge pages where the system has them.
-class Arena {
-public:
-  Arena(int64_t bytes, const std::string &path)
-      : mappedBytes_(bytes + 2 * kHugePageBytes),
-        mapping_(mmap(nullptr, mappedBytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-                      -1, 0)) {
-    if (mapping_ == MAP_FAILED)
-      throw RunError("{}: cannot allocate the plan's {}: {}", path, formatBytes(bytes),
-                     systemError());
-    void *aligned = mapping_;
-    size_t space = mappedBytes_;
-    start_ = static_cast<std::byte *>(std::align(kHugePageBytes, bytes, aligned, space));
-    madvise(start_, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
-  }
-  Arena(const Arena &) = delete;
-  Arena &operator=(const Arena &) = delete;
-  ~Arena() { munmap(mapping_, mappedBytes_); }
-
-  std::byte *start() const { return start_; }
-
-private:
-  static constexpr int64_t kHugePageBytes = int64_t{2} << 20;
-
-  size_t mappedBytes_;
-  void *mapping_;
-  std::byte *start_ = nullptr;
-};
 
 class QueuedCollectives final : public Collectives {
 public:
@@ -78,8 +49,10 @@ class CpuDevice final : public Device {
 public:
   CpuDevice(const fb::PlanT &plan, const std::string &path, Group &ranks, int threads,
             bool dedicated, const std::string &offloadFolder)
-      : arena_(plan.arena_bytes, path), pool_(threads, dedicated),
+      : arena_(plan.arena_bytes), pool_(threads, dedicated),
         collectives_(ranks, Mesh::of(plan), arena_.start(), streams_) {
+    if (!arena_.start())
+      throw RunError("{}: cannot allocate the plan's {}", path, formatBytes(plan.arena_bytes));
     if (plan.offloaded_bytes > 0)
       offload_.emplace(offloadFolder, plan.offloaded_bytes);
     for (const auto &kernel : plan.kernels)
@@ -187,7 +160,7 @@ private:
       if (matmul->dtype != fb::DType::F32 && !isHalf(toDType(matmul->dtype)))
         throw InputError("{}: kernel '{}': the CPU multiplies no matrices of {}", path, kernel.name,
                          nameOf(toDType(matmul->dtype)));
-      return makeMatmulKernel(*matmul);
+      return makeMatmulKernel(*matmul, *plan.target);
     }
     if (const auto *correlation = kernel.body.AsCorrelation())
       return makeCorrelationKernel(*correlation, *plan.target);
@@ -209,7 +182,7 @@ private:
     });
   }
 
-  Arena arena_;
+  MappedMemory arena_;
   std::optional<OffloadFile> offload_;
   ThreadPool pool_;
   std::chrono::steady_clock::time_point timingStart_;

@@ -3,9 +3,6 @@
 #include "support/halves.h"
 
 #include <algorithm>
-#include <array>
-#include <memory>
-#include <new>
 
 namespace dtc::cpu {
 namespace {
@@ -16,8 +13,10 @@ constexpr int64_t kBlock = 384;
 constexpr int64_t kRowPadding = 16;
 constexpr int64_t kHalfBytes = 2;
 
-struct alignas(64) Blocks {
-  std::array<float, kBlock *(kBlock + kRowPadding)> a, b, c;
+constexpr int64_t kBlockFloats = kBlock * (kBlock + kRowPadding);
+
+struct Blocks {
+  float *a, *b, *c, *multiplier;
 };
 
 /// Cuts `size` into equal steps, so that no block is a sliver.
@@ -40,8 +39,8 @@ void widenBlock(DType type, const std::byte *source, float *target, int64_t rows
 }
 
 /// Sums the block of c that starts at [row, column] into `block.c`.
-bool sumBlock(const TypedGemm &gemm, Gemm block, int64_t row, int64_t column, Blocks &blocks,
-              GemmFunction multiply, NativeGemmFunction native) {
+bool sumBlock(const TypedGemm &gemm, Gemm block, int64_t row, int64_t column, const Blocks &blocks,
+              const GemmKernels &kernels, NativeGemmFunction native) {
   const Gemm &whole = gemm.shape;
   const std::byte *a = gemm.a + row * whole.aRowStride * kHalfBytes;
   const std::byte *b = gemm.b + column * whole.bColumnStride * kHalfBytes;
@@ -50,25 +49,29 @@ bool sumBlock(const TypedGemm &gemm, Gemm block, int64_t row, int64_t column, Bl
   for (int64_t done = 0, step = stepFor(whole.k); done < whole.k; done += step) {
     Gemm part = block;
     part.k = std::min(step, whole.k - done);
-    part.a = blocks.a.data();
-    part.b = blocks.b.data();
-    part.accumulates = done > 0;
-    widenBlock(gemm.operandType, a + done * whole.aColumnStride * kHalfBytes, blocks.a.data(),
-               part.m, part.k, part.aRowStride, part.aColumnStride);
-    widenBlock(gemm.operandType, b + done * whole.bRowStride * kHalfBytes, blocks.b.data(), part.k,
-               part.n, part.bRowStride, part.bColumnStride);
-    if (!multiply(part))
-      return false;
+    part.a = blocks.a;
+    part.b = blocks.b;
+    part.accumulates = block.accumulates || done > 0;
+    widenBlock(gemm.operandType, a + done * whole.aColumnStride * kHalfBytes, blocks.a, part.m,
+               part.k, part.aRowStride, part.aColumnStride);
+    widenBlock(gemm.operandType, b + done * whole.bRowStride * kHalfBytes, blocks.b, part.k, part.n,
+               part.bRowStride, part.bColumnStride);
+    Multiplier::Scratch scratch = {blocks.multiplier};
+    Multiplier(kernels, part).multiply(part, scratch);
   }
   return true;
 }
 
 } // namespace
 
-bool multiplyHalves(const TypedGemm &gemm, GemmFunction multiply, NativeGemmFunction native) {
-  thread_local const std::unique_ptr<Blocks> blocks(new (std::nothrow) Blocks);
-  if (!blocks)
-    return false;
+int64_t halfScratchFloats(const GemmKernels &kernels) {
+  return 3 * kBlockFloats + Multiplier::Scratch::floatsFor(kernels);
+}
+
+bool multiplyHalves(const TypedGemm &gemm, const GemmKernels &kernels, NativeGemmFunction native,
+                    float *scratch) {
+  const Blocks blocks = {scratch, scratch + kBlockFloats, scratch + 2 * kBlockFloats,
+                         scratch + 3 * kBlockFloats};
   const Gemm &whole = gemm.shape;
   const bool isWide = gemm.resultType == DType::F32;
   const int64_t down = isWide && native ? whole.m : stepFor(whole.m);
@@ -79,9 +82,9 @@ bool multiplyHalves(const TypedGemm &gemm, GemmFunction multiply, NativeGemmFunc
       Gemm block = whole;
       block.m = std::min(down, whole.m - row);
       block.n = std::min(across, whole.n - column);
-      block.c = isWide ? reinterpret_cast<float *>(c) : blocks->c.data();
+      block.c = isWide ? reinterpret_cast<float *>(c) : blocks.c;
       block.cRowStride = isWide ? whole.cRowStride : padded(block.n);
-      if (!sumBlock(gemm, block, row, column, *blocks, multiply, native))
+      if (!sumBlock(gemm, block, row, column, blocks, kernels, native))
         return false;
       if (!isWide)
         narrowRows(gemm.resultType, block.c, c,

@@ -1,7 +1,8 @@
 // Products of 16-bit matrices on the calling thread, summed in f32.
 #pragma once
 
-#include "runtime/device/cpu/gemm.h"
+#include "runtime/device/cpu/bf16_gemm.h"
+#include "runtime/device/cpu/multiplier.h"
 #include "support/tensor_spec.h"
 
 namespace dtc::cpu {
@@ -14,9 +15,13 @@ struct TypedGemm {
   std::byte *c;
 };
 
-/// Widens the operands a block at a time for `multiply`, so no f32 copy of a whole matrix exists.
-/// With a `native` product of the operands' own type, they are not widened at all.
-/// Returns false if it ran out of memory.
-bool multiplyHalves(const TypedGemm &gemm, GemmFunction multiply, NativeGemmFunction native);
+/// The floats that `multiplyHalves` needs.
+int64_t halfScratchFloats(const GemmKernels &kernels);
+
+/// Widens the operands a block at a time, so no f32 copy of a whole matrix exists. With a `native`
+/// product of the operands' own type, they are not widened at all.
+/// Returns false if that ran out of memory.
+bool multiplyHalves(const TypedGemm &gemm, const GemmKernels &kernels, NativeGemmFunction native,
+                    float *scratch);
 
 } // namespace dtc::cpu

@@ -4,7 +4,7 @@
 
 namespace dtc::cpu {
 
-/// `matmul` is in f32, and outlives the kernel.
-std::unique_ptr<Kernel> makeMatmulKernel(const fb::MatmulT &matmul);
+/// `matmul` is in f32 or 16 bits, and outlives the kernel.
+std::unique_ptr<Kernel> makeMatmulKernel(const fb::MatmulT &matmul, const fb::TargetT &target);
 
 } // namespace dtc::cpu

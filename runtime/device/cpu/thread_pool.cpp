@@ -8,6 +8,8 @@
 namespace dtc::cpu {
 namespace {
 
+thread_local int threadNumber = 0;
+
 /// Denormals are many times slower than other numbers, and gradients decay into them.
 class FlushToZero {
 public:
@@ -81,6 +83,8 @@ void ThreadPool::run(int count, FunctionRef<void(int)> task) {
       std::this_thread::yield();
 }
 
+int ThreadPool::currentThread() { return threadNumber; }
+
 void ThreadPool::drain(int thread) {
   for (int i = 0; i < threads(); ++i) {
     std::atomic<uint64_t> &range = shares_[(thread + i) % threads()].range;
@@ -102,6 +106,7 @@ void ThreadPool::drain(int thread) {
 
 void ThreadPool::serve(int thread) {
   const FlushToZero mode;
+  threadNumber = thread;
   for (int seen = 0;;) {
     if (!spinUntil(spin_, [&] { return round_.load(std::memory_order_relaxed) != seen; })) {
       ++sleepers_;

@@ -28,6 +28,9 @@ public:
   /// Calls `task`, which must not throw, once for each number in [0, count), and waits for all.
   void run(int count, FunctionRef<void(int)> task);
 
+  /// Within a task, the number of the thread that runs it. The caller's is 0.
+  static int currentThread();
+
 private:
   static constexpr size_t kCacheLine = 64;
 

@@ -71,25 +71,29 @@ Array fromBuffer(const Buffer &buffer, Value tensor) {
 
 void multiply(const fb::MatmulT &matmul, ArrayRef<void *> buffers) {
   auto operands = static_cast<DType>(matmul.dtype);
-  std::array types = {operands, operands, matmul.wide ? DType::F32 : operands};
+  const DType results = matmul.wide ? DType::F32 : operands;
   forEachIndex(matmul.batch, [&](DimsRef batch) {
-    auto at = [&](int which, const fb::MatrixLayoutT &layout, int64_t row, int64_t column) {
-      int64_t start = std::inner_product(batch.begin(), batch.end(), layout.batch_strides.begin(),
-                                         layout.offset);
-      return static_cast<char *>(buffers[which]) +
-             (start + row * layout.row_stride + column * layout.column_stride) *
-                 dtc::bytesOf(types[which]);
+    auto place = [&](const fb::MatrixLayoutT &layout, int64_t row, int64_t column) {
+      return std::inner_product(batch.begin(), batch.end(), layout.batch_strides.begin(),
+                                layout.offset + row * layout.row_stride +
+                                    column * layout.column_stride);
     };
-    auto load = [&](const void *element) {
+    auto at = [](void *buffer, DType type, int64_t place) {
+      return static_cast<char *>(buffer) + place * dtc::bytesOf(type);
+    };
+    auto load = [&](size_t buffer, DType type, int64_t place) {
       double value = 0;
-      convertElements(operands, element, DType::F64, &value, 1);
+      convertElements(type, at(buffers[buffer], type, place), DType::F64, &value, 1);
       return value;
     };
     forEachIndex({matmul.m, matmul.n}, [&](DimsRef index) {
-      double sum = 0;
+      const int64_t target = place(*matmul.c, index[0], index[1]);
+      double sum = matmul.bias ? load(2, results, index[1]) : 0;
+      sum += matmul.addend ? load(buffers.size() - 2, results, target) : 0;
       for (int64_t k = 0; k < matmul.k; ++k)
-        sum += load(at(0, *matmul.a, index[0], k)) * load(at(1, *matmul.b, k, index[1]));
-      convertElements(DType::F64, &sum, types[2], at(2, *matmul.c, index[0], index[1]), 1);
+        sum += load(0, operands, place(*matmul.a, index[0], k)) *
+               load(1, operands, place(*matmul.b, k, index[1]));
+      convertElements(DType::F64, &sum, results, at(buffers.back(), results, target), 1);
     });
   });
 }

@@ -13,7 +13,7 @@ add_dependencies(dtc_plan_builder dtc_sample_kernels)
 
 dtc_unit_test(runtime_test
   SOURCES checkpoint_test.cpp collectives_test.cpp data_test.cpp executor_test.cpp
-          plan_test.cpp train_test.cpp
+          matmul_test.cpp plan_test.cpp train_test.cpp
   LINKS dtc_cpu_device dtc_inspect dtc_plan_builder dtc_thread_ranks dtc_train
         nlohmann_json::nlohmann_json ZLIB::ZLIB)
 

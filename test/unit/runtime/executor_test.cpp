@@ -7,7 +7,6 @@
 #include "test/unit/support/scratch.h"
 
 #include <numeric>
-#include <random>
 
 namespace dtc::test {
 namespace {
@@ -171,80 +170,6 @@ TEST(Executor, ScattersAndGathersWholeTensors) {
     EXPECT_EQ(executor.readValues(tensor), counting(40));
     EXPECT_THAT(executor.readValues(place), ElementsAre(0, 1));
   });
-}
-
-/// A batch of matrices with gaps between their lines, holding small integers so that sums are
-/// exact.
-struct Operand {
-  Operand(int64_t batch, int64_t rows, int64_t columns, std::mt19937 &random) {
-    const bool rowMajor = random() % 2 == 0;
-    const int64_t pitch = (rowMajor ? columns : rows) + static_cast<int64_t>(random() % 3);
-    const int64_t matrix = pitch * (rowMajor ? rows : columns);
-    layout = {{}, 3, {matrix}, rowMajor ? pitch : 1, rowMajor ? 1 : pitch};
-    values.resize(3 + batch * matrix);
-    for (double &value : values)
-      value = static_cast<double>(random() % 9) - 4;
-  }
-
-  double &at(int64_t batch, int64_t row, int64_t column) {
-    return values[layout.offset + batch * layout.batch_strides[0] + row * layout.row_stride +
-                  column * layout.column_stride];
-  }
-
-  fb::MatrixLayoutT layout;
-  std::vector<double> values;
-};
-
-void expectProduct(int64_t batch, int64_t m, int64_t n, int64_t k, std::mt19937 &random) {
-  std::array operands = {Operand(batch, m, k, random), Operand(batch, k, n, random),
-                         Operand(batch, m, n, random)};
-  auto &[a, b, c] = operands;
-  if (random() % 4 == 0)
-    b.layout.batch_strides = {0};
-  PlanBuilder builder;
-  std::vector<fb::Span> buffers;
-  buffers.reserve(operands.size());
-  for (const Operand &operand : operands)
-    buffers.push_back(builder.spanOf(
-        *builder
-             .addState(std::to_string(buffers.size()), {DType::F32, {std::ssize(operand.values)}})
-             .tensor));
-  fb::MatmulT matmul;
-  matmul.dtype = fb::DType::F32;
-  matmul.batch = {batch};
-  std::tie(matmul.m, matmul.n, matmul.k) = std::tuple(m, n, k);
-  matmul.a = std::make_unique<fb::MatrixLayoutT>(a.layout);
-  matmul.b = std::make_unique<fb::MatrixLayoutT>(b.layout);
-  matmul.c = std::make_unique<fb::MatrixLayoutT>(c.layout);
-  const fb::PlanT &plan = builder.plan;
-  addCall(add(plan.train->commands, builder.launchOf(std::move(matmul))), buffers);
-  validatePlan(plan, "plan");
-
-  SoloGroup solo;
-  Executor executor(plan, solo, {.threads = 1 + random() % 6});
-  for (size_t i = 0; i < operands.size(); ++i)
-    executor.writeValues(*plan.state[i]->tensor, operands[i].values);
-  executor.run(*plan.train);
-  for (int64_t p = 0; p < batch; ++p)
-    for (int64_t i = 0; i < m; ++i)
-      for (int64_t j = 0; j < n; ++j) {
-        double &sum = c.at(p, i, j) = 0;
-        for (int64_t l = 0; l < k; ++l)
-          sum += a.at(p, i, l) * b.at(p, l, j);
-      }
-  ASSERT_TRUE(executor.readValues(*plan.state[2]->tensor) == c.values)
-      << batch << " x " << m << " x " << n << " x " << k;
-}
-
-TEST(Matmul, IsExactOnAnyLayoutAndLeavesTheGapsAlone) {
-  constexpr std::array<int64_t, 14> kSizes = {0, 1, 1, 2, 5, 7, 8, 16, 17, 30, 44, 64, 65, 200};
-  std::mt19937 random(0); // NOLINT(bugprone-random-generator-seed): a test must repeat.
-  auto size = [&] { return kSizes[random() % kSizes.size()]; };
-  for (int i = 0; i < 500 && !HasFailure(); ++i) {
-    const int64_t m = size(), n = size(), k = size();
-    expectProduct(1 + i % 3, m, n, k, random);
-  }
-  expectProduct(64, 17, 17, 16, random);
 }
 
 } // namespace

@@ -4,7 +4,8 @@
                              apply_to = function)
 #include "runtime/device/cpu/vector/attention_blocks.h"
 #include "runtime/device/cpu/vector/correlation_blocks.h"
+#include "runtime/device/cpu/vector/gemm_blocks.h"
 #pragma clang attribute pop
 
-const dtc::cpu::VectorKernels dtc::cpu::kAvx512Kernels = {AttentionBlocks<16>::attend,
-                                                          CorrelationBlocks<16>::correlate};
+const dtc::cpu::VectorKernels dtc::cpu::kAvx512Kernels = {
+    AttentionBlocks<16>::attend, CorrelationBlocks<16>::correlate, GemmBlocks<16>::kKernels};

@@ -1,6 +1,7 @@
 // The runtime's own vector code, which is compiled once for each width of vector.
 #pragma once
 
+#include "runtime/device/cpu/vector/gemm.h"
 #include "runtime/device/cpu/vector/head.h"
 #include "runtime/device/cpu/vector/slide.h"
 
@@ -14,11 +15,9 @@ struct VectorKernels {
   /// Computes one block of queries of the output, or else all the gradients.
   void (*attend)(const Head &head, int64_t block, float *scratch);
   void (*correlate)(const Slide &slide, const Slide::Item &item, float *scratch);
+  GemmKernels gemm;
 };
 
 extern const VectorKernels kSseKernels, kAvx2Kernels, kAvx512Kernels;
-
-/// Aligned to the widest vector. All kernels that the calling thread launches share it.
-float *scratchOf(int64_t floats);
 
 } // namespace dtc::cpu

@@ -1,4 +1,5 @@
-#include "runtime/device/cpu/gemm.h"
+#include "runtime/device/cpu/bf16_gemm.h"
+
 #include "runtime/device/cpu/host.h"
 #include "support/error.h"
 #include "support/shared_library.h"
@@ -15,8 +16,7 @@ namespace {
 struct OneDnn {
   SharedLibrary library{fmt::format("libdnnl.so.{}", DNNL_VERSION_MAJOR),
                         SharedLibrary::Lifetime::Process,
-                        "matrix products need oneDNN, which cannot be loaded"};
-  decltype(dnnl_sgemm) *sgemm = library.find<decltype(dnnl_sgemm)>("dnnl_sgemm");
+                        "products of bf16 on this processor need oneDNN, which cannot be loaded"};
   /// It has the arguments of sgemm, but no header declares it, and a build may lack it.
   using Bf16Gemm = dnnl_status_t(char, char, dnnl_dim_t, dnnl_dim_t, dnnl_dim_t, float,
                                  const void *, dnnl_dim_t, const void *, dnnl_dim_t, float, float *,
@@ -70,7 +70,7 @@ std::pair<char, int64_t> describe(int64_t rows, int64_t columns, int64_t rowStri
   return {'T', columns == 1 ? rows : columnStride};
 }
 
-bool call(auto *product, const Gemm &gemm, const auto *a, const auto *b) {
+bool multiply(const Gemm &gemm, const void *a, const void *b) {
   const OneDnn &library = oneDnn();
   // The work is already split over our own threads. OpenMP keeps this setting for each thread.
   thread_local bool limited = false;
@@ -79,35 +79,24 @@ bool call(auto *product, const Gemm &gemm, const auto *a, const auto *b) {
   const HeapGuard guard;
   const auto [aOrder, aLeading] = describe(gemm.m, gemm.k, gemm.aRowStride, gemm.aColumnStride);
   const auto [bOrder, bLeading] = describe(gemm.k, gemm.n, gemm.bRowStride, gemm.bColumnStride);
-  return product(aOrder, bOrder, gemm.m, gemm.n, gemm.k, /*alpha=*/1, a, aLeading, b, bLeading,
-                 /*beta=*/gemm.accumulates ? 1 : 0, gemm.c,
-                 gemm.m == 1 ? gemm.n : gemm.cRowStride) == dnnl_success;
-}
-
-bool multiply(const Gemm &gemm) { return call(oneDnn().sgemm, gemm, gemm.a, gemm.b); }
-
-bool multiplyBf16(const Gemm &gemm, const void *a, const void *b) {
-  return call(oneDnn().bf16Gemm, gemm, a, b);
+  return library.bf16Gemm(aOrder, bOrder, gemm.m, gemm.n, gemm.k, /*alpha=*/1, a, aLeading, b,
+                          bLeading,
+                          /*beta=*/gemm.accumulates ? 1 : 0, gemm.c,
+                          gemm.m == 1 ? gemm.n : gemm.cRowStride) == dnnl_success;
 }
 
 } // namespace
 
-GemmFunction libraryGemm() {
-  if (!oneDnn().sgemm)
-    throw RunError("matrix products need oneDNN's dnnl_sgemm, which the installed library lacks");
-  return multiply;
-}
-
-NativeGemmFunction libraryBf16Gemm() {
+NativeGemmFunction nativeBf16Gemm() {
   // Trying it also notices a limit that DNNL_MAX_CPU_ISA sets.
   static const bool kWorks = [] {
     const uint16_t zero = 0;
     float sum = 0;
     const Gemm one = {1, 1, 1, nullptr, 1, 1, nullptr, 1, 1, &sum, 1};
     return missingFeatures({"avx512bf16"}).empty() && oneDnn().bf16Gemm &&
-           multiplyBf16(one, &zero, &zero);
+           multiply(one, &zero, &zero);
   }();
-  return kWorks ? multiplyBf16 : nullptr;
+  return kWorks ? multiply : nullptr;
 }
 
 } // namespace dtc::cpu

@@ -1,4 +1,4 @@
-#include "compiler/fusion/bias.h"
+#include "compiler/fusion/epilogue.h"
 
 #include "compiler/fusion/grouping.h"
 #include "dialects/graph/casts.h"
@@ -21,7 +21,7 @@ bool isNeededInMemory(Value value) {
 
 } // namespace
 
-Bias findBias(Value matrix, int64_t columns) {
+Epilogue findBias(Value matrix, int64_t columns) {
   Phase phase = phaseOf(matrix.getLoc());
   Type type = typeOf(matrix).getElementType();
   while (matrix.hasOneUse() &&
@@ -41,6 +41,24 @@ Bias findBias(Value matrix, int64_t columns) {
       Pattern({product(shape) / columns, columns}, {0}))
     return {};
   return {repeated.getInput(), result};
+}
+
+Epilogue findAddend(Value matrix, Operation *product) {
+  while (matrix.hasOneUse() && isa<ReshapeOp>(*matrix.user_begin()))
+    matrix = matrix.user_begin()->getResult(0);
+  auto sum = matrix.hasOneUse() ? dyn_cast<MapOp>(*matrix.user_begin()) : MapOp();
+  if (!sum || sum.getFunction() != Function::Add || !isF32(matrix))
+    return {};
+  Value addend = sum.getOperand(sum.getOperand(0) == matrix);
+  while (auto reshape = addend.getDefiningOp<ReshapeOp>())
+    addend = reshape.getInput();
+  Operation *source = addend.getDefiningOp();
+  // The sum rounds in another order, and a recomputed value must have the bits of the first.
+  if (phaseOf(product->getLoc()) != Phase::Backward && !isa<ArgumentOp>(source))
+    return {};
+  if (isFusible(source) || !source->isBeforeInBlock(product))
+    return {};
+  return {addend, sum};
 }
 
 } // namespace dtc::fusion
