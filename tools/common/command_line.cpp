@@ -1,12 +1,51 @@
 #include "tools/common/command_line.h"
 
+#include "support/installation.h"
+#include "support/nearest_name.h"
 #include "support/outcome.h"
 #include "support/versions.h"
 
+#include <fmt/format.h>
+
 namespace dtc {
+namespace {
+
+/// What every program's own help ends with.
+std::string generalHelp() {
+  std::string text =
+      "\n\nExit status: 0 done; 1 the work failed; 2 the input is wrong; 3 stopped by "
+      "a signal, after saving.";
+  const std::filesystem::path manual = installationFolder() / "share/doc/dtc/README.md";
+  if (std::error_code ignored; std::filesystem::exists(manual, ignored))
+    text += fmt::format("\nThe manual starts at {}", manual.string());
+  return text;
+}
+
+/// CLI11 would say only that a subcommand is required.
+std::string describeMissingCommand(const CLI::App &app, std::string_view word) {
+  std::vector<std::string> names;
+  for (const CLI::App *command : app.get_subcommands(/*filter=*/nullptr))
+    names.push_back(command->get_name());
+  if (word.empty() || word.starts_with('-'))
+    return fmt::format("expected a command: {}", fmt::join(names, ", "));
+  const std::optional<std::string> nearest = nearestName(word, names);
+  return fmt::format("there is no command '{}'{}", word,
+                     nearest ? fmt::format(" (did you mean '{}'?)", *nearest) : "");
+}
+
+} // namespace
+
+void addExamples(CLI::App &command, const std::vector<std::string> &examples) {
+  const CLI::App *program = command.get_parent() ? command.get_parent() : &command;
+  std::string text = "Examples:";
+  for (const std::string &example : examples)
+    text += fmt::format("\n  {} {}", program->get_name(), example);
+  command.footer(text);
+}
 
 int runCommandLine(CLI::App &app, int argc, const char *const *argv, FunctionRef<int()> body) {
   app.set_version_flag("--version", versionText(app.get_name()));
+  app.footer(app.get_footer() + generalHelp());
   try {
     app.parse(argc, argv);
     return body();
@@ -16,8 +55,10 @@ int runCommandLine(CLI::App &app, int argc, const char *const *argv, FunctionRef
     std::string command = app.get_name();
     for (const CLI::App *subcommand : app.get_subcommands())
       command += " " + subcommand->get_name();
-    const std::string message = std::string(error.what()) + "; see `" + command + " --help`";
-    return Outcome{ExitStatus::BadInput, message}.report();
+    const bool lacksCommand = app.get_require_subcommand_min() > app.get_subcommands().size();
+    const std::string cause =
+        lacksCommand ? describeMissingCommand(app, argc > 1 ? argv[1] : "") : error.what();
+    return Outcome{ExitStatus::BadInput, cause + "; see `" + command + " --help`"}.report();
   } catch (const std::exception &exception) {
     return Outcome::of(exception).report();
   }

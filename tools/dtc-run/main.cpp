@@ -59,5 +59,7 @@ int main(int argc, char **argv) {
       "dtc-run");
   dtc::RunOptions options;
   dtc::addFlags(app, options);
+  dtc::addExamples(app, {"job.plan --out run", "job.plan --out run --resume --set train.steps=2000",
+                         "job.plan --evaluate --from run:best"});
   return dtc::runCommandLine(app, argc, argv, [&] { return dtc::run(options); });
 }

@@ -1,4 +1,4 @@
-// The dtc command: compile, train, evaluate, predict, inspect, weights and data.
+// The dtc command: init, compile, train, evaluate, predict, inspect, weights and data.
 #include "runtime/checkpoint/export.h"
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/checkpoint/store.h"
@@ -8,6 +8,7 @@
 #include "tools/common/command_line.h"
 #include "tools/common/run_flags.h"
 #include "tools/dtc/compile_recipe.h"
+#include "tools/dtc/init.h"
 
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -16,15 +17,26 @@
 namespace dtc {
 namespace {
 
+/// A plan stands for the recipe inside it.
+Recipe recipeIn(const std::string &path, const std::vector<std::string> &overrides = {}) {
+  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored))
+    if (const std::optional<std::string> text = readRecipeInPlan(path))
+      return Recipe::parse(*text, path, overrides);
+  return Recipe::load(path, overrides);
+}
+
 /// What the commands that compile share.
 struct RecipeFlags {
-  void addTo(CLI::App &command, const std::string &name = "RECIPE",
-             const std::string &help = "A TOML recipe, or a .dt or .pt2 model") {
+  void addTo(
+      CLI::App &command, const std::string &name = "RECIPE",
+      const std::string &help = "A TOML recipe, a .dt or .pt2 model, or a plan to compile again") {
     command.add_option(name, path, help)->required();
     command.add_option("--set", overrides, "Overrides a key of the recipe")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
-    command.add_option("--target", target, "Short for --set target=TARGET")->type_name("TARGET");
+    command
+        .add_option("--target", target, "cpu (default), cpu:x86-64-v3, cuda, cuda:sm_90 and so on")
+        ->type_name("TARGET");
     command.add_option("--dump-ir", dumpFolder, "Writes the IR after each pass to numbered files")
         ->type_name("DIR");
   }
@@ -36,12 +48,31 @@ struct RecipeFlags {
     return all;
   }
 
-  Recipe load() const { return Recipe::load(path, allOverrides()); }
+  Recipe load() const { return recipeIn(path, allOverrides()); }
 
   std::string path;
   std::vector<std::string> overrides;
   std::optional<std::string> target;
   std::string dumpFolder;
+};
+
+struct InitCommand {
+  explicit InitCommand(CLI::App &app)
+      : command(app.add_subcommand("init", "Starts a project from a shipped recipe")) {
+    command->add_option("NAME", name, "The recipe; without one, lists them");
+    addPath(*command, "FOLDER", folder, "", "Where to put it and its model (default: NAME)");
+    addExamples(*command, {"init", "init demo my-project"});
+  }
+
+  void run() const {
+    fmt::print("{}", name ? startProject(*name, folder.empty() ? *name : folder,
+                                         command->get_parent()->get_name())
+                          : listShippedRecipes());
+  }
+
+  CLI::App *command;
+  std::optional<std::string> name;
+  std::string folder;
 };
 
 struct CompileCommand {
@@ -54,6 +85,9 @@ struct CompileCommand {
                      "Prints the IR after a stage: import, rows, precision, autodiff, accumulate, "
                      "recompute, sharding, control, fusion, schedule, buffers or codegen")
         ->type_name("STAGE");
+    addExamples(*command, {"compile recipe.toml -o job.plan",
+                           "compile recipe.toml -o job.plan --target cuda --set parallel.data=8",
+                           "compile recipe.toml --emit sharding"});
   }
 
   void run() const {
@@ -80,6 +114,10 @@ struct TrainCommand {
     recipe.addTo(*command);
     addTrainingFlags(*command, options).front()->required();
     addStartFlags(*command, options);
+    addExamples(
+        *command,
+        {"train recipe.toml --out run", "train recipe.toml --out run --resume",
+         "train model.pt2 --out run --set data.train=train.safetensors --set train.epochs=3"});
   }
 
   void run() const {
@@ -108,8 +146,12 @@ struct InferenceCommand {
     addPath(*command, "--data", data, "PATH", "The data to use, in place of the recipe's")
         ->excludes(addSplitFlag(*command, options));
     options.evaluate = kind == Evaluate;
-    if (kind == Evaluate)
+    if (kind == Evaluate) {
+      addExamples(*command, {"evaluate run:best", "evaluate run --data other.safetensors"});
       return;
+    }
+    addExamples(*command,
+                {"predict run --data new.safetensors --outputs logits -o logits.safetensors"});
     addPath(*command, "-o,--output", options.predict, "FILE", "The safetensors file to write")
         ->required();
     command->add_option("--outputs", outputs, "The model's tensors (default: eval.outputs)")
@@ -138,7 +180,7 @@ struct InferenceCommand {
       // The training data gives the inputs their types.
       if (!data.empty() && recipe.load().data.train.empty())
         overrides.push_back("data.train=" + quoted(data));
-      return Recipe::load(recipe.path, overrides);
+      return recipeIn(recipe.path, overrides);
     }
     if (!run.from.empty())
       throw InputError("--from: {} is a run already; --from goes with a recipe", recipe.path);
@@ -171,6 +213,7 @@ struct InspectCommand {
   explicit InspectCommand(CLI::App &app)
       : command(app.add_subcommand("inspect", "Reports what a plan costs, without running it")) {
     command->add_option("PLAN", path, "A compiled plan")->required();
+    addExamples(*command, {"inspect job.plan", "inspect job.plan --device h100 --json"});
     command->add_flag("--json", asJson, "Prints one JSON object");
     command
         ->add_option("--device", assumed.device, "The device that estimates assume, such as h100")
@@ -204,6 +247,8 @@ struct WeightsCommand {
     addPath(*command, "--frozen-dir", options.frozenFolder, "DIR",
             "Where the files with the frozen weights are, if they have moved")
         ->excludes("--trainable");
+    addExamples(*command, {"weights run -o model.safetensors",
+                           "weights run:best --dtype bf16 -o best.safetensors"});
   }
 
   void run() const { exportWeights(options); }
@@ -236,9 +281,10 @@ struct DataCommand {
     addPath(*command, "--captions", options.captions, "FILE",
             "Writes the captions of all splits instead, for a tokenizer")
         ->excludes(split, fields, batches, step, output);
+    addExamples(*command, {"data recipe.toml", "data recipe.toml --batches 20"});
   }
 
-  void run() const { data::previewData(Recipe::load(path, overrides), options); }
+  void run() const { data::previewData(recipeIn(path, overrides), options); }
 
   CLI::App *command;
   std::string path;
@@ -255,8 +301,10 @@ void runChosen(const Commands &...commands) {
 } // namespace dtc
 
 int main(int argc, char **argv) {
-  CLI::App app("A compiler for distributed training.", "dtc");
+  const bool hasLongName = argc > 0 && std::filesystem::path(argv[0]).filename() == "dtc-ml";
+  CLI::App app("A compiler for distributed training.", hasLongName ? "dtc-ml" : "dtc");
   app.require_subcommand(1);
+  dtc::InitCommand init(app);
   dtc::CompileCommand compile(app);
   dtc::TrainCommand train(app);
   dtc::InferenceCommand evaluate(app, dtc::InferenceCommand::Evaluate);
@@ -264,8 +312,9 @@ int main(int argc, char **argv) {
   dtc::InspectCommand inspect(app);
   dtc::WeightsCommand weights(app);
   dtc::DataCommand data(app);
+  dtc::addExamples(app, {"init demo", "train demo/recipe.toml --out run", "train --help"});
   return dtc::runCommandLine(app, argc, argv, [&] {
-    dtc::runChosen(compile, train, evaluate, predict, inspect, weights, data);
+    dtc::runChosen(init, compile, train, evaluate, predict, inspect, weights, data);
     return 0;
   });
 }

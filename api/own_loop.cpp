@@ -1,0 +1,237 @@
+#include "api/own_loop.h"
+
+#include "api/batch_runner.h"
+#include "api/ranks.h"
+#include "runtime/plan/plan_file.h"
+#include "runtime/train/evaluate.h"
+#include "runtime/train/start.h"
+#include "runtime/train/step_report.h"
+#include "support/glob.h"
+#include "support/nearest_name.h"
+
+#include <algorithm>
+#include <filesystem>
+
+namespace dtc::api {
+namespace {
+
+/// What the caller's own loop decides.
+constexpr std::array kKeysOfTheLoop = {"data.*",     "eval.every",      "save.every",
+                                       "save.best*", "save.background", "log.*"};
+
+OwnLoop::Options checked(OwnLoop::Options options) {
+  constexpr int kMaxThreads = 4096;
+  constexpr int64_t kMaxSteps = int64_t{1} << 31;
+  if (options.threads && (*options.threads < 1 || *options.threads > kMaxThreads))
+    throw InputError("Options::threads: expected 1 to {}, but found {}", kMaxThreads,
+                     *options.threads);
+  if (const int64_t steps = options.stepsPerEpoch.value_or(1); steps < 1 || steps > kMaxSteps)
+    throw InputError("Options::stepsPerEpoch: expected 1 to {}, but found {}", kMaxSteps, steps);
+  if (options.resume && options.out.empty())
+    throw InputError("Options::resume: needs Options::out, the folder to resume from");
+  return options;
+}
+
+Settings settingsFor(const fb::PlanT &plan, const std::string &path,
+                     const std::vector<std::string> &overrides) {
+  Settings settings = Settings::of(plan, path, overrides);
+  const Recipe &recipe = settings.recipe;
+  for (const std::string &key : recipe.keysDifferingFrom(Recipe::parse(plan.recipe, path)))
+    if (std::ranges::any_of(kKeysOfTheLoop, [&](auto glob) { return matchesGlob(glob, key); }))
+      throw recipe.error(key, "a session does not use this key, since the loop is its caller's");
+  if (!recipe.train.length)
+    throw recipe.error("train.steps", "missing; give train.steps or train.epochs");
+  return settings;
+}
+
+std::optional<RunFolder> claimFolder(const OwnLoop::Options &options, const Recipe &recipe,
+                                     const Group &ranks) {
+  if (options.out.empty() || ranks.rank() != 0)
+    return std::nullopt;
+  RunFolder folder(options.out, options.resume);
+  folder.prepareCheckpoints(recipe.save.dir);
+  CheckpointStore::ofRun(options.out).removeUnfinished();
+  return folder;
+}
+
+std::string offloadFolder(const OwnLoop::Options &options, const Recipe &recipe) {
+  if (!recipe.memory.offloadDir.empty())
+    return recipe.memory.offloadDir;
+  return options.out.empty() ? std::filesystem::temp_directory_path().string() : options.out;
+}
+
+bool countsEpochs(const fb::ProgramT &program) {
+  return std::ranges::any_of(program.scalars, [](const auto &scalar) {
+    return scalar->name == "steps_per_epoch" || scalar->name == "batch_index";
+  });
+}
+
+} // namespace
+
+OwnLoop::OwnLoop(std::string path, Options options)
+    : path_(std::move(path)), options_(checked(std::move(options))), plan_(readPlan(path_)),
+      settings_(settingsFor(plan_, path_, options_.overrides)),
+      ranks_(ranksFor(plan_, path_, solo_)),
+      folder_(claimFolder(options_, settings_.recipe, ranks_)),
+      executor_(plan_, ranks_,
+                {.path = path_,
+                 .threads = options_.threads,
+                 .offloadFolder = offloadFolder(options_, settings_.recipe)}) {
+  applyHyperparameters();
+  setUpState();
+}
+
+DataOrder OwnLoop::dataOrder() const {
+  const Recipe &recipe = settings_.recipe;
+  if (!options_.stepsPerEpoch && (recipe.train.length->inEpochs || countsEpochs(*plan_.train)))
+    throw InputError("{}: its length, its schedule or its model counts in epochs; say how long one "
+                     "is with Options::stepsPerEpoch",
+                     path_);
+  const int64_t batchSize = plan_.train->batch_size;
+  return {.seed = recipe.seed,
+          .batchSize = batchSize,
+          .examples = options_.stepsPerEpoch.value_or(1) * batchSize};
+}
+
+void OwnLoop::setUpState() {
+  const Recipe &recipe = settings_.recipe;
+  const DataOrder data = dataOrder();
+  const CheckpointStore store = CheckpointStore::ofRun(options_.out);
+  Starter starter(executor_, recipe);
+  std::optional<Start> start = options_.resume ? starter.fromOwn(store, data) : std::nullopt;
+  if (start)
+    savedStep_ = start->progress.step;
+  else if (options_.from.empty())
+    start = starter.fromFirstValues(data);
+  else
+    start = starter.fromOther(agreeOnCheckpoint(options_.from, ranks_), data);
+  progress_ = std::move(start->progress);
+  if (!options_.out.empty())
+    saver_.emplace(executor_, store, std::move(start->references), recipe.save.keep);
+}
+
+void OwnLoop::applyHyperparameters() {
+  for (const auto &[key, value] : settings_.allHyperparameters(plan_))
+    executor_.setHyperparameter(key, value);
+}
+
+void OwnLoop::setHyperparameter(const std::string &key, double value) {
+  std::vector<std::string> known;
+  known.reserve(plan_.hyperparameters.size());
+  for (const auto &hyperparameter : plan_.hyperparameters)
+    known.push_back(hyperparameter->key);
+  if (std::ranges::count(known, key) == 0)
+    throw InputError("{}: {}: the plan has no such hyperparameter{}", path_, key,
+                     didYouMean(key, known));
+  std::vector<std::string> overrides = options_.overrides;
+  std::erase_if(overrides, [&](const std::string &other) { return other.starts_with(key + "="); });
+  overrides.push_back(fmt::format("{}={}", key, Setting{value}.str()));
+  settings_ = Settings::of(plan_, path_, overrides);
+  options_.overrides = std::move(overrides);
+  progress_.recipe = settings_.recipe.toToml();
+  applyHyperparameters();
+}
+
+MetricValues OwnLoop::step(const Batch &batch) {
+  if (progress_.step >= progress_.totalSteps)
+    throw InputError("{}: all {} steps are done; for more, set train.steps", path_,
+                     progress_.totalSteps);
+  const fb::ProgramT &train = *plan_.train;
+  BatchRunner runner(executor_, train, batch);
+  if (runner.examples().value_or(train.batch_size) != train.batch_size)
+    throw InputError("batch: it has {} examples, but a step takes {}", *runner.examples(),
+                     train.batch_size);
+  Scalars scalars = scalarsAt(progress_);
+  scalars.step = progress_.step + 1;
+  const StepReport report =
+      StepReport::of(scalars.step, train, runner.run(scalars, /*first=*/0, train.batch_size));
+  ++progress_.step;
+  progress_.skippedInARow = report.isSkipped ? progress_.skippedInARow + 1 : 0;
+  for (const StepReport::Warning &warning : report.warnings)
+    if (ranks_.rank() == 0 && warned_.insert(warning.kind).second)
+      fmt::print(stderr, "warning: step {}: {}\n", report.step, warning.text);
+  if (report.failure)
+    throw RunError("step {}: {}", report.step, *report.failure);
+  MetricValues metrics(report.metrics.begin(), report.metrics.end());
+  if (report.isSkipped)
+    metrics["skipped"] = 1;
+  return metrics;
+}
+
+int64_t OwnLoop::countToEvaluate(const Batch &examples) {
+  if (!plan_.evaluate)
+    throw InputError("{}: the plan was compiled with nothing to evaluate; set eval.batch_size, and "
+                     "compile it again",
+                     path_);
+  const int64_t count = BatchRunner(executor_, *plan_.evaluate, examples)
+                            .examples()
+                            .value_or(plan_.evaluate->batch_size);
+  if (count == 0)
+    throw InputError("batch: it has no examples");
+  return count;
+}
+
+void OwnLoop::evaluateInBatches(const Batch &examples,
+                                FunctionRef<void(const Outputs &, int64_t)> visit) {
+  const int64_t count = countToEvaluate(examples), size = plan_.evaluate->batch_size;
+  BatchRunner runner(executor_, *plan_.evaluate, examples);
+  Scalars scalars = scalarsAt(progress_);
+  for (int64_t first = 0; first < count; first += size) {
+    scalars.rows = std::min(size, count - first);
+    visit(runner.run(scalars, first, *scalars.rows), *scalars.rows);
+  }
+}
+
+MetricValues OwnLoop::evaluate(const Batch &examples) {
+  const int64_t count = countToEvaluate(examples);
+  Totals totals(*plan_.evaluate, settings_.recipe.eval, count, ranks_);
+  evaluateInBatches(examples,
+                    [&](const Outputs &outputs, int64_t rows) { totals.add(outputs, rows); });
+  const auto metrics = totals.finish();
+  return {metrics.begin(), metrics.end()};
+}
+
+std::map<std::string, Tensor> OwnLoop::predict(const Batch &examples) {
+  const Recipe &recipe = settings_.recipe;
+  if (recipe.eval.outputs.empty())
+    throw recipe.error("eval.outputs", "missing; compile the plan with the names of the model's "
+                                       "tensors that are to be returned");
+  std::map<std::string, Tensor> tensors;
+  evaluateInBatches(examples, [&](const Outputs &outputs, int64_t rows) {
+    for (const std::string &name :
+         std::set(recipe.eval.outputs.begin(), recipe.eval.outputs.end())) {
+      auto [output, spec] = findRows(*plan_.evaluate, name);
+      spec.shape[0] = rows;
+      Tensor &tensor = tensors[name];
+      tensor.values.insert(tensor.values.end(), outputs[output].begin(),
+                           outputs[output].begin() + spec.elements());
+      spec.shape[0] += tensor.shape.empty() ? 0 : tensor.shape[0];
+      tensor.shape = std::move(spec.shape);
+    }
+  });
+  return tensors;
+}
+
+Tensor OwnLoop::read(const std::string &name) const {
+  std::vector<std::string> known;
+  for (const auto &state : plan_.state) {
+    if (state->role != fb::Role::Parameter && state->role != fb::Role::Buffer)
+      continue;
+    if (state->tensor->name == name || std::ranges::count(state->aliases, name) > 0)
+      return {state->tensor->shape, executor_.readValues(*state->tensor)};
+    known.push_back(state->tensor->name);
+  }
+  throw InputError("{}: the model has no parameter or buffer '{}'{}", path_, name,
+                   didYouMean(name, known));
+}
+
+std::string OwnLoop::save() {
+  if (!saver_)
+    throw InputError("Session::save: needs Options::out, the folder to save in");
+  if (savedStep_ != progress_.step)
+    saver_->save(progress_, /*inBackground=*/false);
+  savedStep_ = progress_.step;
+  return CheckpointStore::ofRun(options_.out).pathOf(progress_.step);
+}
+
+} // namespace dtc::api
