@@ -3,6 +3,7 @@
 #include "compiler/sharding/insert_reshards.h"
 #include "compiler/sharding/partition.h"
 #include "compiler/sharding/programs.h"
+#include "dialects/graph/carried.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -14,15 +15,6 @@ using namespace graph;
 
 namespace {
 
-/// The values of `x` for all micro-batches, along a new leading dimension.
-Tensor stack(Tensor x, int64_t count) {
-  Builder &b = x.builder();
-  Dims shape = join({{count}, x.shape()});
-  Tensor isOwn = equal(iotaAlong(b, shape, 0), iteration(b));
-  return accumulate(x.elementType().isInteger(1) ? Reduction::Max : Reduction::Sum,
-                    select(isOwn, x, fullLike(x, 0)));
-}
-
 Tensor exchangeInSequence(CollectiveOp op, Tensor x) {
   int64_t count = op.getAxis().getRanks();
   auto ownEntry = [](Tensor all) { return gather(all, iteration(all.builder()), /*batchDims=*/0); };
@@ -31,24 +23,16 @@ Tensor exchangeInSequence(CollectiveOp op, Tensor x) {
   case CollectiveKind::AllReduce:
     return accumulate(reduction, x);
   case CollectiveKind::AllGather:
-    return stack(x, count);
+    return stackMicroBatches(x, count);
   case CollectiveKind::ReduceScatter:
     return ownEntry(accumulate(reduction, x));
   case CollectiveKind::AllToAll:
-    return ownEntry(transpose(stack(x, count), join({{1, 0}, range(2, x.rank() + 1)})));
+    return ownEntry(transpose(stackMicroBatches(x, count), join({{1, 0}, range(2, x.rank() + 1)})));
   }
   llvm_unreachable("every kind has a case");
 }
 
 } // namespace
-
-Tensor accumulate(Reduction reduction, Tensor term) {
-  return term.wrap(AccumulateOp::create(term.builder(), term.type(), reduction, term.value()));
-}
-
-Tensor iteration(Builder &b) {
-  return {b, IterationOp::create(b, RankedTensorType::get({}, b.getI64Type()))};
-}
 
 void widenInputs(ProgramOp program, int64_t count) {
   for (InputOp input : llvm::to_vector(program.getOps<InputOp>())) {
@@ -56,8 +40,7 @@ void widenInputs(ProgramOp program, int64_t count) {
     Dims shape(shapeOf(input));
     shape.front() *= count;
     Tensor all(b, InputOp::create(b, input.getType().clone(shape), input.getName()));
-    Tensor rows = gather(reshape(all, join({{count}, shapeOf(input)})), iteration(b), 0);
-    input.replaceAllUsesWith(rows.value());
+    input.replaceAllUsesWith(currentRows(all, count).value());
     input.erase();
   }
 }
@@ -70,7 +53,7 @@ Ancestry::Ancestry(ProgramOp program) {
       if (role == Role::Parameter || role == Role::Copy)
         fromParameters.insert(&op);
     }
-    if (isa<InputOp>(op))
+    if (bringsRows(&op))
       fromInputs.insert(&op);
     for (Value operand : op.getOperands())
       for (DenseSet<Operation *> *descendants : {&fromParameters, &fromInputs})

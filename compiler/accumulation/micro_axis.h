@@ -3,6 +3,7 @@
 
 #include "compiler/sharding/solver.h"
 #include "dialects/graph/control.h"
+#include "dialects/graph/micro_batches.h"
 
 namespace dtc {
 
@@ -40,8 +41,5 @@ private:
 /// Replaces each input, which has the rows of one micro-batch, with the current ones of all
 /// `count`.
 void widenInputs(graph::ProgramOp program, int64_t count);
-
-graph::Tensor accumulate(graph::Reduction reduction, graph::Tensor term);
-graph::Tensor iteration(graph::Builder &b);
 
 } // namespace dtc

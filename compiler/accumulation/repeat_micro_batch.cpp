@@ -1,6 +1,7 @@
 #include "compiler/accumulation/micro_axis.h"
 #include "compiler/accumulation/shares.h"
 #include "compiler/passes.h"
+#include "dialects/graph/carried.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -69,6 +70,9 @@ private:
     DenseSet<Operation *> feedsModel;
     for (WriteOp write : bufferWrites())
       feedsModel.insert(newValueIn(write)->get().getDefiningOp());
+    for (WriteOp write : program.getOps<WriteOp>())
+      if (namesCarriedState(write.getState()))
+        feedsModel.insert(write);
     SmallVector<Operation *> normalisers;
     for (Operation &op : llvm::reverse(*program.getBody())) {
       if (ancestry.isLayer(&op) || feedsModel.contains(&op)) {
@@ -140,7 +144,7 @@ private:
     DenseSet<Operation *> varying;
     DenseMap<Value, Value> sums;
     for (Operation &op : *program.getBody()) {
-      if (isa<GradientOp, InputOp>(op))
+      if (isa<GradientOp>(op) || bringsRows(&op))
         varying.insert(&op);
       for (OpOperand &operand : op.getOpOperands()) {
         if (isa<AccumulateOp, CarryOp, CountOp>(op) ||

@@ -1,4 +1,5 @@
 #include "compiler/passes.h"
+#include "dialects/graph/carried.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 
@@ -26,7 +27,7 @@ SmallVector<CollectiveOp> findGradientSums(ProgramOp program) {
   DenseSet<Operation *> onRows, feedsRows;
   for (Operation *op : ops)
     if (!sumsOverRows(op) && phaseOf(op->getLoc()) != Phase::Update &&
-        (isa<InputOp>(op) || llvm::any_of(op->getOperands(), [&](Value operand) {
+        (bringsRows(op) || llvm::any_of(op->getOperands(), [&](Value operand) {
            return onRows.contains(operand.getDefiningOp());
          })))
       onRows.insert(op);

@@ -1,5 +1,6 @@
 #include "compiler/precision/rounding.h"
 
+#include "dialects/graph/carried.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/functions.h"
 #include "dialects/graph/origin.h"
@@ -78,7 +79,7 @@ private:
       if (rounding.exact.contains(read))
         pinned.insert(read.getStateAttr().getAttr());
     }
-    if (isa<InputOp>(op) || reads(fromData))
+    if (bringsRows(op) || reads(fromData))
       fromData.insert_range(op->getResults());
     followWeights(op);
   }

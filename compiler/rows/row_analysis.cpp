@@ -1,5 +1,7 @@
 #include "compiler/rows/row_analysis.h"
 
+#include "dialects/graph/carried.h"
+
 using namespace mlir;
 
 namespace dtc {
@@ -9,7 +11,8 @@ using namespace graph;
 RowAnalysis::RowAnalysis(ProgramOp program) {
   SmallVector<std::pair<Value, DimPart>> pending;
   auto mark = [&](Value tensor, DimPart part) {
-    if (tensor.getDefiningOp<ReadOp>() || llvm::is_contained(rowsOf(tensor), part))
+    auto read = tensor.getDefiningOp<ReadOp>();
+    if ((read && !bringsRows(read)) || llvm::is_contained(rowsOf(tensor), part))
       return;
     rows[tensor].push_back(part);
     pending.emplace_back(tensor, part);
@@ -21,8 +24,9 @@ RowAnalysis::RowAnalysis(ProgramOp program) {
           mark(tensorOf(op, other), *otherPart);
   };
 
-  for (InputOp input : program.getOps<InputOp>())
-    mark(input, {.dim = 0, .size = program.getBatchSize()});
+  for (Operation &op : *program.getBody())
+    if (bringsRows(&op))
+      mark(op.getResult(0), {.dim = 0, .size = program.getBatchSize()});
   while (!pending.empty()) {
     auto [tensor, part] = pending.pop_back_val();
     Operation *source = tensor.getDefiningOp();

@@ -1,5 +1,6 @@
 #include "compiler/passes.h"
 #include "compiler/rows/row_analysis.h"
+#include "dialects/graph/carried.h"
 #include "dialects/graph/functions.h"
 
 using namespace mlir;
@@ -56,7 +57,7 @@ private:
       return cuts.size() == 1 && cuts.front().reduction == Reduction::Sum ? Kind::Total
                                                                           : Kind::Other;
     auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return kindOf(v); });
-    if (isa<InputOp>(op) || llvm::is_contained(operands, Kind::Other))
+    if (bringsRows(op) || llvm::is_contained(operands, Kind::Other))
       return Kind::Other;
     if (!llvm::is_contained(operands, Kind::Total))
       return Kind::Fixed;

@@ -45,6 +45,7 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
       return;
     StoredState stored(getOperation());
     stored.placeStacks(axis);
+    placeCarriedState(axis, stored);
     for (StateOp state : getOperation().getOps<StateOp>())
       if (std::optional<int64_t> dim = pinnedHere(state); dim && *dim != kNoDim)
         stored.place(state, splitAlong(state.getType(), *dim, axis));
@@ -56,6 +57,21 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
                       [](StateOp state) { return pinnedDim(state, kDataAxis).has_value(); }))
       emitWarning(UnknownLoc::get(&getContext()))
           << "parallel.shard_ranks has nothing to shard while parallel.zero is 0";
+  }
+
+  /// Like the inputs, so that a row's state stays on the rank that has the row. Unequal
+  /// micro-batches have no such split, and then all ranks keep all rows.
+  void placeCarriedState(AxisAttr axis, StoredState &stored) {
+    for (StateOp state : getOperation().getOps<StateOp>()) {
+      if (state.getRole() != Role::Carried && state.getRole() != Role::Transient)
+        continue;
+      int64_t count = microBatchesOf(
+          ProgramOp::find(getOperation(), state.getRole() == Role::Carried ? ProgramOp::kTrain
+                                                                           : ProgramOp::kEvaluate));
+      int64_t rows = cast<ShapedType>(state.getType()).getDimSize(0);
+      if (rows > count && rows % count == 0)
+        stored.place(state, SplitAttr::of(axis, {.size = rows / count}));
+    }
   }
 
   bool holdsExperts(StateOp state) const {

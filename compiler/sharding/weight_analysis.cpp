@@ -1,5 +1,7 @@
 #include "compiler/sharding/weight_analysis.h"
 
+#include "dialects/graph/carried.h"
+
 using namespace mlir;
 
 namespace dtc {
@@ -14,7 +16,7 @@ static bool contractsOperands(Operation *op) {
 }
 
 bool holdsWeights(StateOp state) {
-  return !llvm::is_contained({Role::Buffer, Role::Optimizer, Role::Constant}, state.getRole());
+  return state.getRole() == Role::Parameter || state.getRole() == Role::Copy;
 }
 
 WeightAnalysis::WeightAnalysis(ProgramOp program, const SymbolTable &states) {
@@ -22,7 +24,7 @@ WeightAnalysis::WeightAnalysis(ProgramOp program, const SymbolTable &states) {
     auto read = dyn_cast<ReadOp>(op);
     bool hasWeight = read ? holdsWeights(states.lookup<StateOp>(read.getState()))
                           : llvm::any_of(op.getOperands(), [&](Value x) { return isWeight(x); });
-    if (isa<InputOp>(op) ||
+    if (bringsRows(&op) ||
         llvm::any_of(op.getOperands(), [&](Value x) { return dependsOnBatch(x); })) {
       fromBatch.insert_range(op.getResults());
       if (hasWeight && contractsOperands(&op))

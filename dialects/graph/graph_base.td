@@ -47,7 +47,7 @@ def Graph_Function : Graph_Enum<"Function", "elementwise function", [
 
 def Graph_Reduction : Graph_Enum<"Reduction", "reduction", ["Sum", "Max", "Min", "Product"]>;
 def Graph_Role : Graph_Enum<"Role", "role of state",
-    ["Parameter", "Buffer", "Optimizer", "Constant", "Copy"]>;
+    ["Parameter", "Buffer", "Optimizer", "Constant", "Copy", "Carried", "Transient"]>;
 def Graph_Unknown : Graph_Enum<"Unknown", "tensor of a convolution", ["Input", "Weight", "Output"]>;
 def Graph_Decomposition : Graph_Enum<"Decomposition", "decomposition", ["Eigh", "Qr"]>;
 def Graph_Phase : Graph_Enum<"Phase", "phase of a step",

@@ -15,7 +15,8 @@ def Graph_StateOp : Graph_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
   let description = [{
     Its first value comes from `pieces` if it has any, and otherwise from a write in `init`.
     `aliases` are the other names of a tied tensor. Only parameters are `trainable`. A `copy`, named
-    `copy/<parameter>`, is that parameter rounded to 16 bits.
+    `copy/<parameter>`, is that parameter rounded to 16 bits. Dimension 0 of `carried` state is the
+    rows of `train`'s batch, and that of `transient` state the rows of `evaluate`'s.
 
     A state with the attribute `members` is a stack: each entry along dimension 0 is saved under
     the name given there, or not at all if that is empty. Equal names are copies. If it is `dealt`,

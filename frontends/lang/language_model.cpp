@@ -1,5 +1,6 @@
 #include "frontends/lang/language_model.h"
 
+#include "dialects/graph/carried.h"
 #include "frontends/lang/eval/arguments.h"
 #include "frontends/lang/eval/tensor_math.h"
 #include "frontends/lang/naming.h"
@@ -19,6 +20,10 @@ Value findModel(const File &file) {
   throw Error("there is no model: the file needs a 'module' block or a variable 'Model'");
 }
 
+std::string nameOfCarried(const State &state) {
+  return (graph::kCarriedPrefix + state.names.front()).str();
+}
+
 class LanguageModel : public Model {
 public:
   LanguageModel(mlir::MLIRContext &context, const Recipe &recipe)
@@ -30,7 +35,8 @@ public:
       if (!forward || !forward->is<Function>())
         throw Error("the model {} needs a function 'forward'", model->className());
       signature = forward->as<Function>()->definition;
-      states = nameModel(interpreter, *model);
+      for (State *state : nameModel(interpreter, *model))
+        (state->kind == State::Kind::Carried ? carried : states).push_back(state);
       interpreter.moveTo(signature->position);
       if (signature->parameters.empty() || !llvm::all_of(signature->parameters, isNamed))
         throw Error("the model's forward must name each of its inputs, and have at least one");
@@ -66,6 +72,16 @@ public:
     }
   }
 
+  Outputs firstCarried(graph::Builder &b) override {
+    Outputs values;
+    for (const State *state : carried) {
+      graph::Builder at(state->initial.getLoc(), b);
+      Trace trace(Trace::Kind::Call, interpreter.setup, at);
+      values.emplace_back(nameOfCarried(*state), trace.adopt(state->initial));
+    }
+    return values;
+  }
+
   Outputs forward(graph::Builder &b, const std::map<std::string, mlir::Value> &inputs,
                   bool training) override {
     Trace trace(Trace::Kind::Forward, interpreter.setup, b, "", training);
@@ -73,10 +89,15 @@ public:
     interpreter.run(trace, source, [&] {
       Arguments arguments;
       for (const auto &[name, value] : inputs)
-        arguments.keywords.emplace_back(name, Tensor{value});
+        if (!graph::namesCarriedState(name))
+          arguments.keywords.emplace_back(name, Tensor{value});
+      for (State *state : carried)
+        trace.receive(*state, inputs.at(nameOfCarried(*state)));
       Value result = interpreter.call(model, arguments);
       interpreter.moveTo(signature->position);
-      outputs = outputsOf(result);
+      for (State *state : carried)
+        outputs.emplace_back(nameOfCarried(*state), trace.read(*state));
+      llvm::append_range(outputs, outputsOf(result));
       trace.writeBuffers();
     });
     return outputs;
@@ -129,7 +150,8 @@ private:
   std::string source;
   Module *model = nullptr;
   const ast::Definition *signature = nullptr;
-  std::vector<State *> states;
+  /// Parameters and buffers, and what is carried by row.
+  std::vector<State *> states, carried;
 };
 
 } // namespace

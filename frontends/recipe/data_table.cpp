@@ -23,7 +23,7 @@ constexpr int64_t kMaxSequenceLength = 1 << 24;
 
 /// The keys that only some formats take.
 const std::map<std::string, Names> kKeysOfFormat = {
-    {"arrays", {"fields.image", "fields.label", "fields.tokens"}},
+    {"arrays", {"fields.image", "fields.label", "fields.tokens", "contiguous"}},
     {"idx", {"channels"}},
     {"cifar", {"channels", "fields.label"}},
     {"image_folder", {"channels", "classes"}},

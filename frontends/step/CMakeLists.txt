@@ -1,5 +1,6 @@
 dtc_mlir_library(dtc_step
   SOURCES
+    carried_state.cpp
     counters.cpp
     idle_keys.cpp
     import.cpp

@@ -3,6 +3,7 @@
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 #include "frontends/lang/language_model.h"
+#include "frontends/step/carried_state.h"
 #include "frontends/step/inputs.h"
 #include "frontends/step/loss_scale.h"
 #include "frontends/step/metrics.h"
@@ -109,7 +110,10 @@ private:
     for (const auto &[name, spec] : examples)
       inputs[name] = buildInput(b, name, spec, batchSize);
     graph::OutputOp loss;
-    const Model::Outputs outputs = model->forward(b, inputs, training);
+    CarriedState carried(recipe, *model, b);
+    carried.read(inputs);
+    Model::Outputs outputs = model->forward(b, inputs, training);
+    carried.write(outputs);
     if (!training)
       buildEvalOutputs(recipe, b, outputs, inputs);
     for (const auto &[name, value] : outputs) {

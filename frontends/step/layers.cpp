@@ -1,5 +1,6 @@
 #include "frontends/step/layers.h"
 
+#include "dialects/graph/carried.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 #include "frontends/step/parameters.h"
@@ -144,7 +145,7 @@ private:
     llvm::DenseSet<mlir::Operation *> fromData;
     auto isFromData = [&](mlir::Value x) { return fromData.contains(x.getDefiningOp()); };
     for (mlir::Operation &op : *graph::ProgramOp(program).getBody()) {
-      if (mlir::isa<graph::InputOp>(op) || llvm::any_of(op.getOperands(), isFromData))
+      if (graph::bringsRows(&op) || llvm::any_of(op.getOperands(), isFromData))
         fromData.insert(&op);
       // A recurrent layer's first state holds no data, but has a row for each example.
       auto mark = mlir::dyn_cast<LayerOp>(op);

@@ -1,5 +1,6 @@
 #include "frontends/step/loss_scale.h"
 
+#include "dialects/graph/carried.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -103,6 +104,8 @@ private:
     }
     b.setInsertionPointToEnd(train.getBody());
     for (WriteOp write : llvm::to_vector(train.getOps<WriteOp>())) {
+      if (namesCarriedState(write.getState()))
+        continue;
       b.setLoc(withPhase(write.getLoc(), Phase::Update));
       Tensor old(b, ReadOp::create(b, write.getValue().getType(), write.getStateAttr()));
       WriteOp::create(b, write.getStateAttr(),

@@ -40,7 +40,7 @@ private:
     mlir::Block &program = *b.getBlock();
     llvm::DenseSet<mlir::Operation *> needed, tainted;
     for (mlir::Operation &op : llvm::reverse(program))
-      if (mlir::isa<graph::OutputOp>(op) ||
+      if (mlir::isa<graph::OutputOp, graph::WriteOp>(op) ||
           llvm::any_of(op.getUsers(), [&](mlir::Operation *user) { return needed.contains(user); }))
         needed.insert(&op);
     for (mlir::Operation &op : llvm::make_early_inc_range(program)) {

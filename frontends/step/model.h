@@ -34,6 +34,11 @@ public:
   /// path to the loss, may take the mark away later.
   virtual void declareState(mlir::ModuleOp module, graph::Builder &init) = 0;
 
+  /// Builds one row's first value of each state that the model carries from batch to batch. The
+  /// names begin with graph::kCarriedPrefix. Under them, `forward` finds the current values among
+  /// its inputs, and returns the next ones ahead of its own outputs.
+  virtual Outputs firstCarried(graph::Builder & /*b*/) { return {}; }
+
   /// Builds one forward pass at the end of an empty program. `inputs` are whole batches. State is
   /// read with graph.read, as often as is convenient; only a training pass may write buffers.
   /// Every op's location comes from graph::makeOrigin. Dead ops are removed afterwards.

@@ -82,7 +82,8 @@ PiecesByState relocate(const Recipe &recipe, const fb::PlanT &plan) {
     return {};
   std::vector<ModelTensor> model;
   for (const auto &state : plan.state) {
-    if (state->role == fb::Role::Optimizer || state->role == fb::Role::Copy)
+    if (state->role != fb::Role::Parameter && state->role != fb::Role::Buffer &&
+        state->role != fb::Role::Constant)
       continue;
     ModelTensor tensor{.names = {state->tensor->name},
                        .spec = specOf(*state->tensor),

@@ -10,9 +10,10 @@ namespace {
 /// Whether only one side need have a tensor. If it is the plan, `init` has given it a value.
 bool isOptional(const std::string &name, fb::Role role, Restore what) {
   if (what == Restore::Model)
-    return role == fb::Role::Optimizer;
+    return role == fb::Role::Optimizer || role == fb::Role::Carried;
   return what == Restore::ForNewRun &&
-         (name == "optimizer/loss_scale" || name == "optimizer/good_steps");
+         (role == fb::Role::Carried || name == "optimizer/loss_scale" ||
+          name == "optimizer/good_steps");
 }
 
 /// The checkpoint's tensor from which a state gets its value, or nothing.
@@ -21,7 +22,8 @@ std::optional<std::string> sourceOf(const fb::StateT &state, Restore what) {
   const std::string &name = state.tensor->name;
   if (state.role == fb::Role::Copy)
     return name.substr(kCopyPrefix.size());
-  if (!Manifest::holds(state.role) || (what == Restore::Model && state.role == fb::Role::Optimizer))
+  if (!Manifest::holds(state.role) ||
+      (what == Restore::Model && isOptional(name, state.role, what)))
     return std::nullopt;
   return name;
 }
@@ -122,9 +124,13 @@ void Checkpoint::requireStateOf(const fb::PlanT &plan, Restore what) const {
 void Checkpoint::load(Executor &executor, Restore what) {
   requireStateOf(executor.plan(), what);
   PartReader reader;
-  for (const auto &state : executor.plan().state)
-    if (const auto source = sourceOf(*state, what); source && manifest_.tensors.contains(*source))
+  for (const auto &state : executor.plan().state) {
+    const std::optional<std::string> source = sourceOf(*state, what);
+    const auto saved = source ? manifest_.tensors.find(*source) : manifest_.tensors.end();
+    // Carried state of another shape belongs to other batches, and keeps its first value.
+    if (saved != manifest_.tensors.end() && saved->second.spec.shape == state->tensor->shape)
       loadState(executor, *state, partsOf(*source), reader);
+  }
 }
 
 } // namespace dtc

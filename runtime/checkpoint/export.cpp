@@ -58,7 +58,8 @@ void exportWeights(const ExportOptions &options) {
   };
   std::vector<Output> outputs;
   for (const auto &[name, tensor] : checkpoint.manifest().tensors) {
-    if (tensor.role == fb::Role::Optimizer || (options.trainableOnly && !tensor.trainable))
+    if (tensor.role == fb::Role::Optimizer || tensor.role == fb::Role::Carried ||
+        (options.trainableOnly && !tensor.trainable))
       continue;
     const TensorSpec spec{isFloat(tensor.spec.dtype) ? *floats : tensor.spec.dtype,
                           tensor.spec.shape};

@@ -16,10 +16,11 @@ using nlohmann::json;
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::pair<fb::Role, std::string_view>, 3> kRoles = {
+constexpr std::array<std::pair<fb::Role, std::string_view>, 4> kRoles = {
     {{fb::Role::Parameter, "parameter"},
      {fb::Role::Buffer, "buffer"},
-     {fb::Role::Optimizer, "optimizer"}}};
+     {fb::Role::Optimizer, "optimizer"},
+     {fb::Role::Carried, "carried"}}};
 
 constexpr std::array<std::pair<const char *, int64_t Progress::*>, 4> kStepCounts = {
     {{"step", &Progress::step},

@@ -67,13 +67,15 @@ void Examples::trainingBatch(int64_t batch, std::optional<int64_t> seed,
 
 int64_t Examples::evaluationBatch(int64_t batch, std::span<int64_t> rows) const {
   const int64_t width = std::ssize(rows), count = std::min(width, size() - batch * width);
-  for (int64_t i = 0; i < width; ++i) {
-    const int64_t real = std::min(i, count - 1);
-    // The first streams are one longer, so that the real rows of the last batch come first.
-    const int64_t streamStart = real * (size() / width) + std::min(real, size() % width);
-    rows[i] = rowAt(kind_ == Kind::Streams ? streamStart + batch : batch * width + real);
-  }
+  for (int64_t i = 0; i < width; ++i)
+    rows[i] = rowAt(evaluatedAt(batch, std::min(i, count - 1), width));
   return count;
+}
+
+int64_t Examples::evaluatedAt(int64_t batch, int64_t row, int64_t width) const {
+  // The first streams are one longer, so that the real rows of the last batch come first.
+  const int64_t streamStart = row * (size() / width) + std::min(row, size() % width);
+  return kind_ == Kind::Streams ? streamStart + batch : batch * width + row;
 }
 
 } // namespace dtc::data

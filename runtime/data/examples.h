@@ -38,6 +38,8 @@ public:
   /// The data set's rows for a batch of evaluation, and how many there are. The last of them fills
   /// what is left of the batch.
   int64_t evaluationBatch(int64_t batch, std::span<int64_t> rows) const;
+  /// The position of the example in a real row of such a batch, which has `width` rows.
+  int64_t evaluatedAt(int64_t batch, int64_t row, int64_t width) const;
 
 private:
   int64_t stretchStart(int64_t stretch) const;

@@ -159,6 +159,7 @@ int64_t Executor::bitsOf(const fb::ScalarT &scalar, const fb::ProgramT &program,
       {"total_steps", scalars.totalSteps},
       {"steps_per_epoch", scalars.stepsPerEpoch},
       {"data_start", scalars.dataStart},
+      {"batch_index", scalars.batchIndex},
       {"rows", scalars.rows.value_or(program.batch_size)}};
   for (const auto &[name, value] : counters)
     if (name == scalar.name)

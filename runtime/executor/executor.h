@@ -33,6 +33,8 @@ struct Scalars {
   std::optional<int64_t> rows;
   /// The steps that were done before the training data began, which --from can make more than 0.
   int64_t dataStart = 0;
+  /// How many batches of this epoch, or of this evaluation, came before.
+  int64_t batchIndex = 0;
 };
 
 struct FailedCheck {

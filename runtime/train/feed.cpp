@@ -64,13 +64,17 @@ Feed::~Feed() = default;
 const Examples &Feed::examples() const { return batches_->examples(); }
 
 void Feed::startTrainingBatch(const Scalars &scalars) {
-  start(scalars, scalars.step - scalars.dataStart - 1);
+  const int64_t batch = scalars.step - scalars.dataStart - 1;
+  Scalars numbered = scalars;
+  numbered.batchIndex = batch % scalars.stepsPerEpoch;
+  start(numbered, batch);
 }
 
 int64_t Feed::startEvaluationBatch(Scalars scalars, int64_t first) {
   const int64_t count = std::min(program_.batch_size, examples().size() - first);
   scalars.rows = count;
-  start(scalars, first / program_.batch_size);
+  scalars.batchIndex = first / program_.batch_size;
+  start(scalars, scalars.batchIndex);
   return count;
 }
 

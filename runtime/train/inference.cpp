@@ -15,11 +15,11 @@ namespace {
 class PredictionFile {
 public:
   PredictionFile(const std::string &path, const fb::ProgramT &program,
-                 const std::vector<std::string> &names, int64_t examples)
-      : file_(path) {
+                 const std::vector<std::string> &names, const data::Examples &examples)
+      : file_(path), examples_(examples), batchSize_(program.batch_size) {
     for (const std::string &name : names) {
       auto [output, spec] = findRows(program, name);
-      spec.shape[0] = examples;
+      spec.shape[0] = examples.size();
       if (spec.dtype == DType::F16 || spec.dtype == DType::BF16)
         spec.dtype = DType::F32;
       columns_.push_back({{name, spec}, output});
@@ -34,18 +34,25 @@ public:
     file_.write(header);
     int64_t offset = std::ssize(header);
     for (Column &column : columns_)
-      column.next = std::exchange(offset, offset + column.entry.second.bytes());
+      column.offset = std::exchange(offset, offset + column.entry.second.bytes());
   }
 
   void add(const std::vector<std::vector<double>> &outputs, int64_t rows) {
     for (Column &column : columns_) {
       const TensorSpec &spec = column.entry.second;
       const int64_t count = spec.elements() / spec.shape[0] * rows;
-      std::vector<std::byte> bytes(count * bytesOf(spec.dtype));
+      const int64_t rowBytes = spec.bytes() / spec.shape[0];
+      std::vector<std::byte> bytes(rows * rowBytes);
       convertElements(DType::F64, outputs[column.output].data(), spec.dtype, bytes.data(), count);
-      file_.seek(std::exchange(column.next, column.next + std::ssize(bytes)));
-      file_.write(bytes.data(), std::ssize(bytes));
+      // The rows of a batch are neighbours in the data, unless they are contiguous streams.
+      for (int64_t first = 0, end = 1; first < rows; first = end++) {
+        while (end < rows && positionOf(end) == positionOf(end - 1) + 1)
+          ++end;
+        file_.seek(column.offset + positionOf(first) * rowBytes);
+        file_.write(&bytes[first * rowBytes], (end - first) * rowBytes);
+      }
     }
+    ++batch_;
   }
 
   void commit() { file_.commit(); }
@@ -54,11 +61,16 @@ private:
   struct Column {
     SafetensorsWriter::Entry entry;
     size_t output = 0;
-    /// Where its next row goes in the file.
-    int64_t next = 0;
+    /// Where its first row goes in the file.
+    int64_t offset = 0;
   };
 
+  int64_t positionOf(int64_t row) const { return examples_.evaluatedAt(batch_, row, batchSize_); }
+
   AtomicFile file_;
+  const data::Examples &examples_;
+  int64_t batchSize_;
+  int64_t batch_ = 0;
   std::vector<Column> columns_;
 };
 
@@ -90,7 +102,7 @@ ExitStatus predict(Feed &feed, const Scalars &scalars, const Recipe &recipe,
   const int64_t examples = feed.examples().size();
   std::optional<PredictionFile> file;
   if (rank.ranks.rank() == 0)
-    file.emplace(path, feed.program(), recipe.eval.outputs, examples);
+    file.emplace(path, feed.program(), recipe.eval.outputs, feed.examples());
   auto add = [&](const std::vector<std::vector<double>> &outputs, int64_t rows) {
     if (file)
       file->add(outputs, rows);

@@ -195,8 +195,9 @@ std::optional<Start> Starter::fromOwn(const CheckpointStore &store, const DataOr
   const Progress &saved = checkpoint->progress();
   const Setting before = parseToml(saved.recipe, Manifest::pathIn(checkpoint->path()));
   const Restore what = restoreFor(before, recipe_);
-  checkpoint->requireStateOf(executor_.plan(), what);
+  // First, since another batch size also gives carried state another shape.
   requireSameDataOrder(*checkpoint, data);
+  checkpoint->requireStateOf(executor_.plan(), what);
   DataOrder order = data;
   order.start = saved.data.start;
   const Progress now = progressAt(saved.step, order);

@@ -77,7 +77,7 @@ mlir::FlatSymbolRefAttr parameterOf(Interpreter &in, const Value &value) {
   if (!read)
     return nullptr;
   if (const State *state = value.as<State>())
-    return state->kind == State::Kind::Buffer ? nullptr : read.getStateAttr();
+    return state->isParameter() ? read.getStateAttr() : nullptr;
   auto state =
       mlir::SymbolTable::lookupNearestSymbolFrom<graph::StateOp>(read, read.getStateAttr());
   return state && state.getRole() == graph::Role::Parameter ? read.getStateAttr() : nullptr;
@@ -176,6 +176,7 @@ Value makeState(Interpreter &in, const Value &initial, State::Kind kind) {
   auto *state = in.heap.make<State>();
   state->kind = kind;
   state->initial = first;
+  state->type = first.type();
   return state;
 }
 
@@ -198,6 +199,8 @@ void definePrimitives(Heap &heap, Scope &scope) {
   });
   define(heap, scope, "Buffer(value)",
          [](Interpreter &in, Operands x) { return makeState(in, x[0], State::Kind::Buffer); });
+  define(heap, scope, "Carried(value)",
+         [](Interpreter &in, Operands x) { return makeState(in, x[0], State::Kind::Carried); });
 }
 
 } // namespace dtc::lang

@@ -67,9 +67,9 @@ protected:
   void setVariable(std::string_view name, const Value &value, bool isTemporary) {
     if (scope.module && scope.module != &scope && !scope.find(name))
       if (const Value *outer = scope.module->find(name);
-          outer && outer->is<State>() && outer->as<State>()->kind == State::Kind::Buffer)
-        throw Error("this would hide the buffer '{0}', not change it; write {0}.copy_(value)",
-                    name);
+          outer && outer->is<State>() && !outer->as<State>()->isParameter())
+        throw Error("this would hide the {1} '{0}', not change it; write {0}.copy_(value)", name,
+                    outer->as<State>()->kind == State::Kind::Buffer ? "buffer" : "carried state");
     scope.set(name, value, isTemporary);
   }
 

@@ -136,7 +136,8 @@ std::optional<Map> functionOf(Op op) {
 
 mlir::RankedTensorType typeOf(const Value &tensor) {
   const State *state = tensor.as<State>();
-  return graph::typeOf(state ? state->initial : tensor.as<Tensor>()->value);
+  return state ? mlir::cast<mlir::RankedTensorType>(state->type)
+               : graph::typeOf(tensor.as<Tensor>()->value);
 }
 
 graph::Tensor literalOf(Interpreter &interpreter, const Value &values, std::optional<DType> dtype) {

@@ -41,9 +41,16 @@ mlir::Value Trace::read(State &state) {
   if (mlir::Value latest = assigned.lookup(&state))
     return latest;
   mlir::Value &value = reads[&state];
+  if (!value && state.kind == State::Kind::Carried)
+    throw Error("carried state has a value only in the model's forward pass");
   if (!value)
     value = graph::ReadOp::create(b, state.initial.getType(), state.names.front());
   return value;
+}
+
+void Trace::receive(State &state, mlir::Value value) {
+  reads[&state] = value;
+  state.type = value.getType();
 }
 
 void Trace::assign(State &state, mlir::Value value) {
@@ -51,9 +58,9 @@ void Trace::assign(State &state, mlir::Value value) {
     state.initial = value;
     return;
   }
-  if (state.kind != State::Kind::Buffer)
+  if (state.isParameter())
     throw Error("only the optimizer changes a parameter once the model is built");
-  if (!training)
+  if (!training && state.kind == State::Kind::Buffer)
     throw Error("evaluation cannot change a buffer; put this under 'if training:'");
   read(state);
   assigned[&state] = graph::map(graph::Function::Detach, {{b, value}});
@@ -61,7 +68,8 @@ void Trace::assign(State &state, mlir::Value value) {
 
 void Trace::writeBuffers() {
   for (auto [state, value] : assigned)
-    graph::WriteOp::create(b, value.getLoc(), state->names.front(), value);
+    if (state->kind == State::Kind::Buffer)
+      graph::WriteOp::create(b, value.getLoc(), state->names.front(), value);
 }
 
 void Trace::enter(Module &module) {

@@ -64,6 +64,8 @@ public:
   mlir::Value read(State &state);
   /// `value` has the state's type.
   void assign(State &state, mlir::Value value);
+  /// Gives carried state its value from the last batch.
+  void receive(State &state, mlir::Value value);
   /// Writes the buffers that were assigned.
   void writeBuffers();
 

@@ -37,7 +37,7 @@ void appendRepr(const Value &value, std::string &out) {
                  [&](double real) { out += reprOfFloat(real); },
                  [&](DType dtype) { out += nameOf(dtype); },
                  [&](const Tensor &tensor) { out += graph::specOf(tensor.value.getType()).str(); },
-                 [&](State *state) { out += graph::specOf(state->initial.getType()).str(); },
+                 [&](State *state) { out += graph::specOf(state->type).str(); },
                  [&](String *string) { out += "'" + string->text.substr(0, kMaxReprLength) + "'"; },
                  [&](Sequence *sequence) {
                    out += sequence->isTuple ? "(" : "[";
@@ -200,7 +200,11 @@ std::string typeName(const Value &value) {
           [](double) { return "float"; },
           [](DType) { return "dtype"; },
           [](const Tensor &) { return "Tensor"; },
-          [](State *state) { return state->kind == State::Kind::Buffer ? "Buffer" : "Parameter"; },
+          [](State *state) {
+            return state->isParameter()                 ? "Parameter"
+                   : state->kind == State::Kind::Buffer ? "Buffer"
+                                                        : "Carried";
+          },
           [](String *) { return "str"; },
           [](Sequence *sequence) { return sequence->isTuple ? "tuple" : "list"; },
           [](Dict *) { return "dict"; },

@@ -197,11 +197,15 @@ struct Module : Scope {
 
 /// A parameter or a buffer.
 struct State : Object {
-  enum class Kind : uint8_t { Parameter, FrozenParameter, Buffer };
+  enum class Kind : uint8_t { Parameter, FrozenParameter, Buffer, Carried };
+
+  bool isParameter() const { return kind == Kind::Parameter || kind == Kind::FrozenParameter; }
 
   Kind kind = Kind::Parameter;
   /// A value of the Setup.
   mlir::Value initial;
+  /// What code sees. That of carried state gains the batch's rows once a forward pass begins.
+  mlir::Type type;
   /// Its name and then its aliases; empty until the model is complete.
   std::vector<std::string> names;
 };

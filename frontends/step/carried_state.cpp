@@ -1,0 +1,74 @@
+#include "frontends/step/carried_state.h"
+
+#include "dialects/graph/carried.h"
+#include "dialects/graph/control.h"
+#include "dialects/graph/micro_batches.h"
+#include "frontends/recipe/data_options.h"
+
+namespace dtc {
+
+using namespace graph;
+
+CarriedState::CarriedState(const Recipe &recipe, Model &model, Builder &b)
+    : b(b), program(mlir::cast<ProgramOp>(b.getBlock()->getParentOp())),
+      trains(program.getName() == ProgramOp::kTrain),
+      mayOverflow(trains && recipe.train.precision == "f16"), microBatches(microBatchesOf(program)),
+      firstValues(model.firstCarried(b)) {
+  if (firstValues.empty())
+    return;
+  if (!recipe.data.options->contiguous)
+    throw recipe.error("data.contiguous",
+                       fmt::format("must be true: the model carries '{}' from batch to batch, so "
+                                   "each row must continue that row of the batch before",
+                                   firstValues.front().first.substr(kCarriedPrefix.size())));
+
+  ProgramOp init = ProgramOp::find(program.getParentOp(), ProgramOp::kInit);
+  auto setter = Builder::atBlockEnd(b.getLoc(), init.getBody());
+  mlir::OpBuilder declarations(init);
+  for (const auto &[name, value] : model.firstCarried(setter)) {
+    setter.setLoc(value.getLoc());
+    Tensor row(setter, value), all = broadcastTo(row, wholeShape(row));
+    StateOp::create(declarations, value.getLoc(), stateName(name),
+                    trains ? Role::Carried : Role::Transient, all.type(), /*trainable=*/false,
+                    /*aliases=*/mlir::ArrayAttr(), /*pieces=*/mlir::ArrayAttr());
+    WriteOp::create(setter, stateName(name), all.value());
+  }
+}
+
+std::string CarriedState::stateName(llvm::StringRef name) const {
+  return trains ? name.str()
+                : (kCarriedPrefix + "evaluate/" + name.drop_front(kCarriedPrefix.size())).str();
+}
+
+Dims CarriedState::wholeShape(Tensor row) const {
+  return join({{ProgramOp(program).getBatchSize() * microBatches}, row.shape()});
+}
+
+void CarriedState::read(std::map<std::string, mlir::Value> &inputs) {
+  for (const auto &[name, value] : firstValues) {
+    Builder at(value.getLoc(), b);
+    Tensor first(at, value);
+    Tensor last(at, ReadOp::create(at, first.type().clone(wholeShape(first)), stateName(name)));
+    if (microBatches > 1)
+      last = currentRows(last, microBatches);
+    Tensor isFirst = equal(runtimeScalar(at, "batch_index", at.getI64Type()), integer(at, 0));
+    inputs[name] = select(isFirst, first, last);
+  }
+}
+
+void CarriedState::write(Model::Outputs &outputs) {
+  for (const auto &[entry, output] : llvm::zip_first(firstValues, outputs)) {
+    Builder at(output.second.getLoc(), b);
+    Tensor first(at, entry.second), next(at, output.second);
+    // The data goes on after a dropped step, and so does this, but an overflow must not last.
+    if (mayOverflow && next.isFloat())
+      next =
+          select(map(Function::Abs, {next}) < std::numeric_limits<double>::infinity(), next, first);
+    if (microBatches > 1)
+      next = reshape(stackMicroBatches(next, microBatches), wholeShape(first));
+    WriteOp::create(at, stateName(entry.first), next.value());
+  }
+  outputs.erase(outputs.begin(), outputs.begin() + std::ssize(firstValues));
+}
+
+} // namespace dtc
