@@ -59,6 +59,19 @@ def Plan_BufferOp : Plan_Op<"buffer", [Pure]> {
   let extraClassDeclaration = "int64_t getBytes();";
 }
 
+def Plan_TemporaryOp : Plan_Op<"temporary", [HasParent<"ProgramOp">]> {
+  let summary = "Says, for reports, during which commands a part of the arena is taken";
+  let description = [{
+    The fields are those of `Temporary` in the plan's schema.
+
+    ```mlir
+    plan.temporary 128 from 3 to 17 : tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins Count:$offset, Count:$first, Count:$last, TypeAttrOf<Graph_Tensor>:$type);
+  let assemblyFormat = "$offset `from` $first `to` $last attr-dict `:` $type";
+}
+
 //===--- Bindings ---===//
 
 class Plan_Binding<string mnemonic, Type buffer> : Plan_Op<mnemonic, [HasParent<"ProgramOp">]> {
