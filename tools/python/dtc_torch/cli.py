@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from importlib import metadata
 
 from dtc_torch.errors import Error
 from dtc_torch.forwarding import forward_to_wandb
@@ -21,10 +22,18 @@ def run_wandb(arguments: argparse.Namespace) -> str:
     return f"Forwarded {count} lines of {arguments.run}"
 
 
+def version() -> str:
+    try:
+        return metadata.version("dtc-torch")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="dtc-torch", description="Connects dtc with Python's tools."
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version()}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     command = commands.add_parser("convert", help="turn a saved state dict into safetensors")
