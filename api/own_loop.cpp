@@ -106,6 +106,7 @@ void OwnLoop::setUpState() {
   else
     start = starter.fromOther(agreeOnCheckpoint(options_.from, ranks_), data);
   progress_ = std::move(start->progress);
+  checkScheduleStart(recipe, progress_);
   if (!options_.out.empty())
     saver_.emplace(executor_, store, std::move(start->references), recipe.save.keep);
 }
@@ -143,6 +144,7 @@ MetricValues OwnLoop::step(const Batch &batch) {
                      train.batch_size);
   Scalars scalars = scalarsAt(progress_);
   scalars.step = progress_.step + 1;
+  scalars.batchIndex = (progress_.step - scalars.dataStart) % scalars.stepsPerEpoch;
   const StepReport report =
       StepReport::of(scalars.step, train, runner.run(scalars, /*first=*/0, train.batch_size));
   ++progress_.step;
@@ -176,7 +178,7 @@ void OwnLoop::evaluateInBatches(const Batch &examples,
   const int64_t count = countToEvaluate(examples), size = plan_.evaluate->batch_size;
   BatchRunner runner(executor_, *plan_.evaluate, examples);
   Scalars scalars = scalarsAt(progress_);
-  for (int64_t first = 0; first < count; first += size) {
+  for (int64_t first = 0; first < count; first += size, ++scalars.batchIndex) {
     scalars.rows = std::min(size, count - first);
     visit(runner.run(scalars, first, *scalars.rows), *scalars.rows);
   }

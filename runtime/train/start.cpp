@@ -107,6 +107,14 @@ Scalars scalarsAt(const Progress &progress) {
           .dataStart = progress.data.start};
 }
 
+void checkScheduleStart(const Recipe &recipe, const Progress &progress) {
+  if (recipe.schedule.restartAfter > progress.step)
+    throw recipe.error("schedule.restart_after",
+                       fmt::format("must be a step already done, but the run starts after step "
+                                   "{}; start from the first phase with --from",
+                                   progress.step));
+}
+
 std::string agreeOnCheckpoint(const std::string &source, Group &ranks) {
   return ranks.gather(ranks.rank() == 0 ? findCheckpoint(source) : "").front();
 }

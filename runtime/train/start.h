@@ -42,6 +42,8 @@ private:
 
 /// The numbers that the plan's programs read at `progress`.
 Scalars scalarsAt(const Progress &progress);
+/// Throws an InputError if the schedule would begin only after a run that starts at `progress`.
+void checkScheduleStart(const Recipe &recipe, const Progress &progress);
 
 /// What findCheckpoint gives on the first rank, so that all agree while a live run saves.
 std::string agreeOnCheckpoint(const std::string &source, Group &ranks);

@@ -130,11 +130,7 @@ private:
   void begin() {
     Start start = setUpState();
     progress_ = std::move(start.progress);
-    if (recipe_.schedule.restartAfter > progress_.step)
-      throw recipe_.error("schedule.restart_after",
-                          fmt::format("must be a step already done, but the run starts after step "
-                                      "{}; start from the first phase with --from",
-                                      progress_.step));
+    checkScheduleStart(recipe_, progress_);
     lastStep_ = std::min(progress_.totalSteps, options_.stopAfter.value_or(progress_.totalSteps));
     saver_.emplace(executor_, store_, std::move(start.references), recipe_.save.keep);
     if (!options_.trace.empty()) {

@@ -1,4 +1,4 @@
-"""Writes a Debian package of all of dtc, and a tarball of its runtime alone, from a finished build."""
+"""Writes a Debian package of all of dtc, and a tarball of its runtime alone."""
 
 import argparse
 import subprocess
