@@ -104,6 +104,30 @@ def FormBranches : ModulePass<"form-branches"> {
   }];
 }
 
+def ThinScatters : ModulePass<"thin-scatters"> {
+  let summary = "Keeps only the rows of an embedding's gradient that were looked up";
+  let description = [{
+    Where a scatter leaves most rows zero, ranks exchange its entries instead of its result, and the
+    update gathers from a table of the other rows. One that is added to a tensor is added last.
+  }];
+  let options = [Option<"compacts", "compacts", "bool", "true", "Let the update gather">];
+  let dependentDialects = ["dist::DistDialect"];
+}
+
+def ChunkRows : ModulePass<"chunk-rows"> {
+  let summary = "Computes logits, their loss and their gradients for a chunk of rows at a time";
+  let description = [{
+    The row-wise ops around a product with a wide result move into a `graph.loop`, unless a wide
+    tensor is needed as a whole. If masks show that some rows add nothing to any result, the others
+    come first, and the loop stops after them.
+  }];
+  let options = [
+    Option<"mostRows", "rows", "int64_t", "0", "The most of one chunk; 0 for what suits the target">,
+    Option<"gpu", "gpu", "bool", "false", "Whether the target is a GPU">,
+  ];
+  let dependentDialects = ["dist::DistDialect"];
+}
+
 include "compiler/fusion/passes.td"
 
 def Schedule : ModulePass<"schedule"> {

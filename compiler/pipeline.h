@@ -42,6 +42,8 @@ struct CompileOptions {
   /// The most that buckets, early starts and late waits may add to the bytes that are live at once.
   /// Absent: a share of the peak.
   std::optional<int64_t> overlapBytes;
+  /// The most rows of logits that exist at once; 0 for all. Absent: what suits the target.
+  std::optional<int64_t> chunkRows;
 };
 
 /// Lets a caller watch the compiler work. Either member may be empty.

@@ -314,7 +314,7 @@ private:
     Value update = read(scatter.getUpdates(), point, {});
     Index place = space.at({0}).flatten() * (length * rest) + space.at({1}).flatten();
     kernel::ScatterOp::create(b, update, addBuffer(scatter), 0, stridesOf(place), index, length,
-                              rest);
+                              rest, /*addend=*/Value());
   }
 
   const Group &group;

@@ -80,7 +80,8 @@ private:
     Operation *command = nullptr;
     if (auto loop = dyn_cast<graph::LoopOp>(*op)) {
       Value counter = buffer(memory.counterOffsetOf(loop), MemRefType::get({}, b.getI64Type()));
-      command = plan::RepeatOp::create(b, loop.getCount(), counter);
+      Value limit = loop.getLimit() ? bufferOf(loop.getLimit()) : Value();
+      command = plan::RepeatOp::create(b, loop.getCount(), counter, limit);
     } else {
       Value predicate = cast<graph::IfOp>(*op).getPredicate();
       command = plan::IfOp::create(b, bufferOf(predicate),

@@ -92,6 +92,9 @@ void setMicroBatches(ProgramOp program, int64_t count) {
 LogicalResult IfOp::verifyRegions() { return verifyBody(*this); }
 
 LogicalResult LoopOp::verifyRegions() {
+  Type counter = RankedTensorType::get({}, IntegerType::get(getContext(), 64));
+  if (getLimited() && (std::ssize(getInputs()) <= getCarried() || getLimit().getType() != counter))
+    return emitOpError("needs its limit, an i64 scalar, after the inputs that it carries");
   return getCount() < 1 ? emitOpError("needs at least one iteration") : verifyBody(*this);
 }
 

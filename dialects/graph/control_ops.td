@@ -116,6 +116,11 @@ def Graph_LoopOp : Graph_ControlOp<"loop"> {
   let description = [{
     A scan over a tensor is a loop that gathers from it at `graph.iteration`.
 
+    If it is `limited`, its last input is a number, and it stops after that many iterations if they
+    are fewer. The body holds collectives only if all ranks share the number.
+
+    If it is `resident`, its inputs are in use all through each iteration, so none is offloaded.
+
     ```mlir
     %sum = graph.loop 4 (%zeros, %xs) carried 1 : (tensor<2xf32>, tensor<4x2xf32>) -> tensor<2xf32> {
       ...
@@ -123,10 +128,15 @@ def Graph_LoopOp : Graph_ControlOp<"loop"> {
     }
     ```
   }];
-  let arguments = (ins Variadic<Graph_Tensor>:$inputs, SI64Attr:$count, SI64Attr:$carried);
+  let arguments = (ins Variadic<Graph_Tensor>:$inputs, SI64Attr:$count, SI64Attr:$carried,
+                       UnitAttr:$limited, UnitAttr:$resident);
   let assemblyFormat = [{
-    $count ` ` `(` $inputs `)` `carried` $carried `:` functional-type($inputs, results)
-    attr-dict-with-keyword $code
+    $count ` ` `(` $inputs `)` `carried` $carried (`limited` $limited^)? (`resident` $resident^)?
+    `:` functional-type($inputs, results) attr-dict-with-keyword $code
+  }];
+  let extraClassDeclaration = [{
+    /// Null unless it is limited.
+    ::mlir::Value getLimit() { return getLimited() ? getInputs().back() : ::mlir::Value(); }
   }];
 }
 

@@ -335,17 +335,21 @@ def Kernel_StoreOp : Kernel_BodyOp<"store", [Kernel_Strided, Kernel_HoldsElement
 }
 
 def Kernel_ScatterOp : Kernel_BodyOp<"scatter", [Kernel_Strided, Kernel_HoldsElement<"value">]> {
-  let summary = "Sums values into the rows of an output, starting from zero";
+  let summary = "Sums values into the rows of an output, starting from zero or from `addend`";
   let description = [{
     A work item owns `rows` elements, `row_stride` apart from its position on. Each point of the
     sequential loops, in order, adds `value` to the one that `row` picks, which is below `rows`.
     It is the only op of its kernel that writes or reduces.
+
+    `addend` is an input with the output's layout. Where the two are the same memory, only the rows
+    that are picked are touched.
   }];
   let arguments = (ins Kernel_Scalar:$value, Kernel_Buffer:$buffer, SI64Attr:$offset,
-                       DenseI64ArrayAttr:$strides, I64:$row, SI64Attr:$rows, SI64Attr:$row_stride);
+                       DenseI64ArrayAttr:$strides, I64:$row, SI64Attr:$rows, SI64Attr:$row_stride,
+                       Optional<Kernel_Buffer>:$addend);
   let assemblyFormat = [{
     $value `,` $buffer `at` $offset `by` $strides `row` $row `of` $rows `by` $row_stride
-    attr-dict `:` type($buffer)
+    attr-dict `:` type($buffer) (`onto` $addend^ `:` type($addend))?
   }];
 }
 

@@ -168,9 +168,14 @@ def Plan_WaitOp : Plan_EventOp<"wait"> {
 
 def Plan_RepeatOp : Plan_Op<"repeat", [SingleBlock, NoTerminator]> {
   let summary = "Runs its commands `count` times, storing the iteration's number in `counter`";
-  let arguments = (ins Count:$count, ScalarBuffer<[I64]>:$counter);
+  let description = "With a `limit`, it stops after that many iterations if they are fewer.";
+  let arguments = (ins Count:$count, ScalarBuffer<[I64]>:$counter,
+                       Optional<ScalarBuffer<[I64]>>:$limit);
   let regions = (region SizedRegion<1>:$code);
-  let assemblyFormat = "$count `counter` $counter `:` type($counter) attr-dict-with-keyword $code";
+  let assemblyFormat = [{
+    $count `counter` $counter `:` type($counter) (`limit` $limit^ `:` type($limit))?
+    attr-dict-with-keyword $code
+  }];
 }
 
 def Plan_IfOp : Plan_Op<"if", [SingleBlock, NoTerminator]> {

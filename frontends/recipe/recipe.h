@@ -188,6 +188,8 @@ public:
     std::string offloadDir;
     /// The bytes that may be spent on starting transfers early, if the recipe says.
     std::optional<int64_t> overlap;
+    /// The most rows of logits that exist at once, if the recipe says; 0 for all.
+    std::optional<int64_t> chunkRows;
     /// In bytes, for each rank. With one, the keys that it leaves open gain no defaults.
     std::optional<int64_t> budget;
   } memory;
