@@ -42,7 +42,11 @@ dtc_mlir_library(dtc_passes
     rows/mask_rows.cpp
     rows/row_analysis.cpp
     rows/split_metrics.cpp
+    savings/chunk_rows.cpp
+    savings/head.cpp
+    savings/row_cut.cpp
     savings/skip_unread.cpp
+    savings/thin_scatters.cpp
     schedule/assign_streams.cpp
     schedule/bucket_collectives.cpp
     schedule/memory_use.cpp
