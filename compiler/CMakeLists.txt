@@ -45,6 +45,8 @@ dtc_mlir_library(dtc_passes
     savings/chunk_rows.cpp
     savings/head.cpp
     savings/row_cut.cpp
+    savings/hoist_products.cpp
+    savings/join_products.cpp
     savings/skip_unread.cpp
     savings/thin_scatters.cpp
     schedule/assign_streams.cpp

@@ -49,6 +49,11 @@ def SkipUnread : ModulePass<"skip-unread"> {
   }];
 }
 
+def HoistProducts : ModulePass<"hoist-products"> {
+  let summary = "Multiplies a tensor once, where a loop multiplies each of its slices by one weight";
+  let description = "So a loop over a recurrent cell keeps only the products with its state.";
+}
+
 def Autodiff : ModulePass<"autodiff"> {
   let summary = "Replaces each `graph.gradient` with a backward pass";
   let description = "The new ops are in the backward phase. Afterwards there is no `graph.layer`.";
@@ -87,6 +92,14 @@ def Recompute : ModulePass<"recompute"> {
 }
 
 include "compiler/sharding/passes.td"
+
+def JoinProducts : ModulePass<"join-products"> {
+  let summary = "Turns a sum of many short products into one product of stacked operands";
+  let description = [{
+    The gradient of a recurrent weight is then one product over all time steps, and that of its
+    bias one reduction.
+  }];
+}
 
 def FormLoops : ModulePass<"form-loops"> {
   let summary = "Gathers what varies with the micro-batch into `graph.loop`s";
