@@ -18,6 +18,7 @@ dtc_mlir_library(dtc_fusion
     grouping.cpp
     kernel_table.cpp
     loop_builder.cpp
+    merge_siblings.cpp
     pipeline.cpp
     space.cpp
     split_reductions.cpp

@@ -1,5 +1,16 @@
 // The passes of fusion, in the order in which they run.
 
+def MergeSiblings : Pass<"merge-siblings", "::mlir::ModuleOp"> {
+  let summary = "Makes one product of those that share an activation, where that saves traffic";
+  let description = [{
+    Their other operands and their biases are concatenated, and their results become slices. It runs
+    after sharding and on each region by itself, so no state and no collective changes.
+  }];
+  let options = [
+    Option<"launchBytes", "launch-bytes", "int64_t", "0", "A launch takes as long as moving these">
+  ];
+}
+
 def FormConvolutions : Pass<"form-convolutions", "::mlir::ModuleOp"> {
   let summary = "Turns each graph.convolve that cuDNN can run into a call of a kernel.convolution";
   let options = [Option<"tf32", "tf32", "bool", "false", "Let operands be rounded to TF32">];
