@@ -1,7 +1,7 @@
-// A slice tells which positions of a tensor are read. That knowledge moves up through each op that
-// has a factor there, for as long as all readers of a value agree on the factor.
+// A slice or a gather tells which positions of a tensor are read. That knowledge moves up through
+// each op that has a factor there, for as long as all readers of a value agree on the factor.
 #include "compiler/passes.h"
-#include "compiler/sharding/parts.h"
+#include "compiler/savings/selection.h"
 
 using namespace mlir;
 
@@ -13,117 +13,159 @@ namespace {
 
 using namespace graph;
 
-/// The positions [first, end) of a part.
-struct Stretch {
-  int64_t length() const { return end - first; }
-  /// Less is not worth the odd sizes.
-  bool savesEnough() const { return 4 * length() <= 3 * part.size; }
-
-  DimPart part;
-  int64_t first = 0, end = 0;
+/// What an op reads of each operand, if only `read` of its first result is wanted.
+struct Plan {
+  Selection read;
+  SmallVector<std::optional<Selection>, 3> operands;
 };
 
-/// Along the dimension of which the slice takes the smallest share.
-std::optional<Stretch> stretchOf(SliceOp slice) {
-  std::optional<Stretch> best;
-  for (auto [dim, size, start, step, length] : llvm::enumerate(
-           shapeOf(slice.getInput()), slice.getStarts(), slice.getSteps(), shapeOf(slice)))
-    if (step == 1 && (!best || length * best->part.size < best->length() * size))
-      best = {{.dim = static_cast<int64_t>(dim), .size = size}, start, start + length};
-  return best;
+/// Queries are no factor, since ranks do not share them out.
+std::optional<Cut> cutThroughQueries(AttentionOp op, const Selection &read) {
+  // With more queries than this, the kernels that skip masked blocks may be the faster ones.
+  constexpr int64_t kLeastSaving = 8;
+  const int64_t dim = op.getOutput().getType().getRank() - 2;
+  if (read.part != DimPart{dim, shapeOf(op.getOutput())[dim]} || (op.getCausal() && op.getMask()) ||
+      read.length() * kLeastSaving > read.part.size)
+    return std::nullopt;
+  Cut cut;
+  cut.parts.resize(op->getNumOperands());
+  cut.parts[0] = read.part;
+  for (unsigned i = 3; i < op->getNumOperands(); ++i)
+    if (!shapeOf(op->getOperand(i)).empty())
+      cut.parts[i] = read.part;
+  return cut;
 }
 
-/// `x` has `held` of a part; returns it with only `wanted`.
-Tensor narrow(Tensor x, Stretch held, Stretch wanted) {
-  if (held.length() == wanted.length())
-    return x;
-  int64_t dim = held.part.dim, stride = held.part.stride;
-  int64_t outer = x.shape()[dim] / (held.length() * stride), first = wanted.first - held.first;
-  if (outer == 1)
-    return sliceAlong(x, dim, first * stride, wanted.length() * stride);
-  DimsRef before = x.shape().take_front(dim), after = x.shape().drop_front(dim + 1);
-  Tensor apart = reshape(x, join({before, {outer, held.length(), stride}, after}));
-  return reshape(sliceAlong(apart, dim + 1, first, wanted.length()),
-                 join({before, {outer * wanted.length() * stride}, after}));
+std::optional<Plan> planFor(Operation *op, const Selection &read) {
+  const unsigned result = op->getNumOperands();
+  auto attention = dyn_cast<AttentionOp>(op);
+  std::optional<Cut> cut = cutThrough(op, result, read.part);
+  if (!cut && attention)
+    cut = cutThroughQueries(attention, read);
+  std::optional<Cut> rows = read.indices ? cutThrough(op, result, read.rows) : cut;
+  if (!cut || !rows)
+    return std::nullopt;
+  Plan plan = {read};
+  for (unsigned i = 0; i < op->getNumOperands(); ++i) {
+    std::optional<Selection> &operand = plan.operands.emplace_back();
+    if (!cut->parts[i])
+      continue;
+    if (!rows->parts[i])
+      return std::nullopt;
+    operand = read;
+    operand->part = *cut->parts[i];
+    operand->rows = read.indices ? *rows->parts[i] : DimPart();
+  }
+  return plan;
+}
+
+/// A query that is picked out no longer stands at its position, so that becomes a mask.
+void maskTheFuture(AttentionOp op, const Selection &read) {
+  Builder b(op.getLoc(), op);
+  const int64_t dim = read.part.dim;
+  Tensor positions = read.takeFrom(iotaAlong(b, shapeOf(op.getOutput()).drop_back(), dim));
+  Dims scores = join({positions.shape(), {shapeOf(op.getKey())[dim]}});
+  op.getMaskMutable().assign(
+      map(Function::Le, {iotaAlong(b, scores, dim + 1), broadcast(positions, scores, range(0, dim + 1))}));
+  op.setCausal(false);
 }
 
 class Narrower {
 public:
   void run(Block &code) {
+    hoistIndices(code);
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(code)))
       if (!eraseIfIdle(&op))
         findWhatIsRead(&op);
-    for (Operation &op : code)
+    for (Operation &op : llvm::make_early_inc_range(code))
       if (auto slice = dyn_cast<SliceOp>(op))
         follow(slice);
+      else if (auto gather = dyn_cast<GatherOp>(op); gather && picks.contains(gather))
+        follow(gather);
       else if (plans.contains(&op))
         narrowIfWorthIt(&op, plans.at(&op));
   }
 
 private:
-  struct Plan {
-    Stretch read;
-    Cut cut;
-  };
+  /// Finds the gathers that pick from each row by the data alone, and computes their indices first.
+  void hoistIndices(Block &code) {
+    DenseSet<Operation *> ofData;
+    SetVector<Operation *> needed;
+    for (Operation &op : code) {
+      auto isOfData = [&](Value x) { return ofData.contains(x.getDefiningOp()); };
+      if (!isa<ReadOp>(op) && llvm::all_of(op.getOperands(), isOfData))
+        ofData.insert(&op);
+      else if (auto gather = dyn_cast<GatherOp>(op); gather && isOfData(gather.getIndices()))
+        if (std::optional<Selection> read = Selection::of(gather); read && read->savesEnough()) {
+          picks[gather] = *read;
+          needed.insert(gather.getIndices().getDefiningOp());
+        }
+    }
+    for (size_t i = 0; i < needed.size(); ++i)
+      for (Value operand : needed[i]->getOperands())
+        needed.insert(operand.getDefiningOp());
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(code))))
+      if (needed.contains(op))
+        op->moveBefore(&code, code.begin());
+  }
 
   /// A layer's mark would hold on to all its features, and only a preconditioner needs one.
-  static bool eraseIfIdle(Operation *op) {
+  bool eraseIfIdle(Operation *op) {
     if (auto layer = dyn_cast<LayerOp>(op);
         layer && llvm::none_of(layer->getUsers(), llvm::IsaPred<GradientOp>))
       layer.replaceAllUsesWith(layer.getInput());
     if (!isOpTriviallyDead(op))
       return false;
+    picks.erase(op);
     op->erase();
     return true;
   }
 
-  std::optional<Stretch> readThrough(OpOperand &use) const {
-    if (auto slice = dyn_cast<SliceOp>(use.getOwner()))
-      return stretchOf(slice);
-    auto plan = plans.find(use.getOwner());
-    std::optional<DimPart> part =
-        plan == plans.end() ? std::nullopt : plan->second.cut.parts[use.getOperandNumber()];
-    if (!part)
-      return std::nullopt;
-    return Stretch{*part, plan->second.read.first, plan->second.read.end};
+  std::optional<Selection> readThrough(OpOperand &use) const {
+    Operation *user = use.getOwner();
+    if (auto slice = dyn_cast<SliceOp>(user))
+      return Selection::of(slice);
+    if (auto pick = picks.find(user); pick != picks.end())
+      return use.getOperandNumber() == 0 ? std::optional(pick->second) : std::nullopt;
+    auto plan = plans.find(user);
+    return plan == plans.end() ? std::nullopt : plan->second.operands[use.getOperandNumber()];
   }
 
   void findWhatIsRead(Operation *op) {
     // These three depend on where their elements are.
-    if (op->getNumResults() != 1 || isa<IotaOp, SliceOp, PadOp>(op))
+    if (isa<IotaOp, SliceOp, PadOp>(op) || picks.contains(op) ||
+        (op->getNumResults() != 1 && !isa<AttentionOp>(op)))
       return;
-    std::optional<Stretch> all;
+    std::optional<Selection> all;
     for (OpOperand &use : op->getUses()) {
-      std::optional<Stretch> read = readThrough(use);
-      if (!read || (all && all->part != read->part))
+      std::optional<Selection> read = use.get() == op->getResult(0) ? readThrough(use) : std::nullopt;
+      all = read && all ? all->unionWith(*read) : read;
+      if (!all)
         return;
-      all =
-          all ? Stretch{all->part, std::min(all->first, read->first), std::max(all->end, read->end)}
-              : read;
     }
     if (!all || !all->savesEnough())
       return;
-    if (std::optional<Cut> cut = cutThrough(op, op->getNumOperands(), all->part))
-      plans[op] = {*all, *cut};
+    if (std::optional<Plan> plan = planFor(op, *all))
+      plans[op] = *plan;
   }
 
-  /// Only a product is worth it, and then all that lies between that and the slices must follow.
+  /// Only a product is worth it, and then all that lies between that and the readers must follow.
   void narrowIfWorthIt(Operation *op, const Plan &plan) {
     if (!isa<Product>(op) &&
         llvm::none_of(op->getOperands(), [&](Value x) { return narrowed.contains(x); }))
       return;
     Builder b(op->getLoc(), op);
-    for (auto [operand, part] : llvm::zip(op->getOpOperands(), plan.cut.parts))
-      if (part)
-        operand.set(narrow({b, operand.get()},
-                           narrowed.lookup_or(operand.get(), Stretch{*part, 0, part->size}),
-                           plan.read));
-    Value result = op->getResult(0);
-    Dims shape(shapeOf(result));
-    DimPart part = plan.read.part;
-    shape[part.dim] = shape[part.dim] / part.size * plan.read.length();
-    result.setType(typeOf(result).clone(shape));
-    narrowed[result] = plan.read;
+    for (auto [operand, wanted] : llvm::zip_equal(op->getOpOperands(), plan.operands))
+      if (auto held = narrowed.find(operand.get()); held != narrowed.end())
+        operand.set(wanted->takeFrom({b, operand.get()}, held->second));
+      else if (wanted)
+        operand.set(wanted->takeFrom({b, operand.get()}));
+    if (auto attention = dyn_cast<AttentionOp>(op);
+        attention && attention.getCausal() && !plan.operands[1])
+      maskTheFuture(attention, plan.read);
+    for (Value result : op->getResults())
+      result.setType(typeOf(result).clone(plan.read.shapeFrom(shapeOf(result))));
+    narrowed[op->getResult(0)] = plan.read;
   }
 
   void follow(SliceOp slice) {
@@ -135,8 +177,19 @@ private:
     slice.setStarts(starts);
   }
 
+  void follow(GatherOp gather) {
+    if (!narrowed.contains(gather.getTable()))
+      return;
+    Builder b(gather.getLoc(), gather);
+    // Its readers would take the table itself for a tensor of which they want a part.
+    gather.replaceAllUsesWith(
+        ReshapeOp::create(b, gather.getType(), gather.getTable()).getResult());
+    gather.erase();
+  }
+
+  DenseMap<Operation *, Selection> picks;
   DenseMap<Operation *, Plan> plans;
-  DenseMap<Value, Stretch> narrowed;
+  DenseMap<Value, Selection> narrowed;
 };
 
 struct SkipUnread : impl::SkipUnreadBase<SkipUnread> {

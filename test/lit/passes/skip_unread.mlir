@@ -2,8 +2,8 @@
 
 // Only position 2 of 5 is read, which is every fifth row of the folded product.
 // CHECK-LABEL: graph.program
-// CHECK: %[[APART:.*]] = graph.reshape %{{.*}} : tensor<15x4xf32> -> tensor<3x5x1x4xf32>
-// CHECK: graph.slice %[[APART]] from [0, 2, 0, 0] {{.*}} -> tensor<3x1x1x4xf32>
+// CHECK: %[[APART:.*]] = graph.reshape %{{.*}} : tensor<15x4xf32> -> tensor<3x5x4xf32>
+// CHECK: graph.slice %[[APART]] from [0, 2, 0] {{.*}} -> tensor<3x1x4xf32>
 // CHECK: graph.dot {{.*}} -> tensor<3x6xf32>
 // CHECK: %[[Y:.*]] = graph.map tanh({{.*}}) : tensor<3x1x6xf32>
 // CHECK: graph.slice %[[Y]] from [0, 0, 0]
@@ -48,4 +48,31 @@ graph.program "train" batch 8 {
   %a = graph.slice %y from [3, 0] by [1, 1] : tensor<8x8xf32> -> tensor<1x8xf32>
   graph.output "a", %a : tensor<1x8xf32>
   graph.output "y", %y : tensor<8x8xf32>
+}
+
+// -----
+
+// Each row reads a token of its own. Only that one asks, and it still sees no later key.
+// CHECK-LABEL: graph.program
+// CHECK: %[[LAST:.*]] = graph.input "last"
+// CHECK: %[[X:.*]] = graph.read @x
+// CHECK: %[[PICKED:.*]] = graph.gather %[[X]]{{.*}} batch 1 {{.*}} -> tensor<2x1x4xf32>
+// CHECK: %[[Q:.*]] = graph.dot %[[PICKED]], {{.*}} -> tensor<2x1x4xf32>
+// CHECK: %[[SEEN:.*]] = graph.map le({{.*}} -> tensor<2x1x8xi1>
+// CHECK: graph.attention %[[Q]], %[[X]], %[[X]] mask %[[SEEN]] scale 5.000000e-01 :
+// CHECK: %[[Y:.*]] = graph.reshape {{.*}} tensor<2x1x4xf32> -> tensor<2x4xf32>
+// CHECK: graph.output "y", %[[Y]]
+graph.state @x parameter : tensor<2x8x4xf32>
+graph.program "train" batch 2 {
+  %x = graph.read @x : tensor<2x8x4xf32>
+  %w = graph.iota : tensor<4x4xi64>
+  %f = graph.map cast(%w) : (tensor<4x4xi64>) -> tensor<4x4xf32>
+  %q = graph.dot %x, %f batch [] x [] contract [2] x [1]
+      : (tensor<2x8x4xf32>, tensor<4x4xf32>) -> tensor<2x8x4xf32>
+  %mixed, %statistics = graph.attention %q, %x, %x scale 0.5 causal
+      : (tensor<2x8x4xf32>, tensor<2x8x4xf32>, tensor<2x8x4xf32>)
+      -> (tensor<2x8x4xf32>, tensor<2x8x2xf32>)
+  %last = graph.input "last" : tensor<2xi64>
+  %y = graph.gather %mixed[%last] batch 1 : (tensor<2x8x4xf32>, tensor<2xi64>) -> tensor<2x4xf32>
+  graph.output "y", %y : tensor<2x4xf32>
 }
