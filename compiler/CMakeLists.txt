@@ -47,6 +47,7 @@ dtc_mlir_library(dtc_passes
     savings/row_cut.cpp
     savings/hoist_products.cpp
     savings/join_products.cpp
+    savings/selection.cpp
     savings/skip_unread.cpp
     savings/thin_scatters.cpp
     schedule/assign_streams.cpp

@@ -3,6 +3,7 @@
 #include "compiler/fusion/correlation.h"
 
 #include "compiler/fusion/expansions.h"
+#include "support/winograd.h"
 
 using namespace mlir;
 
@@ -14,7 +15,7 @@ namespace {
 
 /// A panel is a few of the widest vectors.
 constexpr int64_t kLanes = 16, kWidestPanel = 64;
-constexpr int64_t kWinogradPlanes = 16, kWinogradTaps = 9;
+constexpr int64_t kWinogradTaps = 9;
 
 class Problem {
 public:
@@ -22,7 +23,7 @@ public:
       : image(image), sliding(sliding), rank(std::ssize(sliding.taps)), batch(image.shape()[0]),
         groups(groups), channels(image.shape().back() / groups), outputs(outputs),
         panel(std::min(llvm::alignTo(outputs, kLanes), uint64_t{kWidestPanel})),
-        panels(llvm::divideCeilSigned(outputs, panel)) {}
+        panels(llvm::divideCeilSigned(outputs, panel)), tile(chooseTile()) {}
 
   Tensor findOutput(Tensor filters, Type type, KernelTable &table) const {
     if (isPointwise())
@@ -53,7 +54,7 @@ public:
     }
     // Parts of the batch give threads work, but each costs another pass over the filters.
     constexpr int64_t kLeastDepth = 1024, kMostParts = 16;
-    int64_t depth = usesWinograd() ? tiles() : batch * product(sliding.positions);
+    int64_t depth = tile ? tiles(tile) * tile / 2 : batch * product(sliding.positions);
     auto parts = static_cast<int64_t>(llvm::bit_floor(
         static_cast<uint64_t>(std::clamp<int64_t>(depth / kLeastDepth, 1, kMostParts))));
     Tensor terms = call(table, {image, gradient}, f32, join({{parts}, packedShape()}), parts);
@@ -89,41 +90,52 @@ private:
                   join({{0}, range(rank + 1, 2 * rank + 1), range(1, rank + 1), {2 * rank + 1}})));
   }
 
-  int64_t tiles() const {
-    return batch * ((sliding.positions[0] + 1) / 2) * ((sliding.positions[1] + 1) / 2);
+  int64_t tiles(int64_t side) const {
+    return batch * llvm::divideCeilSigned(sliding.positions[0], side) *
+           llvm::divideCeilSigned(sliding.positions[1], side);
   }
 
-  /// F(2x2, 3x3) takes 16 products for four outputs, in place of 36. Transforming pays only with
-  /// enough channels and tiles, and too many channels would not stay in the cache.
-  bool usesWinograd() const {
+  /// Winograd's method takes 16 products for 2x2 outputs, or 36 for 4x4, in place of 9 for each.
+  /// It pays only with enough channels and tiles, and too many channels would not stay in the
+  /// cache.
+  int64_t chooseTile() const {
     constexpr int64_t kMostChannels = 512, kTilesOfFilters = 64;
-    return sliding.taps == Dims{3, 3} && sliding.strides == Dims{1, 1} &&
-           sliding.dilations == Dims{1, 1} && std::min(channels, outputs) >= 2 * kLanes &&
-           std::max(channels, outputs) <= kMostChannels &&
-           kWinogradPlanes * (tiles() + kTilesOfFilters) <
-               kWinogradTaps * batch * product(sliding.positions) * 3 / 4;
+    if (sliding.taps != Dims{3, 3} || sliding.strides != Dims{1, 1} ||
+        sliding.dilations != Dims{1, 1} || std::min(channels, outputs) < 2 * kLanes ||
+        std::max(channels, outputs) > kMostChannels)
+      return 0;
+    int64_t best = 0, least = kWinogradTaps * batch * product(sliding.positions);
+    for (int64_t side : {2, 4})
+      // A larger tile rounds more, and has to save a quarter.
+      if (int64_t cost = (side + 2) * (side + 2) * (tiles(side) + kTilesOfFilters);
+          4 * cost < 3 * least)
+        best = side, least = cost;
+    return best;
   }
+
+  int64_t planes() const { return (tile + 2) * (tile + 2); }
 
   /// Each plane's multiple of each tap.
   Tensor winogradMatrix() const {
-    constexpr float kOneWay[4][3] = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
     SmallVector<float> numbers;
-    forEachIndex({4, 4, 3, 3},
-                 [&](DimsRef i) { numbers.push_back(kOneWay[i[0]][i[2]] * kOneWay[i[1]][i[3]]); });
+    forEachIndex({tile + 2, tile + 2, 3, 3}, [&](DimsRef i) {
+      numbers.push_back(static_cast<float>(winograd::multipleOfTap(tile, i[0], i[2]) *
+                                           winograd::multipleOfTap(tile, i[1], i[3])));
+    });
     Builder &b = image.builder();
-    auto type = RankedTensorType::get({kWinogradPlanes, kWinogradTaps}, b.getF32Type());
+    auto type = RankedTensorType::get({planes(), kWinogradTaps}, b.getF32Type());
     return literal(b, DenseElementsAttr::get(type, ArrayRef(numbers)));
   }
 
   Dims packedShape() const {
-    return usesWinograd() ? Dims{kWinogradPlanes, groups, panels, channels, panel}
-                          : Dims{groups, panels, product(sliding.taps), channels, panel};
+    return tile ? Dims{planes(), groups, panels, channels, panel}
+                : Dims{groups, panels, product(sliding.taps), channels, panel};
   }
 
   Tensor pack(Tensor filters) const {
     filters = padAlong(filters, filters.rank() - 1, 0, panels * panel - outputs);
     filters = reshape(filters, {groups, product(sliding.taps), channels, panels, panel});
-    if (!usesWinograd())
+    if (tile == 0)
       return transpose(filters, {0, 3, 1, 2, 4});
     return dot(winogradMatrix(), settle(transpose(filters, {1, 0, 3, 2, 4})), {}, {}, {1}, {0});
   }
@@ -131,9 +143,8 @@ private:
   /// The adjoint of `pack`.
   Tensor unpack(Tensor packed) const {
     Tensor filters =
-        usesWinograd()
-            ? transpose(settle(dot(winogradMatrix(), packed, {}, {}, {0}, {0})), {1, 0, 3, 2, 4})
-            : transpose(packed, {0, 2, 3, 1, 4});
+        tile ? transpose(settle(dot(winogradMatrix(), packed, {}, {}, {0}, {0})), {1, 0, 3, 2, 4})
+             : transpose(packed, {0, 2, 3, 1, 4});
     filters = reshape(filters, {groups, product(sliding.taps), channels, panels * panel});
     return sliceAlong(filters, 3, 0, outputs);
   }
@@ -149,7 +160,7 @@ private:
             detached, "correlation", cast<FloatType>(image.elementType()), batch, groups, channels,
             outputs, lifted(image.shape().slice(1, rank), 1), lifted(sliding.positions, 1),
             lifted(sliding.taps, 1), lifted(sliding.strides, 1), lifted(sliding.dilations, 1),
-            lifted(sliding.padding, 0), panel, parts, usesWinograd(),
+            lifted(sliding.padding, 0), panel, parts, tile,
             /*wide=*/parts == 0 && type != image.elementType())
             .getOperation());
     return {b, kernel::CallOp::create(b, RankedTensorType::get(shape, type), name, operands, {1})
@@ -161,6 +172,8 @@ private:
   int64_t rank, batch, groups;
   /// Of one group.
   int64_t channels, outputs, panel, panels;
+  /// The side of a tile of Winograd's method, or 0.
+  int64_t tile;
 };
 
 } // namespace

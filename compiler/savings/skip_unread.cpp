@@ -65,8 +65,8 @@ void maskTheFuture(AttentionOp op, const Selection &read) {
   const int64_t dim = read.part.dim;
   Tensor positions = read.takeFrom(iotaAlong(b, shapeOf(op.getOutput()).drop_back(), dim));
   Dims scores = join({positions.shape(), {shapeOf(op.getKey())[dim]}});
-  op.getMaskMutable().assign(
-      map(Function::Le, {iotaAlong(b, scores, dim + 1), broadcast(positions, scores, range(0, dim + 1))}));
+  op.getMaskMutable().assign(map(Function::Le, {iotaAlong(b, scores, dim + 1),
+                                                broadcast(positions, scores, range(0, dim + 1))}));
   op.setCausal(false);
 }
 
@@ -138,7 +138,8 @@ private:
       return;
     std::optional<Selection> all;
     for (OpOperand &use : op->getUses()) {
-      std::optional<Selection> read = use.get() == op->getResult(0) ? readThrough(use) : std::nullopt;
+      std::optional<Selection> read =
+          use.get() == op->getResult(0) ? readThrough(use) : std::nullopt;
       all = read && all ? all->unionWith(*read) : read;
       if (!all)
         return;

@@ -21,6 +21,8 @@ LogicalResult CorrelationOp::verify() {
                                       {getBatch(), getGroups(), getChannels(), getOutputs(),
                                        getPanel(), getParts() + 1}})) < 1)
     return emitOpError("needs positive sizes");
+  if (!llvm::is_contained({0, 2, 4}, getWinograd()))
+    return emitOpError("has Winograd's method only for tiles of 2 and 4");
   if (getWinograd() && (getTaps() != DimsRef({1, 3, 3}) || product(getStrides()) != 1 ||
                         product(getDilations()) != 1))
     return emitOpError("has Winograd's method only for a plain 3x3 filter");
@@ -30,8 +32,9 @@ LogicalResult CorrelationOp::verify() {
 Dims CorrelationOp::getBufferSizes() {
   int64_t x = getBatch() * product(getSizes()) * getGroups() * getChannels();
   int64_t y = getBatch() * product(getPositions()) * getGroups() * getOutputs();
-  int64_t filters = (getWinograd() ? 16 : product(getTaps())) * getGroups() * getChannels() *
-                    llvm::divideCeilSigned(getOutputs(), getPanel()) * getPanel();
+  int64_t side = getWinograd() + 2;
+  int64_t filters = (getWinograd() ? side * side : product(getTaps())) * getGroups() *
+                    getChannels() * llvm::divideCeilSigned(getOutputs(), getPanel()) * getPanel();
   return getParts() > 0 ? Dims{x, y, getParts() * filters} : Dims{x, filters, y};
 }
 

@@ -148,7 +148,7 @@ def Kernel_CorrelationOp : Kernel_LibraryOp<"correlation", ["getElementTypes"]> 
     ```mlir
     kernel.correlation @blur f32 batch 1 groups 1 channels 3 outputs 4 sizes [1, 8, 8]
         positions [1, 8, 8] taps [1, 3, 3] strides [1, 1, 1] dilations [1, 1, 1] padding [0, 1, 1]
-        panel 16 parts 0
+        panel 16 parts 0 winograd 0
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type, SI64Attr:$batch,
@@ -156,11 +156,11 @@ def Kernel_CorrelationOp : Kernel_LibraryOp<"correlation", ["getElementTypes"]> 
                        DenseI64ArrayAttr:$sizes, DenseI64ArrayAttr:$positions,
                        DenseI64ArrayAttr:$taps, DenseI64ArrayAttr:$strides,
                        DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$padding, SI64Attr:$panel,
-                       SI64Attr:$parts, UnitAttr:$winograd, UnitAttr:$wide);
+                       SI64Attr:$parts, SI64Attr:$winograd, UnitAttr:$wide);
   let assemblyFormat = [{
     $sym_name $type `batch` $batch `groups` $groups `channels` $channels `outputs` $outputs
     `sizes` $sizes `positions` $positions `taps` $taps `strides` $strides `dilations` $dilations
-    `padding` $padding `panel` $panel `parts` $parts (`winograd` $winograd^)? (`wide` $wide^)?
+    `padding` $padding `panel` $panel `parts` $parts `winograd` $winograd (`wide` $wide^)?
     attr-dict
   }];
   let extraClassDeclaration = "static constexpr int64_t kRank = 3;";

@@ -165,7 +165,7 @@ private:
   std::vector<int64_t> bufferBytes(const fb::CorrelationT &c) const {
     using enum fb::DType;
     using Numbers = std::vector<int64_t>;
-    constexpr int64_t kLargest = int64_t{1} << 30, kLanes = 16, kPlanes = 16;
+    constexpr int64_t kLargest = int64_t{1} << 30, kLanes = 16;
     auto areAtLeast = [](const Numbers &numbers, int64_t least) {
       return numbers.size() == 3 && std::ranges::min(numbers) >= least &&
              std::ranges::max(numbers) <= kLargest;
@@ -179,6 +179,8 @@ private:
                 areAtLeast({c.outputs, c.panel - 1, 1}, 1) && c.panel % kLanes == 0 &&
                 c.parts >= 0 && !(c.wide && c.parts > 0),
             "a size is empty or too large");
+    require(c.winograd == 0 || c.winograd == 2 || c.winograd == 4,
+            "Winograd's method has no tiles of its size");
     require(!c.winograd || (c.taps == Numbers{1, 3, 3} && c.strides == Numbers(3, 1) &&
                             c.dilations == c.strides && c.sizes[0] == 1 && c.positions[0] == 1),
             "it has no plain 3 x 3 filter for Winograd's method");
@@ -192,7 +194,7 @@ private:
     const int64_t x = bytes(c.dtype, c.sizes, {c.batch, c.groups, c.channels});
     const int64_t y = bytes(c.wide ? F32 : c.dtype, c.positions, {c.batch, c.groups, c.outputs});
     const int64_t filters =
-        bytes(F32, c.winograd ? Numbers{kPlanes} : c.taps,
+        bytes(F32, c.winograd ? Numbers(2, c.winograd + 2) : c.taps,
               {c.groups, c.channels, (c.outputs + c.panel - 1) / c.panel, c.panel});
     return c.parts > 0 ? Numbers{x, y, multiply(filters, c.parts)} : Numbers{x, filters, y};
   }

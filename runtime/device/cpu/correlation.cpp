@@ -56,9 +56,8 @@ private:
     const int64_t widest = !shape_.winograd ? 512
                            : isGradient()   ? 64
                                             : shape_.outputs + shape_.panel;
-    const int64_t tiles =
-        std::clamp<int64_t>(kPlaneFloats / Slide::kPlanes / (shape_.channels + shape_.outputs),
-                            3 * kStrip, Slide::kTileStep);
+    const int64_t tiles = std::clamp<int64_t>(
+        kPlaneFloats / slide.planes() / (shape_.channels + shape_.outputs), 3 * kStrip, 8 * kStrip);
     Cut outputs(shape_.outputs, isGradient() && shape_.winograd ? 2 * widest : widest,
                 shape_.panel);
     Cut rows(slide.rows(), shape_.winograd ? tiles : Slide::kRowStep, kStrip);
@@ -82,13 +81,14 @@ private:
     shareOut(pool, tasks, items, [&](int task, int64_t item) {
       const int64_t inner = item % shape_.groups, rest = item / shape_.groups;
       const int64_t row = rest / outputs.count / depth.count;
-      kernels_.correlate(slide,
-                         {.group = inner,
-                          .part = isGradient() ? row : 0,
-                          .rows = rows.at(row),
-                          .depth = depth.at(rest / outputs.count % depth.count),
-                          .outputs = outputs.at(rest % outputs.count)},
-                         scratch + task * floats);
+      kernels_.correlate[shape_.winograd / 2](
+          slide,
+          {.group = inner,
+           .part = isGradient() ? row : 0,
+           .rows = rows.at(row),
+           .depth = depth.at(rest / outputs.count % depth.count),
+           .outputs = outputs.at(rest % outputs.count)},
+          scratch + task * floats);
     });
   }
 

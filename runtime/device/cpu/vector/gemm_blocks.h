@@ -19,7 +19,6 @@ class GemmBlocks : Simd<Lanes> {
   // The sums and a row of `b` must fit the registers, of which AVX-512 has twice as many.
   static constexpr int kVectors = Lanes == 16 ? 4 : 2;
   static constexpr int64_t kPanel = kVectors * Lanes, kStrip = GemmKernels::kStrip;
-  static constexpr int64_t kLine = 16;
 
   //===--- Copies ---===//
 
@@ -82,7 +81,7 @@ class GemmBlocks : Simd<Lanes> {
     const int64_t rows = g.m, stride = g.aColumnStride;
     for (int64_t i = 0, depth = g.k; i < depth; ++i) {
       const float *column = g.a + i * stride;
-      for (int64_t row = 0; row < rows + kLine - 1; row += kLine)
+      for (int64_t row = 0; row < rows + kLineFloats - 1; row += kLineFloats)
         __builtin_prefetch(column + kColumnsAhead * stride + row);
       float *target = strips + i * kStrip;
       int64_t row = 0;
@@ -99,7 +98,7 @@ class GemmBlocks : Simd<Lanes> {
   template <int64_t Count>
   static void fetch(const float *first) {
 #pragma unroll
-    for (int64_t i = 0; i < Count; i += kLine)
+    for (int64_t i = 0; i < Count; i += kLineFloats)
       __builtin_prefetch(first + i);
   }
 
@@ -107,7 +106,7 @@ class GemmBlocks : Simd<Lanes> {
 
   /// What a tile fetches while it computes.
   enum class Ahead : uint8_t { Nothing, Lines, OwnPanel };
-  /// For each `kLine` terms, `kStrip` lines `stride` apart. Then they move on by `step`.
+  /// For each `kLineFloats` terms, `kStrip` lines `stride` apart. Then they move on by `step`.
   struct Lines {
     const float *first = nullptr;
     int64_t stride = 0, step = 0;
@@ -123,7 +122,7 @@ class GemmBlocks : Simd<Lanes> {
     Floats sums[Rows][Vectors] = {};
     const float *a = g.a, *b = g.b, *ahead = lines.first;
     for (int64_t left = g.k; left > 0;) {
-      const int64_t terms = Fetches == Ahead::Lines ? std::min(left, kLine) : left;
+      const int64_t terms = Fetches == Ahead::Lines ? std::min(left, kLineFloats) : left;
       left -= terms;
       if constexpr (Fetches == Ahead::Lines) {
 #pragma unroll
@@ -217,7 +216,7 @@ class GemmBlocks : Simd<Lanes> {
     if (g.aColumnStride == 1 || g.aRowStride != 1) {
       for (int64_t row = 0; row < g.m; row += kStrip)
         multiplyStrip(rowsOf(g, row, kStrip), panels,
-                      {g.a + (row + kStrip) * g.aRowStride, g.aRowStride, kLine});
+                      {g.a + (row + kStrip) * g.aRowStride, g.aRowStride, kLineFloats});
       return;
     }
     const int64_t step = (g.k + 3) * kStrip;
@@ -230,8 +229,8 @@ class GemmBlocks : Simd<Lanes> {
         Gemm strip = rowsOf(group, row, kStrip);
         strip.a = copy + row / kStrip * step;
         strip.aColumnStride = kStrip;
-        multiplyStrip(strip, panels, {next, kLine, g.aColumnStride});
-        next += divideUp(g.k, kLine) * g.aColumnStride;
+        multiplyStrip(strip, panels, {next, kLineFloats, g.aColumnStride});
+        next += divideUp(g.k, kLineFloats) * g.aColumnStride;
       }
     }
   }

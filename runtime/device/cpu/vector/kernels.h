@@ -14,7 +14,8 @@ struct VectorKernels {
 
   /// Computes one block of queries of the output, or else all the gradients.
   void (*attend)(const Head &head, int64_t block, float *scratch);
-  void (*correlate)(const Slide &slide, const Slide::Item &item, float *scratch);
+  /// With patches, and with Winograd's tiles of 2 and of 4.
+  std::array<void (*)(const Slide &slide, const Slide::Item &item, float *scratch), 3> correlate;
   GemmKernels gemm;
 };
 

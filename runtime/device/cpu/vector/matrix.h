@@ -12,6 +12,8 @@ namespace dtc::cpu {
 
 /// The floats of the widest vector.
 inline constexpr int64_t kWidestLanes = 16;
+/// Those of a line of the cache.
+inline constexpr int64_t kLineFloats = 16;
 
 inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

@@ -183,6 +183,13 @@ private:
   static void multiplyRows(const Product &p, int64_t row) {
     for (; row + Rows <= p.rows; row += Rows) {
       Floats sums[Rows][Vectors] = {};
+      float *c = p.c + row * p.cStride;
+      const int64_t stride = p.cStride;
+#pragma unroll
+      for (int r = 0; r < Rows; ++r)
+#pragma unroll
+        for (int64_t column = 0; column < Vectors * Lanes; column += kLineFloats)
+          __builtin_prefetch(c + r * stride + column);
       const float *a = p.a + row * p.aRowStride, *b = p.b;
       for (int64_t i = 0; i < p.depth; ++i, a += p.aDepthStride, b += p.bStride)
 #pragma unroll
@@ -190,8 +197,6 @@ private:
 #pragma unroll
           for (int64_t v = 0; v < Vectors; ++v)
             sums[r][v] += a[r * p.aRowStride] * at(b + v * Lanes);
-      float *c = p.c + row * p.cStride;
-      const int64_t stride = p.cStride;
       const bool accumulates = p.accumulates;
 #pragma unroll
       for (int r = 0; r < Rows; ++r)

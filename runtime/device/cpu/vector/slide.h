@@ -17,7 +17,7 @@ struct Slide {
   /// A box of the product of the patches and the filters, within one group.
   struct Item {
     int64_t group, part;
-    /// Positions over the whole batch, or with Winograd's method tiles of 2 x 2 of them.
+    /// Positions over the whole batch, or with Winograd's method square tiles of them.
     Range rows;
     /// Taps times channels, or with Winograd's method channels.
     Range depth;
@@ -25,9 +25,8 @@ struct Slide {
     Range outputs;
   };
 
-  static constexpr int64_t kPlanes = 16;
   /// How much of the depth is gathered at a time, and how many rows for the gradient.
-  static constexpr int64_t kDepthStep = 384, kRowStep = 96, kTileStep = 48;
+  static constexpr int64_t kDepthStep = 384, kRowStep = 96;
 
   /// Of a tile with so many columns. Rows a power of two apart would share a few sets of the cache.
   static int64_t strideOf(int64_t columns) {
@@ -36,18 +35,22 @@ struct Slide {
 
   int64_t rows() const {
     const std::vector<int64_t> &n = shape.positions;
-    return shape.batch * n[0] *
-           (shape.winograd ? divideUp(n[1], 2) * divideUp(n[2], 2) : n[1] * n[2]);
+    const int64_t side = std::max<int64_t>(shape.winograd, 1);
+    return shape.batch * n[0] * divideUp(n[1], side) * divideUp(n[2], side);
   }
   int64_t depth() const {
     return shape.channels * (shape.winograd ? 1 : shape.taps[0] * shape.taps[1] * shape.taps[2]);
   }
-  int64_t planes() const { return shape.winograd ? kPlanes : 1; }
+  int64_t planes() const {
+    return shape.winograd ? (shape.winograd + 2) * (shape.winograd + 2) : 1;
+  }
+  /// How many tiles are transformed at a time for the gradient.
+  int64_t tileStep() const { return shape.winograd == 2 ? 48 : 32; }
 
   /// The floats that an item takes whose ranges are at most this long.
   int64_t scratchFloats(int64_t rows, int64_t depth, int64_t outputs) const {
     if (shape.winograd)
-      return kPlanes * ((shape.parts > 0 ? kTileStep : rows) + 3) *
+      return planes() * ((shape.parts > 0 ? tileStep() : rows) + 3) *
              (strideOf(depth) + strideOf(outputs));
     return (shape.parts > 0 ? kRowStep : rows) *
            (strideOf(std::min(depth, kDepthStep) + kWidestLanes) + strideOf(outputs));

@@ -1,8 +1,11 @@
 #include "runtime/device/cpu/vector/kernels.h"
 
 #include "runtime/device/cpu/vector/attention_blocks.h"
-#include "runtime/device/cpu/vector/correlation_blocks.h"
 #include "runtime/device/cpu/vector/gemm_blocks.h"
+#include "runtime/device/cpu/vector/patch_blocks.h"
+#include "runtime/device/cpu/vector/winograd_blocks.h"
 
 const dtc::cpu::VectorKernels dtc::cpu::kSseKernels = {
-    AttentionBlocks<4>::attend, CorrelationBlocks<4>::correlate, GemmBlocks<4>::kKernels};
+    AttentionBlocks<4>::attend,
+    {PatchBlocks<4>::correlate, WinogradBlocks<4, 2>::correlate, WinogradBlocks<4, 4>::correlate},
+    GemmBlocks<4>::kKernels};
