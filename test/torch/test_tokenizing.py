@@ -8,12 +8,13 @@ import pytest
 import tokenizers
 import transformers as hf
 from data_files import encoded, load_all, pixels, recipe, refusal, save
-from harness import ROOT
+from harness import MODELS, ROOT
 from safetensors.numpy import load_file
 
 sys.path.append(str(ROOT / "tools" / "python"))
 
 from dtc_torch.cli import main
+from dtc_torch.tokenizing.pairs import sentences_of
 
 KINDS = ("pad", "unk", "cls", "sep", "mask", "eos")
 SPECIAL = {f"{kind}_token": f"[{kind.upper()}]" for kind in KINDS}
@@ -101,6 +102,38 @@ def test_half_of_the_pairs_follow_each_other(project, tokenize, capsys):
         assert list(pairs["token_type_ids"][row]) == types
         assert pairs["attention_mask"][row].sum() == 14 - len(padding)
     assert pairs["next_sentence_label"].mean() == pytest.approx(0.5, abs=0.1)
+
+
+def test_sentences_end_at_their_punctuation_or_their_paragraph():
+    prose = 'A title\n\nIt is 3.5\nmetres. "Is it?" Yes! \u597d\u3002No end '
+    expected = ["A title", "It is 3.5 metres.", '"Is it?"', "Yes!", "\u597d\u3002", "No end"]
+    assert sentences_of(prose) == expected
+
+
+def test_bert_trains_on_the_pairs_of_prose(project, tokenize):
+    documents = [f"{c} {c}\n{c} . " * 9 for c in "abcd"]
+    project.write("prose.txt", "\n\n".join(documents))
+    write_jsonl(project, "prose.jsonl", [{"body": text} for text in ["", *documents]])
+    tokenize("pairs prose.txt --split-sentences --length 11 -o a.safetensors")
+    tokenize("pairs prose.jsonl --key body --length 11 -o b.safetensors")
+    tokens = load_file("a.safetensors")["input_ids"]
+    assert np.array_equal(tokens, load_file("b.safetensors")["input_ids"])
+    assert spelled(tokens[0, :6]) == "[CLS] a a a [UNK] [SEP]"
+
+    project.write(
+        "recipe.toml",
+        f"""
+        model.source = "{MODELS / "bert.dt"}"
+        model.args = {{ vocabulary = 17, width = 8, depth = 1, heads = 2 }}
+        data.train = "a.safetensors"
+        data.batch_size = 4
+        data.transforms = [{{ name = "mask_tokens", mask_id = 4, vocabulary_size = 17 }}]
+        train.steps = 1
+        """,
+    )
+    (line,) = project.train().lines()
+    assert line["masked_lm_loss"] == pytest.approx(np.log(17), abs=0.1)
+    assert line["next_sentence_loss"] == pytest.approx(np.log(2), abs=0.1)
 
 
 def test_captions_are_looked_up_by_their_text(project, tokenize):

@@ -48,6 +48,18 @@ def read_objects(paths: Iterable[str]) -> Iterator[tuple[str, dict[str, Any]]]:
         yield place, value
 
 
+def is_json_lines(path: str) -> bool:
+    return path.removesuffix(".gz").lower().endswith((".jsonl", ".ndjson", ".json"))
+
+
+def read_texts(path: str, key: str) -> Iterator[str]:
+    """The string under `key` in each object of a JSON Lines file."""
+    for place, record in read_objects([path]):
+        if not isinstance(record.get(key), str):
+            raise Error(f"{place}: no string under '{key}'; --key names another key")
+        yield record[key]
+
+
 def read_paragraphs(path: str) -> Iterator[list[str]]:
     """The runs of lines between blank ones."""
     lines = (line for _, line in read_lines([path]))

@@ -1,16 +1,33 @@
 """Documents, as BERT's pairs of segments. dtc masks them afresh in each epoch."""
 
 import random
+import re
 from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dtc_torch.errors import Error
-from dtc_torch.tokenizing.files import read_paragraphs, write_rows
+from dtc_torch.tokenizing.files import is_json_lines, read_paragraphs, read_texts, write_rows
 from dtc_torch.tokenizing.tokenizer import encode, padded, special_id
 
 Document = list[Sequence[int]]
 SPECIAL_TOKENS = 3
+# Up to a full stop or the like, with the quotes and brackets after it, or to a blank line.
+SENTENCE = re.compile(
+    r"""\S.*?(?:[.!?]["')\]\u2019\u201d]*(?=\s)|[\u3002\uff01\uff1f]+|(?=\n\s*\n)|\Z)""", re.DOTALL
+)
+
+
+def sentences_of(prose: str) -> list[str]:
+    return [" ".join(sentence.split()) for sentence in SENTENCE.findall(prose)]
+
+
+def read_documents(path: str, key: str, is_prose: bool) -> Iterator[list[str]]:
+    """The sentences of each."""
+    if is_json_lines(path):
+        return filter(None, map(sentences_of, read_texts(path, key)))
+    paragraphs = read_paragraphs(path)
+    return (sentences_of(" ".join(lines)) for lines in paragraphs) if is_prose else paragraphs
 
 
 def take(document: Document, start: int, tokens: int, least: int = 1) -> Document:
@@ -47,15 +64,24 @@ def draw_pairs(
 
 
 def tokenize_pairs(
-    paths: Sequence[str], output: str, tokenizer: Any, length: int, seed: int = 0
+    paths: Sequence[str],
+    output: str,
+    tokenizer: Any,
+    length: int,
+    seed: int = 0,
+    key: str = "text",
+    is_prose: bool = False,
 ) -> int:
-    """Takes one sentence a line, with blank lines between documents. Returns the pairs' count."""
+    """Takes JSONL, or text with blank lines between documents. Returns the pairs' count.
+
+    Each line of such a text is a sentence, unless it `is_prose`.
+    """
     start, separator, filler = (special_id(tokenizer, kind) for kind in ("cls", "sep", "pad"))
     if length < SPECIAL_TOKENS + 2:
         raise Error(f"--length {length} leaves no room for two segments")
     documents: list[Document] = []
     for path in paths:
-        for lines in read_paragraphs(path):
+        for lines in read_documents(path, key, is_prose):
             document: Document = [array("I", ids) for ids in encode(tokenizer, lines) if ids]
             if document:
                 documents.append(document)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dtc_torch.errors import Error
-from dtc_torch.tokenizing.files import batched, read_lines, read_objects, write_flat
+from dtc_torch.tokenizing.files import batched, is_json_lines, read_lines, read_texts, write_flat
 from dtc_torch.tokenizing.tokenizer import encode, special_id
 
 PIECE_CHARACTERS = 1 << 16
@@ -26,11 +25,8 @@ def pieces_of_file(path: str) -> Iterator[str]:
 def pieces(paths: Sequence[str], key: str) -> Iterator[tuple[str, bool]]:
     """Pieces of text, each with whether it ends a document."""
     for path in paths:
-        if path.removesuffix(".gz").lower().endswith((".jsonl", ".ndjson", ".json")):
-            for place, record in read_objects([path]):
-                if not isinstance(record.get(key), str):
-                    raise Error(f"{place}: no string under '{key}'; --key names another key")
-                yield record[key], True
+        if is_json_lines(path):
+            yield from ((text, True) for text in read_texts(path, key))
         else:
             yield from ((piece, False) for piece in pieces_of_file(path))
             yield "", True
