@@ -63,7 +63,7 @@ def masked_perplexity(run: Run) -> list[Figure]:
     """
     data = tomllib.loads(run.recipe.read_text(encoding="utf-8"))["data"]
     (masking,) = data["transforms"]
-    size = masking["vocabulary_size"]
+    size: int = masking["vocabulary_size"]
     counts = Counter(range(size))  # Short pairs may leave a rare word out.
     counts.update(read_integers(run.recipe.parent / data["train"], "input_ids"))
     for token in masking["special"]:
