@@ -98,6 +98,30 @@ fb::DecompositionT describe(kernel::DecompositionOp op) {
           .size = op.getSize()};
 }
 
+/// For each buffer, the most bytes that one call reads or writes; nothing if the call says that.
+std::vector<int64_t> touchedBy(kernel::LoopsOp kernel) {
+  if (kernel.isFlat())
+    return {};
+  const DenseMap<Value, uint64_t> varying = kernel.findVaryingLoops();
+  const graph::Dims sizes = kernel.getSizes();
+  std::vector<int64_t> touched;
+  for (BlockArgument buffer : kernel.getBody()->getArguments()) {
+    int64_t elements = 0;
+    for (Operation *user : buffer.getUsers()) {
+      auto load = dyn_cast<kernel::LoadOp>(user);
+      auto scatter = dyn_cast<kernel::ScatterOp>(user);
+      const uint64_t shifted = load && load.getShift() ? varying.lookup(load.getShift()) : 0;
+      int64_t count = scatter ? scatter.getRows() : 1;
+      for (auto [loop, stride] : llvm::enumerate(cast<kernel::Strided>(user).getStrides()))
+        count *= stride != 0 || (shifted >> loop & 1) != 0 ? sizes[loop] : 1;
+      elements += count;
+    }
+    Type type = cast<MemRefType>(buffer.getType()).getElementType();
+    touched.push_back(elements * bytesOf(graph::dtypeOf(type)));
+  }
+  return touched;
+}
+
 /// The kernels that need code, each with its entry in the plan.
 using Generated = llvm::MapVector<kernel::LoopsOp, fb::KernelT *>;
 
@@ -166,6 +190,8 @@ void generate(ModuleOp module, StringRef target, fb::PlanT &plan, raw_ostream *d
   plan.target = std::make_unique<fb::TargetT>();
   (isCuda(target) ? generateForCuda : generateForCpu)(module, generated, target, *plan.target,
                                                       dump);
+  for (auto [loops, entry] : generated)
+    entry->body.AsGenerated()->touched = touchedBy(loops);
 }
 
 } // namespace dtc::codegen

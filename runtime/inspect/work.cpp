@@ -78,6 +78,8 @@ std::string describe(const fb::KernelBodyUnion &body) {
 /// For each of the first buffers, the most bytes that a call touches. A kernel may get a whole
 /// tensor and use a slice, as in each step of a recurrent layer.
 Sizes touchedBy(const fb::KernelBodyUnion &body, bool isCuda) {
+  if (const auto *generated = body.AsGenerated())
+    return generated->touched;
   Sizes bytes;
   if (const auto *p = body.AsMatmul()) {
     const int64_t unit = productOf(p->batch) * bytesOf(toDType(p->dtype));
