@@ -164,7 +164,8 @@ llvm::StringMap<Scope *> makeMethods(Heap &heap) {
       {"list", defineListMethods},       {"tuple", defineSearches},
       {"dict", defineDictMethods},       {"str", defineStringMethods},
       {"slice", defineSliceMethods},     {"Tensor", defineConversions},
-      {"Parameter", defineStateMethods}, {"Buffer", defineStateMethods}};
+      {"Parameter", defineStateMethods}, {"Buffer", defineStateMethods},
+      {"Carried", defineStateMethods}};
   llvm::StringMap<Scope *> methods;
   for (auto [type, defineMethods] : types)
     defineMethods(heap, *(methods[type] = heap.scope(nullptr)));
