@@ -42,10 +42,10 @@ def MaskRows : ModulePass<"mask-rows"> {
 include "compiler/precision/passes.td"
 
 def SkipUnread : ModulePass<"skip-unread"> {
-  let summary = "Computes products only at the positions that slices read";
+  let summary = "Computes products only at the positions that slices and gathers read";
   let description = [{
-    Where only a class token leaves a transformer, its last MLP runs on that token alone. Only the
-    layers that a `graph.gradient` asks about keep their `graph.layer`.
+    Where only a class token leaves a transformer, its last queries and MLP are those of that
+    token alone. Only the layers that a `graph.gradient` asks about keep their `graph.layer`.
   }];
 }
 

@@ -79,6 +79,24 @@ bool savesMemory(MapOp op, const Recipe &recipe) {
   return readsHalves && bytes < own;
 }
 
+/// Whether the gather repeats whole rows so often that its readers had better look them up.
+bool savesMemory(GatherOp op, const Recipe &recipe) {
+  constexpr int64_t kShortestRow = 8;
+  int64_t bytes = 0;
+  for (const Read &read : recipe.reads)
+    bytes += bytesOf(read.value);
+  return recipe.ops <= kMostInlinedOps && 2 * bytes <= bytesOf(op) &&
+         elementsOf(op) >= kShortestRow * elementsOf(op.getIndices());
+}
+
+/// The scatter that shares a kernel with `op`, its sum with an addend; or null.
+ScatterOp scatterAddedBy(Operation *op) {
+  for (Value operand : op->getOperands())
+    if (auto scatter = operand.getDefiningOp<ScatterOp>(); scatter && addendOf(scatter))
+      return scatter;
+  return nullptr;
+}
+
 struct Cluster : Group {
   struct Edge : Read {
     /// How many values the reader takes: one for each point, or one for each row.
@@ -134,6 +152,8 @@ private:
     for (Operation &op : llvm::reverse(program))
       if (!isFusible(&op) || (isa<ReshapeOp>(op) && stored.contains(op.getResult(0))))
         stored.insert_range(op.getOperands());
+      else if (ScatterOp scatter = scatterAddedBy(&op))
+        stored.insert(addendOf(scatter));
   }
 
   Recipe recipeOf(Value value) const {
@@ -174,6 +194,10 @@ private:
   }
 
   void visitFusible(Operation *op) {
+    if (auto scatter = dyn_cast<ScatterOp>(op); scatter && addendOf(scatter))
+      return;
+    if (ScatterOp scatter = scatterAddedBy(op))
+      return visitSum(scatter, op);
     Value result = op->getResult(0);
     Recipe recipe = gatherReads(op);
     bool isAlias = isa<ReshapeOp, ConstantOp>(op), isStored = stored.contains(result) && !isAlias;
@@ -183,15 +207,28 @@ private:
     if (auto map = dyn_cast<MapOp>(op); map && !isStored && elementsOf(result) > 1)
       isInlined =
           onlyFeedsReduction(op) || (recipe.ops <= kMostInlinedOps && savesMemory(map, recipe));
+    if (auto gather = dyn_cast<GatherOp>(op); gather && !isStored)
+      isInlined = savesMemory(gather, recipe);
     if (isStored || !isInlined)
       addMember(op, recipe);
     if (isInlined)
       recipes[result] = std::move(recipe);
   }
 
-  void addMember(Operation *op, const Recipe &recipe) {
+  void visitSum(ScatterOp scatter, Operation *sum) {
+    Recipe recipe = gatherReads(scatter);
+    Value addend = addendOf(scatter);
+    while (auto reshape = addend.getDefiningOp<ReshapeOp>())
+      addend = reshape.getInput();
+    recipe.add({addend, std::nullopt});
+    addMember(sum, recipe, scatter);
+  }
+
+  void addMember(Operation *op, const Recipe &recipe, ScatterOp added = nullptr) {
     Cluster *cluster = &clusters.emplace_back();
     cluster->members = {op};
+    if (added)
+      cluster->members = {added, op};
     cluster->place = op;
     cluster->position = now;
     cluster->phase = phaseOf(op->getLoc());
@@ -364,6 +401,22 @@ std::optional<Dims> pieceOf(Operation *op) {
   if (whole / length > kMostChoices * concat.getNumOperands())
     return std::nullopt;
   return piece;
+}
+
+Value addendOf(ScatterOp scatter) {
+  auto sum = scatter->hasOneUse() ? dyn_cast<MapOp>(*scatter->user_begin()) : MapOp();
+  // A sum in the update, such as weight decay, is free in the update's own kernel.
+  if (!sum || sum.getFunction() != Function::Add ||
+      phaseOf(sum.getLoc()) != phaseOf(scatter.getLoc()))
+    return nullptr;
+  Value addend = sum.getOperand(sum.getOperand(0) == scatter), source = addend;
+  while (auto reshape = source.getDefiningOp<ReshapeOp>())
+    source = reshape.getInput();
+  // Of two scatters, the second operand is added to the first.
+  if (isa<View, PadOp, IotaOp, ConstantOp>(source.getDefiningOp()) ||
+      (addend == sum.getOperand(1) && addend.getDefiningOp<ScatterOp>()))
+    return nullptr;
+  return addend;
 }
 
 bool isFusible(Operation *op) {

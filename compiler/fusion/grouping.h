@@ -32,6 +32,8 @@ bool isCheap(graph::Function function);
 /// into equal pieces instead, and its kernel copies one element of each at every point. Returns
 /// their shape, or nothing for any other op.
 std::optional<graph::Dims> pieceOf(mlir::Operation *op);
+/// The tensor to which the scatter is added, if one kernel does both. It can then work in place.
+mlir::Value addendOf(graph::ScatterOp scatter);
 /// Whether a kernel.loops can compute the op.
 bool isFusible(mlir::Operation *op);
 /// Whether the op's result is there before a program starts.

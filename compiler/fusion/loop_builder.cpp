@@ -204,11 +204,15 @@ private:
     return value;
   }
 
-  Value load(Value tensor, const Index &place, Value mask) {
+  Value inputBufferOf(Value tensor) {
     Value &buffer = inputBuffers[tensor];
     if (!buffer)
       buffer = addBuffer(tensor);
-    return kernel::LoadOp::create(b, buffer, place.constant, stridesOf(place),
+    return buffer;
+  }
+
+  Value load(Value tensor, const Index &place, Value mask) {
+    return kernel::LoadOp::create(b, inputBufferOf(tensor), place.constant, stridesOf(place),
                                   addComputedTerms({}, place), mask);
   }
 
@@ -313,8 +317,9 @@ private:
     Value index = clampedRow(scatter.getIndices(), space.at({0, 2}), {}, length);
     Value update = read(scatter.getUpdates(), point, {});
     Index place = space.at({0}).flatten() * (length * rest) + space.at({1}).flatten();
+    Value addend = addendOf(scatter) ? inputBufferOf(addendOf(scatter)) : Value();
     kernel::ScatterOp::create(b, update, addBuffer(scatter), 0, stridesOf(place), index, length,
-                              rest, /*addend=*/Value());
+                              rest, addend);
   }
 
   const Group &group;

@@ -7,6 +7,11 @@ namespace dtc::fusion {
 void addPasses(mlir::OpPassManager &passes, Target target) {
   // A row takes one block, and a large GPU runs about this many at once.
   constexpr int64_t kGpuRows = 512;
+  // What the memory moves in the time of a launch: 3 us on a GPU, and 1 us on a few cores.
+  constexpr int64_t kGpuLaunchBytes = 4 << 20, kCpuLaunchBytes = 32 << 10;
+  // First, so that attention reads its slices by strides.
+  passes.addPass(
+      createMergeSiblings({.launchBytes = target.isGpu ? kGpuLaunchBytes : kCpuLaunchBytes}));
   if (target.fusesAttention)
     passes.addPass(createFormAttention({.cudnn = target.isGpu}));
   passes.addPass(createExpandAttention());

@@ -45,7 +45,14 @@ ReduceOp split(ReduceOp op, int64_t enoughRows) {
     return nullptr;
 
   int64_t cut = pattern.runs.front().isFolded ? 0 : 1, size = pattern.runs[cut].size;
-  int64_t parts = nearestDivisor(size, static_cast<double>(length) / static_cast<double>(wanted));
+  const double ideal = static_cast<double>(length) / static_cast<double>(wanted);
+  int64_t parts = nearestDivisor(size, ideal);
+  // Parts of whole rows spare the views and gathers in front of the sum a division for each
+  // element.
+  const int64_t rows = std::gcd(size, shapeOf(op.getInput()).front());
+  if (const int64_t whole = nearestDivisor(rows, ideal);
+      cut == 0 && 2 * whole > parts && whole < 2 * parts)
+    parts = whole;
   if (parts == 1 || length / parts < wanted / kSlack)
     return nullptr;
   Dims shape, folded;

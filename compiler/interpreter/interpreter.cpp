@@ -117,6 +117,12 @@ private:
 
   /// All ranks run the body, but only those for which `isActive` holds keep what it yields.
   void runBody(Control op, int64_t iteration, function_ref<bool(int64_t rank)> isActive) {
+    int64_t active = llvm::count_if(range(0, ranks), isActive);
+    if (active == 0)
+      return;
+    if (active < ranks &&
+        op.walk([](CollectiveOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      throw std::logic_error("only some ranks take part in a collective");
     for (Operation &inner : bodyOf(op)) {
       if (auto argument = dyn_cast<ArgumentOp>(inner))
         define(argument, values.at(isCarried(argument) ? op->getResult(argument.getIndex())
@@ -135,20 +141,16 @@ private:
   void runBranch(IfOp branch) {
     enter(branch);
     PerRank predicates = values.at(branch.getPredicate());
-    auto holds = [&](int64_t rank) { return predicates[rank].elements[0] != Number(); };
-    int64_t active = llvm::count_if(range(0, ranks), holds);
-    if (active == 0)
-      return;
-    if (active < ranks &&
-        branch.walk([](CollectiveOp) { return WalkResult::interrupt(); }).wasInterrupted())
-      throw std::logic_error("only some ranks take part in a collective");
-    runBody(branch, /*iteration=*/0, holds);
+    runBody(branch, /*iteration=*/0,
+            [&](int64_t rank) { return predicates[rank].elements[0] != Number(); });
   }
 
   void runLoop(LoopOp loop) {
     enter(loop);
     for (int64_t iteration : range(0, loop.getCount()))
-      runBody(loop, iteration, [](int64_t) { return true; });
+      runBody(loop, iteration, [&](int64_t rank) {
+        return !loop.getLimit() || iteration < values.at(loop.getLimit())[rank].elements[0].integer;
+      });
   }
 
   void evaluate(Interpretable op) {

@@ -84,7 +84,8 @@ bool isCurrent(FetchOp fetch, const DenseMap<int64_t, Operation *> &written) {
 void enterEach(Block &code, function_ref<std::optional<int64_t>(OpOperand &)> placeOfCarried) {
   DenseMap<int64_t, Operation *> written;
   for (Operation *op = code.empty() ? nullptr : &code.front(); op; op = op->getNextNode()) {
-    if (auto control = dyn_cast<Control>(op)) {
+    auto loop = dyn_cast<LoopOp>(op);
+    if (auto control = dyn_cast<Control>(op); control && !(loop && loop.getResident())) {
       Entering entering(control.getInputs().size());
       for (auto [index, place] : llvm::enumerate(entering)) {
         OpOperand &input = control->getOpOperand(index);

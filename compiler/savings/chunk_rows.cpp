@@ -4,6 +4,7 @@
 #include "compiler/control/region_body.h"
 #include "compiler/passes.h"
 #include "compiler/savings/head.h"
+#include "compiler/savings/tally.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/functions.h"
 #include "dialects/graph/micro_batches.h"
@@ -19,20 +20,6 @@ namespace dtc {
 namespace {
 
 using namespace graph;
-
-/// A running sum in two steps, where a graph.cumsum would take a kernel for each bit of the length.
-Tensor runningSum(Tensor x) {
-  Builder &b = x.builder();
-  int64_t length = x.shape().front();
-  auto side = static_cast<int64_t>(std::ceil(std::sqrt(length)));
-  Tensor square = reshape(padAlong(x, 0, 0, side * side - length), {side, side});
-  Tensor row = iotaAlong(b, {side, side}, 0), column = iotaAlong(b, {side, side}, 1);
-  Tensor spread = broadcast(square, {side, side, side}, {0, 2});
-  Tensor within = reduce(Reduction::Sum, select(column > row, integer(b, 0), spread), {2});
-  Tensor totals = reshape(sliceAlong(within, 1, side - 1, 1), {side});
-  Tensor before = reduce(Reduction::Sum, select(column < row, totals, integer(b, 0)), {1});
-  return sliceAlong(reshape(within + reshape(before, {side, 1}), {side * side}), 0, 0, length);
-}
 
 /// Whether both are one value, or are gathered from the same shards of a weight.
 bool areEqual(Value a, Value b) {
@@ -151,7 +138,7 @@ private:
         }
       covered = map(Function::Or, {covered, inTerm});
     }
-    return convert(covered, outer.getI64Type());
+    return convert(covered, outer.getI32Type());
   }
 
   /// Ranks that meet in the loop take the same rows, and all ranks then run as many chunks.
@@ -169,7 +156,7 @@ private:
     Tensor covered = coveredRows();
     for (dist::AxisAttr axis : met)
       covered = greatest(covered, axis);
-    Tensor sums = runningSum(covered), row = iota(outer, {rows});
+    Tensor sums = convert(tally(covered), outer.getI64Type()), row = iota(outer, {rows});
     Tensor count = reshape(sliceAlong(sums, 0, rows - 1, 1), {});
     Tensor place = select(covered > 0, sums - 1, count + row - sums);
     Tensor limit = map(Function::Quot, {count + integer(outer, size - 1), integer(outer, size)});

@@ -6,6 +6,7 @@
 #include "compiler/control/region_body.h"
 #include "dialects/dist/dist.h"
 #include "dialects/graph/casts.h"
+#include "dialects/graph/origin.h"
 
 using namespace mlir;
 
@@ -201,7 +202,11 @@ private:
     if (isMask(value) && !isa<View>(op))
       return maskOf({value, rows});
     std::optional<RowCut> cut;
-    if (mayJoin(op) && (Head::isRepeatable(op) || elementsOf(value) == count))
+    // A label's own term in the gradient is wide, and yet reads no logit.
+    const bool isWideTerm = isa<MapOp, View, PadOp>(op) &&
+                            2 * elementsOf(value) > elementsOf(seed) &&
+                            phaseOf(op->getLoc()) == Phase::Backward;
+    if (mayJoin(op) && (Head::isRepeatable(op) || elementsOf(value) == count || isWideTerm))
       cut = cutRows(op, op->getNumOperands(), rows);
     if (cut)
       return supportOf(op, *cut);
@@ -313,7 +318,9 @@ Rows rowsOfLogits(DotOp product) {
   reached.insert(product);
   for (size_t i = 0; i < reached.size(); ++i)
     for (Operation *user : reached[i]->getUsers()) {
-      if (isa<ReduceOp>(user) && elementsOf(user->getResult(0)) == countOf(rows))
+      // A slice may have dropped a few of the rows.
+      if (isa<ReduceOp>(user) && elementsOf(user->getResult(0)) <= countOf(rows) &&
+          2 * elementsOf(user->getResult(0)) > countOf(rows))
         return rows;
       if (isa<MapOp, View, BarrierOp>(user) &&
           2 * elementsOf(user->getResult(0)) > elementsOf(product))

@@ -1,6 +1,7 @@
 // A slice or a gather tells which positions of a tensor are read. That knowledge moves up through
 // each op that has a factor there, for as long as all readers of a value agree on the factor.
 #include "compiler/passes.h"
+#include "compiler/savings/head.h"
 #include "compiler/savings/selection.h"
 
 using namespace mlir;
@@ -59,6 +60,12 @@ std::optional<Plan> planFor(Operation *op, const Selection &read) {
   return plan;
 }
 
+/// However few rows a slice drops, as in `logits[:, :-1]`, the features are less to copy.
+bool slicesLogitsEarly(Operation *op, const Plan &plan) {
+  auto product = dyn_cast<DotOp>(op);
+  return product && !plan.operands[1] && !rowsOfLogits(product).empty();
+}
+
 /// A query that is picked out no longer stands at its position, so that becomes a mask.
 void maskTheFuture(AttentionOp op, const Selection &read) {
   Builder b(op.getLoc(), op);
@@ -68,6 +75,14 @@ void maskTheFuture(AttentionOp op, const Selection &read) {
   op.getMaskMutable().assign(map(Function::Le, {iotaAlong(b, scores, dim + 1),
                                                 broadcast(positions, scores, range(0, dim + 1))}));
   op.setCausal(false);
+}
+
+/// A bias is repeated less often. A slice of it would cost a padded gradient of the full size.
+Tensor take(Tensor x, const Selection &wanted) {
+  auto repeated = x.value().getDefiningOp<BroadcastOp>();
+  if (!repeated || llvm::is_contained(repeated.getDims(), wanted.part.dim))
+    return wanted.takeFrom(x);
+  return broadcast(x.wrap(repeated.getInput()), wanted.shapeFrom(x.shape()), repeated.getDims());
 }
 
 class Narrower {
@@ -144,9 +159,10 @@ private:
       if (!all)
         return;
     }
-    if (!all || !all->savesEnough())
+    if (!all || all->length() == all->part.size)
       return;
-    if (std::optional<Plan> plan = planFor(op, *all))
+    std::optional<Plan> plan = planFor(op, *all);
+    if (plan && (all->savesEnough() || isa<MapOp, View>(op) || slicesLogitsEarly(op, *plan)))
       plans[op] = *plan;
   }
 
@@ -160,7 +176,7 @@ private:
       if (auto held = narrowed.find(operand.get()); held != narrowed.end())
         operand.set(wanted->takeFrom({b, operand.get()}, held->second));
       else if (wanted)
-        operand.set(wanted->takeFrom({b, operand.get()}));
+        operand.set(take({b, operand.get()}, *wanted));
     if (auto attention = dyn_cast<AttentionOp>(op);
         attention && attention.getCausal() && !plan.operands[1])
       maskTheFuture(attention, plan.read);

@@ -20,6 +20,11 @@ uint64_t loopsWithStride(DimsRef strides) {
 
 uint64_t firstLoops(size_t count) { return llvm::maskTrailingOnes<uint64_t>(count); }
 
+bool isAddend(OpOperand &use) {
+  auto scatter = dyn_cast<ScatterOp>(use.getOwner());
+  return scatter && scatter.getAddend() == use.get() && &use != &scatter.getBufferMutable();
+}
+
 LogicalResult verifyBuffers(LoopsOp kernel) {
   Block &body = *kernel.getBody();
   if (kernel.getInputs() < 0 || kernel.getInputs() >= body.getNumArguments())
@@ -30,9 +35,9 @@ LogicalResult verifyBuffers(LoopsOp kernel) {
       return kernel.emitOpError("takes only buffers");
     if (!isInput && buffer.use_empty())
       return kernel.emitOpError() << "never writes buffer " << buffer.getArgNumber();
-    for (Operation *user : buffer.getUsers())
-      if (isa<LoadOp>(user) != isInput)
-        return user->emitOpError(isInput ? "writes to an input" : "reads an output");
+    for (OpOperand &use : buffer.getUses())
+      if ((isa<LoadOp>(use.getOwner()) || isAddend(use)) != isInput)
+        return use.getOwner()->emitOpError(isInput ? "writes to an input" : "reads an output");
   }
   return success();
 }
@@ -52,6 +57,8 @@ LogicalResult verifyWrites(LoopsOp kernel) {
       return scatter.emitOpError("must be the only op that writes or reduces");
     if (loopsWithStride(scatter.getStrides()) != parallel)
       return scatter.emitOpError("needs a position that varies along just the parallel loops");
+    if (scatter.getAddend() && scatter.getAddend().getType() != scatter.getBuffer().getType())
+      return scatter.emitOpError("needs an addend of the output's type");
   }
   return success();
 }
@@ -114,6 +121,8 @@ int64_t LoopsOp::getFlops(int64_t extent) {
 bool LoopsOp::mayOverwrite(unsigned output, unsigned input) {
   Value source = getBody()->getArgument(input);
   Value target = getBody()->getArgument(getInputs() + output);
+  if (isa<ScatterOp>(*target.user_begin()))
+    return source.hasOneUse() && isAddend(*source.use_begin());
   auto store = dyn_cast<StoreOp>(*target.user_begin());
   auto width = [](Value buffer) { return getElementTypeOrSelf(buffer).getIntOrFloatBitWidth(); };
   if (!store || !target.hasOneUse() || width(source) != width(target))

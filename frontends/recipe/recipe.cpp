@@ -4,8 +4,8 @@
 #include "frontends/recipe/data_table.h"
 #include "frontends/recipe/loop_tables.h"
 #include "frontends/recipe/table_reader.h"
-#include "support/file.h"
 #include "support/nearest_name.h"
+#include "support/source_file.h"
 #include "support/versions.h"
 
 #include <algorithm>
@@ -247,6 +247,7 @@ void readMemory(TableReader table, const Folder &folder, Recipe::Memory &memory)
   readOffload(table, memory);
   memory.offloadDir = table.path("offload_dir", folder);
   memory.overlap = readBytes(table, "overlap");
+  memory.chunkRows = table.integer("chunk_rows", 0, kMaxCount);
   memory.budget = readBytes(table, "budget");
   table.finish();
 }
@@ -310,7 +311,7 @@ std::string Recipe::Data::fieldOf(const std::string &input) const {
 
 Recipe Recipe::load(const std::string &path, const std::vector<std::string> &overrides) {
   if (!hasExtension(path, ".dt") && !hasExtension(path, ".pt2"))
-    return resolve(parseToml(readTextFile(path), path), path, overrides);
+    return resolve(parseToml(readSourceFile(path), path), path, overrides);
   Setting source{std::filesystem::path(path).filename().string(), path};
   Setting model{Setting::Table{{"source", source}}, path};
   return resolve({Setting::Table{{"model", model}}, path}, path, overrides);

@@ -178,7 +178,9 @@ void Executor::runCommands(Commands commands) {
     const fb::ActionUnion &action = commands.front()->action;
     size_t taken = 1;
     if (const auto *repeat = action.AsRepeat()) {
-      for (int64_t i = 0; i < repeat->count; ++i) {
+      const int64_t limit =
+          repeat->limit ? fetch<int64_t>(*device_, *repeat->limit) : repeat->count;
+      for (int64_t i = 0; i < std::min(repeat->count, limit); ++i) {
         device_->storeCounter(repeat->counter, i);
         runCommands(repeat->body);
       }

@@ -198,7 +198,7 @@ private:
     computeWhatIsReady();
   }
 
-  /// Zeroes a slab of rows, and then adds the values that fall in it.
+  /// Starts a slab of rows from zero or from the addend, and then adds the values that fall in it.
   void runScatter(kernel::ScatterOp scatter, Lanes slab) {
     Type type = scatter.getValue().getType();
     Lanes firstRow = slab * scatter.getRows() / tiling.slabs;
@@ -214,8 +214,18 @@ private:
       });
     };
     Lanes zero(b, arith::ConstantOp::create(b, b.getZeroAttr(memoryTypeOf(type))));
-    repeat(firstRow, endRow, 1, {}, [&](Lanes row, Carried none) {
-      update(row, [&](const Address &) { return zero; });
+    Value addend = scatter.getAddend() ? scope.values.at(scatter.getAddend()).value() : Value();
+    Lanes endOfStart = endRow;
+    if (addend) {
+      Lanes isInPlace(b, LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, addend,
+                                              scope.values.at(scatter.getBuffer()).value()));
+      endOfStart = select(isInPlace, firstRow, endRow);
+    }
+    repeat(firstRow, endOfStart, 1, {}, [&](Lanes row, Carried none) {
+      update(row, [&](Address address) {
+        address.buffer = addend;
+        return addend ? load(address) : zero;
+      });
       return none;
     });
     through(sequentialLoops(), {}, [&](Carried none) {

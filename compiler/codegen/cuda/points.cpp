@@ -256,23 +256,43 @@ void Points::store(ArrayRef<kernel::StoreOp> stores, ArrayRef<Point> patches, La
   }
 }
 
-void Points::clearRow(kernel::ScatterOp scatter, const Point &patch, Lanes row) {
+Lanes Points::needsStart(kernel::ScatterOp scatter) const {
+  if (!scatter.getAddend())
+    return {};
+  auto pointerOf = [&](Value buffer) {
+    return buffers[cast<BlockArgument>(buffer).getArgNumber()];
+  };
+  return {b, LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::ne, pointerOf(scatter.getAddend()),
+                                  pointerOf(scatter.getBuffer()))};
+}
+
+SmallVector<Lanes> Points::readRow(kernel::ScatterOp scatter, Value buffer, const Point &patch,
+                                   Lanes shift) {
+  int64_t length = runOf(scatter).length;
+  SmallVector<Lanes> elements;
+  for (auto [i, point] : llvm::enumerate(patchAt(patch)))
+    if (i % length == 0)
+      elements.append(read(addressOf(scatter, buffer, point, shift), scatter.getValue().getType(),
+                           length, {}, /*isInvariant=*/false));
+  return elements;
+}
+
+void Points::startRow(kernel::ScatterOp scatter, const Point &patch, Lanes row) {
+  Lanes shift = row * scatter.getRowStride();
   Type type = registerTypeOf(scatter.getValue().getType());
-  Lanes zero(b, arith::ConstantOp::create(b, b.getZeroAttr(type)));
-  write(scatter, scatter.getBuffer(), patch, row * scatter.getRowStride(),
-        [&](const Point &) { return zero; });
+  SmallVector<Lanes> firsts(patchAt(patch).size(),
+                            {b, arith::ConstantOp::create(b, b.getZeroAttr(type))});
+  if (scatter.getAddend())
+    firsts = readRow(scatter, scatter.getAddend(), patch, shift);
+  const Lanes *next = firsts.begin();
+  write(scatter, scatter.getBuffer(), patch, shift, [&](const Point &) { return *next++; });
 }
 
 void Points::addToRow(kernel::ScatterOp scatter, const Point &patch, Lanes row) {
   Lanes shift = row * scatter.getRowStride();
-  int64_t length = runOf(scatter).length;
-  SmallVector<Lanes> sums;
-  for (auto [i, point] : llvm::enumerate(patchAt(patch))) {
-    if (i % length == 0)
-      sums.append(read(addressOf(scatter, scatter.getBuffer(), point, shift),
-                       scatter.getValue().getType(), length, {}, /*isInvariant=*/false));
+  SmallVector<Lanes> sums = readRow(scatter, scatter.getBuffer(), patch, shift);
+  for (auto [i, point] : llvm::enumerate(patchAt(patch)))
     sums[i] = sums[i] + get(scatter.getValue(), point);
-  }
   const Lanes *next = sums.begin();
   write(scatter, scatter.getBuffer(), patch, shift, [&](const Point &) { return *next++; });
 }

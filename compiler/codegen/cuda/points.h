@@ -46,8 +46,10 @@ public:
   /// Stores the patches, where `condition` holds. Loads of what they may overwrite come first.
   void store(llvm::ArrayRef<kernel::StoreOp> stores, llvm::ArrayRef<Point> patches,
              Lanes condition = {});
-  /// Sets a patch of one row to zero, or adds the scattered value to it.
-  void clearRow(kernel::ScatterOp scatter, const Point &patch, Lanes row);
+  /// Whether the output is other memory than its addend; null if it has none.
+  Lanes needsStart(kernel::ScatterOp scatter) const;
+  /// Sets a patch of one row to zero or to the addend, or adds the scattered value to it.
+  void startRow(kernel::ScatterOp scatter, const Point &patch, Lanes row);
   void addToRow(kernel::ScatterOp scatter, const Point &patch, Lanes row);
 
   /// What is computed inside these is forgotten after them.
@@ -79,6 +81,8 @@ private:
              llvm::function_ref<Lanes(const Point &)> valueAt);
   void load(kernel::LoadOp op, Point point);
   bool mayBeOverwritten(mlir::Value input);
+  llvm::SmallVector<Lanes> readRow(kernel::ScatterOp scatter, mlir::Value buffer,
+                                   const Point &patch, Lanes shift);
 
   kernel::LoopsOp kernel;
   const Mapping &mapping;

@@ -1,4 +1,4 @@
-// Each element of the result belongs to one thread, which clears it and then adds to it in order:
+// Each element of the result belongs to one thread, which starts it and then adds to it in order:
 // there are no atomics. A warp finds the points that fall in its rows by testing 32 at a time.
 #include "compiler/codegen/cuda/scatter.h"
 
@@ -23,10 +23,10 @@ void runScatter(kernel::ScatterOp scatter, const Mapping &mapping, Points &point
   Point item = mapping.hasColumns ? points.enter(points.origin(), mapping.parallel,
                                                  group * kWarp + lane, groups * kWarp)
                                   : points.enter(points.origin(), mapping.parallel, group, groups);
-  points.runIf(Points::isInside(item), [&] {
+  points.runIf(both(points.needsStart(scatter), Points::isInside(item)), [&] {
     points.repeat(
         firstRow, points.index(scatter.getRows()), period, {},
-        [&](Lanes row, const Carried &none) { return points.clearRow(scatter, item, row), none; });
+        [&](Lanes row, const Carried &none) { return points.startRow(scatter, item, row), none; });
   });
 
   int64_t steps = mapping.sequential.patches();
