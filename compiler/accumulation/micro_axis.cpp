@@ -75,7 +75,7 @@ MicroAxis::MicroAxis(ProgramOp program, int64_t count)
     : program(program), axis(AxisAttr::get(program.getContext(), "micro_batch", count)),
       solver(*program.getBody(), axis) {
   copyPerUse(*program.getBody());
-  splitRows(program, solver);
+  splitRowsIntoRuns(program, solver);
   // A tied weight has one accumulator. A metric's quotient would have to wait for its divisor.
   solver.deferSums([](Operation *op) { return phaseOf(op->getLoc()) == Phase::Backward; });
 }

@@ -40,7 +40,10 @@ Value lower(CheckOp check, const RowAnalysis &analysis) {
   Tensor report = map(Function::And, {clamped, integer(b, 0xFFFFFFFF)});
   StringRef input;
   if (ArrayRef<DimPart> rows = analysis.rowsOf(value); !rows.empty()) {
-    Tensor row = positionsIn(b, value.shape(), rows.front());
+    ArrayRef<DimPart> members = analysis.membersOf(value);
+    Tensor row = members.empty() || analysis.rowsPerPosition(rows.front()) == 1
+                     ? analysis.rowAt(b, value, rows.front())
+                     : analysis.rowOfMember(b, value, members.front());
     report = map(Function::Or, {map(Function::Shl, {row, integer(b, 32)}), report});
     input = soleInputOf(value);
   }

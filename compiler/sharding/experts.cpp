@@ -148,13 +148,27 @@ struct FindExperts : impl::FindExpertsBase<FindExperts> {
         continue;
       for (const FactorUse &use : factor.uses) {
         Value tensor = tensorOf(layer, use.tensor);
-        auto source = analysis.isWeight(tensor)
+        if (tensor.getDefiningOp() == layer)
+          tensor = addedTo(tensor);
+        auto source = tensor && analysis.isWeight(tensor)
                           ? traceToRead(tensor, {.dim = use.first, .size = factor.granule})
                           : std::nullopt;
         if (source && !pinnedDim(stored.of(source->first), kExpertAxis))
           pinDim(stored.of(source->first), kExpertAxis, source->second);
       }
     }
+  }
+
+  /// What may be the bias of a product, or null.
+  static Value addedTo(Value product) {
+    for (Operation *user : product.getUsers()) {
+      auto map = dyn_cast<MapOp>(user);
+      if (map && map.getFunction() == Function::Add)
+        return map.getOperand(map.getOperand(0) == product);
+      if (Value bias = map && map.getFunction() == Function::Cast ? addedTo(map) : nullptr)
+        return bias;
+    }
+    return nullptr;
   }
 };
 

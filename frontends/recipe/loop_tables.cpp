@@ -49,6 +49,8 @@ Metric readMetric(TableReader &table) {
     metric.kind = Metric::Kind::Retrieval;
     readOperand("queries");
     readOperand("keys");
+    if (table.get("labels"))
+      readOperand("labels");
     metric.k = readK(table, {1, 5, 10});
     table.read("normalize", metric.normalize);
   } else {

@@ -104,6 +104,14 @@ private:
       if (queries.shape() != keys.shape())
         throw recipe.error(prefix + "keys", fmt::format("the keys are {}, but the queries are {}",
                                                         keys.str(), queries.str()));
+      if (operands.size() < 3)
+        return;
+      if (Tensor labels = addRows(prefix + "labels", operands[2]);
+          labels.isFloat() || labels.rank() > 1)
+        throw recipe.error(
+            prefix + "labels",
+            fmt::format("'{}' is {}, but retrieval needs one integer for each example", operands[2],
+                        labels.str()));
     }
   }
 

@@ -63,7 +63,10 @@ Totals::Totals(const fb::ProgramT &program, const Recipe::Eval &eval, int64_t ex
       continue;
     const Rows keys = findRows(program, metric.operands[1]);
     const int64_t width = keys.spec.elements() / program.batch_size;
-    searches_.push_back({findRows(program, metric.operands[0]).output, keys.output, width,
+    std::optional<size_t> labels;
+    if (metric.operands.size() > 2)
+      labels = findRows(program, metric.operands[2]).output;
+    searches_.push_back({findRows(program, metric.operands[0]).output, keys.output, labels, width,
                          Retrieval(metric, examples, width, ranks)});
   }
 }
@@ -76,7 +79,9 @@ void Totals::add(const std::vector<std::vector<double>> &outputs, int64_t rows) 
     }
   for (Search &search : searches_)
     search.retrieval.add(std::span(outputs[search.queries]).first(rows * search.width),
-                         std::span(outputs[search.keys]).first(rows * search.width));
+                         std::span(outputs[search.keys]).first(rows * search.width),
+                         search.labels ? std::span(outputs[*search.labels]).first(rows)
+                                       : std::span<const double>());
 }
 
 Metrics Totals::finish() const {

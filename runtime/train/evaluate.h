@@ -31,6 +31,7 @@ private:
   struct Search {
     size_t queries;
     size_t keys;
+    std::optional<size_t> labels;
     int64_t width;
     Retrieval retrieval;
   };

@@ -38,7 +38,9 @@ void Retrieval::store(std::span<const double> row, float *target, int64_t stride
     target[i * stride] = static_cast<float>(row[i] / divisor);
 }
 
-void Retrieval::add(std::span<const double> queries, std::span<const double> keys) {
+void Retrieval::add(std::span<const double> queries, std::span<const double> keys,
+                    std::span<const double> labels) {
+  labels_.insert(labels_.end(), labels.begin(), labels.end());
   for (size_t at = 0; at < keys.size(); at += width_, ++added_) {
     store(keys.subspan(at, width_), &keys_[added_ / kTile * kTile * width_ + added_ % kTile],
           kTile);
@@ -47,30 +49,40 @@ void Retrieval::add(std::span<const double> queries, std::span<const double> key
   }
 }
 
-// A tie goes to the earlier key and NaN to the other one, so a model whose outputs have collapsed
-// or diverged does no better than chance.
+bool Retrieval::isOwn(int64_t query, int64_t key) const {
+  return labels_.empty() ? key == exampleOf(query) : labels_[key] == labels_[exampleOf(query)];
+}
+
+template <typename Visit>
+void Retrieval::forEachMatch(int64_t first, int64_t end, Visit visit) const {
+  for (int64_t firstKey = 0; firstKey < examples_; firstKey += kTile)
+    for (int64_t query = first; query < end; ++query) {
+      const std::array<float, kTile> scores =
+          scoresOf(&queries_[query * width_], &keys_[firstKey * width_], width_);
+      for (int64_t key = firstKey; key < std::min(firstKey + kTile, examples_); ++key)
+        visit(query, Match{key, scores[key - firstKey]});
+    }
+}
+
 std::vector<int64_t> Retrieval::rankOwnQueries() const {
   const int64_t count = std::ssize(queries_) / width_;
-  auto exampleOf = [&](int64_t query) { return query * ranks_.size() + ranks_.rank(); };
-  auto score = [&](int64_t query, int64_t firstKey) {
-    return scoresOf(&queries_[query * width_], &keys_[firstKey * width_], width_);
-  };
   std::vector<int64_t> places(count, 1);
-  std::array<float, kQueryBlock> own{};
+  std::array<Match, kQueryBlock> best{};
   for (int64_t first = 0; first < count; first += kQueryBlock) {
     const int64_t end = std::min(first + kQueryBlock, count);
-    for (int64_t query = first; query < end; ++query)
-      own[query - first] = score(query, exampleOf(query) / kTile * kTile)[exampleOf(query) % kTile];
-    for (int64_t firstKey = 0; firstKey < examples_; firstKey += kTile)
-      for (int64_t query = first; query < end; ++query) {
-        const std::array<float, kTile> scores = score(query, firstKey);
-        const int64_t example = exampleOf(query);
-        for (int64_t key = firstKey; key < std::min(firstKey + kTile, examples_); ++key) {
-          const float other = scores[key - firstKey], mine = own[query - first];
-          const bool beats = mine > other || (mine == other && example < key);
-          places[query] += key != example && !beats ? 1 : 0;
-        }
-      }
+    for (int64_t query = first; query < end; ++query) {
+      const int64_t key = exampleOf(query);
+      const float *tile = &keys_[key / kTile * kTile * width_];
+      best[query - first] = {key, scoresOf(&queries_[query * width_], tile, width_)[key % kTile]};
+    }
+    if (!labels_.empty())
+      forEachMatch(first, end, [&](int64_t query, Match match) {
+        if (match.beats(best[query - first]) && isOwn(query, match.key))
+          best[query - first] = match;
+      });
+    forEachMatch(first, end, [&](int64_t query, Match match) {
+      places[query] += !best[query - first].beats(match) && !isOwn(query, match.key) ? 1 : 0;
+    });
     ranks_.checkPeers();
   }
   return places;

@@ -19,7 +19,8 @@ MODEL = """
             logits = scores + w
             loss = cross_entropy(logits.reshape(-1, 6), labels.reshape(-1))
             guess = logits.argmax(2)
-            return {"loss": loss, "logits": logits, "guess": guess, "a": text, "b": image}
+            return {"loss": loss, "logits": logits, "guess": guess, "a": text, "b": image,
+                    "kind": (2 * text[:, 0]).floor().long()}
     """
 RECIPE = """
     model.source = "model.dt"
@@ -31,6 +32,7 @@ RECIPE = """
       { name = "perplexity" },
       { name = "retrieval", queries = "a", keys = "b", k = [1, 20] },
       { name = "retrieval", queries = "b", keys = "a", k = 5, normalize = false, prefix = "back_" },
+      { name = "retrieval", queries = "a", keys = "b", labels = "kind", k = 2, prefix = "kind_" },
     ]
     """
 
@@ -62,6 +64,8 @@ def expected_metrics():
     text, image = DATA["text"], DATA["image"]
     cosines = (text[:, None] * image).sum(2) / np.linalg.norm(image, axis=1)
     forth, back = places(cosines, np.arange(ROWS)), places(image @ text.T, np.arange(ROWS))
+    kinds = np.floor(2 * text[:, 0])
+    alike = (kinds[np.argsort(-cosines, kind="stable")] == kinds[:, None]).argmax(1) + 1
     return {
         "loss": loss,
         "perplexity": np.exp(loss),
@@ -72,6 +76,8 @@ def expected_metrics():
         "back_retrieval_at_5": np.mean(back <= 5),
         "back_mean_rank": back.mean(),
         "back_median_rank": np.median(back),
+        "kind_retrieval_at_2": np.mean(alike <= 2),
+        "kind_mean_rank": alike.mean(),
     }
 
 
@@ -149,6 +155,7 @@ def test_what_the_model_does_not_have_is_named(job, run):
         '{name = "perplexity", loss = "logits"}': "needs the mean loss of a token",
         '{name = "retrieval", queries = "a", keys = "logits"}': "the keys are f32[6,3,6]",
         '{name = "retrieval", queries = "loss", keys = "a"}': "needs a row for each",
+        '{name = "retrieval", queries = "a", keys = "b", labels = "guess"}': "one integer for each",
         '{name = "retrieval", keys = "a"}': "queries: expected the name",
         '{name = "perplexity"}, {name = "perplexity"}': "would be reported twice",
         '{name = "bleu"}': 'expected "top_k"',

@@ -11,9 +11,9 @@ graph.program "evaluate" batch 4 {
 
   // Rows that were folded into another dimension are found there, and masked with -inf for a max.
   %flat = graph.reshape %x : tensor<4x3xf32> -> tensor<12xf32>
-  // CHECK: graph.scalar "rows"
-  // CHECK: graph.constant dense<0xFF800000>
   // CHECK: graph.broadcast %{{.*}} [1] : tensor<4xi64> -> tensor<1x4x3xi64>
+  // CHECK: graph.constant dense<0xFF800000>
+  // CHECK: graph.scalar "rows"
   // CHECK: %[[MASKED:.*]] = graph.map select
   // CHECK: graph.reduce max %[[MASKED]]
   %top = graph.reduce max %flat [0] : tensor<12xf32> -> tensor<f32>
