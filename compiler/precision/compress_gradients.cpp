@@ -1,7 +1,7 @@
 #include "compiler/passes.h"
 #include "dialects/graph/carried.h"
 #include "dialects/graph/casts.h"
-#include "dialects/graph/origin.h"
+#include "dialects/graph/observers.h"
 
 using namespace mlir;
 
@@ -20,7 +20,8 @@ bool sumsOverRows(Operation *op) {
          sumsOverBatch(collective.getAxis());
 }
 
-/// The backward pass's sums over the batch that no computation on rows waits for.
+/// The backward pass's sums over the batch that no computation on rows waits for, but for a
+/// preconditioner's statistics, whose squares need more range than the gradients.
 SmallVector<CollectiveOp> findGradientSums(ProgramOp program) {
   SmallVector<Operation *> ops;
   program.getBody()->walk([&](Operation *op) { ops.push_back(op); });
@@ -39,7 +40,7 @@ SmallVector<CollectiveOp> findGradientSums(ProgramOp program) {
         }))
       feedsRows.insert(op);
     else if (sumsOverRows(op) && phaseOf(op->getLoc()) == Phase::Backward &&
-             isF32(op->getResult(0)))
+             !isObserver(op->getLoc()) && isF32(op->getResult(0)))
       sums.push_back(cast<CollectiveOp>(op));
   }
   return sums;

@@ -127,6 +127,7 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
     solver.spreadSplits(setsState);
     if (stage() >= 2)
       splitAccumulators(program, solver);
+    sendOnlyNeededEntries(program, solver);
     solver.deferSums(setsState);
     llvm::for_each(gathering, [&](Operation *op) { solver.reopen(op); });
 

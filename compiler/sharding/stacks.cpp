@@ -39,4 +39,26 @@ void moveStacksInSlices(ProgramOp program, PlacementSolver &solver, bool bothWay
   }
 }
 
+void sendOnlyNeededEntries(ProgramOp program, PlacementSolver &solver) {
+  const PlacementSolver withLookups(*program.getBody(), solver.getAxis(), /*splitsTables=*/true);
+  for (DealOp deal : program.getOps<DealOp>()) {
+    SmallVector<GatherOp> lookups;
+    int64_t needed = 0;
+    for (Operation *user : deal->getUsers()) {
+      auto lookup = dyn_cast<GatherOp>(user);
+      if (lookup && lookup.getBatchDims() == 0 && solver.isOpen(lookup)) {
+        lookups.push_back(lookup);
+        needed += lookup.getType().getNumElements();
+      }
+    }
+    // An all-reduce moves each element twice.
+    if (2 * needed >= deal.getType().getNumElements())
+      continue;
+    dist::SplitAttr entries = splitAlong(deal.getType(), 0, solver.getAxis());
+    for (GatherOp lookup : lookups)
+      if (auto choice = withLookups.choiceWith(lookup, 0, entries))
+        solver.fix(lookup, *choice);
+  }
+}
+
 } // namespace dtc

@@ -9,4 +9,8 @@ namespace dtc {
 /// With `bothWays`, results come back in slices too.
 void moveStacksInSlices(graph::ProgramOp program, PlacementSolver &solver, bool bothWays);
 
+/// Where all ranks need entries of a stack that is mostly padding or copies, has the owners add
+/// theirs into zeros. That moves less than gathering the stack, and does not grow with the ranks.
+void sendOnlyNeededEntries(graph::ProgramOp program, PlacementSolver &solver);
+
 } // namespace dtc

@@ -1,6 +1,6 @@
 #include "frontends/step/preconditioner.h"
 
-#include "dialects/graph/origin.h"
+#include "dialects/graph/observers.h"
 #include "frontends/lang/builtins/builtins.h"
 
 namespace dtc {
@@ -69,7 +69,7 @@ Value observe(lang::Interpreter &interpreter, const Layer &layer, const Value &f
   for (const Layer::Call &call : layer.calls) {
     mlir::Operation *last = &program.back();
     results.push_back(interpreter.call(function, {{describe(interpreter, call)}}));
-    mlir::Location origin = graph::withPhase(call.marks.front()->getLoc(), graph::Phase::Backward);
+    mlir::Location origin = graph::observerOf(call.marks.front()->getLoc());
     for (mlir::Operation *op = last->getNextNode(); op; op = op->getNextNode())
       op->setLoc(origin);
   }

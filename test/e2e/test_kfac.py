@@ -228,6 +228,18 @@ def test_stale_decompositions_resume_under_another_placement(job):
     expect(job.train(second, "--resume", out="run"), {})
 
 
+@pytest.mark.parametrize("settings", [layout(2), layout(2, 2) | {"train.accumulate": 2}], ids=str)
+def test_compressed_gradients_leave_the_statistics_exact(job, settings):
+    plain, compressed = [
+        job.train(settings | {"train.steps": 1, "parallel.gradient_compression": kind})
+        for kind in ("none", "bf16")
+    ]
+    assert (plain.weights()["conv.weight"] != compressed.weights()["conv.weight"]).any()
+    for layer in ("conv.weight", "lstm.weight_hh_l0", "twice.weight"):
+        for name in (f"optimizer/{layer}/{side}/factor" for side in ("inputs", "outputs")):
+            np.testing.assert_allclose(saved(compressed, name), saved(plain, name), rtol=1e-6)
+
+
 def test_a_failed_decomposition_leaves_the_old_one_on_every_rank(job):
     with faulty_lapack(ssyevd_13=".f", dsyevd_13="f"):
         result = job.run("dtc", "train", "recipe.toml", "--out", "run", *set_flags(layout(2)))
