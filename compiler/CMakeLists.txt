@@ -44,9 +44,9 @@ dtc_mlir_library(dtc_passes
     rows/split_metrics.cpp
     savings/chunk_rows.cpp
     savings/head.cpp
-    savings/row_cut.cpp
     savings/hoist_products.cpp
     savings/join_products.cpp
+    savings/row_cut.cpp
     savings/selection.cpp
     savings/skip_unread.cpp
     savings/thin_scatters.cpp
@@ -74,8 +74,7 @@ dtc_mlir_library(dtc_passes
   LINKS dtc_pass_declarations)
 
 dtc_mlir_library(dtc_compiler
-  SOURCES emit/emit.cpp
-    emit/members.cpp pipeline.cpp
+  SOURCES dumps.cpp emit/emit.cpp emit/job.cpp emit/members.cpp pipeline.cpp stages.cpp
   LINKS dtc_passes dtc_fusion dtc_codegen dtc_plan)
 
 add_subdirectory(fusion)

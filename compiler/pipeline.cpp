@@ -2,170 +2,122 @@
 
 #include "compiler/accumulation/micro_axis.h"
 #include "compiler/codegen/codegen.h"
+#include "compiler/dumps.h"
 #include "compiler/emit/emit.h"
-#include "compiler/fusion/pipeline.h"
+#include "compiler/emit/job.h"
 #include "compiler/passes.h"
+#include "compiler/stages.h"
 #include "dialects/graph/origin.h"
 #include "dialects/transfer/transfer.h"
 #include "support/error.h"
 #include "support/versions.h"
 
 #include "mlir/IR/Verifier.h"
-#include "mlir/Pass/PassInstrumentation.h"
+#include "mlir/Pass/Pass.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace dtc {
 namespace {
 
-constexpr StringLiteral kImport = "import", kCodegen = "codegen";
-/// What NVIDIA recommends for cuBLASLt on Hopper and later.
-constexpr int64_t kCudaWorkspaceBytes = 32 << 20;
-
-struct Stage {
-  StringLiteral name;
-  void (*addPasses)(OpPassManager &passes, const CompileOptions &options);
-};
-
-constexpr Stage kStages[] = {
-    {kImport, [](OpPassManager &, const CompileOptions &) {}},
-    // These follow the batch's rows, which simplifying would confuse with other sizes.
-    {"rows",
-     [](OpPassManager &passes, const CompileOptions &options) {
-       if (options.accumulate > 1)
-         passes.addPass(createRepeatMicroBatch());
-       passes.addPass(createLowerChecks());
-       passes.addPass(createSplitMetrics());
-       passes.addPass(createMaskRows());
-     }},
-    // Before autodiff, so that gradients and saved activations have 16 bits too.
-    {"precision",
-     [](OpPassManager &passes, const CompileOptions &options) {
-       if (options.precision != "f32")
-         passes.addPass(createLowerPrecision(
-             {.type = options.precision, .keep = llvm::to_vector(options.keepF32)}));
-     }},
-    {"autodiff",
-     [](OpPassManager &passes, const CompileOptions &options) {
-       // First, so that the backward pass skips the same positions.
-       passes.addPass(createSkipUnread());
-       passes.addPass(createAutodiff());
-       // Simplifying first would fold the roundings of constants away.
-       if (options.precision != "f32")
-         passes.addPass(createNarrowProducts());
-       passes.addPass(createSimplify());
-     }},
-    // Before sharding, so that the ranks share out the rows of each micro-batch.
-    {"accumulate",
-     [](OpPassManager &passes, const CompileOptions &options) {
-       if (options.accumulate == 1)
-         return;
-       passes.addPass(createAccumulate(
-           {.microBatches = options.accumulate, .splitsGradients = options.parallel.zero >= 2}));
-       passes.addPass(createSimplify());
-     }},
-    // Before sharding, so that one gather of a parameter serves a block's copy and its gradient.
-    {"recompute",
-     [](OpPassManager &passes, const CompileOptions &options) {
-       auto chunks = llvm::map_to_vector(options.recompute, [&](const std::string &glob) {
-         return options.recomputeChunks.contains(glob) ? options.recomputeChunks.at(glob) : 0;
-       });
-       passes.addPass(createRecompute({.modules = llvm::to_vector(options.recompute),
-                                       .all = options.recomputeAll,
-                                       .chunks = chunks,
-                                       .level = options.recomputeLevel.value_or(-1)}));
-     }},
-    {"sharding",
-     [](OpPassManager &passes, const CompileOptions &options) {
-       addShardingPasses(passes, options.parallel);
-       if (options.gradientType != "f32" || options.gradientPredivisor != 1)
-         passes.addPass(createCompressGradients(
-             {.type = options.gradientType, .predivisor = options.gradientPredivisor}));
-     }},
-    // Last, so that no pass before needs to know of regions.
-    {"control",
-     [](OpPassManager &passes, const CompileOptions &) {
-       passes.addPass(createFormLoops());
-       passes.addPass(createFormBranches());
-     }},
-    // From here on, sizes are what one rank really holds.
-    {"fusion",
-     [](OpPassManager &passes, const CompileOptions &options) {
-       fusion::addPasses(passes,
-                         {.isGpu = codegen::isCuda(options.target),
-                          .tf32 = options.tf32,
-                          .fusesAttention = options.fusedAttention,
-                          .correlates = !codegen::isCuda(options.target),
-                          .batchesCalls = !options.offloadOptimizer && !options.offloadParameters});
-     }},
-    {"schedule",
-     [](OpPassManager &passes, const CompileOptions &options) {
-       int64_t allowance = options.overlapBytes.value_or(-1);
-       passes.addPass(createSchedule());
-       passes.addPass(createBucketCollectives({.allowance = allowance}));
-       passes.addPass(createOffload({.optimizer = options.offloadOptimizer,
-                                     .parameters = options.offloadParameters,
-                                     .activations = options.offloadActivations}));
-       passes.addPass(createOverlap({.allowance = allowance}));
-     }},
-    {"buffers",
-     [](OpPassManager &passes, const CompileOptions &options) {
-       bool isCuda = codegen::isCuda(options.target);
-       passes.addPass(createAssignBuffers({.workspaceLimit = isCuda ? kCudaWorkspaceBytes : 0}));
-       passes.addPass(createAssignStreams());
-     }},
-    {kCodegen, [](OpPassManager &, const CompileOptions &) {}},
-};
-
-std::string print(Operation *module) {
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  module->print(stream, OpPrintingFlags().enableDebugInfo());
-  return text + "\n";
-}
-
-struct Verify : PassWrapper<Verify, OperationPass<ModuleOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Verify)
-
-  void runOnOperation() override {
-    if (failed(verify(getOperation())))
-      signalPassFailure();
-  }
-};
-
-struct Reporter : PassInstrumentation {
-  explicit Reporter(const CompileObserver &observer) : observer(observer) {}
-
-  // Exceptions must not cross MLIR, which is built without them.
-  void runAfterPass(Pass *pass, Operation *op) override {
-    try {
-      if (observer.afterPass && !failure && isa<ModuleOp>(op))
-        observer.afterPass(pass->getArgument(), print(op));
-    } catch (...) {
-      failure = std::current_exception();
-    }
-  }
-
-  const CompileObserver &observer;
-  std::exception_ptr failure;
-};
-
 std::string describe(Diagnostic &diagnostic) {
   std::string source = graph::sourceOf(diagnostic.getLocation());
   return (source.empty() ? "" : source + ": ") + diagnostic.str();
 }
 
-/// Returns the vector code if `isPrinted`.
-std::string generateCode(ModuleOp module, const CompileOptions &options,
-                         const CompileObserver &observer, fb::PlanT &plan, bool isPrinted) {
-  std::string code;
-  llvm::raw_string_ostream stream(code);
-  codegen::generate(module, options.target, plan,
-                    isPrinted || observer.afterPass ? &stream : nullptr);
-  if (observer.afterPass)
-    observer.afterPass(kCodegen, code);
-  return code;
-}
+/// Takes a module through the passes that it has not been through yet.
+class Lowering {
+public:
+  Lowering(ModuleOp module, const CompileOptions &options, const CompileObserver &observer)
+      : module(module), options(options), observer(observer), passes(module.getContext()) {
+    for (const Stage &stage : stages()) {
+      stage.addPasses(passes, options);
+      stageEnds[stage.name] = passes.size();
+    }
+    texts = describePasses(passes);
+    done = countPassesDone(module, texts);
+  }
+
+  void runThrough(StringRef lastStage) {
+    const size_t end = stageEnds.lookup(lastStage);
+    if (done > end || (lastStage != kCodegen && codegen::holdsCode(module)))
+      throw InputError("the dump is past the stage '{}'", lastStage.str());
+    ScopedDiagnosticHandler handler(module.getContext(), [&](Diagnostic &diagnostic) {
+      if (diagnostic.getSeverity() == DiagnosticSeverity::Warning && observer.warn)
+        observer.warn(describe(diagnostic));
+      if (diagnostic.getSeverity() == DiagnosticSeverity::Error && error.empty())
+        error = describe(diagnostic);
+    });
+    if (done == 0)
+      conclude(kImport);
+    while (done < end) {
+      Pass &pass = *(passes.begin() + static_cast<ptrdiff_t>(done++));
+      require(runAlone(pass));
+      conclude(pass.getArgument());
+    }
+  }
+
+  std::string print() const { return printDump(module, ArrayRef(texts).drop_front(done)); }
+
+  /// Returns the last dump if `isPrinted`.
+  std::string generateCode(fb::PlanT &plan, bool isPrinted) const {
+    isPrinted |= observer.afterPass != nullptr;
+    codegen::generate(module, options.target, plan, /*keepsCode=*/isPrinted);
+    if (!isPrinted)
+      return {};
+    std::string text = print();
+    if (codegen::isCuda(options.target))
+      for (StringRef line : llvm::split(llvm::toStringRef(plan.target->code), '\n'))
+        text += fmt::format("// {}\n", std::string_view(line));
+    if (observer.afterPass)
+      observer.afterPass(done + 1, kCodegen, text);
+    return text;
+  }
+
+private:
+  /// A pass manager runs all of its passes, so the others are told to do nothing.
+  LogicalResult runAlone(const Pass &wanted) {
+    MLIRContext &context = *module.getContext();
+    bool isInside = false;
+    context.registerActionHandler([&](function_ref<void()> perform, const tracing::Action &action) {
+      const auto *execution = dyn_cast<PassExecutionAction>(&action);
+      if (isInside || (execution && &execution->getPass() == &wanted)) {
+        const llvm::SaveAndRestore inside(isInside, true);
+        perform();
+      }
+    });
+    passes.enableVerifier(false);
+    const LogicalResult result = passes.run(module);
+    context.registerActionHandler(nullptr);
+    return result;
+  }
+
+  void conclude(StringRef pass) {
+    // Verifying after every pass would take half of a large model's time.
+    if (observer.afterPass || llvm::is_contained(llvm::make_second_range(stageEnds), done))
+      require(verify(module));
+    sortUses(module);
+    if (observer.afterPass)
+      observer.afterPass(done, pass, print());
+  }
+
+  void require(LogicalResult result) const {
+    if (failed(result))
+      throw RunError("internal error in the compiler: {}", error);
+  }
+
+  ModuleOp module;
+  const CompileOptions &options;
+  const CompileObserver &observer;
+  PassManager passes;
+  /// How many passes have run when each stage ends.
+  DenseMap<StringRef, size_t> stageEnds;
+  std::vector<std::string> texts;
+  size_t done = 0;
+  std::string error;
+};
 
 } // namespace
 
@@ -178,42 +130,14 @@ DialectRegistry dialectRegistry() {
 
 std::vector<std::string> stageNames() {
   std::vector<std::string> names;
-  for (const Stage &stage : kStages)
+  for (const Stage &stage : stages())
     names.push_back(stage.name.str());
   return names;
 }
 
 void lowerThrough(ModuleOp module, const CompileOptions &options, StringRef lastStage,
                   const CompileObserver &observer) {
-  if (observer.afterPass)
-    observer.afterPass(kImport, print(module));
-  PassManager passes(module.getContext());
-  // Verifying after every pass would take half of a large model's time.
-  const bool isWatched = observer.afterPass != nullptr;
-  passes.enableVerifier(isWatched);
-  for (const Stage &stage : kStages) {
-    const size_t before = passes.size();
-    stage.addPasses(passes, options);
-    if (!isWatched && (passes.size() > before || stage.name == kImport))
-      passes.addPass(std::make_unique<Verify>());
-    if (stage.name == lastStage)
-      break;
-  }
-  auto ownedReporter = std::make_unique<Reporter>(observer);
-  const Reporter &reporter = *ownedReporter;
-  passes.addInstrumentation(std::move(ownedReporter));
-
-  std::string error;
-  ScopedDiagnosticHandler handler(module.getContext(), [&](Diagnostic &diagnostic) {
-    if (diagnostic.getSeverity() == DiagnosticSeverity::Warning && observer.warn)
-      observer.warn(describe(diagnostic));
-    if (diagnostic.getSeverity() == DiagnosticSeverity::Error && error.empty())
-      error = describe(diagnostic);
-  });
-  if (failed(passes.run(module)))
-    throw RunError("internal error in the compiler: {}", error);
-  if (reporter.failure)
-    std::rethrow_exception(reporter.failure);
+  Lowering(module, options, observer).runThrough(lastStage);
 }
 
 std::optional<std::string> findCoupling(ModuleOp module, int64_t microBatches) {
@@ -235,18 +159,20 @@ std::optional<std::string> findCoupling(ModuleOp module, int64_t microBatches) {
 
 std::string printStage(ModuleOp module, const CompileOptions &options, StringRef stage,
                        const CompileObserver &observer) {
-  lowerThrough(module, options, stage, observer);
+  Lowering lowering(module, options, observer);
+  lowering.runThrough(stage);
   fb::PlanT unused;
-  return stage == kCodegen ? generateCode(module, options, observer, unused, /*isPrinted=*/true)
-                           : print(module);
+  return stage == kCodegen ? lowering.generateCode(unused, /*isPrinted=*/true) : lowering.print();
 }
 
 fb::PlanT compile(ModuleOp module, const CompileOptions &options, const CompileObserver &observer) {
-  lowerThrough(module, options, kCodegen, observer);
+  Lowering lowering(module, options, observer);
+  lowering.runThrough(kCodegen);
   fb::PlanT plan;
   plan.compiler_version = releaseVersion();
-  generateCode(module, options, observer, plan, /*isPrinted=*/false);
+  lowering.generateCode(plan, /*isPrinted=*/false);
   emitPlan(module, plan);
+  emitJob(module, plan);
   return plan;
 }
 

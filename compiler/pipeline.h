@@ -48,8 +48,8 @@ struct CompileOptions {
 
 /// Lets a caller watch the compiler work. Either member may be empty.
 struct CompileObserver {
-  /// Takes the name of a pass, and the IR that it left.
-  std::function<void(llvm::StringRef pass, llvm::StringRef ir)> afterPass;
+  /// Takes the number and the name of a pass, and the IR that it left.
+  std::function<void(size_t number, llvm::StringRef pass, llvm::StringRef ir)> afterPass;
   /// Takes "file:line:column: cause", or just a cause.
   std::function<void(const std::string &)> warn;
 };
@@ -60,7 +60,8 @@ mlir::DialectRegistry dialectRegistry();
 /// In order, from "import" to "codegen". Those in between are groups of passes.
 std::vector<std::string> stageNames();
 
-/// Runs the passes of `lastStage` and of the stages before it.
+/// Runs the passes of `lastStage` and of the stages before it, but for those that a dump has behind
+/// it.
 void lowerThrough(mlir::ModuleOp module, const CompileOptions &options, llvm::StringRef lastStage,
                   const CompileObserver &observer = {});
 
@@ -72,8 +73,7 @@ std::optional<std::string> findCoupling(mlir::ModuleOp module, int64_t microBatc
 std::string printStage(mlir::ModuleOp module, const CompileOptions &options, llvm::StringRef stage,
                        const CompileObserver &observer = {});
 
-/// Lowers `module` in place. The plan lacks what only the caller knows: the recipe and its
-/// hyperparameters.
+/// Lowers `module` in place. The plan has a recipe only if `attachJob` gave the module one.
 fb::PlanT compile(mlir::ModuleOp module, const CompileOptions &options,
                   const CompileObserver &observer = {});
 

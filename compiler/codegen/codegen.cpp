@@ -6,6 +6,7 @@
 #include "compiler/codegen/cuda/ptx.h"
 #include "compiler/codegen/cuda/threads.h"
 #include "dialects/plan/plan.h"
+#include "support/error.h"
 
 using namespace mlir;
 
@@ -126,7 +127,7 @@ std::vector<int64_t> touchedBy(kernel::LoopsOp kernel) {
 using Generated = llvm::MapVector<kernel::LoopsOp, fb::KernelT *>;
 
 void generateForCpu(ModuleOp module, const Generated &kernels, StringRef name, fb::TargetT &target,
-                    raw_ostream *dump) {
+                    KeptCode &kept) {
   cpu::Processor processor = cpu::Processor::named(name);
   for (auto [loops, entry] : kernels)
     entry->body.Set(fb::GeneratedT{.symbol = cpu::symbolOf(loops),
@@ -135,11 +136,11 @@ void generateForCpu(ModuleOp module, const Generated &kernels, StringRef name, f
   target.architecture = processor.name;
   target.features = processor.features;
   target.code = cpu::buildSharedObject(*module.getContext(), llvm::to_vector(kernels.keys()),
-                                       processor, dump);
+                                       processor, kept);
 }
 
 void generateForCuda(ModuleOp module, const Generated &kernels, StringRef name, fb::TargetT &target,
-                     raw_ostream *dump) {
+                     KeptCode &kept) {
   cuda::Architecture architecture = cuda::Architecture::named(name);
   DenseMap<StringRef, int64_t> mostCalls;
   module.walk([&](Operation *op) {
@@ -149,11 +150,12 @@ void generateForCuda(ModuleOp module, const Generated &kernels, StringRef name, 
     });
   });
 
-  cuda::loadDialects(*module.getContext());
   OwningOpRef<ModuleOp> entries = ModuleOp::create(UnknownLoc::get(module.getContext()));
   for (auto [loops, entry] : kernels)
     entry->body.Set(cuda::addEntry(loops, mostCalls.lookup(loops.getSymName()), *entries));
-  std::string ptx = cuda::compileToPtx(*entries, architecture, dump);
+  if (!kept.getGiven().empty())
+    entries = ModuleOp(kept.getGiven().front()).clone();
+  std::string ptx = cuda::compileToPtx(*entries, architecture, kept);
   target.kind = "cuda";
   target.architecture = architecture.name;
   target.code.assign(ptx.begin(), ptx.end());
@@ -181,17 +183,42 @@ void listKernels(ModuleOp module, fb::PlanT &plan) {
   }
 }
 
-void generate(ModuleOp module, StringRef target, fb::PlanT &plan, raw_ostream *dump) {
+void generate(ModuleOp module, StringRef target, fb::PlanT &plan, bool keepsCode) {
   listKernels(module, plan);
   Generated generated;
   for (auto [definition, entry] : llvm::zip_equal(kernel::definitionsOf(module), plan.kernels))
     if (auto loops = dyn_cast<kernel::LoopsOp>(definition))
       generated[loops] = entry.get();
   plan.target = std::make_unique<fb::TargetT>();
-  (isCuda(target) ? generateForCuda : generateForCpu)(module, generated, target, *plan.target,
-                                                      dump);
-  for (auto [loops, entry] : generated)
-    entry->body.AsGenerated()->touched = touchedBy(loops);
+  DialectRegistry registry;
+  (isCuda(target) ? cuda::registerDialects : cpu::registerDialects)(registry);
+  module.getContext()->appendDialectRegistry(registry);
+  for (StringRef dialect : registry.getDialectNames())
+    module.getContext()->getOrLoadDialect(dialect);
+
+  KeptCode kept(module, keepsCode);
+  try {
+    (isCuda(target) ? generateForCuda : generateForCpu)(module, generated, target, *plan.target,
+                                                        kept);
+  } catch (const std::logic_error &error) {
+    if (kept.getGiven().empty())
+      throw;
+    throw InputError("{}", error.what());
+  }
+  for (auto [loops, entry] : generated) {
+    fb::GeneratedT &body = *entry->body.AsGenerated();
+    body.touched = touchedBy(loops);
+    auto defines = [&](ModuleOp code) { return code.lookupSymbol(body.symbol) != nullptr; };
+    if (!kept.getGiven().empty() && llvm::none_of(kept.getGiven(), defines))
+      throw InputError("the dump's code lacks the function @{}", body.symbol);
+  }
+}
+
+bool holdsCode(ModuleOp module) { return !module.getOps<ModuleOp>().empty(); }
+
+void registerDialects(DialectRegistry &registry) {
+  cpu::registerDialects(registry);
+  cuda::registerDialects(registry);
 }
 
 } // namespace dtc::codegen

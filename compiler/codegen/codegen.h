@@ -17,9 +17,14 @@ void checkTarget(llvm::StringRef target);
 /// Fills `plan.kernels`, but leaves the bodies of those that need code empty.
 void listKernels(mlir::ModuleOp module, fb::PlanT &plan);
 
-/// Fills `plan.target`, and `plan.kernels` in the order of kernel::definitionsOf. The module does
-/// not change. If `dump` is given, the lowered code is printed there as MLIR.
+/// Fills `plan.target`, and `plan.kernels` in the order of kernel::definitionsOf. If it
+/// `keepsCode`, the functions stay in the module; those that a module holds already are used.
 void generate(mlir::ModuleOp module, llvm::StringRef target, fb::PlanT &plan,
-              llvm::raw_ostream *dump = nullptr);
+              bool keepsCode = false);
+
+bool holdsCode(mlir::ModuleOp module);
+
+/// Those of the code that a module may hold.
+void registerDialects(mlir::DialectRegistry &registry);
 
 } // namespace dtc::codegen

@@ -1,6 +1,7 @@
 #include "compiler/emit/emit.h"
 
 #include "compiler/emit/members.h"
+#include "compiler/memory/arena.h"
 #include "dialects/graph/origin.h"
 #include "dialects/kernel/kernel.h"
 #include "dialects/plan/plan.h"
@@ -109,6 +110,13 @@ public:
         append(plan.literals) = {.offset = offsetOf(literal.getBuffer()),
                                  .data = bytesOf(cast<DenseElementsAttr>(literal.getValue()))};
     program->commands = commandsOf(*op.getBody());
+    for (auto temporary : op.getOps<plan::TemporaryOp>())
+      append(program->temporaries) = {.offset = temporary.getOffset(),
+                                      .bytes = alignedBytes(temporary.getType()),
+                                      .dtype = dtypeOf(temporary.getType()),
+                                      .shape = temporary.getType().getShape(),
+                                      .first = temporary.getFirst(),
+                                      .last = temporary.getLast()};
     return program;
   }
 
@@ -143,6 +151,7 @@ private:
   fb::LaunchT action(plan::LaunchOp op) const {
     fb::LaunchT launch;
     launch.kernel = kernels.at(op.getKernelAttr().getAttr());
+    launch.outputs = static_cast<int>(op.getOutputs());
     size_t perCall = op.getBuffers().size() / op.getExtents().size();
     for (auto [index, extent] : llvm::enumerate(op.getExtents())) {
       fb::CallT &call = append(launch.calls);
@@ -199,6 +208,8 @@ private:
     fb::RepeatT repeat;
     repeat.count = op.getCount();
     repeat.counter = offsetOf(op.getCounter());
+    if (op.getLimit())
+      repeat.limit = offsetOf(op.getLimit());
     repeat.body = commandsOf(*op.getBody());
     return repeat;
   }
@@ -243,6 +254,24 @@ private:
   std::set<int64_t> literals;
 };
 
+/// The modules that commands came from and those that called them, in the order of their first
+/// call.
+void emitModules(ModuleOp module, fb::PlanT &plan) {
+  DenseSet<StringRef> known;
+  module.walk([&](Operation *op) {
+    // Layers share their kernels' definitions, which stand in no order.
+    if (!op->getParentOfType<plan::ProgramOp>())
+      return;
+    SmallVector<graph::ScopeAttr> added;
+    graph::ScopeAttr scope = graph::scopeOf(op->getLoc());
+    for (; scope && known.insert(scope.getPath()).second; scope = scope.getParent())
+      added.push_back(scope);
+    for (graph::ScopeAttr call : llvm::reverse(added))
+      append(plan.modules) = {.path = call.getPath().str(),
+                              .class_name = call.getClassName().str()};
+  });
+}
+
 } // namespace
 
 void emitPlan(ModuleOp module, fb::PlanT &plan) {
@@ -262,6 +291,7 @@ void emitPlan(ModuleOp module, fb::PlanT &plan) {
      : name == graph::ProgramOp::kTrain ? plan.train
                                         : plan.evaluate) = emitter.emit(program);
   }
+  emitModules(module, plan);
   // A GPU, which is the only target with a workspace, also receives a batch while it computes.
   if (plan.workspace) {
     constexpr int64_t kAlignment = 256;

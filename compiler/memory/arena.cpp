@@ -10,13 +10,13 @@ namespace {
 
 using namespace graph;
 
-int64_t alignedBytes(Type type) {
-  return static_cast<int64_t>(llvm::alignTo(specOf(type).bytes(), plan::PlanDialect::kAlignment));
-}
-
 Block &codeOf(Operation *owner) { return owner->getRegion(0).front(); }
 
 } // namespace
+
+int64_t alignedBytes(Type type) {
+  return static_cast<int64_t>(llvm::alignTo(specOf(type).bytes(), plan::PlanDialect::kAlignment));
+}
 
 ResidentMemory::ResidentMemory(ModuleOp module) {
   auto add = [&](Attribute key, Type type) {
@@ -167,6 +167,7 @@ bool ProgramMemory::tryToWriteInPlace(Value value, Home home, const LastReads &l
 
 ProgramMemory::Home ProgramMemory::newBlock(Type type, int64_t first, int64_t last) {
   blocks.push_back({.bytes = alignedBytes(type), .first = first, .last = last});
+  blockTypes.push_back(type);
   return {.block = blocks.size() - 1};
 }
 
@@ -219,6 +220,13 @@ int64_t ProgramMemory::offsetOf(Home home) const {
 int64_t ProgramMemory::offsetOf(Value value) const { return offsetOf(homes.at(rootOf(value))); }
 
 int64_t ProgramMemory::finalOffsetOf(Value value) const { return offsetOf(finalHomeOf(value)); }
+
+SmallVector<std::pair<Lifetime, Type>, 0> ProgramMemory::temporaries() const {
+  SmallVector<std::pair<Lifetime, Type>, 0> all;
+  for (auto [block, type] : llvm::zip_equal(blocks, blockTypes))
+    all.emplace_back(block, type).first.offset += resident.bytes();
+  return all;
+}
 
 SmallVector<ProgramMemory::Copy> ProgramMemory::copiesOf(ArrayRef<Move> moves) const {
   return llvm::map_to_vector(moves, [&](const Move &move) {

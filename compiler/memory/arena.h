@@ -7,6 +7,9 @@
 
 namespace dtc {
 
+/// What a tensor takes in the arena.
+int64_t alignedBytes(mlir::Type type);
+
 /// The start of the arena, which holds what outlasts a program: state and literals.
 class ResidentMemory {
 public:
@@ -46,6 +49,11 @@ public:
   llvm::SmallVector<Copy> firstCopies(graph::Control op) const;
   /// What must be copied after the ops of the program or the region that is `owner`.
   llvm::SmallVector<Copy> finalCopies(mlir::Operation *owner) const;
+  /// The blocks, each with the type of its first value. Their offsets count from the arena's start.
+  llvm::SmallVector<std::pair<Lifetime, mlir::Type>, 0> temporaries() const;
+  /// When an op begins and ends, as lifetimes count.
+  int64_t firstMomentOf(mlir::Operation *op) const { return spans.at(op).first; }
+  int64_t lastMomentOf(mlir::Operation *op) const { return spans.at(op).last; }
   /// These two count the resident memory too.
   int64_t arenaBytes() const { return resident.bytes() + temporaryBytes; }
   int64_t liveBytes() const { return resident.bytes() + mostLiveBytes(blocks); }
@@ -102,6 +110,7 @@ private:
   llvm::DenseMap<mlir::Operation *, Home> counters;
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Move, 0>> firstMoves, finalMoves;
   std::vector<Lifetime> blocks;
+  std::vector<mlir::Type> blockTypes;
   int64_t temporaryBytes = 0;
 };
 

@@ -15,7 +15,7 @@ namespace dtc {
 namespace {
 
 /// Writes one plan.program.
-class CommandWriter {
+class CommandWriter : OpBuilder::Listener {
 public:
   CommandWriter(graph::ProgramOp source, const ProgramMemory &memory,
                 SymbolTableCollection &symbols)
@@ -23,6 +23,7 @@ public:
     auto program = plan::ProgramOp::create(b, source.getName(), source.getBatchSize(),
                                            graph::microBatchesOf(source));
     b.setInsertionPointToEnd(&program.getCode().emplaceBlock());
+    b.setListener(this);
   }
 
   /// Writes the code of a program or a region.
@@ -30,12 +31,31 @@ public:
     for (Operation &op : owner->getRegion(0).front())
       if (failed(write(&op)))
         return failure();
+    now = memory.lastMomentOf(owner);
     writeCopies(memory.finalCopies(owner));
     return success();
   }
 
+  /// Follows the program's code.
+  void writeTemporaries() {
+    b.setLoc(b.getUnknownLoc());
+    for (auto [block, type] : memory.temporaries()) {
+      int64_t first = llvm::lower_bound(moments, block.first) - moments.begin();
+      int64_t end = llvm::upper_bound(moments, block.last) - moments.begin();
+      if (first < end)
+        plan::TemporaryOp::create(b, block.offset, first, end - 1, cast<RankedTensorType>(type));
+    }
+  }
+
 private:
+  void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
+    if (isa<plan::LaunchOp, plan::CopyOp, plan::CollectiveOp, plan::FetchOp, plan::StashOp>(op))
+      moments.push_back(now);
+  }
+
   LogicalResult write(Operation *op) {
+    // The runtime's stores come first, wherever they stand.
+    now = std::max(now, memory.firstMomentOf(op));
     if (auto control = dyn_cast<graph::Control>(op))
       return writeRegion(control);
     b.setLoc(op->getLoc());
@@ -112,7 +132,8 @@ private:
       buffers.append(buffersOf(call.getCallInputs(i)));
       buffers.append(buffersOf(call.getCallOutputs(i)));
     }
-    plan::LaunchOp::create(b, call.getKernel(), buffers, call.getExtents(), call.getFlops(symbols));
+    plan::LaunchOp::create(b, call.getKernel(), buffers, call.getExtents(), call.getFlops(symbols),
+                           std::ssize(call.getCallOutputs(0)));
   }
 
   Value buffer(int64_t offset, Value like) {
@@ -139,6 +160,9 @@ private:
   DenseMap<std::pair<int64_t, Type>, Value> buffers;
   /// The predicates of the branches so far. Each is a value of one block, and so of one iteration.
   DenseSet<Value> tested;
+  /// The moment of each command so far, and that of the op at hand.
+  std::vector<int64_t> moments;
+  int64_t now = 0;
 };
 
 /// Of the largest convolution's three tensors together, or 0 if there is none.
@@ -178,8 +202,11 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
       ProgramMemory memory(program, resident, symbols);
       arenaBytes = std::max(arenaBytes, memory.arenaBytes());
       liveBytes = std::max(liveBytes, memory.liveBytes());
-      if (failed(CommandWriter(program, memory, symbols).writeCodeOf(program)))
+      CommandWriter writer(program, memory, symbols);
+      if (failed(writer.writeCodeOf(program)))
         return signalPassFailure();
+      if (program.getName() == graph::ProgramOp::kTrain)
+        writer.writeTemporaries();
       program.erase();
     }
     int64_t lostBytes = arenaBytes - liveBytes;

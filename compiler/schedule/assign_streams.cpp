@@ -145,10 +145,11 @@ void assignStreams(Block &code, int64_t &events, SymbolTableCollection &symbols)
       segment.emplace(op, events);
     if (isa<LaunchOp, CopyOp, CollectiveOp, FetchOp, StashOp>(op)) {
       segment->add(commandOf(op, symbols), assignStream(op));
-    } else if (isa<RepeatOp, IfOp>(op)) {
+    } else if (isa<RepeatOp, IfOp, TemporaryOp>(op)) {
       segment->join(OpBuilder(op));
       segment.reset();
-      assignStreams(op->getRegion(0).front(), events, symbols);
+      for (Region &body : op->getRegions())
+        assignStreams(body.front(), events, symbols);
     }
   }
   if (segment)

@@ -109,14 +109,15 @@ def Plan_LiteralOp : Plan_Op<"literal", [HasParent<"ProgramOp">]> {
 def Plan_LaunchOp : Plan_Op<"launch", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel once for each of `extents`";
   let description = [{
-    The calls share `buffers` out evenly; each takes its inputs, then its outputs.
+    The calls share `buffers` out evenly; each takes its inputs, then its `outputs` outputs.
 
     ```mlir
     plan.launch @add(%a, %b, %sum) extents [32] flops 32 : memref<32xf32>, memref<32xf32>, memref<32xf32>
     ```
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Buffer>:$buffers,
-                       DenseI64ArrayAttr:$extents, Count:$flops);
+                       DenseI64ArrayAttr:$extents, Count:$flops,
+                       DefaultValuedAttr<Count, "1">:$outputs);
   let assemblyFormat =
       "$kernel `(` $buffers `)` `extents` $extents `flops` $flops attr-dict `:` type($buffers)";
   let hasVerifier = 1;

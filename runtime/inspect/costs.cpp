@@ -5,7 +5,6 @@
 #include "runtime/plan/shard.h"
 
 #include <numeric>
-
 #include <set>
 
 namespace dtc {
@@ -21,7 +20,8 @@ void addCommands(const std::vector<std::unique_ptr<fb::CommandT>> &commands, int
       addCommands(branch->body, times, mesh, costs);
     } else {
       costs.flopsByPhase.at(static_cast<size_t>(command->phase)) +=
-          static_cast<double>(command->flops) * static_cast<double>(times * costs.ranks);
+          static_cast<double>(command->flops) * static_cast<double>(times) *
+          static_cast<double>(costs.ranks);
     }
     if (action.AsLaunch())
       costs.launches += times;

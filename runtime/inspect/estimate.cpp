@@ -20,16 +20,19 @@ using Commands = std::vector<std::unique_ptr<fb::CommandT>>;
 
 class Simulation {
 public:
-  Simulation(const fb::PlanT &plan, const Hardware &hardware)
-      : plan_(plan), hardware_(hardware), device_(hardware.device), mesh_(Mesh::of(plan)) {}
+  Simulation(const fb::PlanT &plan, const Hardware &hardware, bool takesBranches)
+      : plan_(plan), hardware_(hardware), device_(hardware.device), mesh_(Mesh::of(plan)),
+        takesBranches_(takesBranches) {}
 
   StepEstimate run() {
     play(plan_.train->commands);
     for (const Moment &clock : clocks_)
       advance(fb::Stream::Compute, clock);
-    estimate_.seconds = clockOf(fb::Stream::Compute).time;
+    timeline.seconds = estimate_.seconds = clockOf(fb::Stream::Compute).time;
     return estimate_;
   }
+
+  Timeline timeline;
 
 private:
   /// A time, and the stream whose work led up to it.
@@ -53,6 +56,7 @@ private:
 
   void occupy(fb::Stream stream, fb::Stream cause, double seconds) {
     const Moment end = {clockOf(stream).time + seconds, cause};
+    timeline.runs.push_back({playing_, clockOf(stream).time, end.time});
     if (cause != fb::Stream::Compute)
       return advance(stream, end);
     estimate_.compute += seconds;
@@ -63,6 +67,7 @@ private:
     for (const auto &command : commands) {
       const fb::ActionUnion &action = command->action;
       const fb::Stream stream = command->stream;
+      playing_ = command.get();
       if (const auto *launch = action.AsLaunch())
         occupy(stream, fb::Stream::Compute, secondsOf(*launch, command->flops));
       else if (const auto *copy = action.AsCopy())
@@ -79,6 +84,8 @@ private:
         advance(stream, events_[wait->event]);
       else if (const auto *repeat = action.AsRepeat())
         playRepeatedly(*repeat);
+      else if (const auto *branch = action.AsIf(); branch && takesBranches_)
+        play(branch->body);
     }
   }
 
@@ -88,10 +95,12 @@ private:
       return;
     const StepEstimate before = estimate_;
     const double start = clockOf(fb::Stream::Compute).time, more = real(repeat.count - 1);
+    const size_t firstRun = timeline.runs.size();
     play(repeat.body);
-    const double delay = (clockOf(fb::Stream::Compute).time - start) * more;
+    const double period = clockOf(fb::Stream::Compute).time - start;
+    timeline.loops.push_back({firstRun, timeline.runs.size(), repeat.count, start, period});
     for (Moment &clock : clocks_)
-      clock.time += delay;
+      clock.time += period * more;
     using E = StepEstimate;
     for (double E::*figure : {&E::compute, &E::exposedCommunication, &E::exposedOffload,
                               &E::communication, &E::bytesSent, &E::bytesOffloaded})
@@ -142,6 +151,8 @@ private:
   const Hardware &hardware_;
   const DeviceModel &device_;
   Mesh mesh_;
+  bool takesBranches_;
+  const fb::CommandT *playing_ = nullptr;
   std::array<Moment, static_cast<size_t>(fb::Stream::MAX) + 1> clocks_;
   std::map<int, Moment> events_;
   StepEstimate estimate_;
@@ -150,7 +161,13 @@ private:
 } // namespace
 
 StepEstimate StepEstimate::of(const fb::PlanT &plan, const Hardware &hardware) {
-  return Simulation(plan, hardware).run();
+  return Simulation(plan, hardware, /*takesBranches=*/false).run();
+}
+
+Timeline Timeline::of(const fb::PlanT &plan, const Hardware &hardware, bool takesBranches) {
+  Simulation simulation(plan, hardware, takesBranches);
+  simulation.run();
+  return std::move(simulation.timeline);
 }
 
 } // namespace dtc

@@ -19,4 +19,26 @@ struct StepEstimate {
   double bytesSent = 0, bytesOffloaded = 0;
 };
 
+/// When each command of a step runs, by the same model.
+struct Timeline {
+  struct Run {
+    const fb::CommandT *command = nullptr;
+    double start = 0, end = 0;
+  };
+  /// Runs [firstRun, endRun) are the first of `count` iterations, which each take `period`.
+  struct Loop {
+    size_t firstRun = 0, endRun = 0;
+    int64_t count = 0;
+    double start = 0, period = 0;
+  };
+
+  /// It points into `plan`. Either all conditional work runs, or none.
+  static Timeline of(const fb::PlanT &plan, const Hardware &hardware, bool takesBranches);
+
+  double seconds = 0;
+  std::vector<Run> runs;
+  /// A loop follows those inside it.
+  std::vector<Loop> loops;
+};
+
 } // namespace dtc

@@ -1,29 +1,21 @@
 #include "tools/dtc/compile_recipe.h"
 
 #include "compiler/codegen/codegen.h"
+#include "compiler/emit/job.h"
 #include "compiler/memory/segments.h"
-#include "compiler/pipeline.h"
 #include "frontends/step/import.h"
 #include "frontends/step/inputs.h"
 #include "frontends/step/split_rules.h"
-#include "support/file.h"
 #include "support/glob.h"
 #include "support/nearest_name.h"
 #include "tools/dtc/budget/fit.h"
+#include "tools/dtc/compile_options.h"
 #include "tools/dtc/micro_batches.h"
 
-#include <filesystem>
 #include <fmt/format.h>
 
 namespace dtc {
 namespace {
-
-void prepareDumpFolder(const std::string &folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error)
-    throw InputError("{}: cannot make the folder for --dump-ir: {}", folder, error.message());
-}
 
 void checkModuleGlobs(const Recipe &recipe, std::string_view key, llvm::ArrayRef<std::string> globs,
                       mlir::ModuleOp module, bool lists = false) {
@@ -37,61 +29,24 @@ void checkModuleGlobs(const Recipe &recipe, std::string_view key, llvm::ArrayRef
                                      glob, didYouMean(glob, names)));
 }
 
-std::unique_ptr<fb::HyperparameterT> toPlan(const lang::Hyperparameter &hyperparameter) {
-  auto result = std::make_unique<fb::HyperparameterT>();
-  result->key = hyperparameter.key;
-  result->value = hyperparameter.value;
+fb::HyperparameterT toPlan(const lang::Hyperparameter &hyperparameter) {
+  fb::HyperparameterT result;
+  result.key = hyperparameter.key;
+  result.value = hyperparameter.value;
   for (const lang::Guard &guard : hyperparameter.guards)
-    result->guards.push_back(std::make_unique<fb::GuardT>(
+    result.guards.push_back(std::make_unique<fb::GuardT>(
         fb::GuardT{.comparison = static_cast<fb::Comparison>(guard.comparison),
                    .bound = guard.bound,
                    .message = guard.message}));
   return result;
 }
 
-CompileOptions optionsOf(const Recipe &recipe) {
-  return {.target = recipe.target,
-          .tf32 = recipe.train.precision == "tf32",
-          .fusedAttention = recipe.train.fusedAttention,
-          .precision = recipe.train.precision == "tf32" ? "f32" : recipe.train.precision,
-          .keepF32 = recipe.train.keepF32,
-          .gradientType = recipe.parallel.gradientCompression == "none"
-                              ? "f32"
-                              : recipe.parallel.gradientCompression,
-          .gradientPredivisor = recipe.parallel.gradientPredivideFactor,
-          .parallel = {.data = recipe.parallel.data,
-                       .zero = recipe.parallel.zero,
-                       .shardRanks = recipe.parallel.shardRanks,
-                       .tensor = recipe.parallel.tensor,
-                       .expert = recipe.parallel.expert},
-          .recomputeAll = recipe.memory.recomputeAll,
-          .recompute = recipe.memory.recompute,
-          .recomputeChunks = recipe.memory.recomputeChunks,
-          .recomputeLevel = recipe.memory.recomputeAuto
-                                ? std::optional(recipe.memory.recomputeLevel.value_or(0))
-                                : std::nullopt,
-          .accumulate = recipe.train.accumulate.value_or(1),
-          .offloadOptimizer = recipe.memory.offloadOptimizer,
-          .offloadParameters = recipe.memory.offloadParameters,
-          .offloadActivations = recipe.memory.offloadActivations,
-          .overlapBytes = recipe.memory.overlap};
-}
-
 /// An imported and checked recipe, ready for the compiler.
 struct Compilation {
   Compilation(const Recipe &recipe, const std::string &dumpFolder, bool warns = true)
       : context(dialectRegistry(), mlir::MLIRContext::Threading::DISABLED),
-        options(optionsOf(recipe)) {
-    try {
-      codegen::checkTarget(recipe.target);
-    } catch (const InputError &error) {
-      throw recipe.error("target", error.what());
-    }
+        options(optionsOf(recipe)), observer(observerOf(dumpFolder, warns)) {
     context.loadAllAvailableDialects();
-    observer.warn = [warns](const std::string &text) {
-      if (warns)
-        fmt::print(stderr, "warning: {}\n", text);
-    };
     if (codegen::isCuda(recipe.target) && !recipe.memory.offloadDir.empty())
       observer.warn(recipe.origin("memory.offload_dir") +
                     ": memory.offload_dir: not used, since a GPU offloads to host memory");
@@ -110,14 +65,6 @@ struct Compilation {
                      /*lists=*/true);
     checkModuleGlobs(recipe, "train.keep_f32", recipe.train.keepF32, *imported.module);
     applySplitRules(recipe, *imported.module);
-
-    if (dumpFolder.empty())
-      return;
-    prepareDumpFolder(dumpFolder);
-    observer.afterPass = [dumpFolder, number = 0](llvm::StringRef pass,
-                                                  llvm::StringRef ir) mutable {
-      writeFileAtomically(fmt::format("{}/{:02}-{}.mlir", dumpFolder, number++, pass.str()), ir);
-    };
   }
 
   mlir::MLIRContext context;
@@ -162,26 +109,26 @@ std::string recordOf(const Recipe &settled) {
   return sizes.empty() ? settled.toToml() : Recipe::parse(settled.toToml(), "", sizes).toToml();
 }
 
+mlir::ModuleOp withJob(Compilation &job, const Recipe &settled) {
+  attachJob(*job.imported.module, recordOf(settled),
+            llvm::map_to_vector<0>(job.imported.hyperparameters, toPlan));
+  return *job.imported.module;
+}
+
 } // namespace
 
 fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder, FILE *report) {
   const Recipe settled = settle(recipe, report);
   Compilation job(settled, dumpFolder);
-  fb::PlanT plan = compile(*job.imported.module, job.options, job.observer);
-  plan.recipe = recordOf(settled);
-  for (const lang::Hyperparameter &hyperparameter : job.imported.hyperparameters)
-    plan.hyperparameters.push_back(toPlan(hyperparameter));
-  return plan;
+  return compile(withJob(job, settled), job.options, job.observer);
 }
 
 std::string printRecipeStage(const Recipe &recipe, const std::string &stage,
                              const std::string &dumpFolder) {
-  std::vector<std::string> stages = stageNames();
-  if (!llvm::is_contained(stages, stage))
-    throw InputError("--emit: there is no stage '{}'; the stages are {}", stage,
-                     fmt::join(stages, ", "));
-  Compilation job(settle(recipe, stderr), dumpFolder);
-  return printStage(*job.imported.module, job.options, stage, job.observer);
+  checkStageName(stage);
+  const Recipe settled = settle(recipe, stderr);
+  Compilation job(settled, dumpFolder);
+  return printStage(withJob(job, settled), job.options, stage, job.observer);
 }
 
 } // namespace dtc

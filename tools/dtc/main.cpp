@@ -4,9 +4,12 @@
 #include "runtime/checkpoint/store.h"
 #include "runtime/data/preview.h"
 #include "runtime/inspect/inspect.h"
+#include "runtime/inspect/page.h"
 #include "runtime/plan/plan_file.h"
+#include "support/file.h"
 #include "tools/common/command_line.h"
 #include "tools/common/run_flags.h"
+#include "tools/dtc/compile_dump.h"
 #include "tools/dtc/compile_recipe.h"
 #include "tools/dtc/init.h"
 
@@ -19,6 +22,8 @@ namespace {
 
 /// A plan stands for the recipe inside it.
 Recipe recipeIn(const std::string &path, const std::vector<std::string> &overrides = {}) {
+  if (hasExtension(path, ".mlir"))
+    throw InputError("{}: a dump is no recipe; `dtc compile` makes a plan of it", path);
   if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored))
     if (const std::optional<std::string> text = readRecipeInPlan(path))
       return Recipe::parse(*text, path, overrides);
@@ -78,7 +83,8 @@ struct InitCommand {
 struct CompileCommand {
   explicit CompileCommand(CLI::App &app)
       : command(app.add_subcommand("compile", "Compiles a recipe into a plan")) {
-    recipe.addTo(*command);
+    recipe.addTo(*command, "RECIPE",
+                 "A TOML recipe, a .dt or .pt2 model, a plan to compile again, or a .mlir dump");
     command->add_option("-o,--output", output, "Where to write the plan")->type_name("PLAN");
     command
         ->add_option("--emit", stage,
@@ -93,13 +99,20 @@ struct CompileCommand {
   void run() const {
     if (!output && !stage && recipe.dumpFolder.empty())
       throw InputError("dtc compile: nothing to write; give -o PLAN, --emit or --dump-ir");
-    Recipe loaded = recipe.load();
+    const bool isDump = hasExtension(recipe.path, ".mlir");
+    if (isDump && !recipe.allOverrides().empty())
+      throw InputError("{}: --set and --target cannot change a dump; give them with its recipe",
+                       recipe.path);
+    const std::optional<Recipe> loaded = isDump ? std::nullopt : std::optional(recipe.load());
     if (stage)
-      fmt::print("{}", printRecipeStage(loaded, *stage, recipe.dumpFolder));
+      fmt::print("{}", loaded ? printRecipeStage(*loaded, *stage, recipe.dumpFolder)
+                              : printDumpStage(recipe.path, *stage, recipe.dumpFolder));
+    if (stage && !output)
+      return;
+    const fb::PlanT plan = loaded ? compileRecipe(*loaded, recipe.dumpFolder)
+                                  : compileDump(recipe.path, recipe.dumpFolder);
     if (output)
-      writePlan(compileRecipe(loaded, recipe.dumpFolder), *output);
-    else if (!stage)
-      compileRecipe(loaded, recipe.dumpFolder);
+      writePlan(plan, *output);
   }
 
   CLI::App *command;
@@ -213,8 +226,11 @@ struct InspectCommand {
   explicit InspectCommand(CLI::App &app)
       : command(app.add_subcommand("inspect", "Reports what a plan costs, without running it")) {
     command->add_option("PLAN", path, "A compiled plan")->required();
-    addExamples(*command, {"inspect job.plan", "inspect job.plan --device h100 --json"});
+    addExamples(*command, {"inspect job.plan", "inspect job.plan --device h100 --json",
+                           "inspect job.plan --html job.html"});
     command->add_flag("--json", asJson, "Prints one JSON object");
+    addPath(*command, "--html", page, "FILE", "Writes a page with charts, which needs no network")
+        ->excludes("--json");
     command
         ->add_option("--device", assumed.device, "The device that estimates assume, such as h100")
         ->type_name("NAME");
@@ -226,12 +242,19 @@ struct InspectCommand {
 
   void run() const {
     fb::PlanT plan = readPlan(path);
-    fmt::print("{}", asJson ? inspectAsJson(plan, assumed) : inspectAsText(plan, assumed));
+    if (page.empty()) {
+      fmt::print("{}", asJson ? inspectAsJson(plan, assumed) : inspectAsText(plan, assumed));
+      return;
+    }
+    if (std::error_code ignored; std::filesystem::equivalent(path, page, ignored))
+      throw InputError("--html: {} is the plan itself", page);
+    writeFileAtomically(page, inspectAsHtml(plan, path, assumed));
   }
 
   CLI::App *command;
   std::string path;
   bool asJson = false;
+  std::string page;
   HardwareNames assumed;
 };
 

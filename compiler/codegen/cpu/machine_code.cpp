@@ -76,11 +76,10 @@ struct LlvmCode {
 };
 
 /// Null if it fails.
-std::shared_ptr<LlvmCode> lower(ModuleOp module, const Processor &processor, raw_ostream *dump) {
+std::shared_ptr<LlvmCode> lower(ModuleOp module, const Processor &processor, KeptCode &kept) {
   if (failed(verify(module)) || failed(applyPatternsGreedily(module, {})))
     return nullptr;
-  if (dump)
-    *dump << module << '\n';
+  kept.keep(module);
   if (failed(approximateFunctions(module, processor)) || failed(lowerToLlvmDialect(module)))
     return nullptr;
   auto code = std::make_shared<LlvmCode>();
@@ -99,22 +98,29 @@ void compile(llvm::Module &module, const Processor &processor, ObjectFile &objec
 
 } // namespace
 
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, cf::ControlFlowDialect, LLVM::LLVMDialect, math::MathDialect,
+                  scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+}
+
 std::vector<uint8_t> buildSharedObject(MLIRContext &context, ArrayRef<kernel::LoopsOp> kernels,
-                                       const Processor &processor, raw_ostream *dump) {
-  context.loadDialect<arith::ArithDialect, cf::ControlFlowDialect, LLVM::LLVMDialect,
-                      math::MathDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+                                       const Processor &processor, KeptCode &kept) {
   registerBuiltinDialectTranslation(context);
   registerLLVMDialectTranslation(context);
 
-  size_t count = std::max<size_t>(llvm::divideCeil(kernels.size(), kKernelsPerObject), 1);
+  const ArrayRef<ModuleOp> given = kept.getGiven();
+  const size_t count =
+      !given.empty() ? given.size()
+                     : std::max<size_t>(llvm::divideCeil(kernels.size(), kKernelsPerObject), 1);
   std::vector<ObjectFile> objects(count);
   // Most of the time is LLVM's. The MLIR context need not allow threads.
   llvm::DefaultThreadPool threads;
   for (size_t batch = 0; batch < count; ++batch) {
-    OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
-    for (size_t i = batch; i < kernels.size(); i += count)
+    OwningOpRef<ModuleOp> module = given.empty() ? ModuleOp::create(UnknownLoc::get(&context))
+                                                 : ModuleOp(given[batch]).clone();
+    for (size_t i = batch; given.empty() && i < kernels.size(); i += count)
       vectorize(kernels[i], processor, *module);
-    if (std::shared_ptr<LlvmCode> code = lower(*module, processor, dump))
+    if (std::shared_ptr<LlvmCode> code = lower(*module, processor, kept))
       threads.async([&, code, batch] { compile(*code->module, processor, objects[batch]); });
   }
   threads.wait();

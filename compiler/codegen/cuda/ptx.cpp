@@ -10,7 +10,6 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -32,13 +31,12 @@ void require(bool holds) {
 
 } // namespace
 
-std::string compileToPtx(ModuleOp module, const Architecture &architecture, raw_ostream *dump) {
+std::string compileToPtx(ModuleOp module, const Architecture &architecture, KeptCode &kept) {
   registerBuiltinDialectTranslation(*module.getContext());
   registerLLVMDialectTranslation(*module.getContext());
   registerNVVMDialectTranslation(*module.getContext());
   require(succeeded(verify(module)) && succeeded(applyPatternsGreedily(module, {})));
-  if (dump)
-    *dump << module << '\n';
+  kept.keep(module);
   require(succeeded(lowerToNvvm(module)));
 
   llvm::LLVMContext context;
@@ -53,9 +51,6 @@ std::string compileToPtx(ModuleOp module, const Architecture &architecture, raw_
   require(
       optimizeAndEmit(*translated, *machine, kPasses, llvm::CodeGenFileType::AssemblyFile, text));
   require(!text.str().contains(".func"));
-  if (dump)
-    for (StringRef line : llvm::split(text, '\n'))
-      *dump << "// " << line << '\n';
   return std::string(text);
 }
 

@@ -29,10 +29,9 @@ Lanes indexOf(Builder &b) {
 
 } // namespace
 
-void loadDialects(MLIRContext &context) {
-  context
-      .loadDialect<arith::ArithDialect, cf::ControlFlowDialect, gpu::GPUDialect, LLVM::LLVMDialect,
-                   math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect, vector::VectorDialect>();
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, cf::ControlFlowDialect, gpu::GPUDialect, LLVM::LLVMDialect,
+                  math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect, vector::VectorDialect>();
 }
 
 LogicalResult lowerToNvvm(ModuleOp module) {

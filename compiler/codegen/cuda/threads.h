@@ -8,7 +8,7 @@ namespace dtc::codegen::cuda {
 inline constexpr unsigned kGlobalMemory = 1, kSharedMemory = 3;
 
 /// Loads what kernels are written in, and what they are lowered to.
-void loadDialects(mlir::MLIRContext &context);
+void registerDialects(mlir::DialectRegistry &registry);
 /// Leaves only the LLVM and NVVM dialects.
 mlir::LogicalResult lowerToNvvm(mlir::ModuleOp module);
 

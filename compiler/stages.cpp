@@ -1,0 +1,117 @@
+#include "compiler/stages.h"
+
+#include "compiler/codegen/codegen.h"
+#include "compiler/fusion/pipeline.h"
+#include "compiler/passes.h"
+
+using namespace mlir;
+
+namespace dtc {
+namespace {
+
+/// What NVIDIA recommends for cuBLASLt on Hopper and later.
+constexpr int64_t kCudaWorkspaceBytes = 32 << 20;
+
+constexpr Stage kStages[] = {
+    {kImport, [](OpPassManager &, const CompileOptions &) {}},
+    // These follow the batch's rows, which simplifying would confuse with other sizes.
+    {"rows",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       if (options.accumulate > 1)
+         passes.addPass(createRepeatMicroBatch());
+       passes.addPass(createLowerChecks());
+       passes.addPass(createSplitMetrics());
+       passes.addPass(createMaskRows());
+     }},
+    // Before autodiff, so that gradients and saved activations have 16 bits too.
+    {"precision",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       if (options.precision != "f32")
+         passes.addPass(createLowerPrecision(
+             {.type = options.precision, .keep = llvm::to_vector(options.keepF32)}));
+     }},
+    {"autodiff",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       // First, so that the backward pass skips the same positions.
+       passes.addPass(createSkipUnread());
+       passes.addPass(createHoistProducts());
+       passes.addPass(createAutodiff());
+       // Simplifying first would fold the roundings of constants away.
+       if (options.precision != "f32")
+         passes.addPass(createNarrowProducts());
+       passes.addPass(createSimplify());
+     }},
+    // Before sharding, so that the ranks share out the rows of each micro-batch.
+    {"accumulate",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       if (options.accumulate == 1)
+         return;
+       passes.addPass(createAccumulate(
+           {.microBatches = options.accumulate, .splitsGradients = options.parallel.zero >= 2}));
+       passes.addPass(createSimplify());
+     }},
+    // Before sharding, so that one gather of a parameter serves a block's copy and its gradient.
+    {"recompute",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       auto chunks = llvm::map_to_vector(options.recompute, [&](const std::string &glob) {
+         return options.recomputeChunks.contains(glob) ? options.recomputeChunks.at(glob) : 0;
+       });
+       passes.addPass(createRecompute({.modules = llvm::to_vector(options.recompute),
+                                       .all = options.recomputeAll,
+                                       .chunks = chunks,
+                                       .level = options.recomputeLevel.value_or(-1)}));
+       passes.addPass(createJoinProducts());
+     }},
+    {"sharding",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       addShardingPasses(passes, options.parallel);
+       if (options.gradientType != "f32" || options.gradientPredivisor != 1)
+         passes.addPass(createCompressGradients(
+             {.type = options.gradientType, .predivisor = options.gradientPredivisor}));
+     }},
+    // Last, so that no pass before needs to know of regions.
+    {"control",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       passes.addPass(createFormLoops());
+       passes.addPass(createFormBranches());
+       // An offloaded update streams through tensors of one shape.
+       passes.addPass(createThinScatters(
+           {.compacts = !options.offloadOptimizer && !options.offloadParameters}));
+       if (options.chunkRows != 0)
+         passes.addPass(createChunkRows(
+             {.mostRows = options.chunkRows.value_or(0), .gpu = codegen::isCuda(options.target)}));
+     }},
+    // From here on, sizes are what one rank really holds.
+    {"fusion",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       fusion::addPasses(passes,
+                         {.isGpu = codegen::isCuda(options.target),
+                          .tf32 = options.tf32,
+                          .fusesAttention = options.fusedAttention,
+                          .correlates = !codegen::isCuda(options.target),
+                          .batchesCalls = !options.offloadOptimizer && !options.offloadParameters});
+     }},
+    {"schedule",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       int64_t allowance = options.overlapBytes.value_or(-1);
+       passes.addPass(createSchedule());
+       passes.addPass(createBucketCollectives({.allowance = allowance}));
+       passes.addPass(createOffload({.optimizer = options.offloadOptimizer,
+                                     .parameters = options.offloadParameters,
+                                     .activations = options.offloadActivations}));
+       passes.addPass(createOverlap({.allowance = allowance}));
+     }},
+    {"buffers",
+     [](OpPassManager &passes, const CompileOptions &options) {
+       bool isCuda = codegen::isCuda(options.target);
+       passes.addPass(createAssignBuffers({.workspaceLimit = isCuda ? kCudaWorkspaceBytes : 0}));
+       passes.addPass(createAssignStreams());
+     }},
+    {kCodegen, [](OpPassManager &, const CompileOptions &) {}},
+};
+
+} // namespace
+
+ArrayRef<Stage> stages() { return kStages; }
+
+} // namespace dtc
