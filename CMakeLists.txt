@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(dtc VERSION 0.1.0 LANGUAGES C CXX) # LLVM's package needs C enabled.
 
 include(cmake/toolchain.cmake)
+include(cmake/sanitizers.cmake)
 include(cmake/mlir.cmake)
 include(cmake/cuda.cmake)
 include(cmake/layers.cmake)

@@ -12,6 +12,7 @@ add_library(dtc_support STATIC
   process.cpp
   safetensors.cpp
   shared_library.cpp
+  source_file.cpp
   tensor_spec.cpp
   text.cpp
   versions.cpp

@@ -109,7 +109,11 @@ void writeFileAtomically(const std::string &path, std::string_view contents) {
 
 std::string readTextFile(const std::string &path) {
   InputFile file(path);
-  std::string raw = file.read(0, file.size());
+  // A binary file is refused below, and may be huge.
+  constexpr int64_t kGlanceBytes = 4096;
+  std::string raw = file.read(0, std::min(file.size(), kGlanceBytes));
+  if (raw.find('\0') == std::string::npos)
+    raw = file.read(0, file.size());
   // Without a mark, UTF-16 shows itself by the zero beside its first ASCII character.
   if (raw.starts_with("\xFF\xFE") || raw.starts_with("\xFE\xFF") ||
       (raw.size() >= 4 && (raw[0] == 0) != (raw[1] == 0) && (raw[0] == 0) == (raw[2] == 0) &&

@@ -1,4 +1,5 @@
 add_subdirectory(faulty-lapack)
+add_subdirectory(fuzz)
 add_subdirectory(lit)
 add_subdirectory(unit)
 if(DTC_HAS_CUDA)

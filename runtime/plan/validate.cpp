@@ -20,6 +20,8 @@ public:
     require(plan_.target && plan_.init && plan_.train, "it lacks its target or a program");
     require(plan_.arena_bytes >= 0, "the arena has a negative size");
     require(plan_.offloaded_bytes >= 0, "offload memory has a negative size");
+    tally(plan_.arena_bytes);
+    tally(plan_.offloaded_bytes);
     require(mesh_.isValid(), "the mesh has no ranks or too many");
     for (const fb::Span *span : {plan_.workspace.get(), plan_.landing.get()})
       if (span) {
@@ -32,8 +34,12 @@ public:
     place_ = "literals";
     for (const auto &literal : plan_.literals)
       checkSpan(literal->offset, std::ssize(literal->data));
-    for (const auto &kernel : plan_.kernels)
+    for (const auto &kernel : plan_.kernels) {
       bufferBytes_.push_back(checkKernel(plan_, path_, *kernel));
+      if (const auto *generated = kernel->body.AsGenerated())
+        require(std::ranges::all_of(generated->touched, [](int64_t bytes) { return bytes >= 0; }),
+                "the kernel '{}' touches a negative number of bytes", kernel->name);
+    }
     checkProgram("init", *plan_.init);
     checkProgram("train", *plan_.train);
     if (plan_.evaluate)
@@ -46,16 +52,25 @@ private:
     return plan_.mesh[axis]->size;
   }
 
+  /// Reports add up sizes and counts, over all iterations. This keeps each such sum in range.
+  void tally(int64_t amount) const {
+    constexpr double kMost = 0x1p61;
+    total_ += iterations_ * (static_cast<double>(amount) + 1);
+    require(total_ < kMost, "its sizes and repetitions are too large");
+  }
+
   void checkSpan(int64_t offset, int64_t bytes) const {
     require(offset >= 0 && bytes >= 0 && bytes <= plan_.arena_bytes - offset,
             "{} bytes at offset {} lie outside the arena of {} bytes", bytes, offset,
             plan_.arena_bytes);
+    tally(bytes);
   }
 
   void checkOffloadedSpan(int64_t offset, int64_t bytes) const {
     require(offset >= 0 && bytes > 0 && bytes <= plan_.offloaded_bytes - offset,
             "{} bytes at offset {} lie outside the offload memory of {} bytes", bytes, offset,
             plan_.offloaded_bytes);
+    tally(bytes);
   }
 
   void checkOffloadCopy(const fb::Span *inArena, int64_t offset) const {
@@ -67,6 +82,7 @@ private:
   void checkTensor(const fb::TensorT &tensor, bool isOffloaded = false) {
     place_ = fmt::format("tensor '{}'", tensor.name);
     require(hasValidLayout(tensor, mesh_), "its type, shape and splits do not fit together");
+    tally(specOf(tensor).elements());
     if (isOffloaded)
       checkOffloadedSpan(tensor.offset, spanOf(tensor, mesh_).bytes());
     else
@@ -107,6 +123,8 @@ private:
     const std::vector<int64_t> &needed = bufferBytes_[launch.kernel];
     for (const auto &call : launch.calls) {
       require(call->extent >= 0, "a call has a negative extent");
+      require(launch.outputs >= 0 && launch.outputs <= std::ssize(call->buffers),
+              "a call has fewer buffers than outputs");
       for (const fb::Span &span : call->buffers) {
         checkSpan(span.offset(), span.bytes());
         require(!isCuda() || span.offset() % 16 == 0, "a buffer is not aligned");
@@ -152,6 +170,7 @@ private:
       const fb::ActionUnion &action = commands[i]->action;
       require(commands[i]->stream <= fb::Stream::MAX && commands[i]->phase <= fb::Phase::MAX,
               "its stream or phase is unknown");
+      tally(0);
       if (const auto *launch = action.AsLaunch()) {
         checkLaunch(*launch);
       } else if (const auto *copy = action.AsCopy()) {
@@ -172,7 +191,13 @@ private:
       } else if (const auto *repeat = action.AsRepeat()) {
         require(repeat->count >= 0, "it repeats a negative number of times");
         checkSpan(repeat->counter, sizeof(int64_t));
+        if (repeat->limit)
+          checkSpan(*repeat->limit, sizeof(int64_t));
+        const double outside = iterations_;
+        iterations_ *= static_cast<double>(repeat->count);
+        tally(0);
         checkCommands(place, repeat->body);
+        iterations_ = outside;
       } else if (const auto *branch = action.AsIf()) {
         checkSpan(branch->predicate, 1);
         checkCommands(place, branch->body);
@@ -209,10 +234,21 @@ private:
       checkSpan(scalar->offset, sizeof(int64_t));
     for (const auto &check : program.checks)
       checkSpan(check->offset, sizeof(int64_t));
+    for (const auto &temporary : program.temporaries) {
+      checkSpan(temporary->offset, temporary->bytes);
+      elementBytes(temporary->dtype);
+      require(TensorSpec{toDType(temporary->dtype), temporary->shape}.isValid(),
+              "a temporary's shape is negative or too large");
+      require(0 <= temporary->first && temporary->first <= temporary->last,
+              "a temporary ends before it begins");
+    }
     checkCommands(name, program.commands);
   }
 
   Mesh mesh_;
+  /// How often the command at hand runs in a step.
+  double iterations_ = 1;
+  mutable double total_ = 0;
   std::set<std::string> stateNames_;
   /// For each kernel, the least size of each buffer; empty where only generated code knows.
   std::vector<std::vector<int64_t>> bufferBytes_;

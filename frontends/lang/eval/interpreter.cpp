@@ -5,8 +5,8 @@
 #include "frontends/lang/eval/evaluator.h"
 #include "frontends/lang/eval/tensor_math.h"
 #include "frontends/lang/syntax/parser.h"
-#include "support/file.h"
 #include "support/nearest_name.h"
+#include "support/source_file.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -125,7 +125,7 @@ File &Interpreter::load(const std::string &path, bool inLibrary) {
       throw Error("{} imports itself, directly or through other files", path);
     return *known->second.variables;
   }
-  auto source = std::make_unique<SourceFile>(path, readTextFile(path), inLibrary);
+  auto source = std::make_unique<SourceFile>(path, readSourceFile(path), inLibrary);
   std::unique_ptr<ast::Tree> tree = parse(*source);
   LoadedFile &file = files[key] = {std::move(source), std::move(tree), heap.scope<File>(prelude)};
   file.variables->name = fs::path(path).stem();

@@ -10,12 +10,21 @@ Trace::Trace(Kind kind, Setup &setup, graph::Builder &b, std::string name, bool 
     : kind(kind), training(training), setup(setup), b(b), name(std::move(name)) {}
 
 graph::Builder &Trace::builderAt(const Position &position) {
+  constexpr int64_t kMaxUses = 750'000;
+  if (++uses > kMaxUses)
+    throw Error("this unrolls too far: one pass makes or uses tensors at most {} times; is a loop "
+                "endless?",
+                kMaxUses);
   if (kind == Kind::Call || !position.file)
     return b;
-  auto source = mlir::FileLineColLoc::get(b.getContext(), position.file->path, position.line(),
-                                          position.column());
-  graph::Phase phase = kind == Kind::Update ? graph::Phase::Update : graph::Phase::Forward;
-  b.setLoc(graph::makeOrigin(source, phase, calls.back().scope));
+  mlir::LocationAttr &origin = origins[{position.file, position.offset, calls.back().scope}];
+  if (!origin) {
+    auto source = mlir::FileLineColLoc::get(b.getContext(), position.file->path, position.line(),
+                                            position.column());
+    graph::Phase phase = kind == Kind::Update ? graph::Phase::Update : graph::Phase::Forward;
+    origin = graph::makeOrigin(source, phase, calls.back().scope);
+  }
+  b.setLoc(origin);
   return b;
 }
 

@@ -94,6 +94,11 @@ private:
   std::string name;
   std::vector<Call> calls = {{}};
   llvm::DenseMap<Module *, int64_t> callCounts;
+  /// Of the builder.
+  int64_t uses = 0;
+  /// By the file, the offset in it and the module's call.
+  llvm::DenseMap<std::tuple<const SourceFile *, size_t, mlir::Attribute>, mlir::LocationAttr>
+      origins;
   mlir::IRMapping copies;
   llvm::DenseMap<State *, mlir::Value> reads;
   llvm::MapVector<State *, mlir::Value> assigned;

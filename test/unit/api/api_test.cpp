@@ -23,7 +23,7 @@ protected:
     shared = std::make_unique<test::Scratch>();
     shared->write("model.dt", R"(
 module Net():
-    w = parameter(zeros([2]))
+    w = Parameter(zeros([2]))
 
     def forward(x, slot):
         y = w[slot] * x

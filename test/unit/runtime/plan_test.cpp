@@ -95,6 +95,16 @@ TEST(Validate, NamesThePlaceOfEachFault) {
               refuses("train, command 1, command 0", "axis 1"));
   EXPECT_THAT(after([&](auto &plan) { gather(plan)->transfers = {{0, 4, 3}}; }),
               refuses("overlap"));
+  EXPECT_THAT(
+      after([](auto &plan) { plan.train->commands[1]->action.AsRepeat()->count = INT64_MAX; }),
+      refuses("train, command 1", "repetitions are too large"));
+  auto withTemporary = [&](const fb::TemporaryT &temporary) {
+    return after([temporary](auto &plan) {
+      plan.train->temporaries.push_back(std::make_unique<fb::TemporaryT>(temporary));
+    });
+  };
+  EXPECT_THAT(withTemporary({.dtype = static_cast<fb::DType>(99)}), refuses("type 99"));
+  EXPECT_THAT(withTemporary({.shape = {-1}}), refuses("temporary's shape"));
 }
 
 TEST(Validate, ChecksWhatAGpuNeeds) {

@@ -1,0 +1,21 @@
+# Only a build with DTC_SANITIZE=address links these. The others compile them for the linter alone.
+add_library(dtc_fuzz_harness OBJECT EXCLUDE_FROM_ALL harness.cpp)
+target_link_libraries(dtc_fuzz_harness PUBLIC dtc_recipe)
+add_custom_target(fuzzers)
+
+function(dtc_fuzzer name)
+  add_executable(fuzz-${name} EXCLUDE_FROM_ALL ${name}.cpp)
+  target_link_libraries(fuzz-${name} PRIVATE dtc_fuzz_harness ${ARGN})
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  if(dtc_step IN_LIST ARGN)
+    target_precompile_headers(fuzz-${name} REUSE_FROM dtc_mlir_pch)
+  endif()
+  add_dependencies(fuzzers fuzz-${name})
+endfunction()
+
+dtc_fuzzer(archive dtc_step ${ZIP_LIBRARY})
+dtc_fuzzer(checkpoint dtc_checkpoint nlohmann_json::nlohmann_json)
+dtc_fuzzer(data dtc_data)
+dtc_fuzzer(language dtc_step)
+dtc_fuzzer(plan dtc_page)
+dtc_fuzzer(recipe)
