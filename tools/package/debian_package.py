@@ -20,8 +20,10 @@ def linked_packages(tree: Path, scratch: Path) -> str:
     # dpkg-shlibdeps wants to be in a source package.
     (scratch / "debian").mkdir()
     (scratch / "debian" / "control").write_text(f"Source: {NAME}\n")
-    variables = output_of("dpkg-shlibdeps", "-O", *binaries_in(tree), cwd=scratch)
-    return variables.strip().removeprefix("shlibs:Depends=")
+    # It finds LLVM through a link of the -dev package, which has no such information.
+    flags = ["-O", "--ignore-missing-info"]
+    variables = output_of("dpkg-shlibdeps", *flags, *binaries_in(tree), cwd=scratch)
+    return variables.strip().removeprefix("shlibs:Depends=") + ", libllvm22"
 
 
 def maintainer() -> str:
