@@ -14,6 +14,10 @@ from processes import MPIRUN, ON_THIS_HOST
 from simulator import needs_simulator, simulated
 
 UNSHARE = ["unshare", "--user", "--map-root-user", "--mount"]
+needs_namespaces = pytest.mark.skipif(
+    subprocess.run([*UNSHARE, "true"], capture_output=True).returncode != 0,
+    reason="this system allows no user namespaces, as in a chroot or some containers",
+)
 
 
 def call(*command, cwd=None, env=ENVIRONMENT, status=0):
@@ -29,6 +33,7 @@ def make_package(kind, folder):
     return made.stdout.strip()
 
 
+@needs_namespaces
 def test_the_debian_package_trains_the_demo_without_the_checkout(project):
     package = make_package("deb", project.path)
     call("dpkg-deb", "--extract", package, project.path / "root")
@@ -49,6 +54,7 @@ def test_the_debian_package_trains_the_demo_without_the_checkout(project):
     assert len(losses) == 8 and losses[-1] < losses[0]
 
 
+@needs_namespaces
 def test_the_runtime_tarball_runs_where_there_is_only_the_c_library(project):
     root = project.path / "root"
     job = set_up(Project(root / "job"))
