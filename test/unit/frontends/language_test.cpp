@@ -260,7 +260,7 @@ TEST_F(Language, ErrorsInTensorCode) {
 TEST_F(Language, LimitsEndEveryProgram) {
   for (const auto &[code, expected] : std::vector<Case>{
            {"while True: pass", "more than 10000000 steps"},
-           {"x = ones(1)\nwhile True: x = x + x", "more than 10000000 steps"},
+           {"x = ones(1)\nwhile True: x = x + x", "this unrolls too far"},
            {"range(10 ** 18)", "more than 10000000 steps"},
            {"'a' * 10 ** 18", "more than 10000000 steps"},
            {"x = [1]\nwhile True: x += x", "more than 10000000 steps"},
