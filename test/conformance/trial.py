@@ -103,8 +103,7 @@ def require_layout(tools: Tools, case: Path, plan: Path, settings: Settings) -> 
         raise Failure(f"the plan has {facts['micro_batches']} micro-batches")
     if "memory.offload" in settings and not any(facts["offloaded_bytes"]):
         raise Failure("the plan offloads nothing")
-    slack = 1.1 if "memory.offload" in settings else 1.05
-    if facts["planned_bytes"][0] > slack * facts["live_bytes"][0]:
+    if facts["planned_bytes"][0] > 1.05 * facts["live_bytes"][0]:
         raise Failure(f"the arena has {facts['planned_bytes']} bytes for {facts['live_bytes']}")
     if case.name in TRANSFORMERS:
         require_savings(facts, settings)

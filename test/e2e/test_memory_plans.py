@@ -65,7 +65,7 @@ def test_the_arena_is_hardly_larger_than_what_is_live(project, model, args, shap
     flags = [*set_flags(keys | settings), "--emit", "buffers"]
     ir = project.run("dtc", "compile", MODELS / f"{model}.dt", *flags).stdout
     arena, live = (int(re.search(rf"plan.{k}_bytes = (\d+)", ir)[1]) for k in ("arena", "live"))
-    assert live <= arena <= (1.1 if "memory.offload" in settings else 1.05) * live
+    assert live <= arena <= 1.05 * live
 
 
 def test_kernels_do_not_grow_with_depth(project):
