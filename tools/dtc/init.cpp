@@ -95,7 +95,7 @@ void writeNewFiles(const fs::path &folder, const Files &files) {
 
 /// As one word for a shell.
 std::string shellWord(const fs::path &path) {
-  const std::string text = (path.native().starts_with('-') ? "./" : "") + path.string();
+  std::string text = (path.native().starts_with('-') ? "./" : "") + path.string();
   if (llvm::Regex("^[-A-Za-z0-9_./+]+$").match(text))
     return text;
   return fmt::format("'{}'", llvm::join(llvm::split(text, '\''), R"('\'')"));

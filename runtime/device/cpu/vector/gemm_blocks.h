@@ -144,18 +144,20 @@ class GemmBlocks : Simd<Lanes> {
     float *c = g.c;
     const float *bias = g.bias;
     const int64_t stride = g.cRowStride;
-    if (g.accumulates)
+    if (g.accumulates) {
 #pragma unroll
       for (int r = 0; r < Rows; ++r)
 #pragma unroll
         for (int64_t v = 0; v < Vectors; ++v)
           sums[r][v] += at(c + r * stride + v * Lanes);
-    if (bias)
+    }
+    if (bias) {
 #pragma unroll
       for (int r = 0; r < Rows; ++r)
 #pragma unroll
         for (int64_t v = 0; v < Vectors; ++v)
           sums[r][v] += at(bias + v * Lanes);
+    }
 #pragma unroll
     for (int r = 0; r < Rows; ++r)
 #pragma unroll
