@@ -121,6 +121,24 @@ private:
   }
 };
 
+/// Into their present order, which earlier merges may have changed. It looks only as far as they
+/// are apart, whereas `isBeforeInBlock` would renumber the whole block after each merge.
+void sortNearby(MutableArrayRef<Sibling> siblings) {
+  Operation *before = siblings.front().dot, *after = before;
+  DenseMap<Operation *, int64_t> offsets{{before, 0}};
+  auto visit = [&](Operation *op, int64_t offset) {
+    if (llvm::any_of(siblings, [&](const Sibling &s) { return s.chain.front() == op; }))
+      offsets[op] = offset;
+  };
+  for (int64_t distance = 1; offsets.size() < siblings.size(); ++distance) {
+    before = before ? before->getPrevNode() : nullptr;
+    after = after ? after->getNextNode() : nullptr;
+    visit(before, -distance);
+    visit(after, distance);
+  }
+  llvm::sort(siblings, [&](auto &x, auto &y) { return offsets.at(x.dot) < offsets.at(y.dot); });
+}
+
 /// The ops up to the last sibling's end that depend on one of them, in their order.
 SetVector<Operation *> dependentsOf(ArrayRef<Sibling> siblings) {
   DenseSet<Operation *> dots, ends;
@@ -195,9 +213,8 @@ private:
         if (std::optional<Sibling> sibling = Sibling::of(dot, side))
           left.push_back(*sibling);
     while (left.size() > 1) {
-      // Each merge moves ops.
-      llvm::sort(left, [](auto &x, auto &y) { return x.dot->isBeforeInBlock(y.dot); });
       SmallVector<Sibling> group = takeGroup(left, sharedBytes);
+      sortNearby(group);
       if (group.size() > 1)
         keepIndependent(group);
       if (group.size() < 2 || savedBytes(group, sharedBytes) <= 0)
