@@ -3,6 +3,7 @@
 #include "support/error.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 namespace dtc {
 
@@ -13,6 +14,12 @@ SharedLibrary::SharedLibrary(const std::string &path, Lifetime lifetime, const s
               dlclose) {
   if (!handle_)
     throw RunError("{}: {}", failure, dlerror());
+}
+
+std::string SharedLibrary::path() const {
+  const link_map *entry = nullptr;
+  dlinfo(handle_.get(), RTLD_DI_LINKMAP, static_cast<void *>(&entry));
+  return entry->l_name;
 }
 
 void *SharedLibrary::address(const std::string &name) const {

@@ -24,6 +24,11 @@ public:
     return reinterpret_cast<Function *>(address(name));
   }
 
+  /// The file that was loaded.
+  std::string path() const;
+  /// What dlopen returned, for code that looks functions up by itself.
+  void *handle() const { return handle_.get(); }
+
 private:
   void *address(const std::string &name) const;
 

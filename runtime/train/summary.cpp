@@ -1,5 +1,6 @@
 #include "runtime/train/summary.h"
 
+#include "runtime/device/cuda/cuda_device.h"
 #include "support/file.h"
 #include "support/versions.h"
 
@@ -31,6 +32,9 @@ void writeSummary(const std::string &path, const Summary &summary, const Executo
       {"devices", devices},
       {"planned_bytes", std::vector<int64_t>(ranks.size(), plan.arena_bytes)},
       {"peak_bytes", peaks}};
+  if (plan.target->kind == "cuda")
+    for (const cuda::LoadedLibrary &library : cuda::loadedLibraries())
+      report["libraries"][library.name] = {{"version", library.version}, {"path", library.path}};
   if (const std::optional<Progress::Best> &best = summary.best)
     report["best"] = {{"metric", best->metric}, {"step", best->step}, {"value", best->value}};
   writeFileAtomically(path,

@@ -165,6 +165,9 @@ private:
                               progress_.totalSteps, progress_.data.batchSize, ranks,
                               ranks == 1 ? "" : "s", executor_.device().description(),
                               formatBytes(plan.arena_bytes)));
+    if (plan.target->kind == "cuda")
+      for (const cuda::LoadedLibrary &library : cuda::loadedLibraries())
+        reporter.note(fmt::format("Using {} {} ({})", library.name, library.version, library.path));
     if (!origin.empty())
       reporter.note(origin);
     if (plan.target->kind == "cpu")

@@ -10,6 +10,8 @@ if(DTC_HAS_CUDA)
     driver.cpp
     gpu.cpp
     kernels.cpp
+    libraries.cpp
+    library_search.cpp
     matmul.cpp
     nccl_collectives.cpp
     ptx_module.cpp

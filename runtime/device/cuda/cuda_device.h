@@ -14,4 +14,13 @@ std::unique_ptr<Device> openDevice(const fb::PlanT &plan, const std::string &pat
 /// The name of a GPU that this process could use, if there is one.
 std::optional<std::string> findGpu();
 
+struct LoadedLibrary {
+  std::string name;
+  std::string version;
+  std::string path;
+};
+
+/// After openDevice: the driver, and those of NVIDIA's libraries that this process has loaded.
+std::vector<LoadedLibrary> loadedLibraries();
+
 } // namespace dtc::cuda

@@ -12,9 +12,7 @@ struct Cudnn {
   static constexpr const char *kName = "cuDNN";
   static std::string explain(cudnnStatus_t status);
 
-  SharedLibrary library{fmt::format("libcudnn.so.{}", CUDNN_MAJOR),
-                        SharedLibrary::Lifetime::Process,
-                        "the plan needs cuDNN, which cannot be loaded"};
+  SharedLibrary library = loadCudnn();
   DTC_ENTRY_POINT(cudnnGetErrorString);
   DTC_ENTRY_POINT(cudnnGetLastErrorString);
   DTC_ENTRY_POINT(cudnnGetVersion);

@@ -15,9 +15,7 @@ struct Cusolver {
     return fmt::format("status {}", static_cast<int>(status));
   }
 
-  SharedLibrary library{fmt::format("libcusolver.so.{}", CUSOLVER_VER_MAJOR),
-                        SharedLibrary::Lifetime::Process,
-                        "the optimizer's decompositions need cuSOLVER, which cannot be loaded"};
+  SharedLibrary library = loadCusolver();
   DTC_ENTRY_POINT(cusolverDnCreate);
   DTC_ENTRY_POINT(cusolverDnDestroy);
   DTC_ENTRY_POINT(cusolverDnSetStream);

@@ -1,8 +1,8 @@
 // Functions of NVIDIA's libraries, found at run time. A call checks the status that it gets back.
 #pragma once
 
+#include "runtime/device/cuda/libraries.h"
 #include "support/error.h"
-#include "support/shared_library.h"
 
 #include <cstdio>
 #include <functional>
@@ -19,7 +19,8 @@ public:
   EntryPoint(const SharedLibrary &library, const char *name)
       : unchecked(library.find<Result(Args...)>(name)), name_(name) {
     if (!unchecked)
-      throw RunError("{} is too old: it lacks the function {}", Library::kName, name);
+      throw RunError("{} is too old: {} lacks the function {}", Library::kName, library.path(),
+                     name);
   }
 
   void operator()(Args... args) const { check(unchecked(args...)); }

@@ -17,11 +17,8 @@ struct CublasLt {
   static constexpr const char *kName = "cuBLASLt";
   static std::string explain(cublasStatus_t status);
 
-  SharedLibrary library{fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR),
-                        SharedLibrary::Lifetime::Process,
-                        "the plan's matrix products need cuBLASLt, which cannot be loaded"};
+  SharedLibrary library = loadCublasLt();
   DTC_ENTRY_POINT(cublasLtGetStatusString);
-  DTC_ENTRY_POINT(cublasLtGetCudartVersion);
   DTC_ENTRY_POINT(cublasLtCreate);
   DTC_ENTRY_POINT(cublasLtDestroy);
   DTC_ENTRY_POINT(cublasLtMatmulDescCreate);
@@ -317,21 +314,9 @@ private:
   std::map<Situation, Recipe> recipes_;
 };
 
-cublasLtHandle_t makeHandle() {
-  // Within one major version, a library runs on a driver that is older than itself.
-  const auto needed = static_cast<int>(lt().cublasLtGetCudartVersion.unchecked()) / 1000;
-  if (driverVersion() / 1000 < needed)
-    throw RunError("NVIDIA's driver is too old: it supports CUDA {}, but cuBLASLt needs CUDA {}; "
-                   "update the driver",
-                   formatVersion(driverVersion()), needed);
-  cublasLtHandle_t handle = nullptr;
-  lt().cublasLtCreate(&handle);
-  return handle;
-}
-
 } // namespace
 
-MatmulLibrary::MatmulLibrary() : handle_(makeHandle(), lt().cublasLtDestroy) {}
+MatmulLibrary::MatmulLibrary() : handle_(lt().cublasLtCreate, lt().cublasLtDestroy) {}
 
 std::unique_ptr<Kernel> MatmulLibrary::kernel(const fb::MatmulT &matmul,
                                               const Memory &memory) const {

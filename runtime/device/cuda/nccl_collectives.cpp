@@ -13,8 +13,7 @@ struct Nccl {
   static constexpr const char *kName = "NCCL";
   static std::string explain(ncclResult_t status);
 
-  SharedLibrary library{fmt::format("libnccl.so.{}", NCCL_MAJOR), SharedLibrary::Lifetime::Process,
-                        "a plan for several GPUs needs NCCL, which cannot be loaded"};
+  SharedLibrary library = loadNccl();
   DTC_ENTRY_POINT(ncclGetErrorString);
   DTC_ENTRY_POINT(ncclGetLastError);
   DTC_ENTRY_POINT(ncclGetUniqueId);

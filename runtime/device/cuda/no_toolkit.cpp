@@ -13,4 +13,6 @@ std::unique_ptr<Device> openDevice(const fb::PlanT & /*plan*/, const std::string
 
 std::optional<std::string> findGpu() { return std::nullopt; }
 
+std::vector<LoadedLibrary> loadedLibraries() { return {}; }
+
 } // namespace dtc::cuda

@@ -244,7 +244,7 @@ const char *cublasLtGetStatusString(cublasStatus_t status) {
   }
 }
 
-size_t cublasLtGetCudartVersion() { return CUDA_VERSION; }
+size_t cublasLtGetVersion() { return CUBLAS_VERSION; }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *library) {
   return call(__func__, [&] {

@@ -161,6 +161,7 @@ const char *cudnnGetErrorString(cudnnStatus_t status) {
 
 void cudnnGetLastErrorString(char *message, size_t size) { std::fill_n(message, size, '\0'); }
 
+size_t cudnnGetCudartVersion() { return CUDA_VERSION; }
 size_t cudnnGetVersion() { return gpu().settings.cudnnVersion; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *library) {

@@ -124,6 +124,10 @@ struct Problem {
 
 } // namespace
 
+cusolverStatus_t cusolverGetVersion(int *version) {
+  return call(__func__, [&] { *version = CUSOLVER_VERSION; });
+}
+
 cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t *library) {
   return call(__func__, [&] {
     gpu().checkContext();

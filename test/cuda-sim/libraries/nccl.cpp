@@ -91,6 +91,11 @@ void issue(Signature signature, const void *source, void *target, int peer, nccl
 
 } // namespace
 
+ncclResult_t ncclGetVersion(int *version) {
+  *version = NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
+
 const char *ncclGetErrorString(ncclResult_t result) {
   constexpr std::array kTexts = {"no error",
                                  "unhandled cuda error",
