@@ -52,6 +52,7 @@ dtc_mlir_library(dtc_passes
     savings/thin_scatters.cpp
     schedule/assign_streams.cpp
     schedule/bucket_collectives.cpp
+    schedule/hoist_conditions.cpp
     schedule/memory_use.cpp
     schedule/overlap.cpp
     schedule/schedule.cpp

@@ -100,6 +100,9 @@ constexpr Stage kStages[] = {
                                      .parameters = options.offloadParameters,
                                      .activations = options.offloadActivations}));
        passes.addPass(createOverlap({.allowance = allowance}));
+       // Last, so that no transfer starts before the conditions and holds up their reading.
+       if (codegen::isCuda(options.target))
+         passes.addPass(createHoistConditions());
      }},
     {"buffers",
      [](OpPassManager &passes, const CompileOptions &options) {

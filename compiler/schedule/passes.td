@@ -38,3 +38,11 @@ def Overlap : ModulePass<"overlap"> {
   ];
   let dependentDialects = ["transfer::TransferDialect"];
 }
+
+def HoistConditions : ModulePass<"hoist-conditions"> {
+  let summary = "Computes the predicates of branches and the limits of loops first in their block";
+  let description = [{
+    The host can then read them while a GPU works on what lies between. A condition that takes much
+    memory to compute, such as one that depends on the gradients, stays where it is.
+  }];
+}

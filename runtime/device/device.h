@@ -46,6 +46,11 @@ public:
   virtual void requestDownload(std::span<const fb::Span> spans) = 0;
   /// Waits for the oldest unfinished request, and for no later work.
   virtual void finishDownload(Reader read) = 0;
+  /// Asks for a loop's limit or a branch's predicate, as it is after the work so far.
+  virtual void requestCondition(const fb::Span &span) = 0;
+  /// Waits for the latest request for these bytes, and for no later work, which must not have
+  /// changed them. Returns them as an integer.
+  virtual int64_t awaitCondition(const fb::Span &span) = 0;
   /// Stores an i64, without waiting.
   virtual void storeCounter(int64_t offset, int64_t value) = 0;
 

@@ -34,10 +34,6 @@ std::optional<FailedCheck> failureOf(const fb::CheckT &check, int64_t status) {
   return FailedCheck{&check, status >> 32, cause};
 }
 
-bool hasBody(const std::unique_ptr<fb::CommandT> &command) {
-  return command->action.AsRepeat() != nullptr || command->action.AsIf() != nullptr;
-}
-
 template <typename T>
 T fetch(Device &device, int64_t offset) {
   T value{};
@@ -172,31 +168,39 @@ int64_t Executor::bitsOf(const fb::ScalarT &scalar, const fb::ProgramT &program,
                    scalar.name);
 }
 
-// The host does the control flow. What lies between is a segment, which the device can replay.
+// The host does the control flow. On a device that runs behind it, the host asks for each condition
+// as soon as it is computed, so that the device has other work while the answer travels.
 void Executor::runCommands(Commands commands) {
-  while (!commands.empty()) {
-    const fb::ActionUnion &action = commands.front()->action;
-    size_t taken = 1;
-    if (const auto *repeat = action.AsRepeat()) {
-      const int64_t limit =
-          repeat->limit ? fetch<int64_t>(*device_, *repeat->limit) : repeat->count;
-      for (int64_t i = 0; i < std::min(repeat->count, limit); ++i) {
-        device_->storeCounter(repeat->counter, i);
-        runCommands(repeat->body);
-      }
-    } else if (const auto *branch = action.AsIf()) {
-      if (!branch->unchanged)
-        predicates_[branch->predicate] = fetch<uint8_t>(*device_, branch->predicate) != 0;
-      if (predicates_[branch->predicate])
-        runCommands(branch->body);
-    } else {
-      taken = std::ranges::find_if(commands, hasBody) - commands.begin();
-      device_->runSegment(commands.data(), [&] {
-        for (const auto &command : commands.first(taken))
-          runSimpleCommand(*command);
-      });
+  const auto [entry, isNew] = segments_.try_emplace(commands.data());
+  if (isNew)
+    entry->second = segmentsOf(commands, mesh_, /*readsEarly=*/device_->runsAhead() > 0);
+  for (const Segment &segment : entry->second) {
+    if (!segment.commands.empty())
+      runSegment(segment.commands);
+    for (const fb::Span &condition : segment.settled)
+      device_->requestCondition(condition);
+  }
+}
+
+void Executor::runSegment(Commands commands) {
+  const fb::CommandT &first = *commands.front();
+  const std::optional<fb::Span> condition = conditionOf(first);
+  if (const auto *repeat = first.action.AsRepeat()) {
+    const int64_t limit = condition ? device_->awaitCondition(*condition) : repeat->count;
+    for (int64_t i = 0; i < std::min(repeat->count, limit); ++i) {
+      device_->storeCounter(repeat->counter, i);
+      runCommands(repeat->body);
     }
-    commands = commands.subspan(taken);
+  } else if (const auto *branch = first.action.AsIf()) {
+    if (condition)
+      predicates_[branch->predicate] = device_->awaitCondition(*condition) != 0;
+    if (predicates_[branch->predicate])
+      runCommands(branch->body);
+  } else {
+    device_->runSegment(commands.data(), [&] {
+      for (const auto &command : commands)
+        runSimpleCommand(*command);
+    });
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "runtime/comm/group.h"
 #include "runtime/device/device.h"
+#include "runtime/executor/segments.h"
 #include "runtime/plan/shard.h"
 
 #include <deque>
@@ -107,8 +108,6 @@ public:
   std::vector<std::byte> readPart(const fb::TensorT &tensor) const;
 
 private:
-  using Commands = std::span<const std::unique_ptr<fb::CommandT>>;
-
   /// The 8 bytes of a scalar.
   int64_t bitsOf(const fb::ScalarT &scalar, const fb::ProgramT &program,
                  const Scalars &scalars) const;
@@ -119,6 +118,7 @@ private:
   const fb::StateT *offloadedStateOf(const fb::TensorT &tensor) const;
   std::vector<std::byte> readPadded(const fb::TensorT &tensor) const;
   void runCommands(Commands commands);
+  void runSegment(Commands commands);
   void runSimpleCommand(const fb::CommandT &command);
   void runWork(const fb::CommandT &command);
 
@@ -137,6 +137,8 @@ private:
   std::map<std::string, int64_t> coordinates_;
   /// By offset, what the last branch on each found.
   std::map<int64_t, bool> predicates_;
+  /// Of each list of commands that has run, by its address.
+  std::map<const void *, std::vector<Segment>> segments_;
 };
 
 } // namespace dtc

@@ -42,7 +42,7 @@ Costs Costs::of(const fb::PlanT &plan) {
   const Mesh mesh = Mesh::of(plan);
   Costs costs{.ranks = mesh.ranks(),
               .plannedBytes = plan.arena_bytes,
-              .overheadBytes = dtc::overheadBytes(plan.target->kind, mesh.ranks()),
+              .overheadBytes = dtc::overheadBytes(plan.target->kind, plan),
               .offloadedBytes = plan.offloaded_bytes};
   // The loader's memory is the host's, which is not what a GPU's figures count.
   if (plan.target->kind == "cpu" && !plan.recipe.empty())

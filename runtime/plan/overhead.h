@@ -1,7 +1,9 @@
 // The memory that a rank takes besides its arena. docs/memory.md says what it consists of.
 #pragma once
 
-#include <cstdint>
+#include "runtime/plan/plan_generated.h"
+
+#include <algorithm>
 #include <string_view>
 
 namespace dtc {
@@ -10,15 +12,18 @@ namespace dtc {
 constexpr int64_t kCpuOverheadBytes = int64_t{80} << 20;
 /// The context, the libraries' kernels and the graphs. An estimate, not measured on a GPU.
 constexpr int64_t kCudaOverheadBytes = int64_t{1024} << 20;
-/// NCCL's buffers, on top of that. An estimate too.
-constexpr int64_t kNcclOverheadBytes = int64_t{512} << 20;
+/// The buffers of one of NCCL's communicators. An estimate too.
+constexpr int64_t kCommunicatorBytes = int64_t{512} << 20;
 
 /// The most by which a rank's measured peak exceeds its arena. `target` is the recipe's or the
 /// plan's.
-constexpr int64_t overheadBytes(std::string_view target, int64_t ranks) {
+inline int64_t overheadBytes(std::string_view target, const fb::PlanT &plan) {
   if (!target.starts_with("cuda"))
     return kCpuOverheadBytes;
-  return kCudaOverheadBytes + (ranks > 1 ? kNcclOverheadBytes : 0);
+  // Each axis with several ranks has a communicator of its own.
+  const int64_t communicators =
+      std::ranges::count_if(plan.mesh, [](const auto &axis) { return axis->size > 1; });
+  return kCudaOverheadBytes + communicators * kCommunicatorBytes;
 }
 
 } // namespace dtc

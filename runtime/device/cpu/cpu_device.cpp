@@ -104,6 +104,13 @@ public:
       read(i, arena() + requested_[i].offset());
   }
 
+  void requestCondition(const fb::Span & /*span*/) override {}
+  int64_t awaitCondition(const fb::Span &span) override {
+    int64_t value = 0;
+    read(span.offset(), std::as_writable_bytes(std::span(&value, 1)).first(span.bytes()));
+    return value;
+  }
+
   void runSegment(const void * /*key*/, FunctionRef<void()> commands) override {
     try {
       commands();

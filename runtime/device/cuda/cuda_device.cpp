@@ -135,6 +135,12 @@ public:
     issue([&] { own_->staging.requestDownload(spans); });
   }
   void finishDownload(Reader read) override { own_->staging.finishDownload(read); }
+  void requestCondition(const fb::Span &span) override {
+    issue([&] { own_->staging.requestCondition(span); });
+  }
+  int64_t awaitCondition(const fb::Span &span) override {
+    return own_->staging.awaitCondition(span);
+  }
   void storeCounter(int64_t offset, int64_t value) override {
     issue([&] {
       driver().cuMemsetD32Async(at(offset), static_cast<uint32_t>(value), 1, compute());

@@ -3,6 +3,7 @@
 #include "runtime/plan/traffic.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace dtc::cuda {
 namespace {
@@ -71,6 +72,21 @@ void Staging::finishDownload(Device::Reader read) {
   streams_.await(buffer.copied);
   for (size_t i = 0; i + 1 < buffer.offsets.size(); ++i)
     read(i, buffer.at(i));
+}
+
+void Staging::requestCondition(const fb::Span &span) {
+  const Buffer &buffer = conditions_.try_emplace(span.offset(), sizeof(int64_t)).first->second;
+  driver().cuMemcpyDtoHAsync(buffer.memory, arena_ + span.offset(), span.bytes(),
+                             streams_.compute());
+  buffer.copied.recordOn(streams_.compute());
+}
+
+int64_t Staging::awaitCondition(const fb::Span &span) const {
+  const Buffer &buffer = conditions_.at(span.offset());
+  streams_.await(buffer.copied);
+  int64_t value = 0;
+  std::memcpy(&value, buffer.memory.get(), span.bytes());
+  return value;
 }
 
 } // namespace dtc::cuda

@@ -14,10 +14,12 @@ class Staging {
 public:
   Staging(const fb::PlanT &plan, const std::string &path, std::byte *arena, const Streams &streams);
 
-  /// These three are Device's.
+  /// These are Device's.
   void upload(std::span<const fb::Span> spans, Device::Filler fill);
   void requestDownload(std::span<const fb::Span> spans);
   void finishDownload(Device::Reader read);
+  void requestCondition(const fb::Span &span);
+  int64_t awaitCondition(const fb::Span &span) const;
 
 private:
   /// Pinned memory, and the end of the last copy that used it.
@@ -38,6 +40,8 @@ private:
   Event landingIsFree_;
   std::array<Buffer, 2> uploads_;
   std::array<Buffer, 2> downloads_;
+  /// By their offsets in the arena.
+  std::map<int64_t, Buffer> conditions_;
   size_t uploaded_ = 0;
   size_t requested_ = 0;
   size_t downloaded_ = 0;

@@ -108,6 +108,7 @@ bool Gpu::runUntil(const std::function<bool()> &done, std::chrono::microseconds 
 
 void Gpu::waitUntil(const std::function<bool()> &done) {
   ++statistics.hostSynchronisations;
+  ++statistics.drains;
   if (runUntil(done, std::chrono::seconds(settings.timeoutSeconds)))
     return;
   crash(Fault(Fault::Timeout, "a call has blocked for {} s; on hardware it would hang",
@@ -169,10 +170,12 @@ void Gpu::writeReport() const {
   std::FILE *file = createReportFile(settings, "json");
   fmt::print(file,
              R"({{"device": {}, "peak_device_bytes": {}, "peak_pinned_bytes": {}, )"
-             R"("host_synchronisations": {}, "kernel_launches": {}, "graph_launches": {}}})"
+             R"("host_synchronisations": {}, "drains": {}, )"
+             R"("kernel_launches": {}, "graph_launches": {}}})"
              "\n",
              device, statistics.peakDeviceBytes, statistics.peakPinnedBytes,
-             statistics.hostSynchronisations, statistics.kernelLaunches, statistics.graphLaunches);
+             statistics.hostSynchronisations, statistics.drains, statistics.kernelLaunches,
+             statistics.graphLaunches);
   std::fclose(file);
 }
 

@@ -19,7 +19,11 @@ struct Statistics {
   uint64_t moduleBytes = 0;
   /// Blocking calls, copies of pageable memory, and events that were polled until they were done.
   uint64_t hostSynchronisations = 0;
+  /// Those with no kernel or graph launched behind what they wait for, so that a GPU would idle.
+  uint64_t drains = 0;
   uint64_t kernelLaunches = 0, graphLaunches = 0;
+
+  uint64_t launches() const { return kernelLaunches + graphLaunches; }
 };
 
 /// Work runs as late as it can: when the host waits for it, or polls.

@@ -27,6 +27,7 @@ public:
     if (pinned)
       return;
     ++gpu().statistics.hostSynchronisations;
+    ++gpu().statistics.drains;
     if (Capture *capture = stream.capture())
       capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the host's memory is not pinned");
   }

@@ -10,6 +10,7 @@ struct Event {
   std::optional<Mark> mark;
   bool queried = false;
   bool isTimed = false;
+  uint64_t launchesBeforeRecord = 0;
   /// When the stream reached its latest record.
   std::shared_ptr<std::chrono::steady_clock::time_point> time;
 };
@@ -89,6 +90,7 @@ CUresult cuEventRecord(CUevent handle, CUstream stream) {
     }
     event.mark = Stream::get(stream).mark();
     event.queried = false;
+    event.launchesBeforeRecord = gpu().statistics.launches();
   });
 }
 
@@ -115,6 +117,7 @@ CUresult cuEventQuery(CUevent handle) {
       return;
     if (!task->done && !std::exchange(event.queried, true)) {
       ++gpu().statistics.hostSynchronisations;
+      gpu().statistics.drains += gpu().statistics.launches() == event.launchesBeforeRecord;
       require(gpu().scheduler.random() % 2 == 0, CUDA_ERROR_NOT_READY, "");
     }
     require(gpu().runUntil([&] { return task->done; }, std::chrono::milliseconds(10)),

@@ -110,7 +110,7 @@ Hardware hardwareFor(std::string_view target) {
 
 int64_t peakBytesOf(const Recipe &recipe, const fb::PlanT &plan) {
   const int64_t loader = recipe.target.starts_with("cpu") ? data::loaderBytes(recipe, plan) : 0;
-  return plan.arena_bytes + overheadBytes(recipe.target, recipe.parallel.ranks()) + loader;
+  return plan.arena_bytes + overheadBytes(recipe.target, plan) + loader;
 }
 
 Fit fit(const Recipe &recipe, FunctionRef<fb::PlanT(const Recipe &)> sketch,
