@@ -13,7 +13,8 @@ TOOLKIT = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/u
 PTXAS = shutil.which("ptxas", path=TOOLKIT / "bin")
 # A small recipe has the kernels of its full-size one, and is meant for the CPU.
 SHIPPED = {*MODELS.glob("recipes/*.toml")} - {*MODELS.glob("recipes/*-small.toml")}
-RECIPES = sorted([*SHIPPED, *ROOT.glob("tools/gpu-check/recipes/**/*.toml")])
+BUNDLED = ROOT / "tools" / "gpu-check" / "recipes"
+RECIPES = sorted({*SHIPPED, *BUNDLED.glob("**/*.toml")} - {*BUNDLED.glob("small/*")})
 
 
 pytestmark = pytest.mark.skipif(

@@ -1,7 +1,5 @@
 """The models of models/ against their PyTorch counterparts, at a tiny size and equal weights."""
 
-import runpy
-import tomllib
 from dataclasses import asdict
 
 import pytest
@@ -53,28 +51,33 @@ def test_llama_is_hugging_faces(project, tied):
     compare(project, "llama", args, transformers.LlamaForCausalLM(config), batch)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "vit", "resnet"])
-def test_the_benchmark_gives_pytorch_the_same_model(project, name):
-    recipe = tomllib.loads((GPU_CHECK / "recipes" / "small" / f"{name}.toml").read_text())
-    args = recipe["model"]["args"] | ({"dropout": 0.0} if name == "gpt2" else {})
-    model = runpy.run_path(GPU_CHECK / "gpu_check" / "torch_models.py")["MODELS"][name](**args)
-    if name == "gpt2":
-        batch = {"input_ids": torch.randint(args["vocabulary"], (6, args["context"]))}
-    else:
-        batch = images(args.get("image_size", 33), args["classes"])
-    compare(project, name, args, model, batch, evaluate=False)
-
-
-@pytest.mark.parametrize("name", ["gpt2", "vit", "resnet"])
-def test_the_benchmark_trains_pytorchs_model(monkeypatch, name):
+@pytest.fixture(params=["gpt2", "llama", "bert", "vit", "resnet"])
+def benchmark(monkeypatch, request):
+    """One of the GPU check's, at its small size."""
     monkeypatch.syspath_prepend(GPU_CHECK)
-    from gpu_check import torch_worker
     from make_bundle import Planner
 
-    (benchmark,) = [b for b in Planner(ROOT, small=True).benchmarks() if b.recipe["model"] == name]
+    return next(b for b in Planner(ROOT, small=True).benchmarks() if b.job.name == request.param)
+
+
+def test_the_benchmark_gives_pytorch_the_same_model(project, benchmark):
+    from gpu_check.torch_models import MODELS
+    from gpu_check.torch_worker import batch_of
+
+    name, args = benchmark.recipe["model"], benchmark.recipe["args"]
+    args |= {"dropout": 0.0} if "dropout" in args else {}
+    batch = images(33, args["classes"]) if name == "resnet" else batch_of(benchmark.job)
+    compare(project, name, args, MODELS[name](**args), batch, evaluate=False)
+
+
+def test_the_benchmark_trains_pytorchs_model(benchmark):
+    from gpu_check import torch_worker
+
     steps = []
     with register_optimizer_step_post_hook(lambda optimizer, *_: steps.append(optimizer)):
-        torch_worker.step_milliseconds(asdict(benchmark), "cpu", "eager")
+        torch_worker.step_milliseconds(
+            asdict(benchmark), "cpu", "eager", wait_for_turn=lambda: None
+        )
     assert len(steps) == benchmark.recipe["steps"]
     assert steps[0].defaults["lr"] == benchmark.recipe["optimizer"]["lr"]
     assert all(parameter.grad.any() for parameter in steps[0].param_groups[0]["params"])

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -20,47 +20,16 @@ from gpu_check.errors import FailedError, UnusableError
 from gpu_check.processes import Deadline, run
 from gpu_check.results import WARM_UP_STEPS
 from gpu_check.runner import Runner
+from jobs import CHECKS, FULL_SIZE_CHECKS, LAYOUTS, SMALL_TIMINGS, TIMINGS, Case, Settings
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = ROOT / "build"
-MOST_BYTES = 50 * 2**20
+MOST_BYTES = 60 * 2**20
 SECONDS_TO_COMPILE = 600
+SECONDS_FOR_THE_CPU = 1200
 # The driver compiles this PTX for any newer GPU too.
 TARGET = "cuda:sm_80"
-Settings = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Model:
-    name: str
-    title: str
-    full_title: str
-    block: str
-    """The class that is recomputed."""
-    loss_tolerance: float = 1e-4
-    state_tolerance: float = 1e-3
-
-
-GPT2 = Model("gpt2", "GPT-2", "GPT-2 124M", "Block")
-VIT = Model("vit", "ViT", "ViT-B/16", "EncoderBlock")
-# Rounding can move an input of a ReLU across zero, and then that element's whole gradient differs.
-RESNET = Model("resnet", "ResNet", "ResNet-50", "Bottleneck", state_tolerance=2e-2)
-MODELS = (GPT2, VIT, RESNET)
-# TF32 keeps 10 bits of each factor. ViT has both products and a convolution, and no ReLU.
-VIT_IN_TF32 = replace(VIT, title="ViT, TF32", loss_tolerance=5e-3, state_tolerance=5e-2)
-
-# A model, a ZeRO stage, and whether to recompute. The first four have every stage and model.
-LAYOUTS = (
-    (RESNET, 0, False),
-    (VIT, 1, True),
-    (VIT, 2, False),
-    (GPT2, 3, True),
-    (GPT2, 0, True),
-    (GPT2, 1, False),
-    (RESNET, 2, True),
-    (VIT, 3, False),
-)
 
 
 class Planner:
@@ -69,33 +38,32 @@ class Planner:
     def __init__(self, bundle: Path, small: bool) -> None:
         self.bundle, self.small = bundle, small
         self.rank_counts = range(2, 3 if small else 9)
+        self.cases = CHECKS if small else CHECKS | FULL_SIZE_CHECKS
         self._commands: dict[Path, list[str | Path]] = {}
 
     def checks(self) -> list[Check]:
-        checks = [self._check(model, "", "", {}) for model in MODELS]
-        checks.append(self._check(VIT_IN_TF32, "", "-tf32", {"train.precision": "tf32"}))
+        checks = [self._check(name, name, case) for name, case in self.cases.items()]
         for ranks in self.rank_counts:
-            for model, zero, recompute in LAYOUTS[:4] if self.small else LAYOUTS:
+            for model, zero, block in LAYOUTS[:4] if self.small else LAYOUTS:
                 settings = {
                     "parallel.data": ranks,
                     "parallel.zero": zero,
-                    "memory.recompute": [model.block] if recompute else "none",
+                    "memory.recompute": [block] if block else "none",
                 }
-                words = f", ZeRO {zero}" + (", recomputation" if recompute else "")
-                suffix = f"-{ranks}-ranks-zero{zero}" + ("-recompute" if recompute else "")
-                checks.append(self._check(model, words, suffix, settings))
+                name = f"{model}-zero{zero}" + ("-recompute" if block else "")
+                checks.append(self._check(name, model, CHECKS[model].plus(settings)))
         return checks
 
-    def references(self) -> dict[str, Job]:
+    def references(self) -> list[Job]:
         """The CPU's plans, which give the expected results."""
-        return {
-            m.name: self._job(m.title, f"cpu-{m.name}", self._check_recipe(m), {"target": "cpu"})
-            for m in MODELS
-        }
+        return [
+            self._job("cpu", name, self._recipe("check", c.recipe), c.settings | {"target": "cpu"})
+            for name, c in self.cases.items()
+        ]
 
     def all_reduces(self) -> list[AllReduce]:
         path = HERE / "recipes" / "all_reduce.toml"
-        elements = 2**14 if self.small else read_recipe(path)["model"]["args"]["elements"]
+        elements = 2**14 if self.small else read_recipe(path, {})["model"]["args"]["elements"]
         plans = []
         for ranks in (1, *self.rank_counts):
             settings = {
@@ -104,28 +72,28 @@ class Planner:
                 "data.batch_size": ranks,
                 **self._timed_length(),
             }
-            job = self._job("all-reduce", f"all-reduce-{ranks}-ranks", path, settings)
+            job = self._job("bandwidth", "all-reduce", path, settings)
             plans.append(AllReduce(job, 4 * elements))
         return plans
 
     def benchmarks(self) -> list[Benchmark]:
         benchmarks = []
-        for model in MODELS:
-            path = (
-                HERE / "recipes" / ("small" if self.small else "benchmark") / f"{model.name}.toml"
-            )
-            recipe, settings = read_recipe(path), self._timed_length()
-            title = f"tiny {model.title}" if self.small else model.full_title
+        for name in SMALL_TIMINGS if self.small else TIMINGS:
+            timing = TIMINGS[name]
+            path = self._recipe("benchmark", timing.recipe)
+            settings = timing.settings | self._timed_length()
+            recipe = read_recipe(path, settings)
             for_torch = {
-                "model": model.name,
+                "model": Path(recipe["model"]["source"]).stem,
                 "args": recipe["model"]["args"],
                 "optimizer": recipe["optimizer"],
-                "steps": settings.get("train.steps", recipe["train"]["steps"]),
+                "steps": recipe["train"]["steps"],
                 "precision": recipe["train"].get("precision", "f32"),
                 "clip_grad_norm": recipe["train"].get("clip_grad_norm"),
             }
-            job = self._job(title, f"benchmark-{model.name}", path, settings)
-            benchmarks.append(Benchmark(job, for_torch))
+            job = self._job("time", name, path, settings)
+            is_variant = bool(timing.settings)
+            benchmarks.append(Benchmark(job, is_variant, for_torch if timing.in_torch else None))
         return benchmarks
 
     def compile(self) -> None:
@@ -140,39 +108,38 @@ class Planner:
     def _timed_length(self) -> Settings:
         return {"train.steps": WARM_UP_STEPS + 2} if self.small else {}
 
-    def _check_recipe(self, model: Model) -> Path:
-        return HERE / "recipes" / ("small" if self.small else "check") / f"{model.name}.toml"
+    def _recipe(self, folder: str, name: str) -> Path:
+        return HERE / "recipes" / ("small" if self.small else folder) / f"{name}.toml"
 
-    def _check(self, model: Model, words: str, suffix: str, settings: Settings) -> Check:
-        name = f"check-{model.name}{suffix}"
-        job = self._job(model.title + words, name, self._check_recipe(model), settings)
-        return Check(job, model.name, model.loss_tolerance, model.state_tolerance)
+    def _check(self, name: str, expected: str, case: Case) -> Check:
+        job = self._job("check", name, self._recipe("check", case.recipe), case.settings)
+        return Check(job, expected, case.loss_tolerance, case.state_tolerance, case.repeats)
 
-    def _job(self, title: str, name: str, path: Path, settings: Settings) -> Job:
-        plan, recipe = f"plans/{name}.plan.gz", read_recipe(path)
+    def _job(self, kind: str, name: str, path: Path, settings: Settings) -> Job:
+        recipe, ranks = read_recipe(path, settings), settings.get("parallel.data", 1)
+        plan = f"plans/{kind}-{name}-on-{ranks}.plan.gz"
         command: list[str | Path] = [BUILD / "bin" / "dtc", "compile", path]
         for key, value in {"target": TARGET, **settings}.items():
             command += ["--set", f"{key}={json.dumps(value)}"]
         self._commands[self.bundle / plan] = command
-        return Job(
-            title,
-            plan,
-            ranks=settings.get("parallel.data", 1),
-            batch_size=settings.get("data.batch_size", recipe["data"]["batch_size"]),
-            inputs=inputs_of(recipe),
-            evaluates="test" in recipe["data"],
-        )
+        data = recipe["data"]
+        return Job(name, plan, ranks, data["batch_size"], inputs_of(recipe), "test" in data)
 
 
-def read_recipe(path: Path) -> dict[str, Any]:
-    return tomllib.loads(path.read_text())
+def read_recipe(path: Path, settings: Settings) -> dict[str, Any]:
+    recipe = tomllib.loads(path.read_text())
+    for key, value in settings.items():
+        *tables, last = key.split(".")
+        reduce(lambda table, name: table.setdefault(name, {}), tables, recipe)[last] = value
+    return recipe
 
 
 def inputs_of(recipe: dict[str, Any]) -> list[Input]:
     args, inputs = recipe["model"]["args"], []
+    limits = {"label": args.get("classes"), "next_sentence_label": 2}
     for name, kind in recipe["data"]["shapes"].items():
         dtype, *sizes = re.findall(r"\w+", kind)
-        limit = None if dtype == "f32" else args["classes" if name == "label" else "vocabulary"]
+        limit = None if dtype == "f32" else limits.get(name) or args["vocabulary"]
         inputs.append(Input(name, [int(size) for size in sizes], limit))
     return inputs
 
@@ -191,9 +158,10 @@ def fill(bundle: Path, small: bool) -> Contents:
         version, glibc, planner.checks(), planner.all_reduces(), planner.benchmarks()
     )
     planner.compile()
-    for name, job in references.items():
-        with Runner(bundle, os.environ, Deadline(600)).train(job) as out:
-            shutil.copytree(out, bundle / "expected" / name)
+    runner = Runner(bundle, os.environ, Deadline(SECONDS_FOR_THE_CPU), bundle.parent / "logs")
+    for job in references:
+        with runner.train(job, job.name) as out:
+            shutil.copytree(out, bundle / "expected" / job.name)
         (bundle / job.plan).unlink()
     contents.write(bundle)
     return contents

@@ -25,7 +25,7 @@ class Input:
 class Job:
     """A plan, and what it takes to feed it."""
 
-    title: str
+    name: str
     plan: str
     """Compressed with gzip."""
     ranks: int
@@ -37,10 +37,12 @@ class Job:
 @dataclass(frozen=True)
 class Check:
     job: Job
-    model: str
-    """All checks of one model must give the result in expected/MODEL."""
+    expected: str
+    """The folder in expected/ that holds the CPU's result."""
     loss_tolerance: float
     state_tolerance: float
+    repeats: bool
+    """Whether it is also run in other ways, which must give the same bits."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,10 @@ class AllReduce:
 @dataclass(frozen=True)
 class Benchmark:
     job: Job
-    recipe: dict[str, Any]
-    """What PyTorch needs to train the same model in the same way."""
+    is_variant: bool
+    """A variant of another benchmark runs only if there is time left."""
+    recipe: dict[str, Any] | None
+    """What PyTorch needs to train the same model in the same way, if it is to."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Contents:
                 ("all_reduces", AllReduce),
                 ("benchmarks", Benchmark),
             ):
-                fields[key] = [kind(**{**item, "job": _job(item["job"])}) for item in fields[key]]
+                fields[key] = [kind(**{**item, "job": job_of(item["job"])}) for item in fields[key]]
             return Contents(**fields)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UnusableError(
@@ -85,5 +89,5 @@ class Contents:
             ) from error
 
 
-def _job(fields: dict[str, Any]) -> Job:
+def job_of(fields: dict[str, Any]) -> Job:
     return Job(**{**fields, "inputs": [Input(**item) for item in fields["inputs"]]})

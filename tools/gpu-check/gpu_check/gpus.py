@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 
 from gpu_check.errors import FailedError, UnusableError
-from gpu_check.processes import run_module
+from gpu_check.processes import module_command, run
 
 _SIMULATOR = "Simulated GPU"
 
@@ -29,7 +29,7 @@ class Gpus:
 
 def find_gpus(seconds: float) -> Gpus:
     try:
-        ended = run_module("gpus", [], seconds)
+        ended = run(module_command("gpus"), seconds)
         if ended.status == 2:
             raise UnusableError(ended.errors.strip())
         return Gpus(**json.loads(ended.require_success().splitlines()[-1]))
@@ -37,11 +37,15 @@ def find_gpus(seconds: float) -> Gpus:
         raise UnusableError(f"NVIDIA's driver did not list its GPUs: {error}") from error
 
 
-def _ask_driver() -> Gpus:
+def load_driver() -> ctypes.CDLL:
     try:
-        driver = ctypes.CDLL("libcuda.so.1")
+        return ctypes.CDLL("libcuda.so.1")
     except OSError as error:
         raise UnusableError(f"NVIDIA's driver cannot be loaded: {error}") from error
+
+
+def _ask_driver() -> Gpus:
+    driver = load_driver()
 
     def call(function: str, *arguments: object) -> None:
         if status := getattr(driver, function)(*arguments):

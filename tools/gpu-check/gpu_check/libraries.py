@@ -1,4 +1,4 @@
-"""Gives dtc-run the shared libraries that it needs, from the bundle.
+"""Gives dtc-run the shared libraries that it needs, from the bundle and from this Python.
 
 Those in lib/ are dtc's alone. MPI and NVIDIA's libraries share those in lib/fallback/, and may need
 newer ones than the bundle has, so these stand in only where the machine's own are missing or old.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from pathlib import Path
 
 from gpu_check.errors import FailedError, UnusableError
@@ -22,7 +23,8 @@ def runtime_environment(
 ) -> dict[str, str]:
     """The environment for dtc-run. It finds the libraries through the new folder `links`."""
     links.mkdir()
-    search = os.pathsep.join(filter(None, [str(links), os.environ.get("LD_LIBRARY_PATH")]))
+    folders = [str(links), os.environ.get("LD_LIBRARY_PATH"), *_wheels()]
+    search = os.pathsep.join(filter(None, folders))
     environment = {**os.environ, "LD_LIBRARY_PATH": search}
     for library in (bundle / "lib").glob("*.so.*"):
         (links / library.name).symlink_to(library)
@@ -35,6 +37,12 @@ def runtime_environment(
                 raise UnusableError(f"{bundle / 'lib'}: it lacks {name}; copy the bundle again")
             (links / name).symlink_to(carried)
     return environment
+
+
+def _wheels() -> list[str]:
+    """NVIDIA's libraries as this Python's PyTorch finds them. dtc-run would not look here unless
+    the Python is on PATH or its environment is active."""
+    return [str(lib) for root in sys.path for lib in sorted(Path(root).glob("nvidia/*/lib"))]
 
 
 def _lacking(program: Path, environment: dict[str, str], deadline: Deadline) -> list[str]:

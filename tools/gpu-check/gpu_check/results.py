@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import math
+import statistics
 import struct
 from array import array
 from dataclasses import dataclass
@@ -13,9 +14,12 @@ from typing import Any
 
 from gpu_check.errors import FailedError
 
-# Steps that load kernels, choose algorithms and capture graphs. They are not timed.
-WARM_UP_STEPS = 5
+PROFILED_STEPS = 3
+# These are not timed: one step loads kernels, some are profiled, and two capture and settle graphs.
+WARM_UP_STEPS = 1 + PROFILED_STEPS + 2
 _TYPE_CODES = {"F32": "f", "F64": "d", "I64": "q"}
+# Softmax ignores a bias of the keys, so its gradient is nothing but rounding error.
+_ONLY_NOISE = ".key.bias"
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,14 @@ class Result:
             raise FailedError(f"{run}: the result is damaged or incomplete ({error})") from error
 
 
-def step_milliseconds(run: Path) -> float:
-    times: list[float] = [line["step_ms"] for line in _metrics(run) if line["split"] == "train"]
-    return sum(times[WARM_UP_STEPS:]) / len(times[WARM_UP_STEPS:])
+def median_milliseconds(run: Path, key: str) -> float:
+    times: list[float] = [line[key] for line in _metrics(run) if line["split"] == "train"]
+    return statistics.median(times[WARM_UP_STEPS:])
+
+
+def read_summary(run: Path) -> dict[str, Any]:
+    summary: dict[str, Any] = json.loads((run / "summary.json").read_bytes())
+    return summary
 
 
 def worst_errors(
@@ -61,6 +70,8 @@ def _worst_error(
         found, wanted = actual.get(name, []), expected.get(name, [])
         if len(found) != len(wanted):
             raise FailedError(f"{name} has {len(found)} values, but should have {len(wanted)}")
+        if tolerance and _ONLY_NOISE in name:
+            continue
         distance, size = math.dist(found, wanted), math.hypot(*wanted)
         error = distance / size if size else (math.inf if distance else 0.0)
         # NaN fails too.

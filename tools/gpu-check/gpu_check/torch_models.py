@@ -14,6 +14,24 @@ def attend(projected: Tensor, heads: int, dropout: float, is_causal: bool) -> Te
     return mixed.transpose(1, 2).flatten(2)
 
 
+def table(rows: int, width: int, padding_idx: int | None = None) -> nn.Module:
+    return nn.Embedding.from_pretrained(0.02 * torch.randn(rows, width), False, padding_idx)
+
+
+def next_token_loss(x: Tensor, weight: Tensor, tokens: Tensor) -> Tensor:
+    targets = functional.pad(tokens[:, 1:], (0, 1), value=-100)
+    return functional.cross_entropy(functional.linear(x, weight).flatten(0, 1), targets.flatten())
+
+
+def group(**children: nn.Module) -> nn.Module:
+    """A module that only gives its children their names."""
+    return nn.ModuleDict(children)
+
+
+def split_heads(x: Tensor, features: int) -> Tensor:
+    return x.unflatten(-1, (-1, features)).transpose(1, 2)
+
+
 class Projection(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -50,8 +68,8 @@ class GPT2(nn.Module):
         super().__init__()
         self.transformer = nn.ModuleDict(
             {
-                "wte": nn.Embedding.from_pretrained(0.02 * torch.randn(vocabulary, width), False),
-                "wpe": nn.Embedding.from_pretrained(0.02 * torch.randn(context, width), False),
+                "wte": table(vocabulary, width),
+                "wpe": table(context, width),
                 "drop": nn.Dropout(dropout),
                 "h": nn.Sequential(*(DecoderBlock(width, heads, dropout) for _ in range(depth))),
                 "ln_f": nn.LayerNorm(width),
@@ -61,9 +79,131 @@ class GPT2(nn.Module):
     def forward(self, input_ids: Tensor) -> Tensor:
         parts = self.transformer
         x = parts.drop(parts.wte(input_ids) + parts.wpe.weight[: input_ids.shape[1]])
-        logits = functional.linear(parts.ln_f(parts.h(x)), parts.wte.weight)
-        targets = functional.pad(input_ids[:, 1:], (0, 1), value=-100)
-        return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+        return next_token_loss(parts.ln_f(parts.h(x)), parts.wte.weight, input_ids)
+
+
+class LlamaBlock(nn.Module):
+    def __init__(self, width: int, heads: int, kv_heads: int, mlp_width: int) -> None:
+        super().__init__()
+        self.features = width // heads
+        self.self_attn = group(
+            q_proj=nn.Linear(width, width, bias=False),
+            k_proj=nn.Linear(width, kv_heads * self.features, bias=False),
+            v_proj=nn.Linear(width, kv_heads * self.features, bias=False),
+            o_proj=nn.Linear(width, width, bias=False),
+        )
+        self.mlp = group(
+            gate_proj=nn.Linear(width, mlp_width, bias=False),
+            up_proj=nn.Linear(width, mlp_width, bias=False),
+            down_proj=nn.Linear(mlp_width, width, bias=False),
+        )
+        self.input_layernorm = nn.RMSNorm(width, 1e-5)
+        self.post_attention_layernorm = nn.RMSNorm(width, 1e-5)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        def rotate(heads: Tensor) -> Tensor:
+            a, b = heads.chunk(2, -1)
+            return torch.cat([a * cos - b * sin, b * cos + a * sin], -1).to(heads.dtype)
+
+        attention, mlp, y = self.self_attn, self.mlp, self.input_layernorm(x)
+        query, key, value = (
+            split_heads(layer(y), self.features)
+            for layer in (attention.q_proj, attention.k_proj, attention.v_proj)
+        )
+        mixed = functional.scaled_dot_product_attention(
+            rotate(query), rotate(key), value, is_causal=True, enable_gqa=True
+        )
+        x = x + attention.o_proj(mixed.transpose(1, 2).flatten(2))
+        y = self.post_attention_layernorm(x)
+        return x + mlp.down_proj(functional.silu(mlp.gate_proj(y)) * mlp.up_proj(y))
+
+
+class Llama(nn.Module):
+    def __init__(self, vocabulary: int, width: int, depth: int, tied: bool, **sizes: int) -> None:
+        super().__init__()
+        layers = nn.ModuleList(LlamaBlock(width, **sizes) for _ in range(depth))
+        norm = nn.RMSNorm(width, 1e-5)
+        self.model = group(embed_tokens=table(vocabulary, width), layers=layers, norm=norm)
+        self.lm_head = nn.Linear(width, vocabulary, bias=False)
+        if tied:
+            self.lm_head.weight = self.model.embed_tokens.weight
+        pairs = width // sizes["heads"] // 2
+        self.register_buffer("rates", 500000.0 ** (-torch.arange(pairs) / pairs), persistent=False)
+
+    def forward(self, input_ids: Tensor) -> Tensor:
+        x = self.model.embed_tokens(input_ids)
+        angles = torch.arange(input_ids.shape[1], device=x.device)[:, None] * self.rates
+        cos, sin = angles.cos(), angles.sin()
+        for layer in self.model.layers:
+            x = layer(x, cos, sin)
+        return next_token_loss(self.model.norm(x), self.lm_head.weight, input_ids)
+
+
+def dense_and_norm(inputs: int, width: int) -> nn.Module:
+    return group(dense=nn.Linear(inputs, width), LayerNorm=nn.LayerNorm(width, 1e-12))
+
+
+class BertLayer(nn.Module):
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.features, self.drop = width // heads, nn.Dropout(dropout)
+        projections = {name: nn.Linear(width, width) for name in ("query", "key", "value")}
+        self.attention = group(output=dense_and_norm(width, width), self=group(**projections))
+        self.intermediate = group(dense=nn.Linear(width, 4 * width))
+        self.output = dense_and_norm(4 * width, width)
+
+    def forward(self, x: Tensor, allowed: Tensor) -> Tensor:
+        def add(output: nn.Module, branch: Tensor, stream: Tensor) -> Tensor:
+            return output.LayerNorm(stream + self.drop(output.dense(branch)))
+
+        parts = [split_heads(layer(x), self.features) for layer in self.attention.self.values()]
+        mixed = functional.scaled_dot_product_attention(*parts, allowed, self.drop.p)
+        x = add(self.attention.output, mixed.transpose(1, 2).flatten(2), x)
+        return add(self.output, functional.gelu(self.intermediate.dense(x)), x)
+
+
+class BERT(nn.Module):
+    def __init__(
+        self, vocabulary: int, context: int, width: int, depth: int, heads: int, dropout: float
+    ) -> None:
+        super().__init__()
+        embeddings = group(
+            word_embeddings=table(vocabulary, width, padding_idx=0),
+            position_embeddings=table(context, width),
+            token_type_embeddings=table(2, width),
+            LayerNorm=nn.LayerNorm(width, 1e-12),
+            drop=nn.Dropout(dropout),
+        )
+        layers = nn.ModuleList(BertLayer(width, heads, dropout) for _ in range(depth))
+        pooler = group(dense=nn.Linear(width, width))
+        self.bert = group(embeddings=embeddings, encoder=group(layer=layers), pooler=pooler)
+        head = group(transform=dense_and_norm(width, width), decoder=nn.Linear(width, vocabulary))
+        head.decoder.weight, head.bias = embeddings.word_embeddings.weight, head.decoder.bias
+        self.cls = group(predictions=head, seq_relationship=nn.Linear(width, 2))
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        token_type_ids: Tensor,
+        attention_mask: Tensor,
+        masked_positions: Tensor,
+        masked_labels: Tensor,
+        next_sentence_label: Tensor,
+    ) -> Tensor:
+        tables, head = self.bert.embeddings, self.cls.predictions
+        positions = tables.position_embeddings.weight[: input_ids.shape[1]]
+        x = tables.word_embeddings(input_ids) + positions
+        x = tables.drop(tables.LayerNorm(x + tables.token_type_embeddings(token_type_ids)))
+        allowed = attention_mask[:, None, None] != 0
+        for layer in self.bert.encoder.layer:
+            x = layer(x, allowed)
+        masked = x.take_along_dim(masked_positions[..., None], 1).flatten(0, 1)
+        words = head.decoder(
+            head.transform.LayerNorm(functional.gelu(head.transform.dense(masked)))
+        )
+        follows = self.cls.seq_relationship(self.bert.pooler.dense(x[:, 0]).tanh())
+        token_loss = functional.cross_entropy(words, masked_labels.flatten())
+        return token_loss + functional.cross_entropy(follows, next_sentence_label)
 
 
 class EncoderBlock(nn.Module):
@@ -162,4 +302,4 @@ class ResNet(nn.Module):
         return functional.cross_entropy(self.fc(x.mean((2, 3))), label)
 
 
-MODELS = {"gpt2": GPT2, "vit": ViT, "resnet": ResNet}
+MODELS = {"gpt2": GPT2, "llama": Llama, "bert": BERT, "vit": ViT, "resnet": ResNet}
