@@ -17,5 +17,17 @@ if(DTC_CUDA)
       set(DTC_HAS_CUDA OFF)
     endif()
   endforeach()
+  add_library(dtc_cudnn_frontend INTERFACE)
+  target_compile_definitions(dtc_cudnn_frontend INTERFACE NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
+                             CUDNN_FRONTEND_SKIP_JSON_LIB)
+  # `./dev` installs it there.
+  find_path(DTC_CUDNN_FRONTEND cudnn_frontend.h HINTS ${PROJECT_SOURCE_DIR}/.venv/cudnn-frontend
+            PATH_SUFFIXES include)
+  if(DTC_CUDNN_FRONTEND)
+    target_include_directories(dtc_cudnn_frontend SYSTEM INTERFACE ${DTC_CUDNN_FRONTEND})
+  elseif(DTC_HAS_CUDA)
+    message(FATAL_ERROR "No cudnn_frontend.h. Build with ./dev, or name the include folder of "
+            "nvidia-cudnn-frontend with -DDTC_CUDNN_FRONTEND, or pass -DDTC_CUDA=OFF")
+  endif()
   find_program(DTC_PTXAS ptxas HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
 endif()

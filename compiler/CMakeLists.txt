@@ -5,6 +5,8 @@ add_library(dtc_pass_declarations INTERFACE)
 target_link_libraries(dtc_pass_declarations INTERFACE dtc_kernel dtc_plan_dialect dtc_transfer)
 add_dependencies(dtc_pass_declarations dtc_passes_generated)
 
+dtc_mlir_library(dtc_slow_paths SOURCES slow_paths.cpp LINKS dtc_graph)
+
 dtc_mlir_library(dtc_interpreter SOURCES interpreter/interpreter.cpp LINKS dtc_dist)
 
 dtc_mlir_library(dtc_passes
@@ -20,6 +22,9 @@ dtc_mlir_library(dtc_passes
     control/form_loops.cpp
     control/guards.cpp
     control/region_body.cpp
+    masks/affine.cpp
+    masks/comparison.cpp
+    masks/recognize_masks.cpp
     memory/arena.cpp
     memory/assign_buffers.cpp
     memory/min_cut.cpp

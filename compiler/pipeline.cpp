@@ -170,6 +170,7 @@ fb::PlanT compile(ModuleOp module, const CompileOptions &options, const CompileO
   lowering.runThrough(kCodegen);
   fb::PlanT plan;
   plan.compiler_version = releaseVersion();
+  plan.deterministic = options.deterministic;
   lowering.generateCode(plan, /*isPrinted=*/false);
   emitPlan(module, plan);
   emitJob(module, plan);

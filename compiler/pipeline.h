@@ -18,6 +18,8 @@ struct CompileOptions {
   /// Whether products and convolutions on a GPU may round their operands to TF32.
   bool tf32 = false;
   bool fusedAttention = true;
+  /// If false, a GPU may run kernels whose bits vary from run to run.
+  bool deterministic = true;
   /// "f16" or "bf16" for mixed precision, and otherwise "f32".
   std::string precision = "f32";
   /// Globs over the modules that mixed precision leaves alone.

@@ -17,6 +17,7 @@ constexpr Stage kStages[] = {
     // These follow the batch's rows, which simplifying would confuse with other sizes.
     {"rows",
      [](OpPassManager &passes, const CompileOptions &options) {
+       passes.addPass(createRecognizeMasks());
        if (options.accumulate > 1)
          passes.addPass(createRepeatMicroBatch());
        passes.addPass(createLowerChecks());
@@ -88,6 +89,8 @@ constexpr Stage kStages[] = {
                          {.isGpu = codegen::isCuda(options.target),
                           .tf32 = options.tf32,
                           .fusesAttention = options.fusedAttention,
+                          .capability = codegen::capabilityOf(options.target),
+                          .isDeterministic = options.deterministic,
                           .correlates = !codegen::isCuda(options.target),
                           .batchesCalls = !options.offloadOptimizer && !options.offloadParameters});
      }},

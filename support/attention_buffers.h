@@ -1,10 +1,9 @@
 // The buffers of an attention kernel, on which the compiler and the devices agree.
 #pragma once
 
+#include "support/band.h"
 #include "support/tensor_spec.h"
 
-#include <algorithm>
-#include <optional>
 #include <vector>
 
 namespace dtc {
@@ -16,8 +15,13 @@ struct AttentionBuffer {
     kKey,
     kValue,
     kMask,
+    kQueryPositions,
+    kKeyPositions,
+    kQuerySegments,
+    kKeySegments,
     kCounters,
     kSeed,
+    kDropoutMask,
     kOutput,
     kStatistics,
     kOfOutput,
@@ -28,6 +32,10 @@ struct AttentionBuffer {
   };
 
   bool needsContiguousRows() const { return role != kMask && columns > 1; }
+  /// Whether the heads of a group have one such matrix between them.
+  bool isSharedByGroup() const {
+    return role == kKey || role == kValue || role == kOfKey || role == kOfValue;
+  }
 
   Role role;
   DType dtype;
@@ -44,7 +52,15 @@ struct AttentionShape {
                                         {kValue, dtype, keys, valueWidth}};
     if (mask)
       all.push_back({kMask, *mask, queries, keys});
-    if (drops)
+    if (hasPositions)
+      all.insert(all.end(),
+                 {{kQueryPositions, DType::I64, queries, 1}, {kKeyPositions, DType::I64, keys, 1}});
+    if (hasSegments)
+      all.insert(all.end(),
+                 {{kQuerySegments, DType::I64, queries, 1}, {kKeySegments, DType::I64, keys, 1}});
+    if (drops && isCudnn)
+      all.push_back({kDropoutMask, dtype, queries, keys});
+    else if (drops)
       all.insert(all.end(), {{kCounters, DType::I64, queries, 1}, {kSeed, DType::I64, 1, 1}});
     all.insert(all.end(), {{kOutput, dtype, queries, valueWidth},
                            {kStatistics, DType::F32, queries, isCudnn ? 1 : 2}});
@@ -56,29 +72,47 @@ struct AttentionShape {
     return all;
   }
 
-  /// Of the products, for one index of the batch. Scores that are causally masked do not count.
-  int64_t flops() const {
-    const int64_t growing = isCausal ? std::min(queries, keys) : 0;
-    const int64_t scores = growing * (growing + 1) / 2 + (queries - growing) * keys;
-    return 2 * scores * (isGradient ? 3 * keyWidth + 2 * valueWidth : keyWidth + valueWidth);
+  /// Which of a call's buffers holds `buffers()[index]`. Joined gradients all lie in the last.
+  size_t slotOf(size_t index, size_t count) const {
+    return joinsGradients ? std::min(index, count - 3) : index;
   }
 
-  /// A generous bound on cuDNN's workspace for each index of the batch, which for the deterministic
-  /// gradient holds the scores' gradients in whole tiles.
-  int64_t cudnnScratchPerHead() const {
-    auto padded = [](int64_t size) { return (size + 127) / 128 * 128; };
-    return isGradient ? padded(queries) * (2 * padded(keys) + 4 * padded(keyWidth) + 64) : 0;
+  /// The sizes of the batch as `buffer` has them.
+  std::vector<int64_t> batchOf(const AttentionBuffer &buffer, std::vector<int64_t> batch) const {
+    if (group > 1 && buffer.isSharedByGroup())
+      batch.back() /= group;
+    return batch;
+  }
+
+  /// What is known of the band before the positions are.
+  Band fixedBand() const { return hasPositions ? Band() : band; }
+
+  /// Of the products, for one index of the batch. Scores outside the band do not count.
+  int64_t flops() const {
+    return 2 * fixedBand().area(queries, keys) *
+           (isGradient ? 3 * keyWidth + 2 * valueWidth : keyWidth + valueWidth);
+  }
+
+  /// A bound on cuDNN's workspace for each head, which the tests hold the real library to.
+  int64_t cudnnScratchPerHead(bool isDeterministic) const {
+    auto padded = [](int64_t size, int64_t tile) { return (size + tile - 1) / tile * tile; };
+    // The deterministic gradient stores the scores' gradients. The other sums the query's in f32.
+    const int64_t forEachQuery = isDeterministic ? 2 * padded(keys, 128) : 8 * padded(keyWidth, 64);
+    // A group's heads each get gradients of their own, which are summed afterwards.
+    const int64_t forEachKey = group > 1 ? 4 * (padded(keyWidth, 64) + padded(valueWidth, 64)) : 0;
+    return isGradient ? padded(queries, 128) * (forEachQuery + 16) + padded(keys, 128) * forEachKey
+                      : 0;
   }
   static constexpr int64_t kCudnnScratchBase = int64_t{64} << 10;
-  /// A call of cuDNN starts at a multiple of this many queries, where the statistics are aligned.
-  static constexpr int64_t kCudnnQueryStep = 4;
 
   DType dtype = DType::F32;
   bool isGradient = false;
   int64_t queries = 1, keys = 1, keyWidth = 1, valueWidth = 1;
-  bool isCausal = false;
+  Band band;
   std::optional<DType> mask;
-  bool drops = false;
+  bool hasPositions = false, hasSegments = false, drops = false;
+  int64_t group = 1;
+  bool joinsGradients = false;
   bool isCudnn = false;
 };
 

@@ -83,7 +83,14 @@ fb::AttentionT describe(kernel::AttentionOp op) {
   attention.key_width = op.getKeyWidth();
   attention.value_width = op.getValueWidth();
   attention.scale = op.getScale().convertToDouble();
-  attention.causal = op.getCausal();
+  attention.causal = op.getRight().has_value();
+  attention.right = op.getRight().value_or(0);
+  if (std::optional<int64_t> left = op.getLeft())
+    attention.left = *left;
+  attention.positions = op.getPositions();
+  attention.segments = op.getSegments();
+  attention.group = op.getGroup();
+  attention.joined = op.getJoined();
   if (std::optional<Type> mask = op.getMask())
     attention.mask = static_cast<fb::DType>(graph::dtypeOf(*mask));
   attention.dropout = op.getDropout().convertToDouble();
@@ -164,6 +171,10 @@ void generateForCuda(ModuleOp module, const Generated &kernels, StringRef name, 
 } // namespace
 
 bool isCuda(StringRef target) { return target.split(':').first == "cuda"; }
+
+int capabilityOf(StringRef target) {
+  return isCuda(target) ? std::stoi(cuda::Architecture::named(target).name.substr(3)) : 0;
+}
 
 void checkTarget(StringRef target) {
   if (isCuda(target))

@@ -8,6 +8,8 @@
 namespace dtc::codegen {
 
 bool isCuda(llvm::StringRef target);
+/// 90 for "cuda:sm_90", and 0 for a CPU.
+int capabilityOf(llvm::StringRef target);
 
 /// Throws an InputError unless `target` is "cpu", for this machine; "cpu:" and a processor or an
 /// instruction set by LLVM's name, such as "cpu:x86-64-v3"; "cuda:" and an architecture, such as

@@ -2,6 +2,7 @@
 
 #include "compiler/emit/members.h"
 #include "compiler/memory/arena.h"
+#include "compiler/slow_paths.h"
 #include "dialects/graph/origin.h"
 #include "dialects/kernel/kernel.h"
 #include "dialects/plan/plan.h"
@@ -292,6 +293,13 @@ void emitPlan(ModuleOp module, fb::PlanT &plan) {
                                         : plan.evaluate) = emitter.emit(program);
   }
   emitModules(module, plan);
+  for (const SlowPath &path : slowPathsOf(module))
+    append(plan.slow_paths) = {.cause = path.cause,
+                               .module_ = path.module,
+                               .source = path.source,
+                               .bytes = path.bytes,
+                               .flops = path.flops,
+                               .launches = path.launches};
   // A GPU, which is the only target with a workspace, also receives a batch while it computes.
   if (plan.workspace) {
     constexpr int64_t kAlignment = 256;

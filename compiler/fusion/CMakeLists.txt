@@ -1,15 +1,19 @@
 dtc_mlir_library(dtc_fusion
   SOURCES
     access.cpp
+    attention/call.cpp
+    attention/chunks.cpp
+    attention/cudnn.cpp
+    attention/destination.cpp
+    attention/expand_attention.cpp
+    attention/form_attention.cpp
     batch_calls.cpp
     epilogue.cpp
     channels_last.cpp
     correlation.cpp
-    expand_attention.cpp
     expand_convolution.cpp
     expand_primitives.cpp
     expand_sequences.cpp
-    form_attention.cpp
     form_convolutions.cpp
     form_correlations.cpp
     form_decompositions.cpp
@@ -22,4 +26,4 @@ dtc_mlir_library(dtc_fusion
     pipeline.cpp
     space.cpp
     split_reductions.cpp
-  LINKS dtc_pass_declarations)
+  LINKS dtc_pass_declarations dtc_slow_paths)

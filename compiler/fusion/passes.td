@@ -27,8 +27,16 @@ def FormCorrelations : Pass<"form-correlations", "::mlir::ModuleOp"> {
 
 def FormAttention : Pass<"form-attention", "::mlir::ModuleOp"> {
   let summary = "Turns attention into calls of a kernel.attention, where the target has one for it";
-  let description = "Views of the operands and transposes of the results become strides.";
-  let options = [Option<"cudnn", "cudnn", "bool", "false", "Keep to what cuDNN can run">];
+  let description = [{
+    Views of the operands become strides, and so do the transposes and the concatenation that the
+    results go through. For cuDNN, masks become a bias, dropout becomes a tensor, and long sequences
+    go in chunks of queries.
+  }];
+  let options = [
+    Option<"capability", "capability", "int", "0", "Of the GPU, such as 90 for sm_90; 0 for a CPU">,
+    Option<"deterministic", "deterministic", "bool", "true", "Plan for equal bits on each run">,
+    Option<"queriesAtOnce", "queries-at-once", "int64_t", "0",
+           "Over all heads, how many may have their scores in a GPU's memory; 0 to choose">];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 

@@ -13,7 +13,8 @@ void addPasses(mlir::OpPassManager &passes, Target target) {
   passes.addPass(
       createMergeSiblings({.launchBytes = target.isGpu ? kGpuLaunchBytes : kCpuLaunchBytes}));
   if (target.fusesAttention)
-    passes.addPass(createFormAttention({.cudnn = target.isGpu}));
+    passes.addPass(createFormAttention(
+        {.capability = target.capability, .deterministic = target.isDeterministic}));
   passes.addPass(createExpandAttention());
   if (target.isGpu)
     passes.addPass(createFormConvolutions({.tf32 = target.tf32}));

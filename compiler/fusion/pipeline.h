@@ -10,6 +10,9 @@ struct Target {
   bool tf32 = false;
   /// Whether attention may go to a kernel of its own.
   bool fusesAttention = false;
+  /// Ten times the compute capability of a GPU; 0 for a CPU.
+  int capability = 0;
+  bool isDeterministic = true;
   /// Whether convolutions may go to a kernel.correlation.
   bool correlates = false;
   /// Whether one launch may update many tensors, which must then all be in the arena.

@@ -3,6 +3,7 @@
 #include "compiler/passes.h"
 #include "compiler/savings/head.h"
 #include "compiler/savings/selection.h"
+#include "dialects/graph/attention.h"
 
 using namespace mlir;
 
@@ -25,15 +26,17 @@ std::optional<Cut> cutThroughQueries(AttentionOp op, const Selection &read) {
   // With more queries than this, the kernels that skip masked blocks may be the faster ones.
   constexpr int64_t kLeastSaving = 8;
   const int64_t dim = op.getOutput().getType().getRank() - 2;
-  if (read.part != DimPart{dim, shapeOf(op.getOutput())[dim]} || (op.getCausal() && op.getMask()) ||
+  if (read.part != DimPart{dim, shapeOf(op.getOutput())[dim]} ||
       read.length() * kLeastSaving > read.part.size)
     return std::nullopt;
   Cut cut;
   cut.parts.resize(op->getNumOperands());
   cut.parts[0] = read.part;
-  for (unsigned i = 3; i < op->getNumOperands(); ++i)
-    if (!shapeOf(op->getOperand(i)).empty())
-      cut.parts[i] = read.part;
+  // The keys' positions and segments come second in their pairs.
+  for (OperandRange forQueries : {OperandRange(op.getMaskMutable()), op.getPositions(),
+                                  op.getSegments(), OperandRange(op.getCountersMutable())})
+    if (!forQueries.empty())
+      cut.parts[forQueries.getBeginOperandIndex()] = read.part;
   return cut;
 }
 
@@ -66,15 +69,16 @@ bool slicesLogitsEarly(Operation *op, const Plan &plan) {
   return product && !plan.operands[1] && !rowsOfLogits(product).empty();
 }
 
-/// A query that is picked out no longer stands at its position, so that becomes a mask.
-void maskTheFuture(AttentionOp op, const Selection &read) {
+/// A query that is picked out no longer stands at its position, so the band must be told that.
+void statePositions(AttentionOp op, const Selection &read) {
+  Attention x = Attention::of(op);
+  if (x.band.isWhole() || !x.positions.empty())
+    return;
   Builder b(op.getLoc(), op);
   const int64_t dim = read.part.dim;
-  Tensor positions = read.takeFrom(iotaAlong(b, shapeOf(op.getOutput()).drop_back(), dim));
-  Dims scores = join({positions.shape(), {shapeOf(op.getKey())[dim]}});
-  op.getMaskMutable().assign(map(Function::Le, {iotaAlong(b, scores, dim + 1),
-                                                broadcast(positions, scores, range(0, dim + 1))}));
-  op.setCausal(false);
+  x.positions = {read.takeFrom(iotaAlong(b, shapeOf(op.getOutput()).drop_back(), dim)),
+                 iotaAlong(b, shapeOf(x.key).drop_back(), dim)};
+  x.setMaskOf(op);
 }
 
 /// A bias is repeated less often. A slice of it would cost a padded gradient of the full size.
@@ -177,9 +181,8 @@ private:
         operand.set(wanted->takeFrom({b, operand.get()}, held->second));
       else if (wanted)
         operand.set(take({b, operand.get()}, *wanted));
-    if (auto attention = dyn_cast<AttentionOp>(op);
-        attention && attention.getCausal() && !plan.operands[1])
-      maskTheFuture(attention, plan.read);
+    if (auto attention = dyn_cast<AttentionOp>(op); attention && !plan.operands[1])
+      statePositions(attention, plan.read);
     for (Value result : op->getResults())
       result.setType(typeOf(result).clone(plan.read.shapeFrom(shapeOf(result))));
     narrowed[op->getResult(0)] = plan.read;

@@ -12,6 +12,7 @@ dtc_mlir_library(dtc_graph
     assembly_ops.cpp
     attention.cpp
     attention_ops.cpp
+    broadcasted.cpp
     contraction_ops.cpp
     control_ops.cpp
     convolution_ops.cpp

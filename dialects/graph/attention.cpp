@@ -1,5 +1,6 @@
 #include "dialects/graph/attention.h"
 
+#include "dialects/graph/broadcasted.h"
 #include "dialects/graph/random.h"
 
 #include <fmt/format.h>
@@ -16,7 +17,42 @@ Tensor alongRows(Tensor numbers, Tensor matrices) {
   return broadcast(numbers, matrices.shape(), range(0, numbers.rank()));
 }
 
+IntegerAttr boundOf(MLIRContext *context, std::optional<int64_t> bound) {
+  return bound ? IntegerAttr::get(IntegerType::get(context, 64, IntegerType::Signed), *bound)
+               : nullptr;
+}
+
+Band fixedBandOf(const Attention &x) { return x.positions.empty() ? x.band : Band(); }
+
+/// A dimension of size 1 stands for any length, and stays.
+Tensor sliceUnlessRepeated(Tensor x, int64_t dim, int64_t start, int64_t length) {
+  return x.shape()[dim] == 1 ? x : sliceAlong(x, dim, start, length);
+}
+
 } // namespace
+
+void Attention::setMaskOf(AttentionOp op) const {
+  op.getMaskMutable().assign(mask ? ValueRange(mask) : ValueRange());
+  op.getPositionsMutable().assign(positions);
+  op.getSegmentsMutable().assign(segments);
+  op.setLeftAttr(boundOf(op.getContext(), band.left));
+  op.setRightAttr(boundOf(op.getContext(), band.right));
+}
+
+AttentionShape Attention::shape(bool isGradient) const {
+  auto dtype = [](Value tensor) { return dtypeOf(typeOf(tensor).getElementType()); };
+  return {.dtype = dtype(query),
+          .isGradient = isGradient,
+          .queries = queries(),
+          .keys = keys(),
+          .keyWidth = shapeOf(key).back(),
+          .valueWidth = shapeOf(value).back(),
+          .band = band,
+          .mask = mask ? std::optional(dtype(mask)) : std::nullopt,
+          .hasPositions = !positions.empty(),
+          .hasSegments = !segments.empty(),
+          .drops = dropout > 0};
+}
 
 Type Attention::wideType() const {
   Type type = typeOf(query).getElementType();
@@ -55,52 +91,110 @@ Tensor Attention::build(Builder &b, Value stream) const {
   auto op = AttentionOp::create(
       b, RankedTensorType::get(join({rows, {x[2].shape().back()}}), type),
       RankedTensorType::get(join({rows, {2}}), Attention{.query = x[0]}.wideType()), x[0], x[1],
-      x[2], wholeMask, rowCounters, streamKey, b.getF64FloatAttr(scale),
-      isCausal ? b.getUnitAttr() : nullptr, b.getF64FloatAttr(dropout));
+      x[2], wholeMask, positions, segments, rowCounters, streamKey, b.getF64FloatAttr(scale),
+      boundOf(b.getContext(), band.left), boundOf(b.getContext(), band.right),
+      b.getF64FloatAttr(dropout));
   return {b, op.getOutput()};
 }
 
 AttentionRows::AttentionRows(Builder &b, const Attention &attention, int64_t first, int64_t count)
-    : b(b), attention(attention), first(first), count(count),
-      seen(attention.isCausal ? std::min(first + count, attention.keys()) : attention.keys()),
-      rowDim(std::ssize(attention.batch())), columnDim(rowDim + 1) {}
+    : first(first), count(count),
+      firstKey(
+          std::min(fixedBandOf(attention).firstKey(first, attention.keys()), attention.keys() - 1)),
+      seen(std::max<int64_t>(
+          fixedBandOf(attention).endKey(first + count, attention.keys()) - firstKey, 1)),
+      b(b), attention(attention), rowDim(std::ssize(attention.batch())), columnDim(rowDim + 1) {}
 
 Tensor AttentionRows::ownRows(Value tensor) const {
   return sliceAlong({b, tensor}, rowDim, first, count);
 }
 
 Tensor AttentionRows::seenRows(Value tensor) const {
-  return sliceAlong({b, tensor}, rowDim, 0, seen);
+  return sliceAlong({b, tensor}, rowDim, firstKey, seen);
+}
+
+Tensor AttentionRows::padToAllKeys(Tensor some, int64_t dim) const {
+  return padAlong(some, dim, firstKey, attention.keys() - firstKey - seen);
+}
+
+Tensor AttentionRows::ownMask() const {
+  Tensor mask = Broadcasted::of(attention.mask).compact(b, columnDim + 1);
+  return sliceUnlessRepeated(sliceUnlessRepeated(mask, rowDim, first, count), columnDim, firstKey,
+                             seen);
+}
+
+std::array<Tensor, 2> AttentionRows::crossed(ArrayRef<Value> pair) const {
+  auto part = [&](Value vector, int64_t start, int64_t length) {
+    return sliceUnlessRepeated(Broadcasted::of(vector).compact(b, columnDim), rowDim, start,
+                               length);
+  };
+  Tensor column = part(pair[0], first, count), row = part(pair[1], firstKey, seen);
+  return {reshape(column, join({column.shape(), {1}})),
+          reshape(row, join({row.shape().drop_back(), {1, row.shape().back()}}))};
+}
+
+Tensor AttentionRows::bias() const {
+  return attention.mask && Tensor(b, attention.mask).isFloat() ? ownMask() : Tensor();
+}
+
+Tensor AttentionRows::allowed(bool knowsBand) const {
+  Tensor all;
+  auto require = [&](Tensor condition) {
+    all = all.value() ? map(Function::And, {all, condition}) : condition;
+  };
+  auto requireBand = [&](const Band &band, Tensor query, Tensor key) {
+    if (band.left)
+      require(map(Function::Ge, {key, query - integer(b, *band.left)}));
+    if (band.right)
+      require(map(Function::Le, {key, query + integer(b, *band.right)}));
+  };
+  if (attention.mask && !Tensor(b, attention.mask).isFloat())
+    require(ownMask());
+  if (!attention.segments.empty()) {
+    auto [query, key] = crossed(attention.segments);
+    require(equal(query, key));
+  }
+  if (!attention.positions.empty()) {
+    auto [query, key] = crossed(attention.positions);
+    requireBand(attention.band, query, key);
+  } else if (!knowsBand) {
+    requireBand(attention.band.from(first, firstKey).within(count, seen), iota(b, {count, 1}),
+                iota(b, {seen}));
+  }
+  return all;
+}
+
+Tensor AttentionRows::dropped() const {
+  if (!attention.counters)
+    return {};
+  Tensor starts = ownRows(attention.counters);
+  starts =
+      reshape(firstKey > 0 ? starts + integer(b, firstKey) : starts, join({starts.shape(), {1}}));
+  return uniformAt(starts + iota(b, {seen}), {b, attention.seed}) < attention.dropout;
 }
 
 // Both factors are rounded to the operands' type, as a fused kernel would, and summed wide.
 Tensor AttentionRows::multiply(Tensor x, int64_t xDim, Tensor y, int64_t yDim) const {
   Type type = typeOf(attention.query).getElementType();
-  return dot(wide(convert(x, type)), wide(convert(y, type)), range(0, rowDim), range(0, rowDim),
-             {xDim}, {yDim});
+  Tensor sums =
+      dot(convert(x, type), convert(y, type), range(0, rowDim), range(0, rowDim), {xDim}, {yDim});
+  sums.value().setType(sums.type().clone(attention.wideType()));
+  return sums;
 }
 
 Tensor AttentionRows::scores() const {
   Tensor all = multiply(ownRows(attention.query), columnDim, seenRows(attention.key), columnDim) *
                attention.scale;
-  Tensor never = constant(b, -kInfinity, all.elementType());
-  if (attention.mask) {
-    Tensor mask = sliceAlong(ownRows(attention.mask), columnDim, 0, seen);
-    all = mask.isFloat() ? all + wide(mask) : select(mask, all, never);
-  }
-  if (!attention.isCausal)
-    return all;
-  Tensor own = iotaAlong(b, all.shape(), rowDim) + integer(b, first);
-  return select(iotaAlong(b, all.shape(), columnDim) > own, never, all);
+  if (Tensor added = bias(); added.value())
+    all = all + wide(added);
+  Tensor isSeen = allowed(/*knowsBand=*/false);
+  return isSeen.value() ? select(isSeen, all, constant(b, -kInfinity, all.elementType())) : all;
 }
 
 Tensor AttentionRows::drop(Tensor weights) const {
-  if (!attention.counters)
-    return weights;
-  Tensor counters =
-      alongRows(ownRows(attention.counters), weights) + iotaAlong(b, weights.shape(), columnDim);
-  Tensor drawn = uniformAt(counters, {b, attention.seed});
-  return select(drawn < attention.dropout, fullLike(weights, 0), weights * attention.keptFactor());
+  return attention.counters
+             ? select(dropped(), fullLike(weights, 0), weights * attention.keptFactor())
+             : weights;
 }
 
 std::array<Tensor, 2> AttentionRows::forward() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dialects/graph/graph.h"
+#include "support/attention_buffers.h"
 
 namespace dtc::graph {
 
@@ -13,16 +14,21 @@ struct Attention {
             .key = op.getKey(),
             .value = op.getValue(),
             .mask = op.getMask(),
+            .positions = op.getPositions(),
+            .segments = op.getSegments(),
             .counters = op.getCounters(),
             .seed = op.getSeed(),
             .scale = op.getScale().convertToDouble(),
-            .isCausal = op.getCausal(),
+            .band = {op.getLeft(), op.getRight()},
             .dropout = op.getDropout().convertToDouble()};
   }
+  /// Gives `op` this mask, band, positions and segments.
+  void setMaskOf(AttentionOp op) const;
 
   DimsRef batch() const { return shapeOf(query).drop_back(2); }
   int64_t queries() const { return shapeOf(query).drop_back().back(); }
   int64_t keys() const { return shapeOf(key).drop_back().back(); }
+  AttentionShape shape(bool isGradient) const;
   /// Of the scores and the statistics.
   mlir::Type wideType() const;
   /// What dropout multiplies the weights that it keeps by.
@@ -32,17 +38,35 @@ struct Attention {
   /// `stream` as `uniform` does.
   Tensor build(Builder &b, mlir::Value stream = {}) const;
 
-  mlir::Value query, key, value, mask, counters, seed;
+  mlir::Value query, key, value, mask;
+  /// Empty, or those of the queries and those of the keys.
+  llvm::SmallVector<mlir::Value, 2> positions, segments;
+  mlir::Value counters, seed;
   double scale = 1;
-  bool isCausal = false;
+  Band band;
   double dropout = 0;
 };
 
-/// The formulas for the queries [first, first + count), in simpler primitives. Under a causal mask
-/// they cover only the keys that those queries see. Tensors that are passed in are whole.
+/// The formulas for the queries [first, first + count), in simpler primitives. They cover only the
+/// keys that the band lets those queries see. Tensors that are passed in are whole.
 class AttentionRows {
 public:
   AttentionRows(Builder &b, const Attention &attention, int64_t first, int64_t count);
+
+  /// Of a tensor with a row for each query, or for each key.
+  Tensor ownRows(mlir::Value tensor) const;
+  Tensor seenRows(mlir::Value tensor) const;
+  /// Puts zeros for the keys that are not seen, along `dim`.
+  Tensor padToAllKeys(Tensor seen, int64_t dim) const;
+
+  // These three broadcast to the scores, and are no larger than they need be. Each may be null.
+  /// The mask, if it holds floats.
+  Tensor bias() const;
+  /// Where a mask of booleans, the segments and the band all allow attention. A kernel that
+  /// `knowsBand` needs no mask for a band over the indices.
+  Tensor allowed(bool knowsBand) const;
+  /// Where dropout makes a weight 0.
+  Tensor dropped() const;
 
   /// These rows of the output and of the statistics.
   std::array<Tensor, 2> forward() const;
@@ -55,9 +79,14 @@ public:
   };
   Gradients backward(mlir::Value output, mlir::Value statistics, mlir::Value gradient) const;
 
+  const int64_t first, count;
+  /// The keys that are covered. There is at least one.
+  const int64_t firstKey, seen;
+
 private:
-  Tensor ownRows(mlir::Value tensor) const;
-  Tensor seenRows(mlir::Value tensor) const;
+  Tensor ownMask() const;
+  /// Of positions or segments: the queries' as a column and the keys' as a row.
+  std::array<Tensor, 2> crossed(llvm::ArrayRef<mlir::Value> pair) const;
   Tensor wide(Tensor x) const { return convert(x, attention.wideType()); }
   Tensor multiply(Tensor x, int64_t xDim, Tensor y, int64_t yDim) const;
   Tensor scores() const;
@@ -65,7 +94,6 @@ private:
 
   Builder &b;
   Attention attention;
-  int64_t first, count, seen;
   /// The dimensions of a matrix within its batch.
   int64_t rowDim, columnDim;
 };

@@ -1,7 +1,6 @@
 // Attention stays whole so that no target has to store its scores.
 #include "dialects/graph/attention.h"
 #include "dialects/graph/random.h"
-#include "support/attention_buffers.h"
 
 #include <cmath>
 
@@ -27,6 +26,10 @@ LogicalResult verifyAttention(Operation *op, const Attention &x, Value output, V
                  typeOf(x.mask).getElementType().isIntOrIndex() !=
                      typeOf(x.mask).getElementType().isInteger(1)))
     return op->emitOpError("needs a boolean or a float in its mask for each score");
+  for (ArrayRef<Value> pair : {ArrayRef<Value>(x.positions), ArrayRef<Value>(x.segments)})
+    if (!pair.empty() && (pair.size() != 2 || shapeOf(pair[0]) != DimsRef(shape({x.queries()})) ||
+                          shapeOf(pair[1]) != DimsRef(shape({x.keys()}))))
+      return op->emitOpError("needs positions or segments for each query and for each key");
   if (!(x.dropout >= 0 && x.dropout <= 1) || (x.dropout > 0) != static_cast<bool>(x.counters) ||
       (x.counters && (!x.seed || shapeOf(x.counters) != DimsRef(shape({x.queries()})))))
     return op->emitOpError("needs a counter for each query exactly if its dropout is in (0, 1]");
@@ -45,19 +48,15 @@ SmallVector<Factor, 4> batchFactors(Operation *op, const Attention &x) {
 }
 
 int64_t flopsOf(const Attention &x, bool isGradient) {
-  AttentionShape shape = {.isGradient = isGradient,
-                          .queries = x.queries(),
-                          .keys = x.keys(),
-                          .keyWidth = shapeOf(x.key).back(),
-                          .valueWidth = shapeOf(x.value).back(),
-                          .isCausal = x.isCausal};
-  return product(x.batch()) * shape.flops();
+  return product(x.batch()) * x.shape(isGradient).flops();
 }
 
 /// One query's scores and dropout factors. `row` indexes the batch and the query.
 struct Row {
   Row(const Attention &x, ArrayRef<Array> arrays, DimsRef row) {
-    const Array *counters = x.counters ? &arrays[x.mask ? 4 : 3] : nullptr;
+    const Array *positions = arrays.data() + (x.mask ? 4 : 3);
+    const Array *segments = positions + x.positions.size();
+    const Array *counters = x.counters ? segments + x.segments.size() : nullptr;
     for (int64_t key : range(0, x.keys())) {
       double score = 0;
       for (int64_t d : range(0, shapeOf(x.query).back()))
@@ -68,7 +67,12 @@ struct Row {
         bool isAllowed = !arrays[3].type.getElementType().isInteger(1) || mask.integer != 0;
         score = isAllowed ? score + mask.real : -kInfinity;
       }
-      scores.push_back(x.isCausal && key > row.back() ? -kInfinity : score);
+      const Dims column = join({row.drop_back(), {key}});
+      bool isSeen = x.positions.empty()
+                        ? x.band.contains(row.back(), key)
+                        : x.band.contains(positions[0][row].integer, positions[1][column].integer);
+      isSeen &= x.segments.empty() || segments[0][row] == segments[1][column];
+      scores.push_back(isSeen ? score : -kInfinity);
       if (!counters) {
         kept.push_back(1);
         continue;
@@ -118,16 +122,16 @@ std::vector<Array> AttentionOp::evaluate(ArrayRef<Array> arrays) {
 Tensor AttentionOp::pullBack(unsigned operand, Tensor gradient) {
   Builder &b = gradient.builder();
   if (operand < 3)
-    return {b, AttentionGradientOp::create(
-                   b, getQuery().getType(), getKey().getType(), getValue().getType(), getQuery(),
-                   getKey(), getValue(), getMask(), getCounters(), getSeed(), getScaleAttr(),
-                   getCausalAttr(), getDropoutAttr(), getOutput(), getStatistics(), gradient)
+    return {b, AttentionGradientOp::create(b, getQuery().getType(), getKey().getType(),
+                                           getValue().getType(), getQuery(), getKey(), getValue(),
+                                           getMask(), getPositions(), getSegments(), getCounters(),
+                                           getSeed(), getScaleAttr(), getLeftAttr(), getRightAttr(),
+                                           getDropoutAttr(), getOutput(), getStatistics(), gradient)
                    .getResult(operand)};
   Attention x = Attention::of(*this);
-  Tensor seen =
-      AttentionRows(b, x, 0, x.queries()).backward(getOutput(), getStatistics(), gradient).ofScores;
-  return convert(padAlong(seen, seen.rank() - 1, 0, x.keys() - seen.shape().back()),
-                 getMask().getType().getElementType());
+  AttentionRows all(b, x, 0, x.queries());
+  Tensor seen = all.backward(getOutput(), getStatistics(), gradient).ofScores;
+  return convert(all.padToAllKeys(seen, seen.rank() - 1), getMask().getType().getElementType());
 }
 
 SmallVector<Factor, 4> AttentionOp::getFactors() {

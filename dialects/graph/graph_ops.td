@@ -366,12 +366,15 @@ def Graph_ConvolveOp : Graph_ProductOp<"convolve"> {
 class Graph_AttentionBase<string mnemonic, list<Trait> traits = []>
     : Graph_Primitive<mnemonic, traits # [Costed, AttrSizedOperandSegments]> {
   dag problem = (ins Graph_FloatTensor:$query, Graph_FloatTensor:$key, Graph_FloatTensor:$value,
-                     Optional<Graph_Tensor>:$mask, Optional<Graph_IndexTensor>:$counters,
-                     Optional<0DTensorOf<[I64]>>:$seed,
-                     F64Attr:$scale, UnitAttr:$causal, DefaultValuedAttr<F64Attr, "0.0">:$dropout);
+                     Optional<Graph_Tensor>:$mask, Variadic<Graph_IndexTensor>:$positions,
+                     Variadic<Graph_IndexTensor>:$segments, Optional<Graph_IndexTensor>:$counters,
+                     Optional<0DTensorOf<[I64]>>:$seed, F64Attr:$scale,
+                     OptionalAttr<SI64Attr>:$left, OptionalAttr<SI64Attr>:$right,
+                     DefaultValuedAttr<F64Attr, "0.0">:$dropout);
   string problemFormat = [{
-    $query `,` $key `,` $value (`mask` $mask^)? (`random` $counters^ `,` $seed)?
-    `scale` $scale (`causal` $causal^)?
+    $query `,` $key `,` $value (`mask` $mask^)? (`positions` $positions^)?
+    (`segments` $segments^)? (`random` $counters^ `,` $seed)?
+    `scale` $scale (`left` $left^)? (`right` $right^)?
   }];
 }
 
@@ -379,8 +382,15 @@ def Graph_AttentionOp : Graph_AttentionBase<"attention", [Differentiable, Graph_
   let summary = "softmax(scale * query key^T + mask) value, whose scores need never be stored";
   let description = [{
     The query is [b..., m, d], the key [b..., n, d], the value [b..., n, e] and the mask
-    [b..., m, n]. A mask of booleans is true where attention is allowed. If `causal`, query i sees
-    no key past i. A query that may attend to nothing gives 0.
+    [b..., m, n]. Heads that share a key and a value, and a mask that is the same for all queries,
+    are broadcasts, which kernels read in place. Query i sees key j if all of these hold:
+
+    - A mask of booleans is true there. A mask of floats is added to the scores instead.
+    - `i - left <= j <= i + right`, so `right 0` is a causal mask. With `positions`, [b..., m] for
+      the queries and [b..., n] for the keys, those stand in for i and j.
+    - Their `segments`, which are given like positions, are equal.
+
+    A query that sees nothing gives 0.
 
     With `dropout`, weight (i, j) is drawn from `philox(counters[b..., i] + j, seed)`.
 
@@ -388,7 +398,7 @@ def Graph_AttentionOp : Graph_AttentionBase<"attention", [Differentiable, Graph_
     such that each weight before dropout is `exp(score - shift) * factor`.
 
     ```mlir
-    %y, %statistics = graph.attention %q, %k, %v scale 0.5 causal
+    %y, %statistics = graph.attention %q, %k, %v scale 0.5 right 0
         : (tensor<8x6x4xf32>, tensor<8x6x4xf32>, tensor<8x6x4xf32>)
         -> (tensor<8x6x4xf32>, tensor<8x6x2xf32>)
     ```

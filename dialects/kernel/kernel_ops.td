@@ -169,29 +169,29 @@ def Kernel_CorrelationOp : Kernel_LibraryOp<"correlation", ["getElementTypes"]> 
 def Kernel_AttentionOp : Kernel_LibraryOp<"attention", ["getElementTypes", "getNumOutputs"]> {
   let summary = "A graph.attention, or its gradient, that stores no scores";
   let description = [{
-    The buffers are the graph op's operands and results, in their order. Each has a layout as in
-    `kernel.matmul`; counters are one column, and the seed one element. Features are contiguous.
-
-    With `scratch` bytes it is cuDNN's, which takes no mask and no dropout. Its statistics are one
-    column, the shift that goes with a factor of 1, and a last output is the scratch memory.
+    The buffers and the attributes are those of `Attention` in the plan's schema, and each buffer
+    has a layout as in `kernel.matmul`. With `scratch` bytes it is cuDNN's, and a last output is the
+    scratch memory.
 
     ```mlir
-    kernel.attention @mix f32 batch [] queries 6 keys 6 widths 4, 4 scale 0.5 causal layouts [
+    kernel.attention @mix f32 batch [] queries 6 keys 6 widths 4, 4 scale 0.5 right 0 layouts [
         array<i64: 0, 4, 1>, array<i64: 0, 4, 1>, array<i64: 0, 4, 1>, array<i64: 0, 4, 1>,
         array<i64: 0, 2, 1>]
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type, UnitAttr:$gradient,
                        DenseI64ArrayAttr:$batch, SI64Attr:$queries, SI64Attr:$keys,
-                       SI64Attr:$key_width, SI64Attr:$value_width, F64Attr:$scale, UnitAttr:$causal,
+                       SI64Attr:$key_width, SI64Attr:$value_width, F64Attr:$scale,
+                       OptionalAttr<SI64Attr>:$left, OptionalAttr<SI64Attr>:$right,
                        TypedArrayAttrBase<DenseI64ArrayAttr, "layouts">:$layouts,
-                       OptionalAttr<TypeAttrOf<Kernel_Scalar>>:$mask,
-                       DefaultValuedAttr<F64Attr, "0.0">:$dropout,
+                       OptionalAttr<TypeAttrOf<Kernel_Scalar>>:$mask, UnitAttr:$positions,
+                       UnitAttr:$segments, DefaultValuedAttr<F64Attr, "0.0">:$dropout,
+                       DefaultValuedAttr<SI64Attr, "1">:$group, UnitAttr:$joined,
                        DefaultValuedAttr<SI64Attr, "0">:$scratch);
   let assemblyFormat = [{
     $sym_name $type (`gradient` $gradient^)? `batch` $batch `queries` $queries `keys` $keys
-    `widths` $key_width `,` $value_width `scale` $scale (`causal` $causal^)? `layouts` $layouts
-    attr-dict
+    `widths` $key_width `,` $value_width `scale` $scale (`left` $left^)? (`right` $right^)?
+    `layouts` $layouts attr-dict
   }];
 }
 

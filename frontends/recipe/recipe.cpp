@@ -106,6 +106,7 @@ void readTrain(TableReader table, Recipe::Train &train) {
   train.accumulate = table.integer("accumulate", 1, kMaxCount);
   readPrecision(table, train);
   table.read("fused_attention", train.fusedAttention);
+  table.read("deterministic", train.deterministic);
   table.finish();
 }
 

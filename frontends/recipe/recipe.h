@@ -51,6 +51,10 @@ public:
   /// Reads `text` as if it were the contents of the file `path`.
   static Recipe parse(std::string_view text, const std::string &path,
                       const std::vector<std::string> &overrides = {});
+  /// The two halves of `load`: the values that a file states, and the recipe that they make.
+  static Setting read(const std::string &path);
+  static Recipe resolve(Setting settings, const std::string &path,
+                        const std::vector<std::string> &overrides);
 
   /// The recipe with its overrides, defaults and absolute paths. It parses to an equal recipe.
   std::string toToml() const { return printToml(settings); }
@@ -69,6 +73,11 @@ public:
   InputError error(std::string_view key, std::string_view cause) const;
   /// Throws unless the recipe has what training needs beyond compiling: data and a length.
   void checkRunnable() const;
+
+  /// As TOML, before overrides and defaults.
+  std::string written;
+  /// "KEY=VALUE", with absolute paths, so that they mean the same in any folder.
+  std::vector<std::string> overrides;
 
   int64_t seed = 0;
   /// "cpu" or "cpu:ARCHITECTURE".
@@ -117,6 +126,7 @@ public:
     /// Globs over the class names and the paths of modules that mixed precision leaves alone.
     std::vector<std::string> keepF32;
     bool fusedAttention = true;
+    bool deterministic = true;
     /// Takes effect under "f16".
     struct LossScale {
       double initScale = 65536;
@@ -223,8 +233,9 @@ public:
   } eval;
 
   struct Save {
-    /// Absent: only the last step is saved.
+    /// `save.every` gives one of these. Without it, the run chooses a time.
     std::optional<Interval> every;
+    std::optional<int64_t> everySeconds;
     int64_t keep = 3;
     std::string dir;
 
@@ -253,9 +264,6 @@ public:
   int64_t evalBatchSize() const { return eval.batchSize.value_or(data.batchSize); }
 
 private:
-  static Recipe resolve(Setting settings, const std::string &path,
-                        const std::vector<std::string> &overrides);
-
   Setting settings;
 };
 

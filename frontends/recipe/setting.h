@@ -39,6 +39,8 @@ struct Setting {
 /// The origin of whatever came from the command line.
 inline constexpr std::string_view kCommandLine = "--set";
 
+/// Whether a TOML string can hold `text`.
+bool isUtf8(std::string_view text);
 /// Parses a TOML document, which messages and origins call `file`.
 Setting parseToml(std::string_view text, const std::string &file);
 /// A table as a TOML document.

@@ -5,6 +5,7 @@ add_library(dtc_inspect STATIC
   inspect.cpp
   largest_buffers.cpp
   profile.cpp
+  slow_paths.cpp
   work.cpp
 )
 target_link_libraries(dtc_inspect PUBLIC dtc_plan PRIVATE dtc_data nlohmann_json::nlohmann_json)

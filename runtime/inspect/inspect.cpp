@@ -2,6 +2,7 @@
 
 #include "runtime/inspect/costs.h"
 #include "runtime/inspect/estimate.h"
+#include "runtime/inspect/slow_paths.h"
 #include "support/text.h"
 
 #include <fmt/format.h>
@@ -35,6 +36,16 @@ ordered_json estimatesAsJson(const fb::PlanT &plan, const Hardware &hardware) {
           {"exposed_offload_seconds", step.exposedOffload},
           {"bytes_sent", integerIfItFits(step.bytesSent)},
           {"bytes_offloaded", integerIfItFits(step.bytesOffloaded)}};
+}
+
+ordered_json slowPathsAsJson(const fb::PlanT &plan, const Hardware &hardware) {
+  ordered_json paths = ordered_json::array();
+  for (const SlowPathCost &path : SlowPathCost::of(plan, hardware))
+    paths.push_back({{"cause", path.cause},
+                     {"module", path.module},
+                     {"source", path.source},
+                     {"seconds", path.seconds}});
+  return paths;
 }
 
 } // namespace
@@ -113,6 +124,12 @@ std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
   if (costs.offloadedBytes > 0)
     row("  exposed offload", formatSeconds(step.exposedOffload));
   row("Bytes sent per rank", formatBytes(static_cast<int64_t>(std::min(step.bytesSent, 0x1p62))));
+  if (plan.target->kind == "cuda") {
+    const std::vector<SlowPathCost> paths = SlowPathCost::of(plan, hardware);
+    row("Slow paths", paths.size());
+    for (const SlowPathCost &path : paths)
+      text += fmt::format("  {}\n", path.describe(step.seconds));
+  }
   return text;
 }
 
@@ -148,6 +165,7 @@ std::string inspectAsJson(const fb::PlanT &plan, const HardwareNames &assumed) {
       {"launches_per_step", costs.launches},
       {"collectives", calls},
       {"collective_bytes", bytes},
+      {"slow_paths", slowPathsAsJson(plan, hardwareOf(plan, assumed))},
       {"estimates", estimatesAsJson(plan, hardwareOf(plan, assumed))}};
   return report.dump(2, ' ', false, ordered_json::error_handler_t::replace) + "\n";
 }

@@ -85,9 +85,7 @@ Sizes touchedBy(const fb::KernelBodyUnion &body, bool isCuda) {
     const int64_t unit = productOf(p->batch) * bytesOf(toDType(p->dtype));
     bytes = {unit * p->m * p->k, unit * p->k * p->n};
   } else if (const auto *a = body.AsAttention()) {
-    for (const AttentionBuffer &buffer : shapeOf(*a, isCuda).buffers())
-      bytes.push_back(productOf(a->batch) * buffer.rows * buffer.columns * bytesOf(buffer.dtype));
-    bytes.push_back(0); // cuDNN's scratch memory.
+    bytes = touchedBytes(*a, isCuda);
   }
   return bytes;
 }

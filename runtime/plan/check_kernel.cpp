@@ -126,23 +126,35 @@ private:
     const fb::DType mask = attention.mask.value_or(Bool);
     require((mask == Bool || mask == F16 || mask == BF16 || mask == F32) &&
                 attention.dropout >= 0 && attention.dropout <= 1 &&
-                !(isCuda() && (attention.mask || attention.dropout > 0)),
+                (!isCuda() || (attention.mask.value_or(attention.dtype) == attention.dtype &&
+                               !attention.positions && !attention.segments)),
             "it cannot take this mask or dropout");
+    constexpr int64_t kFarthest = int64_t{1} << 48;
+    for (const int64_t bound : {attention.right, attention.left.value_or(0)})
+      require(bound > -kFarthest && bound < kFarthest, "a bound of its band is too far");
+    require(attention.group == 1 || (isCuda() && attention.group > 1 && !attention.batch.empty() &&
+                                     attention.batch.back() % attention.group == 0),
+            "its heads do not form groups of {}", attention.group);
+    require(attention.gradient || !attention.joined, "it has no gradients to join");
     std::vector<int64_t> work = attention.batch;
     work.insert(work.end(), {attention.queries, attention.keys,
                              std::max(attention.key_width, attention.value_width)});
     require(TensorSpec{.shape = work}.isValid() && std::ranges::min(work) > 0 &&
                 std::min(attention.key_width, attention.value_width) > 0,
             "a size is empty or too large");
-    const std::vector<AttentionBuffer> buffers = shapeOf(attention, isCuda()).buffers();
+    const AttentionShape shape = shapeOf(attention, isCuda());
+    const std::vector<AttentionBuffer> buffers = shape.buffers();
     require(attention.layouts.size() == buffers.size(), "it needs {} layouts", buffers.size());
-    std::vector<int64_t> bytes;
-    for (const AttentionBuffer &buffer : buffers) {
-      const fb::MatrixLayoutT &layout = *attention.layouts[bytes.size()];
+    std::vector<int64_t> bytes(shape.slotOf(buffers.size() - 1, buffers.size()) + 1);
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      const AttentionBuffer &buffer = buffers[i];
+      const fb::MatrixLayoutT &layout = *attention.layouts[i];
       require(!buffer.needsContiguousRows() || layout.column_stride == 1,
               "a matrix has no contiguous rows");
-      bytes.push_back(multiply(reach(layout, attention.batch, buffer.rows, buffer.columns),
-                               bytesOf(buffer.dtype)));
+      const int64_t elements =
+          reach(layout, shape.batchOf(buffer, attention.batch), buffer.rows, buffer.columns);
+      int64_t &least = bytes[shape.slotOf(i, buffers.size())];
+      least = std::max(least, multiply(elements, bytesOf(buffer.dtype)));
     }
     if (isCuda())
       bytes.push_back(1);

@@ -8,6 +8,9 @@
 
 namespace dtc {
 
+/// The contents of the plan's file.
+std::string serializePlan(const fb::PlanT &plan);
+
 /// Replaces `path` atomically.
 void writePlan(const fb::PlanT &plan, const std::string &path);
 

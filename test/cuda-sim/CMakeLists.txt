@@ -26,7 +26,8 @@ endfunction()
 cuda_sim_library(cuda 1
   device/gpu.cpp device/memory.cpp device/races.cpp device/scheduler.cpp device/settings.cpp
   device/stream.cpp
-  driver/devices.cpp driver/memory.cpp driver/modules.cpp driver/streams.cpp
+  driver/devices.cpp driver/memory.cpp driver/modules.cpp driver/real_cudnn.cpp
+  driver/streams.cpp
   libraries/elements.cpp
   ptx/decoder.cpp ptx/float_rules.cpp ptx/integer_rules.cpp ptx/interpreter.cpp
   ptx/memory_rules.cpp ptx/movement_rules.cpp ptx/syntax.cpp ptx/warp_rules.cpp)

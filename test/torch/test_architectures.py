@@ -5,8 +5,9 @@ import copy
 import pytest
 import torch
 from architectures import ARCHITECTURES
-from harness import layout
-from reference import check, converted, scalars
+from harness import Project, layout
+from real_cudnn import GPUS, assert_on_tensor_cores, kernels_of_cudnn, needs_cudnn
+from reference import converted, differences, prepare, scalars
 
 
 @torch.no_grad()
@@ -40,9 +41,24 @@ def without_near_ties(build):
     raise AssertionError("every draw has a near tie; make the model smaller")
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_architecture(project, name):
-    model, batch = without_near_ties(ARCHITECTURES[name])
+@pytest.fixture(scope="module", params=ARCHITECTURES)
+def exported(request, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp(request.param))
+    model, batch = without_near_ties(ARCHITECTURES[request.param])
+    prepare(project, model, batch)
+    return project, model, batch
+
+
+def test_architecture(exported):
     # The last batch of the evaluation is not full.
     evaluation = {"data.test": "train.safetensors", "eval.batch_size": 4}
-    check(project, model, batch, layout(2, zero=3) | evaluation)
+    assert not differences(*exported, layout(2, zero=3) | evaluation)
+
+
+@needs_cudnn
+def test_architecture_takes_the_fast_paths_of_a_gpu(exported):
+    project = exported[0]
+    plan = project.compile({"target": "cuda", "train.precision": "bf16"})
+    assert_on_tensor_cores(project.inspect(plan))
+    for gpu in GPUS:
+        kernels_of_cudnn(gpu, plan)

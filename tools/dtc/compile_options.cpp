@@ -17,6 +17,7 @@ CompileOptions optionsOf(const Recipe &recipe) {
   return {.target = recipe.target,
           .tf32 = recipe.train.precision == "tf32",
           .fusedAttention = recipe.train.fusedAttention,
+          .deterministic = recipe.train.deterministic,
           .precision = recipe.train.precision == "tf32" ? "f32" : recipe.train.precision,
           .keepF32 = recipe.train.keepF32,
           .gradientType = recipe.parallel.gradientCompression == "none"

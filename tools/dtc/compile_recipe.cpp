@@ -6,6 +6,7 @@
 #include "frontends/step/import.h"
 #include "frontends/step/inputs.h"
 #include "frontends/step/split_rules.h"
+#include "runtime/inspect/slow_paths.h"
 #include "support/glob.h"
 #include "support/nearest_name.h"
 #include "tools/dtc/budget/fit.h"
@@ -120,7 +121,10 @@ mlir::ModuleOp withJob(Compilation &job, const Recipe &settled) {
 fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder, FILE *report) {
   const Recipe settled = settle(recipe, report);
   Compilation job(settled, dumpFolder);
-  return compile(withJob(job, settled), job.options, job.observer);
+  fb::PlanT plan = compile(withJob(job, settled), job.options, job.observer);
+  for (const std::string &line : warnOfSlowPaths(plan))
+    job.observer.warn(line);
+  return plan;
 }
 
 std::string printRecipeStage(const Recipe &recipe, const std::string &stage,

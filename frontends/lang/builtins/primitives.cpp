@@ -63,7 +63,7 @@ graph::Tensor attend(const Call &x) {
                                 .value = x.tensor(2),
                                 .mask = x.values[6].is<None>() ? graph::Tensor() : x.tensor(6),
                                 .scale = expectNumber(x.values[3], "the scale"),
-                                .isCausal = decide(x.values[4]),
+                                .band = decide(x.values[4]) ? Band{.right = 0} : Band(),
                                 .dropout = expectNumber(x.values[5], "a dropout probability")};
   if (!(attention.dropout >= 0 && attention.dropout <= 1))
     throw Error("a dropout probability lies between 0 and 1, but this is {}", attention.dropout);

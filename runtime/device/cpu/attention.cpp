@@ -40,10 +40,10 @@ private:
     for (size_t i = 0; i < buffers_.size(); ++i) {
       const fb::MatrixLayoutT &layout = *attention_.layouts[i];
       const DType dtype = buffers_[i].dtype;
-      head.matrices[buffers_[i].role] = {arena + call.buffers[i].offset() +
-                                             startOf(layout, attention_.batch, index) *
-                                                 bytesOf(dtype),
-                                         dtype, layout.row_stride, layout.column_stride};
+      head.matrices[buffers_[i].role] = {
+          arena + call.buffers[head.shape.slotOf(i, buffers_.size())].offset() +
+              startOf(layout, attention_.batch, index) * bytesOf(dtype),
+          dtype, layout.row_stride, layout.column_stride};
     }
     return head;
   }

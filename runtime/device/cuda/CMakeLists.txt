@@ -18,7 +18,10 @@ if(DTC_HAS_CUDA)
     staging.cpp
     streams.cpp
   )
-  target_link_libraries(dtc_cuda_device PRIVATE dtc_cuda_headers)
+  target_link_libraries(dtc_cuda_device PRIVATE dtc_cuda_headers dtc_cudnn_frontend)
+  # cudnn-frontend is slow to optimise, and runs only until a step has been captured.
+  set_source_files_properties(attention.cpp convolution.cpp cudnn_graph.cpp
+                              PROPERTIES COMPILE_OPTIONS -O0)
 else()
   add_library(dtc_cuda_device STATIC no_toolkit.cpp)
 endif()

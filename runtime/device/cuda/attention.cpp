@@ -1,137 +1,37 @@
-// cuDNN fuses attention only if the graph has the very operations that it documents, including two
-// multiplications by 1 that stand where dropout would.
 #include "runtime/device/cuda/attention.h"
 
 #include "runtime/device/cuda/cudnn_graph.h"
 #include "runtime/plan/attention.h"
 
-#include <optional>
+#include <numeric>
 
 namespace dtc::cuda {
 namespace {
 
-using Tensor = CudnnGraph::Tensor;
-using Sizes = CudnnGraph::Sizes;
+namespace fe = cudnn_frontend;
 using enum AttentionBuffer::Role;
 
 /// Older ones fault in a CUDA graph, or are not deterministic on every GPU.
 constexpr size_t kOldestVersion = 91801;
-constexpr std::string_view kWayOut = "or compile with --set train.fused_attention=false";
-
-std::string lastError() {
-  std::array<char, 512> text{};
-  dnn().cudnnGetLastErrorString.unchecked(text.data(), text.size());
-  return text.front() == '\0' ? "" : fmt::format(" ({})", text.data());
-}
+constexpr std::string_view kWayOut = "compile with --set train.fused_attention=false";
 
 std::string formatVersion(size_t version) {
   return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
-/// How many of the last two dimensions of the batch one call of cuDNN covers.
-struct Group {
+/// How much of the last two dimensions of the batch one call of cuDNN covers.
+struct Turn {
   int64_t examples, heads;
-};
-
-class Pattern {
-public:
-  Pattern(CudnnGraph &graph, const fb::AttentionT &attention, Group group)
-      : graph_(graph), attention_(attention), group_(group), type_(dataTypeOf(attention.dtype)) {
-    const std::vector<AttentionBuffer> buffers = shapeOf(attention, /*isCuda=*/true).buffers();
-    for (size_t i = 0; i < buffers.size(); ++i)
-      addBuffer(buffers[i], *attention.layouts[i]);
-    attention.gradient ? addGradients() : addOutput();
-  }
-
-private:
-  void addBuffer(const AttentionBuffer &buffer, const fb::MatrixLayoutT &layout) {
-    Sizes sizes = sizesOf(buffer.rows, buffer.columns);
-    const std::vector<int64_t> &batch = layout.batch_strides;
-    const int64_t head = batch.empty() ? buffer.rows * layout.row_stride : batch.back();
-    const int64_t example = batch.size() > 1
-                                ? batch[batch.size() - 2]
-                                : std::max(head * group_.heads, buffer.rows * layout.row_stride);
-    Sizes strides = {example, head, layout.row_stride, 1};
-    if (buffer.role == kKey || (buffer.role == kValue && attention_.gradient)) {
-      std::swap(sizes[2], sizes[3]);
-      std::swap(strides[2], strides[3]);
-    }
-    tensors_[buffer.role] =
-        graph_.inMemory(buffer.role == kStatistics ? CUDNN_DATA_FLOAT : type_, sizes, strides);
-  }
-
-  Sizes sizesOf(int64_t rows, int64_t columns) const {
-    return {group_.examples, group_.heads, rows, columns};
-  }
-  Tensor forEachScore(cudnnDataType_t type = CUDNN_DATA_FLOAT) {
-    return graph_.passing(sizesOf(attention_.queries, attention_.keys), type);
-  }
-  Tensor forEachQuery() { return graph_.passing(sizesOf(attention_.queries, 1)); }
-  Tensor map(cudnnPointwiseMode_t mode, std::initializer_list<Tensor> operands) {
-    return graph_.map(mode, operands, graph_.passing(operands.begin()->sizes));
-  }
-
-  Tensor addScores(Tensor scale) {
-    const Tensor scores =
-        map(CUDNN_POINTWISE_MUL,
-            {graph_.multiply(tensors_[kQuery], tensors_[kKey], forEachScore()), scale});
-    if (!attention_.causal)
-      return scores;
-    auto indices = [&](int64_t axis) {
-      return graph_.map(CUDNN_POINTWISE_GEN_INDEX, {scores}, forEachScore(CUDNN_DATA_INT32),
-                        CUDNN_DATA_INT32, axis);
-    };
-    const Tensor isSeen = graph_.map(CUDNN_POINTWISE_CMP_GE, {indices(2), indices(3)},
-                                     forEachScore(CUDNN_DATA_BOOLEAN), CUDNN_DATA_BOOLEAN);
-    return map(CUDNN_POINTWISE_BINARY_SELECT,
-               {scores, graph_.number(std::numeric_limits<float>::lowest()), isSeen});
-  }
-
-  void addOutput() {
-    const Tensor scores = addScores(graph_.number(static_cast<float>(attention_.scale)));
-    const Tensor top = graph_.reduce(CUDNN_REDUCE_TENSOR_MAX, scores, forEachQuery());
-    const Tensor powers = map(CUDNN_POINTWISE_EXP, {map(CUDNN_POINTWISE_SUB, {scores, top})});
-    const Tensor sum = graph_.reduce(CUDNN_REDUCE_TENSOR_ADD, powers, forEachQuery());
-    graph_.map(CUDNN_POINTWISE_ADD, {top, map(CUDNN_POINTWISE_LOG, {sum})}, tensors_[kStatistics]);
-    const Tensor weights = graph_.map(CUDNN_POINTWISE_DIV, {powers, sum}, forEachScore(type_));
-    graph_.multiply(weights, tensors_[kValue], tensors_[kOutput]);
-  }
-
-  // The last product goes straight into the queries' gradient. With an f32 tensor in between, cuDNN
-  // would add to that atomically, in no fixed order.
-  void addGradients() {
-    constexpr auto kTimes = CUDNN_POINTWISE_MUL, kMinus = CUDNN_POINTWISE_SUB;
-    const Tensor one = graph_.number(1),
-                 scale = graph_.number(static_cast<float>(attention_.scale));
-    const Tensor gradient = tensors_[kOfOutput], terms = map(kTimes, {gradient, tensors_[kOutput]});
-    const Tensor mean =
-        map(kTimes, {graph_.reduce(CUDNN_REDUCE_TENSOR_ADD, terms, forEachQuery()), one});
-    const Tensor weights =
-        map(CUDNN_POINTWISE_EXP, {map(kMinus, {addScores(scale), tensors_[kStatistics]})});
-    graph_.multiply(graph_.transpose(weights, type_), gradient, tensors_[kOfValue]);
-    const Tensor ofWeights =
-        map(kTimes, {graph_.multiply(gradient, tensors_[kValue], forEachScore()), one});
-    const Tensor ofProducts =
-        map(kTimes, {map(kTimes, {map(kMinus, {ofWeights, mean}), weights}), scale});
-    graph_.multiply(graph_.transpose(ofProducts, type_), tensors_[kQuery], tensors_[kOfKey]);
-    graph_.multiply(ofProducts, graph_.transpose(tensors_[kKey], CUDNN_DATA_FLOAT),
-                    tensors_[kOfQuery]);
-  }
-
-  CudnnGraph &graph_;
-  const fb::AttentionT &attention_;
-  Group group_;
-  cudnnDataType_t type_;
-  std::array<Tensor, kRoles> tensors_;
 };
 
 class AttentionKernel final : public Kernel {
 public:
-  AttentionKernel(cudnnHandle_t handle, const fb::AttentionT &attention, const Memory &memory)
-      : handle_(handle), attention_(attention), shape_(shapeOf(attention, /*isCuda=*/true)),
+  AttentionKernel(const CudnnDevice &device, const fb::AttentionT &attention, const Memory &memory)
+      : device_(device), attention_(attention), shape_(shapeOf(attention, /*isCuda=*/true)),
+        buffers_(shape_.buffers()), heads_(TensorSpec{.shape = attention.batch}.elements()),
         arena_(memory.arena) {
     if (const size_t version = dnn().cudnnGetVersion.unchecked(); version < kOldestVersion)
-      throw RunError("attention needs cuDNN {}, but this is {}; install a newer one, {}",
+      throw RunError("attention needs cuDNN {}, but this is {}; install a newer one, or {}",
                      formatVersion(kOldestVersion), formatVersion(version), kWayOut);
   }
 
@@ -143,67 +43,144 @@ public:
       if (graph_ && scratch >= scratchBytes_)
         continue;
       scratchBytes_ = scratch;
-      if (!std::ranges::any_of(groups(), [&](Group group) { return tryGroup(group); }))
-        throw RunError(
-            "cuDNN has no deterministic kernel for this attention{}; check that NVRTC is "
-            "installed, {}",
-            lastError(), kWayOut);
+      turn_ = largestTurn();
+      describe(graph_.emplace(device_, attention_.dtype));
+      if (const std::optional<std::string> refusal = graph_->build(scratchBytes_))
+        throw RunError("cuDNN has no kernel for attention of {} queries and {} keys of width {} on "
+                       "sm_{} ({}); compile for that GPU, check that NVRTC is installed, or {}",
+                       shape_.queries, shape_.keys, shape_.keyWidth, device_.capability, *refusal,
+                       kWayOut);
     }
   }
 
   void run(const fb::LaunchT &launch, CUstream /*stream*/) override {
-    const std::vector<AttentionBuffer> buffers = shape_.buffers();
-    const int64_t heads = TensorSpec{.shape = attention_.batch}.elements();
-    std::vector<void *> addresses(buffers.size());
+    std::vector<void *> addresses(buffers_.size());
     for (const auto &call : launch.calls)
-      for (int64_t first = 0; first < heads; first += headsAtOnce_) {
-        for (size_t i = 0; i < buffers.size(); ++i)
-          addresses[i] =
-              arena_ + call->buffers[i].offset() +
-              startOf(*attention_.layouts[i], attention_.batch, first) * bytesOf(buffers[i].dtype);
+      for (int64_t head = 0; head < heads_; head += turn_.examples * turn_.heads) {
+        for (size_t i = 0; i < buffers_.size(); ++i)
+          addresses[i] = arena_ + call->buffers[shape_.slotOf(i, buffers_.size())].offset() +
+                         offsetOf(i, head);
         graph_->run(addresses, arena_ + call->buffers.back().offset());
       }
   }
 
 private:
-  /// Those that divide the batch, the largest first.
-  std::vector<Group> groups() const {
+  /// Of those that divide the batch, keep groups together, and fit the scratch memory.
+  Turn largestTurn() const {
     std::vector<int64_t> batch = {1, 1};
     batch.insert(batch.end(), attention_.batch.begin(), attention_.batch.end());
     const int64_t examples = batch[batch.size() - 2], heads = batch.back();
-    std::vector<Group> all;
-    for (int64_t some = examples; some > 1; --some)
-      if (examples % some == 0)
-        all.push_back({some, heads});
-    for (int64_t some = heads; some > 0; --some)
-      if (heads % some == 0)
-        all.push_back({1, some});
-    return all;
+    const int64_t each = shape_.cudnnScratchPerHead(device_.isDeterministic);
+    const int64_t most = each > 0 ? scratchBytes_ / each : heads_;
+    auto largestDivisor = [](int64_t number, int64_t limit) {
+      int64_t divisor = std::clamp<int64_t>(limit, 1, number);
+      while (number % divisor != 0)
+        --divisor;
+      return divisor;
+    };
+    if (most >= heads)
+      return {largestDivisor(examples, most / heads), heads};
+    return {1, shape_.group * largestDivisor(heads / shape_.group, most / shape_.group)};
   }
 
-  bool tryGroup(Group group) {
-    headsAtOnce_ = group.examples * group.heads;
-    const bool isAll = headsAtOnce_ == TensorSpec{.shape = attention_.batch}.elements();
-    if (headsAtOnce_ * shape_.cudnnScratchPerHead() > scratchBytes_ ||
-        (!isAll && headsAtOnce_ * shape_.queries % AttentionShape::kCudnnQueryStep != 0))
-      return false;
-    const Pattern pattern(graph_.emplace(handle_), attention_, group);
-    return graph_->chooseEngine(scratchBytes_);
+  /// In bytes, where a buffer has the matrix of this head, counting through the whole batch.
+  int64_t offsetOf(size_t index, int64_t head) const {
+    const AttentionBuffer &buffer = buffers_[index];
+    return bytesOf(buffer.dtype) * startOf(*attention_.layouts[index],
+                                           shape_.batchOf(buffer, attention_.batch),
+                                           buffer.isSharedByGroup() ? head / shape_.group : head);
   }
 
-  cudnnHandle_t handle_;
+  CudnnGraph::Layout layoutOf(size_t index) const {
+    const AttentionBuffer &buffer = buffers_[index];
+    const fb::MatrixLayoutT &matrix = *attention_.layouts[index];
+    std::vector<int64_t> strides = {0, 0};
+    strides.insert(strides.end(), matrix.batch_strides.begin(), matrix.batch_strides.end());
+    strides.insert(strides.end(), {matrix.row_stride, 1});
+    CudnnGraph::Layout layout = {
+        static_cast<fb::DType>(buffer.dtype),
+        {turn_.examples, buffer.isSharedByGroup() ? turn_.heads / shape_.group : turn_.heads,
+         buffer.rows, buffer.columns},
+        {strides.end() - 4, strides.end()}};
+    // To cuDNN a dimension that repeats has the size 1, and it still wants the stride of a dense
+    // one.
+    int64_t extent = buffer.columns;
+    for (size_t dim = 3; dim-- > 0;) {
+      if (layout.strides[dim] == 0 || layout.sizes[dim] == 1) {
+        layout.sizes[dim] = 1;
+        layout.strides[dim] = extent;
+      }
+      extent = std::max(extent, layout.sizes[dim] * layout.strides[dim]);
+    }
+    for (int64_t head = 0; head < heads_; head += turn_.examples * turn_.heads)
+      layout.alignment = std::gcd(layout.alignment, offsetOf(index, head));
+    return layout;
+  }
+
+  void describe(CudnnGraph &graph) const {
+    const size_t outputs = shape_.isGradient ? 3 : 2, inputs = buffers_.size() - outputs;
+    std::array<CudnnGraph::Tensor, kRoles> x;
+    for (size_t i = 0; i < inputs; ++i)
+      x[buffers_[i].role] = graph.input(layoutOf(i));
+    auto withMasks = [&](auto attributes) {
+      attributes.set_attn_scale(static_cast<float>(attention_.scale));
+      // cuDNN's left bound is the first key that is hidden.
+      if (shape_.band.left)
+        attributes.set_diagonal_band_left_bound(narrow(*shape_.band.left + 1));
+      if (shape_.band.right)
+        attributes.set_diagonal_band_right_bound(narrow(*shape_.band.right));
+      if (x[kMask])
+        attributes.set_bias(x[kMask]);
+      return attributes;
+    };
+    // A rate of 1 keeps nothing, so any factor will do.
+    const auto keptShare = static_cast<float>(attention_.dropout < 1 ? 1 - attention_.dropout : 1);
+
+    std::vector<CudnnGraph::Tensor> results;
+    if (shape_.isGradient) {
+      auto attributes = withMasks(fe::graph::SDPA_backward_attributes());
+      attributes.set_deterministic_algorithm(device_.isDeterministic);
+      if (shape_.drops)
+        attributes.set_dropout(x[kDropoutMask], CudnnGraph::number(1 / keptShare),
+                               CudnnGraph::number(keptShare));
+      // Blackwell's own deterministic kernel has no dropout, and the frontend would refuse. Asked
+      // as for Ampere, it leaves the choice to cuDNN, which has Ampere's kernel for Blackwell too.
+      if (shape_.drops && device_.isDeterministic && device_.capability / 10 == 10)
+        graph->set_sm_version(80);
+      std::ranges::copy(graph->sdpa_backward(x[kQuery], x[kKey], x[kValue], x[kOutput],
+                                             x[kOfOutput], x[kStatistics], attributes),
+                        std::back_inserter(results));
+    } else {
+      auto attributes = withMasks(fe::graph::SDPA_attributes());
+      // The one form that takes everything here.
+      attributes.set_generate_stats(true).set_implementation(
+          fe::AttentionImplementation_t::COMPOSITE);
+      if (shape_.drops)
+        attributes.set_dropout(x[kDropoutMask], CudnnGraph::number(1 / keptShare));
+      std::ranges::copy(graph->sdpa(x[kQuery], x[kKey], x[kValue], attributes),
+                        std::back_inserter(results));
+    }
+    for (size_t i = 0; i < outputs; ++i)
+      graph.output(results[i], layoutOf(inputs + i));
+  }
+
+  const CudnnDevice &device_;
   const fb::AttentionT &attention_;
   AttentionShape shape_;
+  std::vector<AttentionBuffer> buffers_;
+  /// Of the whole batch.
+  int64_t heads_;
   std::byte *arena_;
-  int64_t scratchBytes_ = 0, headsAtOnce_ = 0;
+  int64_t scratchBytes_ = 0;
+  Turn turn_{};
   std::optional<CudnnGraph> graph_;
 };
 
 } // namespace
 
-std::unique_ptr<Kernel> makeAttentionKernel(cudnnHandle_t handle, const fb::AttentionT &attention,
-                                            const Memory &memory) {
-  return std::make_unique<AttentionKernel>(handle, attention, memory);
+std::unique_ptr<Kernel> makeAttentionKernel(const CudnnDevice &device,
+                                            const fb::AttentionT &attention, const Memory &memory) {
+  return std::make_unique<AttentionKernel>(device, attention, memory);
 }
 
 } // namespace dtc::cuda

@@ -6,8 +6,8 @@
 
 namespace dtc::cuda {
 
-/// cuDNN's fused attention, which must not outlive `handle`.
-std::unique_ptr<Kernel> makeAttentionKernel(cudnnHandle_t handle, const fb::AttentionT &attention,
-                                            const Memory &memory);
+/// cuDNN's fused attention, which must not outlive `device`.
+std::unique_ptr<Kernel> makeAttentionKernel(const CudnnDevice &device,
+                                            const fb::AttentionT &attention, const Memory &memory);
 
 } // namespace dtc::cuda

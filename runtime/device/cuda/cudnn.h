@@ -14,7 +14,6 @@ struct Cudnn {
 
   SharedLibrary library = loadCudnn();
   DTC_ENTRY_POINT(cudnnGetErrorString);
-  DTC_ENTRY_POINT(cudnnGetLastErrorString);
   DTC_ENTRY_POINT(cudnnGetVersion);
   DTC_ENTRY_POINT(cudnnCreate);
   DTC_ENTRY_POINT(cudnnDestroy);
@@ -41,13 +40,6 @@ struct Cudnn {
   DTC_ENTRY_POINT(cudnnGetConvolutionBackwardFilterAlgorithm_v7);
   DTC_ENTRY_POINT(cudnnGetConvolutionBackwardFilterWorkspaceSize);
   DTC_ENTRY_POINT(cudnnConvolutionBackwardFilter);
-
-  DTC_ENTRY_POINT(cudnnBackendCreateDescriptor);
-  DTC_ENTRY_POINT(cudnnBackendDestroyDescriptor);
-  DTC_ENTRY_POINT(cudnnBackendSetAttribute);
-  DTC_ENTRY_POINT(cudnnBackendGetAttribute);
-  DTC_ENTRY_POINT(cudnnBackendFinalize);
-  DTC_ENTRY_POINT(cudnnBackendExecute);
 };
 
 /// The first call loads the library.
@@ -60,6 +52,18 @@ struct CudnnHandle : Owned<cudnnHandle_t> {
   explicit CudnnHandle(CUstream stream) : Owned(dnn().cudnnCreate, dnn().cudnnDestroy) {
     dnn().cudnnSetStream(get(), stream);
   }
+};
+
+/// The GPU that cuDNN chooses kernels for.
+struct CudnnDevice {
+  /// Ten times its compute capability.
+  int capability = 0;
+  /// Whether only kernels that give the same bits each time will do.
+  bool isDeterministic = true;
+  /// With no handle, graphs are built for the GPU that `properties` describes in cuDNN's JSON, and
+  /// cannot run.
+  cudnnHandle_t handle = nullptr;
+  std::string properties;
 };
 
 } // namespace dtc::cuda

@@ -1,67 +1,50 @@
-// Graphs of operations, which cuDNN matches against the patterns of its fused kernels.
+// A graph of cudnn-frontend, from its tensors to a plan that runs. Its header is slow to compile,
+// so only the files that describe operations to cuDNN include this one.
 #pragma once
 
 #include "runtime/device/cuda/cudnn.h"
 
-#include <array>
-#include <deque>
+#include <cudnn_frontend.h>
+#include <optional>
 #include <span>
-#include <vector>
 
 namespace dtc::cuda {
 
-/// Arithmetic is in f32, and tensors have four dimensions.
 class CudnnGraph {
 public:
-  using Sizes = std::array<int64_t, 4>;
+  using Tensor = std::shared_ptr<cudnn_frontend::graph::Tensor_attributes>;
 
-  struct Tensor {
-    cudnnBackendDescriptor_t descriptor = nullptr;
-    Sizes sizes{}, strides{};
+  /// A tensor in the GPU's memory. Sizes and strides count elements.
+  struct Layout {
+    fb::DType dtype;
+    std::vector<int64_t> sizes, strides;
+    /// In bytes, of every address that `run` is given for it.
+    int64_t alignment = 16;
   };
 
-  explicit CudnnGraph(cudnnHandle_t handle) : handle_(handle) {}
+  /// Operations on tensors of `dtype` compute in f32, or in f64 for f64.
+  CudnnGraph(const CudnnDevice &device, fb::DType dtype);
 
-  /// `run` takes the addresses of these, in the order in which they were added.
-  Tensor inMemory(cudnnDataType_t type, Sizes sizes, Sizes strides);
-  Tensor number(float value);
-  /// A dense tensor that only passes from one operation to the next.
-  Tensor passing(Sizes sizes, cudnnDataType_t type = CUDNN_DATA_FLOAT);
+  /// For adding operations.
+  cudnn_frontend::graph::Graph *operator->() const { return graph_.get(); }
 
-  // Each of these returns `result`.
-  Tensor map(cudnnPointwiseMode_t mode, std::initializer_list<Tensor> operands, Tensor result,
-             cudnnDataType_t arithmetic = CUDNN_DATA_FLOAT, int64_t axis = -1);
-  Tensor reduce(cudnnReduceTensorOp_t reduction, Tensor x, Tensor result);
-  Tensor multiply(Tensor a, Tensor b, Tensor result);
-  /// Swaps the last two dimensions.
-  Tensor transpose(Tensor x, cudnnDataType_t type);
+  /// `run` takes the addresses of inputs and outputs in the order of these calls.
+  Tensor input(const Layout &layout);
+  void output(const Tensor &result, const Layout &layout);
+  static Tensor number(float value);
 
-  /// Takes the best engine that is deterministic and needs at most `workspaceBytes`, if any does.
-  bool chooseEngine(int64_t workspaceBytes);
+  /// Takes the best engine that needs at most `workspaceBytes`, has none of the `barred` notes, and
+  /// is deterministic if the plan asks for that. If there is none, returns what cuDNN says.
+  std::optional<std::string> build(int64_t workspaceBytes,
+                                   std::vector<cudnn_frontend::NumericalNote_t> barred = {});
   void run(std::span<void *const> addresses, void *workspace) const;
 
 private:
-  class Descriptor : public Owned<cudnnBackendDescriptor_t> {
-  public:
-    explicit Descriptor(cudnnBackendDescriptorType_t type);
+  void describe(cudnn_frontend::graph::Tensor_attributes &tensor, const Layout &layout);
 
-    Descriptor &set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                    const void *values, size_t count = 1);
-    Descriptor &link(cudnnBackendAttributeName_t name, cudnnBackendDescriptor_t other);
-    cudnnBackendDescriptor_t finish();
-  };
-
-  Descriptor &add(cudnnBackendDescriptorType_t type) { return descriptors_.emplace_back(type); }
-  enum class Place : uint8_t { Device, Host, Nowhere };
-  Tensor addTensor(cudnnDataType_t type, Sizes sizes, Sizes strides, Place place);
-  bool isDeterministic(cudnnBackendDescriptor_t configuration);
-
-  cudnnHandle_t handle_;
-  std::deque<Descriptor> descriptors_;
-  std::vector<cudnnBackendDescriptor_t> operations_;
-  std::vector<int64_t> deviceIds_, numberIds_;
-  std::vector<float> numbers_;
-  cudnnBackendDescriptor_t plan_ = nullptr;
+  const CudnnDevice &device_;
+  std::shared_ptr<cudnn_frontend::graph::Graph> graph_;
+  int64_t tensors_ = 0;
 };
 
 } // namespace dtc::cuda

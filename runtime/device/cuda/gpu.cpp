@@ -13,6 +13,13 @@
 namespace dtc::cuda {
 namespace {
 
+int capabilityOf(CUdevice device) {
+  int major = 0, minor = 0;
+  driver().cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+  driver().cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  return major * 10 + minor;
+}
+
 int countGpus(const std::string &path) {
   const CUresult status = driver().cuInit.unchecked(0);
   if (status == CUDA_ERROR_NO_DEVICE)
@@ -78,11 +85,8 @@ void requireArchitecture(const std::string &architecture, const std::string &pat
   if (needed <= 0)
     throw InputError("{}: target: the plan is invalid: '{}' is no GPU's architecture", path,
                      architecture);
-  int major = 0, minor = 0;
-  driver().cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-  driver().cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
   constexpr int kOldestSupported = 80;
-  if (const int own = major * 10 + minor; own < needed)
+  if (const int own = capabilityOf(device); own < needed)
     throw InputError("{}: target: the plan is for a newer GPU, {}, but {} is sm_{}; {}", path,
                      architecture, nameOf(device), own,
                      own < kOldestSupported ? fmt::format("dtc needs sm_{}", kOldestSupported)
@@ -126,6 +130,8 @@ Gpu::Gpu(const fb::PlanT &plan, const std::string &path, Group &ranks)
     : device_(chooseGpu(path, ranks)), name_(nameOf(device_)),
       context_(enter(device_, plan, path), driver().cuDevicePrimaryCtxRelease),
       arena_(allocate(plan.arena_bytes, path, name_), driver().cuMemFree) {}
+
+int Gpu::capability() const { return capabilityOf(device_); }
 
 std::byte *Gpu::arena() const { return std::bit_cast<std::byte *>(arena_.get()); }
 

@@ -14,6 +14,8 @@ public:
   Gpu(const fb::PlanT &plan, const std::string &path, Group &ranks);
 
   const std::string &name() const { return name_; }
+  /// Ten times its compute capability.
+  int capability() const;
   std::byte *arena() const;
   /// The memory in use on the whole GPU: the arena, the driver's and the libraries' own, and that
   /// of any other process.

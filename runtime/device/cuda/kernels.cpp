@@ -5,11 +5,11 @@
 
 namespace dtc::cuda {
 
-Kernels::Kernels(const fb::PlanT &plan, std::string path, std::byte *arena, Streams &streams)
-    : plan_(plan), path_(std::move(path)), memory_{arena}, streams_(streams),
-      kernels_(plan.kernels.size()) {
+Kernels::Kernels(const fb::PlanT &plan, std::string path, const Gpu &gpu, Streams &streams)
+    : plan_(plan), path_(std::move(path)), memory_{gpu.arena()}, streams_(streams),
+      cudnnDevice_{gpu.capability(), plan.deterministic}, kernels_(plan.kernels.size()) {
   if (plan.workspace && plan.workspace->bytes() > 0) {
-    memory_.workspace = arena + plan.workspace->offset();
+    memory_.workspace = memory_.arena + plan.workspace->offset();
     memory_.workspaceBytes = plan.workspace->bytes();
   }
 }
@@ -37,7 +37,7 @@ void Kernels::loadLibraryOf(const fb::KernelT &kernel) {
   if (kernel.body.AsMatmul() && !matmuls_)
     matmuls_.emplace();
   if ((kernel.body.AsConvolution() || kernel.body.AsAttention()) && !cudnn_)
-    cudnn_.emplace(streams_.compute());
+    cudnnDevice_.handle = cudnn_.emplace(streams_.compute());
   if (kernel.body.AsDecomposition() && !decompositions_)
     decompositions_.emplace(streams_);
 }
@@ -48,7 +48,7 @@ std::unique_ptr<Kernel> Kernels::make(const fb::KernelT &kernel) {
   if (const auto *convolution = kernel.body.AsConvolution())
     return makeConvolutionKernel(*cudnn_, *convolution, memory_);
   if (const auto *attention = kernel.body.AsAttention())
-    return makeAttentionKernel(*cudnn_, *attention, memory_);
+    return makeAttentionKernel(cudnnDevice_, *attention, memory_);
   if (const auto *decomposition = kernel.body.AsDecomposition())
     return decompositions_->kernel(*decomposition, memory_);
   return generated_->kernel(*kernel.body.AsGenerated(), memory_);

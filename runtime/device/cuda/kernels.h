@@ -2,6 +2,7 @@
 
 #include "runtime/device/cuda/cudnn.h"
 #include "runtime/device/cuda/decomposition.h"
+#include "runtime/device/cuda/gpu.h"
 #include "runtime/device/cuda/matmul.h"
 #include "runtime/device/cuda/ptx_module.h"
 
@@ -12,7 +13,7 @@ namespace dtc::cuda {
 /// The plan's kernels. A library is loaded only if a launch needs it.
 class Kernels {
 public:
-  Kernels(const fb::PlanT &plan, std::string path, std::byte *arena, Streams &streams);
+  Kernels(const fb::PlanT &plan, std::string path, const Gpu &gpu, Streams &streams);
 
   /// Called for every launch of the plan before any runs. An error names the kernel.
   void prepare(const fb::LaunchT &launch, fb::Stream stream);
@@ -31,6 +32,7 @@ private:
   std::optional<PtxModule> generated_;
   std::optional<MatmulLibrary> matmuls_;
   std::optional<CudnnHandle> cudnn_;
+  CudnnDevice cudnnDevice_;
   std::optional<DecompositionLibrary> decompositions_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
 };

@@ -186,6 +186,10 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t library, cudaStream_t stream) {
   });
 }
 
+cudnnStatus_t cudnnGetStream(cudnnHandle_t library, cudaStream_t *stream) {
+  return call(__func__, [&] { *stream = Libraries::get(library).stream; });
+}
+
 //===--- Descriptors ---===//
 
 cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t *tensor) {

@@ -27,6 +27,9 @@ constexpr Kind kMultiply = CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR;
 constexpr Kind kReshape = CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR;
 constexpr Kind kGraph = CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR;
 constexpr Kind kHeuristic = CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR;
+constexpr Kind kCache = CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR;
+constexpr Kind kConfiguration = CUDNN_BACKEND_ENGINECFG_DESCRIPTOR;
+constexpr Kind kEngine = CUDNN_BACKEND_ENGINE_DESCRIPTOR;
 constexpr Kind kPlan = CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
 constexpr Kind kPack = CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR;
 
@@ -48,9 +51,13 @@ const std::map<Name, Rule> &rules() {
       {CUDNN_ATTR_OPERATION_POINTWISE_BDESC, {kMap, kLink, true}},
       {CUDNN_ATTR_OPERATION_POINTWISE_TDESC, {kMap, kLink, true}},
       {CUDNN_ATTR_OPERATION_POINTWISE_YDESC, {kMap, kLink}},
+      {CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, {kMap, CUDNN_TYPE_FLOAT, true}},
+      {CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, {kMap, CUDNN_TYPE_FLOAT, true}},
       {CUDNN_ATTR_REDUCTION_OPERATOR,
        {CUDNN_BACKEND_REDUCTION_DESCRIPTOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE}},
       {CUDNN_ATTR_REDUCTION_COMP_TYPE, {CUDNN_BACKEND_REDUCTION_DESCRIPTOR, CUDNN_TYPE_DATA_TYPE}},
+      {CUDNN_ATTR_REDUCTION_IS_DETERMINISTIC,
+       {CUDNN_BACKEND_REDUCTION_DESCRIPTOR, CUDNN_TYPE_BOOLEAN, true}},
       {CUDNN_ATTR_OPERATION_REDUCTION_DESC, {kReduce, kLink}},
       {CUDNN_ATTR_OPERATION_REDUCTION_XDESC, {kReduce, kLink}},
       {CUDNN_ATTR_OPERATION_REDUCTION_YDESC, {kReduce, kLink}},
@@ -65,7 +72,8 @@ const std::map<Name, Rule> &rules() {
       {CUDNN_ATTR_OPERATIONGRAPH_OPS, {kGraph, kLink}},
       {CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {kHeuristic, kLink}},
       {CUDNN_ATTR_ENGINEHEUR_MODE, {kHeuristic, CUDNN_TYPE_HEUR_MODE}},
-      {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, {kPlan, CUDNN_TYPE_HANDLE}},
+      {CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH, {kCache, kLink}},
+      {CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, {kPlan, kLink, true}},
       {CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {kPlan, kLink}},
       {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kPack, CUDNN_TYPE_INT64}},
       {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, {kPack, CUDNN_TYPE_VOID_PTR}},
@@ -136,6 +144,10 @@ struct Descriptor {
     if (kind == kTensor) {
       finalizeTensor();
     } else if (kind == kMap) {
+      constexpr auto kOne = std::bit_cast<int32_t>(1.0F);
+      require(value(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, kOne) == kOne &&
+                  value(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, kOne) == kOne,
+              kUnsupported, "scaled operands are not simulated");
       const Descriptor &function =
           linked(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
       finalizeOperation({CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
@@ -208,6 +220,8 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle, Name nam
                                        int64_t count, const void *values) {
   return call(__func__, [&] {
     Descriptor &descriptor = Descriptors::get(handle);
+    // The frontend asks for an engine by its number where it knows better than the heuristic.
+    require(descriptor.kind != kEngine, kUnsupported, "");
     require(rules().contains(name), kUnsupported, "attribute {} is not simulated", +name);
     const Rule &rule = rules().at(name);
     require(!descriptor.isFinal && rule.owner == descriptor.kind && rule.type == type && count > 0,
@@ -230,6 +244,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle, Name nam
       return Descriptor::finalized(std::bit_cast<int64_t>(handle), {kind});
     };
     auto *descriptors = static_cast<cudnnBackendDescriptor_t *>(values);
+    int64_t unwanted = 0;
+    count = count != nullptr ? count : &unwanted;
     *count = 1;
     if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
       const Descriptor &ranking = source(kHeuristic, kLink);
@@ -239,19 +255,33 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle, Name nam
                                i > 0 && ranking.graph.isDeterministic());
       return;
     }
+    if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE || name == CUDNN_ATTR_ENGINECFG_KNOB_CHOICES) {
+      *count = 0;
+      return;
+    }
+    // Without a place for the values, the caller only asks how many there are.
+    if (values == nullptr)
+      return;
     require(room > 0, kBad, "there is no room for attribute {}", +name);
     if (name == CUDNN_ATTR_ENGINECFG_ENGINE) {
-      const Descriptor &chosen = source(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kLink);
-      chosen.describeEngine(*descriptors, CUDNN_BACKEND_ENGINE_DESCRIPTOR, chosen.isDeterministic);
+      const Descriptor &chosen = source(kConfiguration, kLink);
+      chosen.describeEngine(*descriptors, kEngine, chosen.isDeterministic);
     } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
       *static_cast<cudnnBackendNumericalNote_t *>(values) =
-          source(CUDNN_BACKEND_ENGINE_DESCRIPTOR, CUDNN_TYPE_NUMERICAL_NOTE).isDeterministic
+          source(kEngine, CUDNN_TYPE_NUMERICAL_NOTE).isDeterministic
               ? CUDNN_NUMERICAL_NOTE_TENSOR_CORE
               : CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+    } else if (name == CUDNN_ATTR_ENGINE_GLOBAL_INDEX) {
+      *static_cast<int64_t *>(values) = source(kEngine, CUDNN_TYPE_INT64).isDeterministic ? 1 : 0;
+    } else if (name == CUDNN_ATTR_ENGINECFG_SHARED_MEMORY_USED) {
+      source(kConfiguration, CUDNN_TYPE_INT32);
+      *static_cast<int32_t *>(values) = 0;
     } else {
-      require(name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, kUnsupported,
+      const bool isOfPlan = name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE;
+      require(isOfPlan || name == CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, kUnsupported,
               "attribute {} is not simulated", +name);
-      *static_cast<int64_t *>(values) = source(kPlan, CUDNN_TYPE_INT64).graph.workspaceBytes();
+      *static_cast<int64_t *>(values) =
+          source(isOfPlan ? kPlan : kConfiguration, CUDNN_TYPE_INT64).graph.workspaceBytes();
     }
   });
 }
@@ -262,7 +292,6 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t library, cudnnBackendDescriptor_
     gpu().checkContext();
     const Descriptor &plan = Descriptor::finalized(std::bit_cast<int64_t>(planHandle), {kPlan});
     const Descriptor &pack = Descriptor::finalized(std::bit_cast<int64_t>(packHandle), {kPack});
-    require(plan.isDeterministic, kUnsupported, "only deterministic engines are simulated");
     const std::vector<int64_t> &ids = pack.attributes.at(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
     const std::vector<int64_t> &data = pack.attributes.at(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
     const std::map<int64_t, GraphTensor> tensors = plan.graph.boundTensors();
@@ -276,7 +305,9 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t library, cudnnBackendDescriptor_
       require(place < ids.size() && data[place] != 0, kBad, "tensor {} has no pointer", id);
       require(tensor.isByValue || data[place] % tensor.alignment == 0, kBad,
               "tensor {} is misaligned", id);
-      if (tensor.isByValue)
+      if (tensor.isByValue && tensor.type == CUDNN_DATA_INT32)
+        numbers[id] = *std::bit_cast<const int32_t *>(data[place]);
+      else if (tensor.isByValue)
         numbers[id] = *std::bit_cast<const float *>(data[place]);
       else
         addresses[id] = data[place];
@@ -284,9 +315,9 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t library, cudnnBackendDescriptor_
     const Range scratch = {static_cast<uint64_t>(pack.value(CUDNN_ATTR_VARIANT_PACK_WORKSPACE)),
                            static_cast<uint64_t>(plan.graph.workspaceBytes())};
     Stream::get(Libraries::get(library).stream)
-        .enqueue([graph = plan.graph, addresses, numbers, scratch] {
+        .enqueue([graph = plan.graph, isExact = plan.isDeterministic, addresses, numbers, scratch] {
           useWorkspace(scratch);
-          graph.run(addresses, numbers);
+          graph.run(addresses, numbers, isExact);
           return true;
         });
   });

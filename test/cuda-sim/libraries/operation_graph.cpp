@@ -1,6 +1,7 @@
 #include "test/cuda-sim/libraries/operation_graph.h"
 
 #include <cmath>
+#include <random>
 
 namespace cudasim::dnn {
 namespace {
@@ -18,6 +19,11 @@ struct Values {
     for (size_t dim = 0; dim < index.size(); ++dim)
       position = position * sizes[dim] + (sizes[dim] == 1 ? 0 : index[dim]);
     return elements[position];
+  }
+  /// The index at which a tensor with more `heads` finds its group's element.
+  Index grouped(Index index, int64_t heads) const {
+    index[1] /= heads / sizes[1];
+    return index;
   }
 
   Sizes sizes;
@@ -50,6 +56,8 @@ double applyAt(const Operation &op, std::span<Values *> x, const Index &index) {
     return std::log(a);
   case CUDNN_POINTWISE_CMP_GE:
     return a >= b;
+  case CUDNN_POINTWISE_CMP_GT:
+    return a > b;
   case CUDNN_POINTWISE_GEN_INDEX:
     return static_cast<double>(index[op.axis]);
   case CUDNN_POINTWISE_BINARY_SELECT:
@@ -65,7 +73,8 @@ Values compute(const Operation &op, std::span<Values *> x) {
   Values y(op.result.sizes, isMax ? -HUGE_VAL : 0);
   if (op.kind == CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR) {
     forEachIndex(x[0]->sizes, [&](const Index &i) {
-      y[i] = isMax ? std::max(y[i], (*x[0])[i]) : y[i] + (*x[0])[i];
+      double &total = y[y.grouped(i, x[0]->sizes[1])];
+      total = isMax ? std::max(total, (*x[0])[i]) : total + (*x[0])[i];
     });
     return y;
   }
@@ -76,7 +85,8 @@ Values compute(const Operation &op, std::span<Values *> x) {
       y[i] = (*x[0])[{i[0], i[1], i[3], i[2]}];
     else
       for (int64_t k = 0; k < x[0]->sizes[3]; ++k)
-        y[i] += (*x[0])[{i[0], i[1], i[2], k}] * (*x[1])[{i[0], i[1], k, i[3]}];
+        y[i] += (*x[0])[{i[0], i[1], i[2], k}] *
+                (*x[1])[x[1]->grouped({i[0], i[1], k, i[3]}, y.sizes[1])];
   });
   return y;
 }
@@ -105,14 +115,19 @@ void Operation::check() const {
   auto repeats = [](const Sizes &small, const Sizes &large) {
     return std::ranges::equal(small, large, [](int64_t a, int64_t b) { return a == b || a == 1; });
   };
+  auto withHeadsOf = [](const GraphTensor &other, Sizes sizes) {
+    sizes[1] = other.sizes[1] % sizes[1] == 0 ? other.sizes[1] : sizes[1];
+    return sizes;
+  };
   const GraphTensor &x = operands.front();
   if (kind == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR) {
     static const std::map<int, size_t> kOperands = {
-        {CUDNN_POINTWISE_ADD, 2},      {CUDNN_POINTWISE_SUB, 2},
-        {CUDNN_POINTWISE_MUL, 2},      {CUDNN_POINTWISE_DIV, 2},
-        {CUDNN_POINTWISE_EXP, 1},      {CUDNN_POINTWISE_LOG, 1},
-        {CUDNN_POINTWISE_CMP_GE, 2},   {CUDNN_POINTWISE_GEN_INDEX, 1},
-        {CUDNN_POINTWISE_IDENTITY, 1}, {CUDNN_POINTWISE_BINARY_SELECT, 3}};
+        {CUDNN_POINTWISE_ADD, 2},          {CUDNN_POINTWISE_SUB, 2},
+        {CUDNN_POINTWISE_MUL, 2},          {CUDNN_POINTWISE_DIV, 2},
+        {CUDNN_POINTWISE_EXP, 1},          {CUDNN_POINTWISE_LOG, 1},
+        {CUDNN_POINTWISE_CMP_GE, 2},       {CUDNN_POINTWISE_CMP_GT, 2},
+        {CUDNN_POINTWISE_GEN_INDEX, 1},    {CUDNN_POINTWISE_IDENTITY, 1},
+        {CUDNN_POINTWISE_BINARY_SELECT, 3}};
     require(kOperands.contains(mode), kUnsupported, "pointwise mode {} is not simulated", mode);
     require(operands.size() == kOperands.at(mode) && x.sizes == result.sizes &&
                 std::ranges::all_of(operands, [&](auto &t) { return repeats(t.sizes, x.sizes); }) &&
@@ -121,13 +136,13 @@ void Operation::check() const {
   } else if (kind == CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR) {
     require(mode == CUDNN_REDUCE_TENSOR_ADD || mode == CUDNN_REDUCE_TENSOR_MAX, kUnsupported,
             "reduction {} is not simulated", mode);
-    require(repeats(result.sizes, x.sizes), kBad, "a reduction's sizes do not fit");
+    require(repeats(withHeadsOf(x, result.sizes), x.sizes), kBad, "a reduction's sizes do not fit");
   } else if (kind == CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR) {
     auto swapped = [](const Sizes &n) { return Sizes{n[0], n[1], n[3], n[2]}; };
     require(result.sizes == swapped(x.sizes) && result.strides == swapped(x.strides), kUnsupported,
             "only reshapes that transpose are simulated");
   } else {
-    const Sizes &a = x.sizes, &b = operands.back().sizes;
+    const Sizes &a = x.sizes, b = withHeadsOf(x, operands.back().sizes);
     require(b == Sizes{a[0], a[1], a[3], b[3]} && result.sizes == Sizes{a[0], a[1], a[2], b[3]},
             kBad, "a product's sizes do not fit");
   }
@@ -146,10 +161,11 @@ std::map<int64_t, GraphTensor> OperationGraph::boundTensors() const {
 
 bool OperationGraph::isAttention() const {
   const auto products = std::ranges::count_if(operations, isProduct);
-  return (products == 2 || products == 5) &&
-         std::ranges::all_of(boundTensors(), [](const auto &entry) {
-           const GraphTensor &tensor = entry.second;
-           return tensor.type == CUDNN_DATA_FLOAT || suitsKernel(tensor);
+  auto suits = [](const GraphTensor &tensor) {
+    return tensor.isVirtual || tensor.type == CUDNN_DATA_FLOAT || suitsKernel(tensor);
+  };
+  return (products == 2 || products == 5) && std::ranges::all_of(operations, [&](const auto &op) {
+           return !isProduct(op) || (std::ranges::all_of(op.operands, suits) && suits(op.result));
          });
 }
 
@@ -162,7 +178,7 @@ bool OperationGraph::isDeterministic() const {
 // The deterministic gradient keeps the 16-bit gradients of all scores, in tiles of 64.
 int64_t OperationGraph::workspaceBytes() const {
   constexpr int64_t kTile = 64, kAlways = 256;
-  if (std::ranges::count_if(operations, isProduct) == 2)
+  if (std::ranges::count_if(operations, isProduct) == 2 || !isDeterministic())
     return kAlways;
   const Sizes &n = std::ranges::find_if(operations, isProduct)->result.sizes;
   auto padded = [](int64_t size) { return (size + kTile - 1) / kTile * kTile; };
@@ -170,7 +186,8 @@ int64_t OperationGraph::workspaceBytes() const {
 }
 
 void OperationGraph::run(const std::map<int64_t, uint64_t> &addresses,
-                         const std::map<int64_t, double> &numbers) const {
+                         const std::map<int64_t, double> &numbers, bool isDeterministic) const {
+  std::minstd_rand noise(std::random_device{}());
   auto inMemory = [&](const GraphTensor &tensor) {
     return StridedTensor{"a tensor of a cuDNN graph", elementOf(tensor.type), tensor.sizes,
                          tensor.strides, addresses.at(tensor.id)};
@@ -187,7 +204,10 @@ void OperationGraph::run(const std::map<int64_t, uint64_t> &addresses,
     }
     Values &result = known.emplace(op.result.id, compute(op, operands)).first->second;
     for (double &element : result.elements)
-      element = roundTo(op.result.type, element);
+      element =
+          roundTo(op.result.type, isDeterministic || !isProduct(op)
+                                      ? element
+                                      : element * (1 + 0x1p-14 * static_cast<double>(noise() % 2)));
     if (!op.result.isVirtual)
       inMemory(op.result).write(result.elements);
   }

@@ -36,9 +36,10 @@ struct OperationGraph {
 
   /// Those that are not virtual, by their ids.
   std::map<int64_t, GraphTensor> boundTensors() const;
-  /// Takes the addresses on the device, and the values of tensors that are passed by value.
-  void run(const std::map<int64_t, uint64_t> &addresses,
-           const std::map<int64_t, double> &numbers) const;
+  /// Takes the addresses on the device, and the values of tensors that are passed by value. Unless
+  /// it `isDeterministic`, products are off by a different small amount each time.
+  void run(const std::map<int64_t, uint64_t> &addresses, const std::map<int64_t, double> &numbers,
+           bool isDeterministic) const;
 
   std::vector<Operation> operations;
 };

@@ -58,8 +58,8 @@ graph.program "train" batch 8 {
 // CHECK: %[[X:.*]] = graph.read @x
 // CHECK: %[[PICKED:.*]] = graph.gather %[[X]]{{.*}} batch 1 {{.*}} -> tensor<2x1x4xf32>
 // CHECK: %[[Q:.*]] = graph.dot %[[PICKED]], {{.*}} -> tensor<2x1x4xf32>
-// CHECK: %[[SEEN:.*]] = graph.map le({{.*}} -> tensor<2x1x8xi1>
-// CHECK: graph.attention %[[Q]], %[[X]], %[[X]] mask %[[SEEN]] scale 5.000000e-01 :
+// CHECK: %[[AT:.*]] = graph.gather {{.*}} -> tensor<2x1xi64>
+// CHECK: graph.attention %[[Q]], %[[X]], %[[X]] positions %[[AT]], %{{.*}} scale 5.000000e-01 right 0
 // CHECK: %[[Y:.*]] = graph.reshape {{.*}} tensor<2x1x4xf32> -> tensor<2x4xf32>
 // CHECK: graph.output "y", %[[Y]]
 graph.state @x parameter : tensor<2x8x4xf32>
@@ -69,7 +69,7 @@ graph.program "train" batch 2 {
   %f = graph.map cast(%w) : (tensor<4x4xi64>) -> tensor<4x4xf32>
   %q = graph.dot %x, %f batch [] x [] contract [2] x [1]
       : (tensor<2x8x4xf32>, tensor<4x4xf32>) -> tensor<2x8x4xf32>
-  %mixed, %statistics = graph.attention %q, %x, %x scale 0.5 causal
+  %mixed, %statistics = graph.attention %q, %x, %x scale 0.5 right 0
       : (tensor<2x8x4xf32>, tensor<2x8x4xf32>, tensor<2x8x4xf32>)
       -> (tensor<2x8x4xf32>, tensor<2x8x2xf32>)
   %last = graph.input "last" : tensor<2xi64>

@@ -23,9 +23,12 @@ private:
   using enum AttentionBuffer::Role;
   static constexpr int64_t kQueries = Head::kQueries, kKeys = Head::kKeys;
   static constexpr float kInfinity = __builtin_inff();
+  /// Segments are positions under a band that is only the diagonal.
+  static constexpr Band kEqual = {0, 0};
 
   AttentionBlocks(const Head &head, float *scratch)
-      : head_(head), shape_(head.shape), stride_(head.featureStride()), free_(scratch) {}
+      : head_(head), shape_(head.shape), band_(shape_.fixedBand()), stride_(head.featureStride()),
+        free_(scratch) {}
 
   float *take(int64_t floats) { return std::exchange(free_, free_ + floats); }
   const Matrix &matrix(AttentionBuffer::Role role) const { return head_.matrices[role]; }
@@ -37,6 +40,10 @@ private:
     queries_ = head_.firstQuery(block + 1) - firstQuery_;
     lanes_ = padded(queries_);
     loadOwnRows(kQuery, shape_.keyWidth, queryRows_, queryColumns_);
+    if (shape_.hasPositions)
+      queryPositions_.load(matrix(kQueryPositions).from(firstQuery_), queries_);
+    if (shape_.hasSegments)
+      querySegments_.load(matrix(kQuerySegments).from(firstQuery_), queries_);
   }
 
   void loadOwnRows(AttentionBuffer::Role role, int64_t width, float *rows, float *columns) const {
@@ -45,9 +52,10 @@ private:
     transpose(rows, stride_, lanes_, width, columns, kQueries);
   }
 
-  /// The end of the keys below `end` that the queries see.
-  int64_t seenKeys(int64_t end) const {
-    return shape_.isCausal ? std::min(end, firstQuery_ + queries_) : end;
+  /// Of the keys [first, end), those that the band lets the queries see.
+  std::pair<int64_t, int64_t> seenKeys(int64_t first, int64_t end) const {
+    return {std::max(first, band_.firstKey(firstQuery_, end)),
+            band_.endKey(firstQuery_ + queries_, end)};
   }
 
   /// Takes the next of the even blocks that reach to `end`, and scores it. False if it is masked.
@@ -55,7 +63,7 @@ private:
     const int64_t blocks = (end - first + kKeys - 1) / kKeys;
     firstKey_ = first;
     keys_ = (end - first + blocks - 1) / blocks;
-    if (shape_.mask && !loadMask())
+    if (!loadKeyLabels() || (shape_.mask && !loadMask()))
       return false;
     load(matrix(kKey).from(firstKey_), keys_, shape_.keyWidth, keyRows_, stride_);
     load(matrix(kValue).from(firstKey_), keys_, shape_.valueWidth, valueRows_, stride_);
@@ -63,17 +71,70 @@ private:
               scores_, kQueries, /*accumulates=*/false});
     const bool isShared = matrix(kMask).rowStride == 0;
     for (int64_t key = 0; key < keys_; ++key) {
-      const int64_t blind = shape_.isCausal ? firstKey_ + key - firstQuery_ : 0;
+      // The queries [from, to] of the block see this key.
+      const int64_t diagonal = firstKey_ + key - firstQuery_;
+      const int64_t from = band_.right ? diagonal - *band_.right : 0;
+      const int64_t to = band_.left ? diagonal + *band_.left : kQueries;
       for (int64_t lane = 0; lane < lanes_; lane += Lanes) {
         Floats score = at(scores_ + key * kQueries + lane) * head_.scale;
         if (shape_.mask)
           score += isShared ? Floats(maskRows_[key]) : at(maskColumns_ + key * kQueries + lane);
-        if (lane < blind)
-          score = S::laneNumbers() < static_cast<float>(blind - lane) ? Floats(-kInfinity) : score;
+        if (lane < from)
+          score = S::laneNumbers() < static_cast<float>(from - lane) ? Floats(-kInfinity) : score;
+        if (lane + Lanes > to)
+          score = S::laneNumbers() > static_cast<float>(to - lane) ? Floats(-kInfinity) : score;
         at(scores_ + key * kQueries + lane) = score;
       }
     }
+    hideByLabels();
     return true;
+  }
+
+  /// The positions or the segments of a block's queries or keys.
+  struct Labels {
+    void load(const Matrix &column, int64_t count) {
+      least = most = column.at<int64_t>(0);
+      for (int64_t row = 0; row < count; ++row) {
+        all[row] = column.at<int64_t>(row);
+        least = std::min(least, all[row]);
+        most = std::max(most, all[row]);
+      }
+    }
+
+    int64_t all[std::max(kQueries, kKeys)];
+    int64_t least, most;
+  };
+
+  /// Returns whether the positions and the segments may allow anything.
+  bool loadKeyLabels() {
+    auto mayMeet = [&](AttentionBuffer::Role role, const Labels &queries, Labels &keys,
+                       const Band &band) {
+      keys.load(matrix(role).from(firstKey_), keys_);
+      return (!band.left || keys.most >= queries.least - *band.left) &&
+             (!band.right || keys.least <= queries.most + *band.right);
+    };
+    return (!shape_.hasSegments || mayMeet(kKeySegments, querySegments_, keySegments_, kEqual)) &&
+           (!shape_.hasPositions ||
+            mayMeet(kKeyPositions, queryPositions_, keyPositions_, shape_.band));
+  }
+
+  void hideByLabels() const {
+    auto hide = [&](const Labels &queries, const Labels &keys, const Band &band) {
+      if (band.contains(queries.most, keys.least) && band.contains(queries.least, keys.most))
+        return;
+      for (int64_t key = 0; key < keys_; ++key) {
+        const int64_t least = band.right ? keys.all[key] - *band.right : queries.least;
+        const int64_t most = band.left ? keys.all[key] + *band.left : queries.most;
+        float *const scores = scores_ + key * kQueries;
+        for (int64_t query = 0, count = queries_; query < count; ++query)
+          scores[query] =
+              queries.all[query] < least || queries.all[query] > most ? -kInfinity : scores[query];
+      }
+    };
+    if (shape_.hasSegments)
+      hide(querySegments_, keySegments_, kEqual);
+    if (shape_.hasPositions)
+      hide(queryPositions_, keyPositions_, shape_.band);
   }
 
   /// Returns whether it allows anything.
@@ -141,7 +202,7 @@ private:
     std::fill_n(shifts_, lanes_, -kInfinity);
     std::fill_n(factors_, lanes_, 0.0F);
     std::fill_n(sumColumns_, padded(shape_.valueWidth) * kQueries, 0.0F);
-    for (int64_t key = 0, end = seenKeys(shape_.keys); key < end; key += keys_) {
+    for (auto [key, end] = seenKeys(0, shape_.keys); key < end; key += keys_) {
       if (!startKeys(key, end))
         continue;
       for (int64_t lane = 0; lane < lanes_; lane += Lanes)
@@ -198,7 +259,9 @@ private:
       const int64_t keys = std::min(span, shape_.keys - first);
       std::fill_n(ofKeys, 2 * span * stride_, 0.0F);
       for (int64_t block = 0; block < head_.queryBlocks(); ++block)
-        if (!shape_.isCausal || first < head_.firstQuery(block + 1))
+        // The first span also clears the queries' gradients.
+        if (first == 0 || (first < band_.endKey(head_.firstQuery(block + 1), shape_.keys) &&
+                           first + keys > band_.firstKey(head_.firstQuery(block), shape_.keys)))
           addGradients(block, first, first + keys, ofKeys, ofValues);
       store(ofKeys, stride_, keys, shape_.keyWidth, matrix(kOfKey).from(first));
       store(ofValues, stride_, keys, shape_.valueWidth, matrix(kOfValue).from(first));
@@ -213,8 +276,8 @@ private:
       std::fill_n(sumColumns_, padded(shape_.keyWidth) * kQueries, 0.0F);
     else
       loadOwnRows(kOfQuery, shape_.keyWidth, spareRows_, sumColumns_);
-    for (int64_t key = first; key < seenKeys(end); key += keys_) {
-      if (!startKeys(key, seenKeys(end)))
+    for (auto [key, last] = seenKeys(first, end); key < last; key += keys_) {
+      if (!startKeys(key, last))
         continue;
       multiply({keys_, lanes_, shape_.valueWidth, valueRows_, stride_, 1, gradientColumns_,
                 kQueries, ofScores_, kQueries, /*accumulates=*/false});
@@ -267,10 +330,12 @@ private:
 
   const Head &head_;
   const AttentionShape shape_;
+  const Band band_;
   const int64_t stride_;
   float *free_;
   /// The block at hand. `lanes_` is `queries_` with its padding.
   int64_t firstQuery_ = 0, queries_ = 0, lanes_ = 0, firstKey_ = 0, keys_ = 0;
+  Labels queryPositions_, keyPositions_, querySegments_, keySegments_;
 
   // "Rows" have a query or a key in each row, and "columns" a query in each column.
   float *const scores_ = take(kKeys * kQueries), *const ofScores_ = take(kKeys * kQueries);

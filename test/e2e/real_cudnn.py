@@ -1,0 +1,39 @@
+"""Holds GPU plans to NVIDIA's real cuDNN, which builds kernels without a GPU; see test/cudnn."""
+
+import os
+import subprocess
+
+import pytest
+from harness import ROOT
+from simulator import SIMULATOR
+
+WHEELS = ROOT / ".venv" / "cudnn" / "nvidia"
+CHECKER = ROOT / "build" / "test" / "unit" / "bin" / "cudnn-check"
+GPUS = ("sm_80", "sm_90", "sm_100")
+
+needs_cudnn = pytest.mark.skipif(
+    not (WHEELS.exists() and CHECKER.exists()),
+    reason="it needs NVIDIA's headers, and the cuDNN that ./dev install-cudnn installs",
+)
+
+
+def kernels_of_cudnn(gpu, *plans):
+    """Asserts that cuDNN accepts every graph, and gives the names of the kernels that it compiled."""
+    # Only the driver comes from the simulator.
+    folders = [WHEELS / "cudnn" / "lib", WHEELS / "cu13" / "lib", SIMULATOR]
+    environment = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(map(str, folders))}
+    result = subprocess.run(
+        [CHECKER, gpu, *plans], env=environment, capture_output=True, text=True, timeout=900
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return [word for word in result.stdout.split() if word.startswith("cudnn_generated")]
+
+
+def assert_on_tensor_cores(report):
+    """Of what `dtc inspect` lists, only the work that cuDNN has no input for may remain."""
+    expected = (
+        "attention's dropout",
+        "attention reads a number",
+        "the gradient of attention's bias",
+    )
+    assert [path for path in report["slow_paths"] if not path["cause"].startswith(expected)] == []
