@@ -1,6 +1,7 @@
 #include "runtime/inspect/costs.h"
 
 #include "runtime/data/resources.h"
+#include "runtime/inspect/work.h"
 #include "runtime/plan/overhead.h"
 #include "runtime/plan/shard.h"
 
@@ -10,30 +11,37 @@
 namespace dtc {
 namespace {
 
-void addCommands(const std::vector<std::unique_ptr<fb::CommandT>> &commands, int64_t times,
-                 const Mesh &mesh, Costs &costs) {
-  for (const auto &command : commands) {
-    const fb::ActionUnion &action = command->action;
-    if (const auto *repeat = action.AsRepeat()) {
-      addCommands(repeat->body, times * repeat->count, mesh, costs);
-    } else if (const auto *branch = action.AsIf()) {
-      addCommands(branch->body, times, mesh, costs);
-    } else {
-      costs.flopsByPhase.at(static_cast<size_t>(command->phase)) +=
-          static_cast<double>(command->flops) * static_cast<double>(times) *
-          static_cast<double>(costs.ranks);
-    }
-    if (action.AsLaunch())
-      costs.launches += times;
-    if (const auto *collective = action.AsCollective()) {
-      Costs::Traffic &traffic = costs.collectives.at(static_cast<size_t>(collective->kind));
-      const int64_t parts =
-          collective->kind == fb::CollectiveKind::AllReduce ? 1 : mesh.sizes[collective->axis];
-      traffic.calls += times;
-      for (const fb::Transfer &transfer : collective->transfers)
-        traffic.bytes += times * parts * transfer.count() * bytesOf(toDType(collective->dtype));
-    }
+void addCommand(const fb::CommandT &command, int64_t times, const fb::PlanT &plan, Costs &costs) {
+  const Work work = Work::of(command, plan);
+  const double flops = static_cast<double>(command.flops) * static_cast<double>(times);
+  const double bytes = static_cast<double>(work.bytes) * static_cast<double>(times);
+  costs.flopsByPhase.at(static_cast<size_t>(command.phase)) +=
+      flops * static_cast<double>(costs.ranks);
+  if (const auto *launch = command.action.AsLaunch()) {
+    Costs::Kernel &kernel = costs.kernels[launch->kernel];
+    kernel = {work.kind, work.shape, kernel.launches + times, kernel.flops + flops,
+              kernel.bytes + bytes};
+    costs.launches += times;
+    (plan.kernels[launch->kernel]->body.AsGenerated() ? costs.bytesOutsideLibraries
+                                                      : costs.bytesInLibraries) += bytes;
+  } else if (command.action.AsCopy()) {
+    costs.bytesOutsideLibraries += bytes;
+  } else if (const auto *collective = command.action.AsCollective()) {
+    Costs::Traffic &traffic = costs.collectives.at(static_cast<size_t>(collective->kind));
+    traffic.calls += times;
+    traffic.bytes += times * work.bytes;
   }
+}
+
+void addCommands(const std::vector<std::unique_ptr<fb::CommandT>> &commands, int64_t times,
+                 const fb::PlanT &plan, Costs &costs) {
+  for (const auto &command : commands)
+    if (const auto *repeat = command->action.AsRepeat())
+      addCommands(repeat->body, times * repeat->count, plan, costs);
+    else if (const auto *branch = command->action.AsIf())
+      addCommands(branch->body, times, plan, costs);
+    else
+      addCommand(*command, times, plan, costs);
 }
 
 } // namespace
@@ -73,7 +81,8 @@ Costs Costs::of(const fb::PlanT &plan) {
   }
   for (const auto &kernel : plan.kernels)
     ++(kernel->body.AsGenerated() ? costs.generatedKernels : costs.libraryKernels);
-  addCommands(plan.train->commands, 1, mesh, costs);
+  costs.kernels.resize(plan.kernels.size());
+  addCommands(plan.train->commands, 1, plan, costs);
   return costs;
 }
 

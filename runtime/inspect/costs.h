@@ -17,6 +17,14 @@ struct Costs {
     int64_t bytes = 0;
   };
 
+  /// All the launches of one kernel.
+  struct Kernel {
+    /// As in Work.
+    std::string kind, shape;
+    int64_t launches = 0;
+    double flops = 0, bytes = 0;
+  };
+
   int64_t ranks = 1;
   /// Elements of the whole model.
   int64_t parameters = 0;
@@ -41,6 +49,10 @@ struct Costs {
   int64_t generatedKernels = 0;
   int64_t libraryKernels = 0;
   int64_t launches = 0;
+  /// In the order of the plan's kernels.
+  std::vector<Kernel> kernels;
+  /// Read plus written by the libraries' kernels, and by generated kernels and copies.
+  double bytesInLibraries = 0, bytesOutsideLibraries = 0;
   /// By fb::CollectiveKind.
   std::array<Traffic, 4> collectives = {
       {{"all_reduce"}, {"all_gather"}, {"reduce_scatter"}, {"all_to_all"}}};

@@ -69,9 +69,10 @@ private:
       const fb::Stream stream = command->stream;
       playing_ = command.get();
       if (const auto *launch = action.AsLaunch())
-        occupy(stream, fb::Stream::Compute, secondsOf(*launch, command->flops));
-      else if (const auto *copy = action.AsCopy())
-        occupy(stream, fb::Stream::Compute, secondsOf(0, 2 * real(copy->source->bytes())));
+        occupy(stream, fb::Stream::Compute,
+               secondsOf(*command, arithmeticRateOf(*plan_.kernels[launch->kernel], device_)));
+      else if (action.AsCopy())
+        occupy(stream, fb::Stream::Compute, secondsOf(*command, device_.f32));
       else if (const auto *collective = action.AsCollective())
         communicate(*collective, stream);
       else if (const auto *fetch = action.AsFetch())
@@ -109,17 +110,10 @@ private:
 
   static double real(int64_t count) { return static_cast<double>(count); }
 
-  double secondsOf(double arithmeticSeconds, double bytes) const {
-    return device_.launch + std::max(arithmeticSeconds / kArithmeticShare,
+  double secondsOf(const fb::CommandT &command, double arithmeticRate) const {
+    const double bytes = real(Work::of(command, plan_).bytes);
+    return device_.launch + std::max(real(command.flops) / (arithmeticRate * kArithmeticShare),
                                      bytes / (device_.memoryBytesPerSecond * kMemoryShare));
-  }
-
-  double secondsOf(const fb::LaunchT &launch, int64_t flops) const {
-    double bytes = 0;
-    for (const auto &call : launch.calls)
-      for (const fb::Span &span : call->buffers)
-        bytes += real(span.bytes());
-    return secondsOf(real(flops) / arithmeticRateOf(*plan_.kernels[launch.kernel], device_), bytes);
   }
 
   void communicate(const fb::CollectiveT &collective, fb::Stream stream) {

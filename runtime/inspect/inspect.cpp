@@ -48,6 +48,24 @@ ordered_json slowPathsAsJson(const fb::PlanT &plan, const Hardware &hardware) {
   return paths;
 }
 
+/// The kernels that a training step launches.
+ordered_json kernelsAsJson(const fb::PlanT &plan, const Costs &costs) {
+  ordered_json list = ordered_json::array();
+  for (size_t i = 0; i < costs.kernels.size(); ++i)
+    if (const Costs::Kernel &kernel = costs.kernels[i]; kernel.launches > 0)
+      list.push_back({{"name", plan.kernels[i]->name},
+                      {"kind", kernel.kind},
+                      {"shape", kernel.shape},
+                      {"launches", kernel.launches},
+                      {"flops", integerIfItFits(kernel.flops)},
+                      {"bytes", integerIfItFits(kernel.bytes)}});
+  return list;
+}
+
+std::string formatManyBytes(double bytes) {
+  return formatBytes(static_cast<int64_t>(std::min(bytes, 0x1p62)));
+}
+
 } // namespace
 
 std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
@@ -100,6 +118,9 @@ std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
   row("Kernels", fmt::format("{} ({} generated, {} from libraries)", plan.kernels.size(),
                              costs.generatedKernels, costs.libraryKernels));
   row("Launches per step", costs.launches);
+  row("Memory traffic per step",
+      formatManyBytes(costs.bytesInLibraries + costs.bytesOutsideLibraries));
+  row("  outside the libraries", formatManyBytes(costs.bytesOutsideLibraries));
 
   text += '\n';
   int64_t calls = 0;
@@ -123,7 +144,7 @@ std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
                                              formatSeconds(step.communication)));
   if (costs.offloadedBytes > 0)
     row("  exposed offload", formatSeconds(step.exposedOffload));
-  row("Bytes sent per rank", formatBytes(static_cast<int64_t>(std::min(step.bytesSent, 0x1p62))));
+  row("Bytes sent per rank", formatManyBytes(step.bytesSent));
   if (plan.target->kind == "cuda") {
     const std::vector<SlowPathCost> paths = SlowPathCost::of(plan, hardware);
     row("Slow paths", paths.size());
@@ -163,6 +184,9 @@ std::string inspectAsJson(const fb::PlanT &plan, const HardwareNames &assumed) {
       {"recomputed_flops", integerIfItFits(costs.flopsOf(fb::Phase::Recompute))},
       {"kernels", plan.kernels.size()},
       {"launches_per_step", costs.launches},
+      {"bytes_in_libraries", integerIfItFits(costs.bytesInLibraries)},
+      {"bytes_outside_libraries", integerIfItFits(costs.bytesOutsideLibraries)},
+      {"by_kernel", kernelsAsJson(plan, costs)},
       {"collectives", calls},
       {"collective_bytes", bytes},
       {"slow_paths", slowPathsAsJson(plan, hardwareOf(plan, assumed))},
