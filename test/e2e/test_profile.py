@@ -57,6 +57,10 @@ def test_every_command_of_a_step_is_counted_once_and_no_bit_changes(job, target)
     assert 2 * sum(row["flops"] for row in rows) == pytest.approx(costs["flops_per_step"])
     launches = [row for row in rows if row["kind"] not in ("collective", "copy")]
     assert sum(row["calls"] for row in launches) == costs["launches_per_step"]
+    assert sum(row["launches"] for row in costs["by_kernel"]) == costs["launches_per_step"]
+    moved = sum(row["bytes"] for row in rows if row["kind"] != "collective")
+    assert moved == costs["bytes_in_libraries"] + costs["bytes_outside_libraries"]
+    assert report["kinds"]["matmul"]["bytes"] == costs["bytes_in_libraries"]
     assert report["kinds"]["collective"]["calls"] == sum(costs["collectives"].values())
     assert report["kinds"]["collective"]["bytes"] == sum(costs["collective_bytes"].values())
     assert set(report["phases"]) == {"forward", "backward", "update"}
