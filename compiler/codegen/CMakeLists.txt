@@ -15,6 +15,7 @@ dtc_mlir_library(dtc_codegen
     cpu/transcendental.cpp
     cpu/vectorize.cpp
     cuda/architecture.cpp
+    cuda/block_reducer.cpp
     cuda/entry.cpp
     cuda/libdevice.cpp
     cuda/mapping.cpp

@@ -106,8 +106,22 @@ fb::DecompositionT describe(kernel::DecompositionOp op) {
           .size = op.getSize()};
 }
 
+/// The kernels of which some call has no input in the same memory as its last output.
+DenseSet<StringRef> findKernelsOutOfPlace(ModuleOp module) {
+  DenseSet<StringRef> names;
+  auto offsetOf = [](Value buffer) { return buffer.getDefiningOp<plan::BufferOp>().getOffset(); };
+  module.walk([&](plan::LaunchOp launch) {
+    const size_t each = launch.getBuffers().size() / launch.getExtents().size();
+    for (ValueRange left = launch.getBuffers(); !left.empty(); left = left.drop_front(each))
+      if (!llvm::is_contained(llvm::map_range(left.take_front(each - 1), offsetOf),
+                              offsetOf(left[each - 1])))
+        names.insert(launch.getKernel());
+  });
+  return names;
+}
+
 /// For each buffer, the most bytes that one call reads or writes; nothing if the call says that.
-std::vector<int64_t> touchedBy(kernel::LoopsOp kernel) {
+std::vector<int64_t> touchedBy(kernel::LoopsOp kernel, bool isInPlace) {
   if (kernel.isFlat())
     return {};
   const DenseMap<Value, uint64_t> varying = kernel.findVaryingLoops();
@@ -120,6 +134,8 @@ std::vector<int64_t> touchedBy(kernel::LoopsOp kernel) {
       auto scatter = dyn_cast<kernel::ScatterOp>(user);
       const uint64_t shifted = load && load.getShift() ? varying.lookup(load.getShift()) : 0;
       int64_t count = scatter ? scatter.getRows() : 1;
+      if (scatter && scatter.getAddend() && isInPlace)
+        count = std::min(count, graph::product(kernel.getSequential()));
       for (auto [loop, stride] : llvm::enumerate(cast<kernel::Strided>(user).getStrides()))
         count *= stride != 0 || (shifted >> loop & 1) != 0 ? sizes[loop] : 1;
       elements += count;
@@ -136,9 +152,13 @@ using Generated = llvm::MapVector<kernel::LoopsOp, fb::KernelT *>;
 void generateForCpu(ModuleOp module, const Generated &kernels, StringRef name, fb::TargetT &target,
                     KeptCode &kept) {
   cpu::Processor processor = cpu::Processor::named(name);
-  for (auto [loops, entry] : kernels)
+  for (auto [loops, entry] : kernels) {
+    if (!loops.getOps<kernel::StoreSumOp>().empty())
+      throw InputError("@{} was fused for a GPU: the CPU has no kernel.store_sum",
+                       loops.getSymName().str());
     entry->body.Set(fb::GeneratedT{.symbol = cpu::symbolOf(loops),
                                    .grain = cpu::Tiling(loops, processor).grain});
+  }
   target.kind = "cpu";
   target.architecture = processor.name;
   target.features = processor.features;
@@ -216,9 +236,10 @@ void generate(ModuleOp module, StringRef target, fb::PlanT &plan, bool keepsCode
       throw;
     throw InputError("{}", error.what());
   }
+  const DenseSet<StringRef> outOfPlace = findKernelsOutOfPlace(module);
   for (auto [loops, entry] : generated) {
     fb::GeneratedT &body = *entry->body.AsGenerated();
-    body.touched = touchedBy(loops);
+    body.touched = touchedBy(loops, !outOfPlace.contains(loops.getSymName()));
     auto defines = [&](ModuleOp code) { return code.lookupSymbol(body.symbol) != nullptr; };
     if (!kept.getGiven().empty() && llvm::none_of(kept.getGiven(), defines))
       throw InputError("the dump's code lacks the function @{}", body.symbol);

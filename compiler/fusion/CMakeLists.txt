@@ -20,10 +20,13 @@ dtc_mlir_library(dtc_fusion
     form_matmuls.cpp
     fuse_loops.cpp
     grouping.cpp
+    inline_groups.cpp
     kernel_table.cpp
     loop_builder.cpp
+    merge_groups.cpp
     merge_siblings.cpp
     pipeline.cpp
     space.cpp
     split_reductions.cpp
+    split_scatters.cpp
   LINKS dtc_pass_declarations dtc_slow_paths)

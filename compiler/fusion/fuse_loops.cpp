@@ -36,12 +36,14 @@ void restoreOrder(Block &program) {
 }
 
 struct FuseLoops : impl::FuseLoopsBase<FuseLoops> {
+  using Base::Base;
+
   void runOnOperation() override {
     KernelTable table(getOperation());
     for (Block *code : graph::blocksOf(getOperation())) {
       Block &body = *code;
       graph::eraseUnusedOps(body);
-      callKernels(findGroups(body), table);
+      callKernels(findGroups(body, mergesNeighbours), table);
       restoreOrder(body);
       graph::eraseUnusedOps(body);
     }

@@ -3,6 +3,8 @@
 // is *pinned*, and takes in only what could already run in its place. So groups never form a cycle.
 #include "compiler/fusion/grouping.h"
 
+#include "compiler/fusion/inline_groups.h"
+#include "compiler/fusion/merge_groups.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 
@@ -24,14 +26,6 @@ constexpr size_t kMostMembers = 96;
 constexpr size_t kMostDelayedInputs = 3;
 
 int64_t elementsOf(Value value) { return typeOf(value).getNumElements(); }
-
-/// A value that is not inlined, as seen from a reader through the inlined ops between them.
-struct Read {
-  Value value;
-  /// How its elements repeat over the reader's; nothing if they are rearranged.
-  std::optional<Pattern> pattern;
-  bool operator==(const Read &) const = default;
-};
 
 /// What computing a value in place takes.
 struct Recipe {
@@ -98,17 +92,8 @@ ScatterOp scatterAddedBy(Operation *op) {
 }
 
 struct Cluster : Group {
-  struct Edge : Read {
-    /// How many values the reader takes: one for each point, or one for each row.
-    int64_t elements;
-  };
-
-  /// Whether its loops run over something other than the elements of its result.
-  bool standsAlone() const { return isa<ScatterOp>(members.front()) || pieceOf(members.front()); }
   bool isScalar() const { return elements == 1 && !standsAlone(); }
 
-  /// From outside the cluster.
-  SmallVector<Edge> edges;
   Phase phase;
   int64_t position;
   bool isPinned = false;
@@ -130,24 +115,38 @@ public:
     }
   }
 
-  Grouping finish() && {
-    for (Cluster &cluster : clusters)
-      for (const Cluster::Edge &edge : cluster.edges)
-        stored.insert(edge.value);
+  Grouping finish(Block &program, bool mergesNeighbours) && {
     llvm::stable_sort(clusters, [](auto &a, auto &b) { return a.position < b.position; });
     Grouping result;
-    for (Cluster &cluster : clusters) {
-      for (Operation *member : cluster.members)
-        if (stored.contains(member->getResult(0)))
-          cluster.outputs.push_back(member->getResult(0));
-      if (!cluster.outputs.empty())
-        result.groups.push_back(std::move(cluster));
+    for (Cluster &cluster : clusters)
+      result.groups.push_back(std::move(cluster));
+    findOutputs(result.groups);
+    if (mergesNeighbours) {
+      inlineGroups(result, stored);
+      findOutputs(result.groups);
+      mergeGroups(program, result.groups);
+      findOutputs(result.groups);
     }
     result.inlined.insert_range(llvm::make_first_range(recipes));
     return result;
   }
 
 private:
+  /// Also drops the groups that have none.
+  void findOutputs(std::vector<Group> &groups) const {
+    DenseSet<Value> needed = stored;
+    for (const Group &group : groups)
+      for (const Group::Edge &edge : group.edges)
+        needed.insert(edge.value);
+    for (Group &group : groups) {
+      group.outputs.clear();
+      for (Operation *member : group.members)
+        if (needed.contains(member->getResult(0)))
+          group.outputs.push_back(member->getResult(0));
+    }
+    std::erase_if(groups, [](const Group &group) { return group.outputs.empty(); });
+  }
+
   void findStoredValues(Block &program) {
     for (Operation &op : llvm::reverse(program))
       if (!isFusible(&op) || (isa<ReshapeOp>(op) && stored.contains(op.getResult(0))))
@@ -182,12 +181,9 @@ private:
   }
 
   void visitBoundary(Operation *op) {
-    for (Value operand : op->getOperands()) {
-      while (auto reshape = operand.getDefiningOp<ReshapeOp>())
-        operand = reshape.getInput();
-      if (Cluster *producer = owners.lookup(operand))
+    for (Value operand : op->getOperands())
+      if (Cluster *producer = owners.lookup(unshaped(operand)))
         producer->isPinned = true;
-    }
     for (Value result : op->getResults())
       positions[result] = now;
     lastBoundary = now;
@@ -217,10 +213,7 @@ private:
 
   void visitSum(ScatterOp scatter, Operation *sum) {
     Recipe recipe = gatherReads(scatter);
-    Value addend = addendOf(scatter);
-    while (auto reshape = addend.getDefiningOp<ReshapeOp>())
-      addend = reshape.getInput();
-    recipe.add({addend, std::nullopt});
+    recipe.add({unshaped(addendOf(scatter)), std::nullopt});
     addMember(sum, recipe, scatter);
   }
 
@@ -331,40 +324,16 @@ private:
   }
 
   /// Whether one kernel can compute both; `later` may read `earlier`.
-  bool fit(const Cluster &earlier, const Cluster &later) const {
-    if (earlier.phase != later.phase || earlier.standsAlone() ||
-        earlier.isScalar() != later.isScalar() || earlier.keepsApart != later.keepsApart ||
-        earlier.members.size() + later.members.size() > kMostMembers)
-      return false;
-    const Cluster &wide = earlier.elements > later.elements ? earlier : later;
-    const Cluster &narrow = &wide == &later ? earlier : later;
-    const Pattern &pattern = wide.pattern.isIdentity() ? narrow.pattern : wide.pattern;
-    if (wide.elements == narrow.elements) {
-      if (!narrow.pattern.isIdentity() && narrow.pattern != pattern)
-        return false;
-    } else if (!narrow.pattern.isIdentity() ||
-               narrow.elements * pattern.foldedSize() != wide.elements) {
-      return false;
-    }
-    return llvm::all_of(later.edges, [&](const Cluster::Edge &edge) {
-      return owners.lookup(edge.value) != &earlier ||
-             edge.pattern == (elementsOf(edge.value) == edge.elements ? Pattern() : pattern);
-    });
+  static bool fit(const Cluster &earlier, const Cluster &later) {
+    return earlier.phase == later.phase && earlier.isScalar() == later.isScalar() &&
+           earlier.keepsApart == later.keepsApart && earlier.sharesLoopsWith(later);
   }
 
   void merge(Cluster &earlier, Cluster &later, Cluster &into) {
     Cluster &emptied = &into == &later ? earlier : later;
     for (Operation *member : emptied.members)
       owners[member->getResult(0)] = &into;
-    into.elements = std::max(earlier.elements, later.elements);
-    if (into.pattern.isIdentity())
-      into.pattern = emptied.pattern;
-    into.members.insert(&into == &later ? into.members.begin() : into.members.end(),
-                        emptied.members.begin(), emptied.members.end());
-    into.edges.append(emptied.edges);
-    llvm::erase_if(into.edges, [&](auto &edge) { return owners.lookup(edge.value) == &into; });
-    emptied.members.clear();
-    emptied.edges.clear();
+    into.absorb(emptied, /*isEarlier=*/&emptied == &earlier);
   }
 
   /// Values that must be in memory.
@@ -381,6 +350,54 @@ private:
 };
 
 } // namespace
+
+bool Group::standsAlone() const {
+  return isa<ScatterOp>(members.front()) || pieceOf(members.front());
+}
+
+bool Group::computes(Value value) const {
+  return llvm::is_contained(members, value.getDefiningOp());
+}
+
+bool Group::isColumnSum(Operation *member) const {
+  auto reduce = dyn_cast<ReduceOp>(member);
+  return reduce && !columns.isIdentity() && Pattern(reduce) == columns;
+}
+
+bool Group::sharesLoopsWith(const Group &later) const {
+  if (standsAlone() || members.size() + later.members.size() > kMostMembers)
+    return false;
+  const Group &wide = elements > later.elements ? *this : later;
+  const Group &narrow = &wide == &later ? *this : later;
+  const Pattern &shared = wide.pattern.isIdentity() ? narrow.pattern : wide.pattern;
+  if (wide.elements == narrow.elements) {
+    if (!narrow.pattern.isIdentity() && narrow.pattern != shared)
+      return false;
+  } else if (!narrow.pattern.isIdentity() ||
+             narrow.elements * shared.foldedSize() != wide.elements) {
+    return false;
+  }
+  return llvm::all_of(later.edges, [&](const Edge &edge) {
+    return !computes(edge.value) ||
+           (!isColumnSum(edge.value.getDefiningOp()) &&
+            edge.pattern == (elementsOf(edge.value) == edge.elements ? Pattern() : shared));
+  });
+}
+
+void Group::absorb(Group &other, bool isEarlier) {
+  elements = std::max(elements, other.elements);
+  if (pattern.isIdentity())
+    pattern = other.pattern;
+  if (columns.isIdentity())
+    columns = other.columns;
+  members.insert(isEarlier ? members.begin() : members.end(), other.members.begin(),
+                 other.members.end());
+  edges.append(other.edges);
+  llvm::erase_if(edges, [&](const Edge &edge) { return computes(edge.value); });
+  outputs.append(other.outputs);
+  other.members.clear();
+  other.edges.clear();
+}
 
 bool isCheap(Function function) {
   using enum Function;
@@ -409,9 +426,7 @@ Value addendOf(ScatterOp scatter) {
   if (!sum || sum.getFunction() != Function::Add ||
       phaseOf(sum.getLoc()) != phaseOf(scatter.getLoc()))
     return nullptr;
-  Value addend = sum.getOperand(sum.getOperand(0) == scatter), source = addend;
-  while (auto reshape = source.getDefiningOp<ReshapeOp>())
-    source = reshape.getInput();
+  Value addend = sum.getOperand(sum.getOperand(0) == scatter), source = unshaped(addend);
   // Of two scatters, the second operand is added to the first.
   if (isa<View, PadOp, IotaOp, ConstantOp>(source.getDefiningOp()) ||
       (addend == sum.getOperand(1) && addend.getDefiningOp<ScatterOp>()))
@@ -425,12 +440,20 @@ bool isFusible(Operation *op) {
   return isa<View, IotaOp, MapOp, PadOp, ConcatOp, ReduceOp, GatherOp, ScatterOp>(op);
 }
 
+Value unshaped(Value value) {
+  while (auto reshape = value.getDefiningOp<ReshapeOp>())
+    value = reshape.getInput();
+  return value;
+}
+
 bool isSource(Operation *op) {
   return isa<ReadOp, InputOp, ScalarOp, ConstantOp, ArgumentOp, IterationOp>(op);
 }
 
 bool isSink(Operation *op) { return isa<WriteOp, OutputOp, StatusOp, YieldOp>(op); }
 
-Grouping findGroups(Block &program) { return Grouper(program).finish(); }
+Grouping findGroups(Block &program, bool mergesNeighbours) {
+  return Grouper(program).finish(program, mergesNeighbours);
+}
 
 } // namespace dtc::fusion

@@ -24,6 +24,11 @@ struct Frame {
       runs = {{batch, false}, {own, true}, {rest, false}};
     } else if (std::optional<Dims> piece = pieceOf(group.members.front())) {
       runs = {{graph::product(*piece), false}};
+    } else if (!group.columns.isIdentity()) {
+      // The axes are the parts whose columns are summed, the rows of a part, and the columns.
+      runs = group.columns.runs;
+      runs[1].isFolded = false;
+      runs[2].isFolded = true;
     } else if (runs.empty()) {
       runs = {{group.elements, false}};
     }
@@ -70,11 +75,11 @@ public:
       Value value = compute(member, positionOf(member->getResult(0)), /*mask=*/{});
       members[member->getResult(0)] = value;
     }
-    for (Value output : group.outputs) {
-      Index place = positionOf(output).flatten();
-      kernel::StoreOp::create(b, members[output], addBuffer(output), place.constant,
-                              stridesOf(place));
-    }
+    for (Value output : group.outputs)
+      if (group.isColumnSum(output.getDefiningOp()))
+        store<kernel::StoreSumOp>(output, space.at({0, 2}));
+      else
+        store<kernel::StoreOp>(output, positionOf(output));
   }
 
   std::unique_ptr<Block> body = std::make_unique<Block>();
@@ -187,6 +192,12 @@ private:
                              b.getLoc());
   }
 
+  template <typename Store>
+  void store(Value output, const Position &position) {
+    Index place = position.flatten();
+    Store::create(b, members[output], addBuffer(output), place.constant, stridesOf(place));
+  }
+
   /// Where `mask` is false the position may be out of range, and the result is never used.
   Value read(Value tensor, const Position &position, Value mask) {
     // Grouping lets a member be read only at its own position.
@@ -236,6 +247,8 @@ private:
         .Case([&](graph::ReduceOp reduce) -> Value {
           if (Pattern(reduce).isIdentity())
             return read(reduce.getInput(), at, mask);
+          if (group.isColumnSum(reduce)) // Its store does the sum.
+            return read(reduce.getInput(), point, mask);
           return kernel::ReduceOp::create(b, reduce.getReduction(),
                                           read(reduce.getInput(), point, mask));
         })
@@ -368,6 +381,8 @@ std::string describe(Block &body) {
       words.insert(stringifyReduction(reduce.getReduction()));
     else if (auto load = dyn_cast<kernel::LoadOp>(op); load && load.getShift())
       words.insert("gather");
+    else if (isa<kernel::StoreSumOp>(op))
+      words.insert("columns");
     else if (isa<kernel::ScatterOp>(op))
       words.insert("scatter");
     else if (auto apply = dyn_cast<kernel::ApplyOp>(op); apply && !isCheap(apply.getFunction()))

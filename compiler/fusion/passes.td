@@ -74,10 +74,19 @@ def FormMatmuls : Pass<"form-matmuls", "::mlir::ModuleOp"> {
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
+def SplitScatters : Pass<"split-scatters", "::mlir::ModuleOp"> {
+  let summary = "Scatters in two stages, so that an index that repeats is not a long serial sum";
+  let description = [{
+    Segments of the entries are summed by index side by side, and then added to the rows in order.
+    Afterwards a row takes about the square root of the number of entries in turn, at most.
+  }];
+}
+
 def SplitReductions : Pass<"split-reductions", "::mlir::ModuleOp"> {
   let summary = "Reduces in two stages where one would leave threads without work";
   let options = [
-    Option<"enoughRows", "enough-rows", "int64_t", "16", "This many rows keep the target busy">
+    Option<"enoughRows", "enough-rows", "int64_t", "16", "This many rows keep the target busy">,
+    Option<"gpu", "gpu", "bool", "false", "Cut columns only as often as it takes to fill a GPU">
   ];
 }
 
@@ -87,6 +96,10 @@ def FuseLoops : Pass<"fuse-loops", "::mlir::ModuleOp"> {
     Afterwards the only primitives are `graph.reshape`, `graph.barrier` and `graph.constant`.
     Ops of other dialects stay as they are, and nothing is fused across them.
   }];
+  let options = [
+    Option<"mergesNeighbours", "merge-neighbours", "bool", "false",
+           "Merge kernels that read the same tensors. Only a GPU can run the result">
+  ];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 

@@ -25,9 +25,11 @@ void addPasses(mlir::OpPassManager &passes, Target target) {
   // Before the loops, which would copy the views that strides can describe.
   passes.addPass(
       createFormMatmuls({.narrowBias = target.isGpu, .tf32 = target.isGpu && target.tf32}));
-  passes.addPass(target.isGpu ? createSplitReductions({.enoughRows = kGpuRows})
+  if (target.isGpu)
+    passes.addPass(createSplitScatters());
+  passes.addPass(target.isGpu ? createSplitReductions({.enoughRows = kGpuRows, .gpu = true})
                               : createSplitReductions());
-  passes.addPass(createFuseLoops());
+  passes.addPass(createFuseLoops({.mergesNeighbours = target.isGpu}));
   if (target.batchesCalls)
     passes.addPass(createBatchCalls());
 }

@@ -19,6 +19,11 @@ constexpr int64_t kSmallestInput = 1 << 15;
 constexpr int64_t kRowPart = 1 << 13;
 /// Columns are split into parts of this height, so that a thread stays within a few pages.
 constexpr int64_t kColumnPart = 64;
+/// On a GPU a part is at least this high, and higher once there are enough parts to fill the GPU
+/// and they have this many results. More would only be more partial results to store and read.
+constexpr int64_t kGpuColumnPart = 32, kEnoughResults = 1 << 16;
+/// A second stage of up to this height takes less time than the launch of a third.
+constexpr int64_t kGpuSecondStage = 1 << 10;
 /// A part is at most this many times longer or shorter than wanted.
 constexpr int64_t kSlack = 16;
 
@@ -33,19 +38,35 @@ int64_t nearestDivisor(int64_t size, double wanted) {
   return best;
 }
 
+/// How many parts the reduction should ideally have; 1 if it should stay whole.
+double idealParts(ReduceOp op, const SplitReductionsOptions &options, bool isSecondStage) {
+  const Pattern pattern(op);
+  const int64_t length = pattern.foldedSize(), results = op.getType().getNumElements();
+  auto partsOf = [&](int64_t part) {
+    return static_cast<double>(length) / static_cast<double>(part);
+  };
+  if (pattern.isIdentity() || length * results < kSmallestInput)
+    return 1;
+  if (pattern.runs.back().isFolded)
+    return length < 4 * kRowPart || results >= options.enoughRows ? 1 : partsOf(kRowPart);
+  if (length < 4 * kColumnPart)
+    return 1;
+  if (!options.gpu)
+    return partsOf(kColumnPart);
+  if (isSecondStage && length <= kGpuSecondStage)
+    return 1;
+  const int64_t columns = pattern.runs.back().size;
+  const int64_t enough = std::max(options.enoughRows * columns, kEnoughResults) / results;
+  return std::min(partsOf(kGpuColumnPart), static_cast<double>(enough));
+}
+
 /// reduce(x) => reduce(reduce(x in parts)), cutting the outermost run that is reduced. Returns the
 /// second stage, or null if the op stays.
-ReduceOp split(ReduceOp op, int64_t enoughRows) {
+ReduceOp split(ReduceOp op, double ideal) {
+  if (ideal <= 1)
+    return nullptr;
   Pattern pattern(op);
-  if (pattern.isIdentity() || op.getInput().getType().getNumElements() < kSmallestInput)
-    return nullptr;
-  bool isAlongMemory = pattern.runs.back().isFolded;
-  int64_t length = pattern.foldedSize(), wanted = isAlongMemory ? kRowPart : kColumnPart;
-  if (length < 4 * wanted || (isAlongMemory && op.getType().getNumElements() >= enoughRows))
-    return nullptr;
-
   int64_t cut = pattern.runs.front().isFolded ? 0 : 1, size = pattern.runs[cut].size;
-  const double ideal = static_cast<double>(length) / static_cast<double>(wanted);
   int64_t parts = nearestDivisor(size, ideal);
   // Parts of whole rows spare the views and gathers in front of the sum a division for each
   // element.
@@ -53,7 +74,8 @@ ReduceOp split(ReduceOp op, int64_t enoughRows) {
   if (const int64_t whole = nearestDivisor(rows, ideal);
       cut == 0 && 2 * whole > parts && whole < 2 * parts)
     parts = whole;
-  if (parts == 1 || length / parts < wanted / kSlack)
+  const int64_t shortest = (pattern.runs.back().isFolded ? kRowPart : kColumnPart) / kSlack;
+  if (parts == 1 || pattern.foldedSize() / parts < shortest)
     return nullptr;
   Dims shape, folded;
   for (auto [number, run] : llvm::enumerate(pattern.runs)) {
@@ -79,8 +101,8 @@ struct SplitReductions : impl::SplitReductionsBase<SplitReductions> {
   void runOnOperation() override {
     for (Block *code : blocksOf(getOperation()))
       for (ReduceOp op : llvm::to_vector(code->getOps<ReduceOp>()))
-        while (op)
-          op = split(op, enoughRows);
+        for (bool isSecondStage = false; op; isSecondStage = true)
+          op = split(op, idealParts(op, {enoughRows, gpu}, isSecondStage));
   }
 };
 

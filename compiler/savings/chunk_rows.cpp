@@ -2,6 +2,7 @@
 // of a loop gathers the next chunk of them from the head's inputs, runs the head on it, and adds
 // the results to its outputs.
 #include "compiler/control/region_body.h"
+#include "compiler/fusion/split_scatters.h"
 #include "compiler/passes.h"
 #include "compiler/savings/head.h"
 #include "compiler/savings/tally.h"
@@ -28,6 +29,13 @@ bool areEqual(Value a, Value b) {
                     OperationEquivalence::isEquivalentTo(
                         first, second, [](Value x, Value y) { return success(areEqual(x, y)); },
                         /*markEquivalent=*/nullptr, OperationEquivalence::IgnoreLocations));
+}
+
+/// The scatter of rows that each have a place of their own, but for the filling of the last chunk.
+Tensor putInPlaces(Tensor updates, Tensor places, int64_t rows) {
+  Tensor table = scatter(updates, places, /*batchDims=*/0, rows);
+  table.value().getDefiningOp()->setAttr(fusion::kDistinctIndices, updates.builder().getUnitAttr());
+  return table;
 }
 
 class Chunker {
@@ -163,7 +171,7 @@ private:
     for (dist::AxisAttr axis : dist::meshOf(product->getParentOfType<ModuleOp>()))
       if (!met.empty() && !met.contains(axis) && axis.getRanks() > 1)
         limit = greatest(limit, axis);
-    return {scatter(row, place, /*batchDims=*/0, rows), limit};
+    return {putInPlaces(row, place, rows), limit};
   }
 
   /// A weight that is gathered again for the backward pass would exist twice during the loop.
@@ -255,7 +263,7 @@ private:
       return convert(map(combinerOf(*cut.reduction), {current, chunk}), current.elementType());
     chunk = chunk.wrap(withoutRepeats(chunk, cut.rows.back(), Reduction::Sum));
     Tensor table = convert(toTable(chunk, chunkRows(cut.rows.back(), size)), current.elementType());
-    return current + scatter(table, indices, /*batchDims=*/0, rows);
+    return current + putInPlaces(table, indices, rows);
   }
 
   const Head &head;

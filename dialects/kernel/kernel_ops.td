@@ -334,6 +334,25 @@ def Kernel_StoreOp : Kernel_BodyOp<"store", [Kernel_Strided, Kernel_HoldsElement
   let assemblyFormat = "$value `,` $buffer `at` $offset `by` $strides attr-dict `:` type($buffer)";
 }
 
+def Kernel_StoreSumOp
+    : Kernel_BodyOp<"store_sum", [Kernel_Strided, Kernel_HoldsElement<"value">]> {
+  let summary = "Sets an element of an output to the sum of the values at its position";
+  let description = [{
+    The position varies along all the sequential loops, and the sum runs over the parallel loops
+    along which it does not. These are the same for all sums of a kernel. So one kernel can reduce
+    along the rows of a matrix and sum its columns, as the gradient of a norm needs. The order of
+    the sum is the same in every run. Only a GPU has this op.
+
+    ```mlir
+    // With the loops `parallel [2, 8] sequential [4]`: the sums of the columns of each 8 rows.
+    kernel.store_sum %x, %out at 0 by [4, 0, 1] : memref<?xf32>
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[F32, F64]>:$value, Kernel_Buffer:$buffer, SI64Attr:$offset,
+                       DenseI64ArrayAttr:$strides);
+  let assemblyFormat = "$value `,` $buffer `at` $offset `by` $strides attr-dict `:` type($buffer)";
+}
+
 def Kernel_ScatterOp : Kernel_BodyOp<"scatter", [Kernel_Strided, Kernel_HoldsElement<"value">]> {
   let summary = "Sums values into the rows of an output, starting from zero or from `addend`";
   let description = [{

@@ -51,7 +51,21 @@ LogicalResult verifyWrites(LoopsOp kernel) {
     if (!isPerWorkItem && loops != firstLoops(kernel.getSizes().size()))
       return store.emitOpError("stores several values to one element");
   }
-  auto writesOrReduces = [](Operation &op) { return isa<StoreOp, ScatterOp, ReduceOp>(op); };
+  auto sums = kernel.getOps<StoreSumOp>();
+  for (auto sum : sums) {
+    uint64_t loops = loopsWithStride(sum.getStrides());
+    if (kernel.getSequential().empty() ||
+        (loops | parallel) != firstLoops(kernel.getSizes().size()))
+      return sum.emitOpError(
+          "needs a position that varies along sequential loops, and all of them");
+    if ((loops & parallel) == parallel)
+      return sum.emitOpError("needs a parallel loop to run over");
+    if (loops != loopsWithStride((*sums.begin()).getStrides()))
+      return sum.emitOpError("must run over the same loops as the kernel's other sums");
+  }
+  auto writesOrReduces = [](Operation &op) {
+    return isa<StoreOp, StoreSumOp, ScatterOp, ReduceOp>(op);
+  };
   for (auto scatter : kernel.getOps<ScatterOp>()) {
     if (llvm::count_if(*kernel.getBody(), writesOrReduces) > 1)
       return scatter.emitOpError("must be the only op that writes or reduces");
@@ -74,7 +88,7 @@ LogicalResult LoopsOp::verify() {
   if (sizes.size() > kMostLoops)
     return emitOpError() << "has more than " << kMostLoops << " loops";
   for (Operation &op : *getBody()) {
-    if (!isa<ConstantOp, IndexOp, LoadOp, ApplyOp, ReduceOp, StoreOp, ScatterOp>(op))
+    if (!isa<ConstantOp, IndexOp, LoadOp, ApplyOp, ReduceOp, StoreOp, StoreSumOp, ScatterOp>(op))
       return op.emitOpError("does not belong in a kernel");
     if (auto strided = dyn_cast<Strided>(op);
         strided && strided.getStrides().size() != sizes.size())
@@ -110,7 +124,8 @@ int64_t LoopsOp::getFlops(int64_t extent) {
   DenseMap<Value, uint64_t> varying = findVaryingLoops();
   int64_t flops = 0, steps = graph::product(getSequential());
   for (Operation &op : *getBody()) {
-    if (!isa<ApplyOp, ReduceOp, ScatterOp>(op) || !isa<FloatType>(op.getOperand(0).getType()))
+    if (!isa<ApplyOp, ReduceOp, StoreSumOp, ScatterOp>(op) ||
+        !isa<FloatType>(op.getOperand(0).getType()))
       continue;
     bool isRepeated = !isa<ApplyOp>(op) || (varying[op.getResult(0)] >> getParallel().size()) != 0;
     flops += isRepeated ? steps : 1;

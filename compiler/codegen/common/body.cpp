@@ -7,6 +7,33 @@
 using namespace mlir;
 
 namespace dtc::codegen {
+namespace {
+
+kernel::ApplyOp matchApply(Value value, graph::Function function) {
+  auto apply = value.getDefiningOp<kernel::ApplyOp>();
+  return apply && apply.getFunction() == function ? apply : nullptr;
+}
+
+std::optional<RunningSum> matchRunningSum(kernel::ReduceOp sum, kernel::LoopsOp kernel,
+                                          const DenseMap<Value, size_t> &knownFrom) {
+  kernel::ApplyOp power = matchApply(sum.getInput(), graph::Function::Exp);
+  kernel::ApplyOp difference =
+      power ? matchApply(power.getOperand(0), graph::Function::Sub) : nullptr;
+  if (!difference || sum.getReduction() != graph::Reduction::Sum ||
+      registerTypeOf(sum.getType()) != sum.getType())
+    return std::nullopt;
+  Value shift = difference.getOperand(1);
+  if (kernel.findVaryingLoops().lookup(shift) >> kernel.getParallel().size() != 0)
+    return std::nullopt;
+  for (Operation *user : difference.getOperand(0).getUsers())
+    if (auto maximum = dyn_cast<kernel::ReduceOp>(user);
+        maximum && maximum.getReduction() == graph::Reduction::Max &&
+        maximum->isBeforeInBlock(sum) && knownFrom.lookup(maximum) == knownFrom.lookup(shift))
+      return RunningSum{maximum, shift};
+  return std::nullopt;
+}
+
+} // namespace
 
 Lanes valueOf(kernel::ConstantOp op, Builder &b) {
   if (auto real = dyn_cast<FloatAttr>(op.getValue()))
@@ -30,30 +57,38 @@ Lanes identityOf(kernel::ReduceOp op, int64_t terms, Builder &b) {
                               : Lanes::integer(b, identity.integer, type);
 }
 
-Lanes combine(kernel::ReduceOp op, Lanes x, Lanes y) {
-  return applyFunction(graph::combinerOf(op.getReduction()), {x, y}, InstructionSet());
+Lanes combine(graph::Reduction reduction, Lanes x, Lanes y) {
+  return applyFunction(graph::combinerOf(reduction), {x, y}, InstructionSet());
 }
 
-Passes::Passes(kernel::LoopsOp kernel) {
+Passes::Passes(kernel::LoopsOp kernel, bool takesRunningSums) {
   SmallVector<kernel::StoreOp> ofPoints;
   for (Operation &op : *kernel.getBody()) {
     size_t pass = 0;
     for (Value operand : op.getOperands())
       pass = std::max(pass, knownFrom.lookup(operand));
+    auto reduce = dyn_cast<kernel::ReduceOp>(op);
+    if (reduce && takesRunningSums)
+      if (std::optional<RunningSum> running = matchRunningSum(reduce, kernel, knownFrom)) {
+        runningSums[reduce] = *running;
+        --pass;
+      }
     for (Value result : op.getResults())
-      knownFrom[result] = pass + isa<kernel::ReduceOp>(op);
+      knownFrom[result] = reduce ? pass + 1 : pass;
 
     auto store = dyn_cast<kernel::StoreOp>(op);
     bool storesPoints = store && !kernel.getSequential().empty() && store.getStrides().back() != 0;
     if (store)
       (storesPoints ? ofPoints : finalStores).push_back(store);
-    if (storesPoints || isa<kernel::ReduceOp>(op))
+    if (storesPoints || isa<kernel::ReduceOp, kernel::StoreSumOp>(op))
       inOrder.resize(std::max(inOrder.size(), pass + 1));
-    if (auto reduce = dyn_cast<kernel::ReduceOp>(op))
+    if (reduce)
       inOrder[pass].reductions.push_back(reduce);
   }
-  if (!ofPoints.empty())
-    inOrder.back().stores = std::move(ofPoints);
+  if (inOrder.empty())
+    return;
+  inOrder.back().sums = llvm::to_vector(kernel.getOps<kernel::StoreSumOp>());
+  inOrder.back().stores = std::move(ofPoints);
 }
 
 } // namespace dtc::codegen

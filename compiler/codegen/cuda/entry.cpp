@@ -25,7 +25,7 @@ std::string symbolOf(kernel::LoopsOp kernel) {
   return symbol;
 }
 
-Block *addFunction(const fb::GeneratedT &launch, Builder &b) {
+Block *addFunction(const fb::GeneratedT &launch, const Mapping &mapping, Builder &b) {
   MLIRContext *context = b.getContext();
   auto function =
       LLVM::LLVMFuncOp::create(b, launch.symbol,
@@ -35,7 +35,7 @@ Block *addFunction(const fb::GeneratedT &launch, Builder &b) {
       LLVM::LLVMArrayType::get(b.getI64Type(), launch.max_calls * (kBuffers + launch.buffers));
   function.setArgAttr(0, LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(table));
   function.setArgAttr(0, LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(8));
-  markEntry(function, launch.threads);
+  markEntry(function, launch.threads, mapping.residentBlocks);
   return function.addEntryBlock(b);
 }
 
@@ -55,7 +55,7 @@ fb::GeneratedT addEntry(kernel::LoopsOp kernel, int64_t mostCalls, ModuleOp modu
       static_cast<int>(std::max<int64_t>(std::min(mostCalls, kTableWords / rowWords), 1));
 
   auto b = Builder::atBlockEnd(UnknownLoc::get(module.getContext()), module.getBody());
-  Block *entry = addFunction(launch, b);
+  Block *entry = addFunction(launch, mapping, b);
   b.setInsertionPointToStart(entry);
   Value table = entry->getArgument(0);
   Type i64 = b.getI64Type();

@@ -19,6 +19,10 @@ constexpr int64_t kMostPoints = 32, kMostWords = 96, kMostOps = 1536;
 constexpr int64_t kUsualPoints = 16, kEnoughThreads = 1 << 16;
 /// This many patches side by side fill a sector of the cache, or with vectors a line.
 constexpr int64_t kRun = 8;
+/// The instructions of a division or an exponential in f32.
+constexpr int64_t kLongFunction = 16;
+/// Half the threads of the largest multiprocessors, and the blocks that even the smallest can hold.
+constexpr int64_t kHalfTheThreads = 1024, kMostBlocks = 16;
 
 int64_t ceilDiv(int64_t x, int64_t y) { return (x + y - 1) / y; }
 int64_t powerAbove(int64_t x) { return std::bit_ceil<uint64_t>(x); }
@@ -44,6 +48,33 @@ int64_t factorOf(Value integer) {
   return 1;
 }
 
+/// The largest divisor of `most` that divides the position wherever the loop starts.
+int64_t alignmentOf(kernel::Strided access, size_t loop, int64_t most) {
+  int64_t alignment = std::gcd(most, access.getOffset());
+  for (auto [other, stride] : llvm::enumerate(access.getStrides()))
+    alignment = other == loop ? alignment : std::gcd(alignment, stride);
+  return alignment;
+}
+
+/// How many points along the loop, up to `most` and from a multiple of that, agree on the mask.
+int64_t steadyWidth(Value mask, size_t loop, int64_t most,
+                    const DenseMap<Value, uint64_t> &varying) {
+  using enum graph::Function;
+  if (!mask || (varying.lookup(mask) >> loop & 1) == 0)
+    return most;
+  auto apply = mask.getDefiningOp<kernel::ApplyOp>();
+  if (apply && apply.getFunction() == And)
+    return steadyWidth(apply.getOperand(0), loop,
+                       steadyWidth(apply.getOperand(1), loop, most, varying), varying);
+  if (!apply || (apply.getFunction() != Lt && apply.getFunction() != Ge))
+    return 1;
+  auto index = apply.getOperand(0).getDefiningOp<kernel::IndexOp>();
+  if (!index || index.getStrides()[loop] != 1 ||
+      !apply.getOperand(1).getDefiningOp<kernel::ConstantOp>())
+    return 1;
+  return std::gcd(alignmentOf(index, loop, most), factorOf(apply.getOperand(1)));
+}
+
 /// Whether the access is to consecutive elements, all or none of them, along the loop.
 bool isContiguous(kernel::Strided access, size_t loop, const DenseMap<Value, uint64_t> &varying) {
   auto varies = [&](Value value) { return value && (varying.lookup(value) >> loop & 1); };
@@ -65,6 +96,8 @@ public:
     std::optional<size_t> lead = findLead(llvm::IsaPred<kernel::LoadOp, kernel::StoreOp>);
     if (auto scatters = kernel.getOps<kernel::ScatterOp>(); !scatters.empty())
       mapScatter(*scatters.begin());
+    else if (auto sums = kernel.getOps<kernel::StoreSumOp>(); !sums.empty())
+      mapSummedRows(*sums.begin());
     else if (numParallel == sizes.size())
       mapPoints();
     else if (lead && *lead < numParallel)
@@ -75,6 +108,8 @@ public:
       mapping.blocks =
           ceilDiv(mapping.parallel.patches(), mapping.parallel.threads * mapping.parallel.unrolled);
     mapping.isNarrow = !kernel.isFlat() && fitsIn32Bits();
+    if (isLight())
+      mapping.residentBlocks = std::min(kMostBlocks, kHalfTheThreads / mapping.threads());
   }
 
 private:
@@ -103,7 +138,7 @@ private:
     bool isLong = llvm::is_contained(
         {Div, Ratio, Quot, Rem, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Tanh, Logistic, Erf},
         apply.getFunction());
-    return isLong ? 16 * factor : 1;
+    return isLong ? kLongFunction * factor : 1;
   }
 
   /// Each access votes for its innermost loop, with the bytes that it moves.
@@ -203,6 +238,14 @@ private:
                   std::min(kBlock / team, powerAbove(mapping.parallel.patches()))});
   }
 
+  void mapSummedRows(kernel::StoreSumOp sum) {
+    mapRows(sizes.size() - 1);
+    Numbering &parallel = mapping.parallel, &summed = mapping.summed;
+    for (Digit digit : std::exchange(parallel.digits, {}))
+      (sum.getStrides()[digit.loop] == 0 ? summed : parallel).digits.push_back(digit);
+    summed.threads = std::exchange(parallel.threads, 1);
+  }
+
   void mapColumns(size_t lead) {
     widen(lead, mostPoints);
     number(lead);
@@ -231,6 +274,28 @@ private:
     threads *= mapping.slabs;
     mapping.parallel.threads = std::min(kBlock, powerAbove(threads));
     mapping.blocks = ceilDiv(threads, mapping.parallel.threads);
+  }
+
+  /// Whether 64 registers are safely enough, with which half of a GPU's threads can run at once.
+  /// Left to itself, the assembler would take more for a kernel such as AdamW's.
+  bool isLight() {
+    constexpr int64_t kMostHeldWords = 40, kWordsOfAnAddress = 2;
+    const int64_t held = patchPoints() * mapping.parallel.unrolled * mapping.sequential.unrolled;
+    const uint64_t heldLoops = ~uint64_t{0} << (numParallel < sizes.size() ? numParallel : 0);
+    int64_t words = 0;
+    for (Operation &op : *kernel.getBody()) {
+      if (isa<kernel::StoreSumOp>(op) || costOf(op) > kLongFunction)
+        return false;
+      auto access = dyn_cast<kernel::Strided>(op);
+      auto load = dyn_cast<kernel::LoadOp>(op);
+      if (access && elementBytes(access) > 0 && (!load || varying[load] != 0))
+        words += kWordsOfAnAddress;
+      if (load && (varying[load] & heldLoops) != 0)
+        words += held * ceilDiv(elementBytes(load), 4);
+      if (isa<kernel::ReduceOp>(op))
+        words += 2 * graph::product(ArrayRef(mapping.widths).take_front(numParallel));
+    }
+    return words <= kMostHeldWords;
   }
 
   bool fitsIn32Bits() {
@@ -274,13 +339,14 @@ int64_t Mapping::rounds() const {
 
 int64_t alignedWidth(kernel::Strided access, size_t loop, int64_t most,
                      const DenseMap<Value, uint64_t> &varying) {
-  if (!isContiguous(access, loop, varying))
+  if (access.getStrides()[loop] != 1)
     return 1;
-  int64_t width = std::gcd(most, access.getOffset());
-  for (auto [other, stride] : llvm::enumerate(access.getStrides()))
-    width = other == loop ? width : std::gcd(width, stride);
-  if (auto load = dyn_cast<kernel::LoadOp>(access.getOperation()); load && load.getShift())
-    return std::gcd(width, factorOf(load.getShift()));
+  int64_t width = alignmentOf(access, loop, most);
+  if (auto load = dyn_cast<kernel::LoadOp>(access.getOperation())) {
+    if (Value shift = load.getShift())
+      width = varying.lookup(shift) >> loop & 1 ? 1 : std::gcd(width, factorOf(shift));
+    return steadyWidth(load.getMask(), loop, width, varying);
+  }
   if (auto scatter = dyn_cast<kernel::ScatterOp>(access.getOperation()))
     return std::gcd(width, scatter.getRowStride());
   return width;

@@ -30,18 +30,23 @@ struct Numbering {
 struct Mapping {
   explicit Mapping(kernel::LoopsOp kernel);
 
-  int64_t threads() const { return parallel.threads * sequential.threads; }
+  int64_t threads() const { return parallel.threads * summed.threads * sequential.threads; }
   /// How often a thread goes round in one pass. If once, values stay in registers between passes.
   int64_t rounds() const;
 
   graph::Dims widths;
   Numbering parallel, sequential;
+  /// The parallel loops that a kernel.store_sum runs over, which `parallel` then lacks. A block has
+  /// all their work items for one of `parallel`, and its teams take them in turns.
+  Numbering summed;
   /// Whether a team's threads are next to each other, and not `parallel.threads` apart.
   bool isTeamAdjacent = false;
   /// For one call; 0 in a flat kernel.
   int64_t blocks = 0;
   /// Whether every position and every number of a patch fits in an i32.
   bool isNarrow = false;
+  /// How many blocks the assembler must leave registers for on each multiprocessor.
+  int64_t residentBlocks = 1;
 
   /// In a scatter, a warp owns the rows of one of this many interleaved slabs.
   int64_t slabs = 1;

@@ -256,6 +256,14 @@ void Points::store(ArrayRef<kernel::StoreOp> stores, ArrayRef<Point> patches, La
   }
 }
 
+void Points::store(kernel::StoreSumOp sum, const Point &patch, ArrayRef<Lanes> totals,
+                   Lanes condition) {
+  const Lanes *next = totals.begin();
+  runIf(both(condition, isInside(patch)), [&] {
+    write(sum, sum.getBuffer(), patch, /*shift=*/{}, [&](const Point &) { return *next++; });
+  });
+}
+
 Lanes Points::needsStart(kernel::ScatterOp scatter) const {
   if (!scatter.getAddend())
     return {};

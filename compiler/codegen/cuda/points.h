@@ -46,6 +46,9 @@ public:
   /// Stores the patches, where `condition` holds. Loads of what they may overwrite come first.
   void store(llvm::ArrayRef<kernel::StoreOp> stores, llvm::ArrayRef<Point> patches,
              Lanes condition = {});
+  /// Stores a total for each point of a patch, in the order of `patchAt`, where `condition` holds.
+  void store(kernel::StoreSumOp sum, const Point &patch, llvm::ArrayRef<Lanes> totals,
+             Lanes condition);
   /// Whether the output is other memory than its addend; null if it has none.
   Lanes needsStart(kernel::ScatterOp scatter) const;
   /// Sets a patch of one row to zero or to the addend, or adds the scattered value to it.

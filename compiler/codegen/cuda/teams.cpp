@@ -1,65 +1,39 @@
-// A reduction goes from a thread's registers through shuffles to shared memory, always in one
-// order, and leaves the total with every thread of the team.
+// The code of a block whose teams each run through the passes of their work items.
 #include "compiler/codegen/cuda/teams.h"
 
 #include "compiler/codegen/common/elements.h"
+#include "compiler/codegen/cuda/block_reducer.h"
+#include "compiler/codegen/cuda/libdevice.h"
 #include "compiler/codegen/cuda/threads.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 
 namespace dtc::codegen::cuda {
 namespace {
 
-/// Shared memory, which is handed out in order, and again from its start when it runs out.
-class Scratch {
-public:
-  explicit Scratch(Builder &b) : b(b) {}
+using graph::Reduction;
 
-  Value take(int64_t bytes) {
-    constexpr int64_t kMostBytes = 16 << 10, kAlignment = 16;
-    if (used + bytes > kMostBytes) {
-      barrier(b);
-      used = 0;
-    }
-    int64_t start = used;
-    used += static_cast<int64_t>(llvm::alignTo(bytes, kAlignment));
-    size = std::max(size, used);
-    auto type = LLVM::LLVMArrayType::get(b.getI8Type(), size);
-    if (!memory) {
-      auto function = b.getBlock()->getParent()->getParentOfType<LLVM::LLVMFuncOp>();
-      Builder before(b.getLoc(), function);
-      memory = LLVM::GlobalOp::create(before, type, /*isConstant=*/false, LLVM::Linkage::Internal,
-                                      (function.getName() + "_shared").str(), Attribute(),
-                                      kAlignment, kSharedMemory);
-    }
-    memory.setGlobalType(type);
-    Value base = LLVM::AddressOfOp::create(b, memory);
-    return LLVM::GEPOp::create(b, base.getType(), b.getI8Type(), base,
-                               LLVM::GEPArg(static_cast<int32_t>(start)));
-  }
-
-private:
-  Builder &b;
-  LLVM::GlobalOp memory;
-  int64_t used = 0, size = 0;
-};
+Lanes exponential(Lanes x) { return callLibdevice("exp", {x}); }
 
 class Teams {
 public:
   Teams(kernel::LoopsOp kernel, const Mapping &mapping, Points &points, Builder &b)
-      : kernel(kernel), mapping(mapping), points(points), b(b), passes(kernel), scratch(b),
+      : kernel(kernel), mapping(mapping), points(points), b(b),
+        passes(kernel, /*takesRunningSums=*/mapping.rounds() > 1),
         thread(convert(threadIndex(b), points.index(0).elementType())),
-        teamSize(mapping.sequential.threads),
-        spacing(mapping.isTeamAdjacent ? 1 : mapping.parallel.threads),
-        member(digitOf(thread, spacing, teamSize)) {}
+        reducer(points, thread, mapping.threads()),
+        team{mapping.isTeamAdjacent ? 1 : mapping.parallel.threads, mapping.sequential.threads},
+        member(team.rankOf(thread)) {}
 
   void run(Lanes block, Lanes extent) {
+    if (!kernel.getOps<kernel::StoreSumOp>().empty())
+      return runSummedItems(points.enter(points.origin(), mapping.parallel, block, mapping.blocks));
     const Numbering &parallel = mapping.parallel;
     int64_t perBlock = parallel.threads * parallel.unrolled;
-    Lanes first =
-        block * perBlock + digitOf(thread, mapping.isTeamAdjacent ? teamSize : 1, parallel.threads);
+    Lanes first = block * perBlock +
+                  Peers{mapping.isTeamAdjacent ? team.count : 1, parallel.threads}.rankOf(thread);
     if (kernel.isFlat())
       return runFlat(first, extent);
     SmallVector<Point> items;
@@ -70,10 +44,6 @@ public:
   }
 
 private:
-  static Lanes digitOf(Lanes number, int64_t unit, int64_t base) {
-    return (number >> llvm::Log2_64(unit)) & (base - 1);
-  }
-
   SmallVector<Point> pointsOf(ArrayRef<Point> patches) const {
     SmallVector<Point> all;
     for (const Point &patch : patches)
@@ -98,6 +68,56 @@ private:
                   [&](Lanes place, const Carried &none) { return runItems(Point{{place}}), none; });
   }
 
+  /// A thread has the same columns in each of its team's rows, and keeps their sums in registers.
+  /// In the end the block's teams add theirs up.
+  void runSummedItems(const Point &part) {
+    const Peers teams{team.count, mapping.summed.threads};
+    const int64_t items = llvm::alignTo(mapping.summed.patches(), teams.count);
+    ArrayRef<kernel::StoreSumOp> sums = passes.inOrder.back().sums;
+    SmallVector<Point> patches;
+    for (int64_t round = 0; round < mapping.rounds(); ++round)
+      patches.append(patchesOfRound(part, points.index(round)));
+    const int64_t width = graph::product(mapping.widths);
+    for (size_t patch = 0; patch < patches.size(); ++patch)
+      for (kernel::StoreSumOp sum : sums)
+        columnSums.append(width, Lanes::real(b, 0, sum.getValue().getType()));
+
+    auto runTurn = [&](Lanes first, Carried sofar) {
+      columnSums = std::move(sofar);
+      runItems(points.enter(part, mapping.summed, first + teams.rankOf(thread), items));
+      reducer.release();
+      return columnSums;
+    };
+    auto totals = llvm::map_to_vector(
+        points.repeat(points.index(0), points.index(items), teams.count, Carried(columnSums),
+                      runTurn),
+        [&](Value total) { return BlockReducer::Part{Reduction::Sum, {b, total}}; });
+    reducer.reduce(totals, teams, /*isForAll=*/false);
+
+    auto values = llvm::map_to_vector(totals, [](const auto &total) { return total.value; });
+    ArrayRef<Lanes> left = values;
+    for (const Point &patch : patches)
+      for (kernel::StoreSumOp sum : sums) {
+        points.store(sum, patch, left.take_front(width), teams.rankOf(thread) == 0);
+        left = left.drop_front(width);
+      }
+  }
+
+  void addToColumnSums(ArrayRef<kernel::StoreSumOp> sums, ArrayRef<Point> patches, int64_t round) {
+    Value *total = columnSums.begin() + round * std::ssize(columnSums) / mapping.rounds();
+    for (const Point &patch : patches) {
+      Lanes isInside = Points::isInside(patch, ~sequentialLoops());
+      for (kernel::StoreSumOp sum : sums)
+        for (const Point &point : points.patchAt(patch)) {
+          Lanes term = points.get(sum.getValue(), point);
+          *total = Lanes(b, *total) + (isInside ? select(isInside, term, term.number(0)) : term);
+          ++total;
+        }
+    }
+  }
+
+  uint64_t sequentialLoops() { return ~uint64_t{0} << kernel.getParallel().size(); }
+
   void runItems(ArrayRef<Point> items) {
     points.prefetch(pointsOf(items));
     for (const Point &item : items) {
@@ -110,9 +130,9 @@ private:
         runPass(pass, item, held);
       }
     }
-    if (teamSize > 1 && mayOverwriteWhatTheTeamReads())
+    if (team.count > 1 && mayOverwriteWhatTheTeamReads())
       barrier(b);
-    points.store(passes.finalStores, items, teamSize > 1 ? member == 0 : Lanes());
+    points.store(passes.finalStores, items, team.count > 1 ? member == 0 : Lanes());
   }
 
   bool mayOverwriteWhatTheTeamReads() {
@@ -125,111 +145,123 @@ private:
   }
 
   SmallVector<Point> patchesOfRound(const Point &item, Lanes round) {
-    int64_t perRound = teamSize * mapping.sequential.unrolled;
+    int64_t perRound = team.count * mapping.sequential.unrolled;
     Lanes first = round * perRound + member;
     SmallVector<Point> patches;
-    for (int64_t start = 0; start < perRound; start += teamSize)
+    for (int64_t start = 0; start < perRound; start += team.count)
       patches.push_back(points.enter(item, mapping.sequential, first + start,
-                                     (mapping.rounds() - 1) * perRound + start + teamSize));
+                                     (mapping.rounds() - 1) * perRound + start + team.count));
     return patches;
+  }
+
+  /// Where the thread's totals of a reduction start among those of its pass.
+  static size_t placeOf(kernel::ReduceOp reduce, const Passes::Pass &pass, size_t results) {
+    return (llvm::find(pass.reductions, reduce) - pass.reductions.begin()) * results;
   }
 
   void runPass(const Passes::Pass &pass, const Point &item, ArrayRef<Point> held) {
     SmallVector<Point> results = points.patchAt(item);
-    SmallVector<Lanes> identities;
     Carried totals;
     for (kernel::ReduceOp reduce : pass.reductions)
-      totals.append(results.size(),
-                    identities.emplace_back(identityOf(reduce, mapping.rounds(), b)));
+      totals.append(results.size(), identityOf(reduce, mapping.rounds(), b));
 
-    auto runRound = [&](ArrayRef<Point> patches, Carried sofar) {
-      points.prefetch(pointsOf(patches));
-      Value *total = sofar.begin();
-      for (auto [reduce, identity] : llvm::zip_equal(pass.reductions, identities))
-        for (const Point &result : results) {
-          Lanes part = convert(combineHeld(reduce, result, patches), identity.elementType());
-          *total = held.empty() ? combine(reduce, {b, *total}, part) : part;
-          ++total;
-        }
-      points.store(pass.stores, patches);
-      return sofar;
-    };
-    totals = !held.empty()
-                 ? runRound(held, totals)
-                 : points.repeat(points.index(0), points.index(mapping.rounds()), 1, totals,
-                                 [&](Lanes round, Carried sofar) {
-                                   return runRound(patchesOfRound(item, round), std::move(sofar));
-                                 });
-
-    for (auto [i, op] : llvm::enumerate(pass.reductions)) {
-      Value reduced = op->getResult(0);
-      auto parts = llvm::map_to_vector(ArrayRef(totals).slice(i * results.size(), results.size()),
-                                       [&](Value total) { return Lanes(b, total); });
-      combineOverTeam(op, parts);
-      for (auto [result, total] : llvm::zip_equal(results, parts))
-        points.set(reduced, result, roundTo(reduced.getType(), total, points.instructions));
+    if (!held.empty() || !pass.sums.empty()) {
+      // A register for each column's sum needs the rounds written out.
+      for (int64_t round = 0; round < mapping.rounds(); ++round) {
+        SmallVector<Point> patches(held);
+        if (held.empty())
+          patches = patchesOfRound(item, points.index(round));
+        totals = reduceRound(pass, results, patches, totals);
+        addToColumnSums(pass.sums, patches, round);
+        points.store(pass.stores, patches);
+      }
+    } else {
+      auto runRound = [&](Lanes round, const Carried &sofar) {
+        SmallVector<Point> patches = patchesOfRound(item, round);
+        Carried next = reduceRound(pass, results, patches, sofar);
+        points.store(pass.stores, patches);
+        return next;
+      };
+      totals = points.repeat(points.index(0), points.index(mapping.rounds()), 1, totals, runRound);
     }
+    // A running sum is rescaled to the team's maximum, and so waits for it.
+    for (bool areRunning : {false, true})
+      finishReductions(pass, results, totals, areRunning);
   }
 
-  static Lanes combineAll(kernel::ReduceOp reduce, ArrayRef<Lanes> terms) {
-    if (terms.size() == 1)
-      return terms.front();
-    Lanes first = combineAll(reduce, terms.take_front(terms.size() / 2));
-    return combine(reduce, first, combineAll(reduce, terms.drop_front(terms.size() / 2)));
+  /// The thread's totals, for each reduction and each of `results`, after one more round.
+  Carried reduceRound(const Passes::Pass &pass, ArrayRef<Point> results, ArrayRef<Point> patches,
+                      const Carried &sofar) {
+    points.prefetch(pointsOf(patches));
+    Carried totals;
+    for (kernel::ReduceOp reduce : pass.reductions)
+      for (auto [number, result] : llvm::enumerate(results)) {
+        Lanes total(b, sofar[totals.size()]), shift;
+        Value input = reduce.getInput();
+        if (auto running = passes.runningSums.find(reduce); running != passes.runningSums.end()) {
+          kernel::ReduceOp maximum = running->second.maximum;
+          const size_t place = placeOf(maximum, pass, results.size()) + number;
+          Lanes top(b, totals[place]);
+          shift = select(top.apply<math::AbsFOp>() < std::numeric_limits<double>::infinity(), top,
+                         top.number(0));
+          total = rescale(total, {b, sofar[place]}, shift);
+          input = maximum.getInput();
+        }
+        Lanes part = combineHeld(reduce, result, patches, [&](const Point &point) {
+          Lanes term = points.get(input, point);
+          return shift ? exponential(term - shift) : term;
+        });
+        part = convert(part, total.elementType());
+        totals.push_back(mapping.rounds() > 1 ? combine(reduce, total, part) : part);
+      }
+    return totals;
+  }
+
+  /// Turns sum(exp(x - from)) into sum(exp(x - to)).
+  static Lanes rescale(Lanes sum, Lanes from, Lanes to) {
+    return sum * convert(exponential(from - to), sum.elementType());
+  }
+
+  void finishReductions(const Passes::Pass &pass, ArrayRef<Point> results, const Carried &totals,
+                        bool areRunning) {
+    auto reductions = llvm::filter_to_vector(pass.reductions, [&](kernel::ReduceOp reduce) {
+      return passes.runningSums.contains(reduce) == areRunning;
+    });
+    SmallVector<BlockReducer::Part> parts;
+    for (kernel::ReduceOp reduce : reductions)
+      for (auto [number, result] : llvm::enumerate(results)) {
+        Lanes total(b, totals[placeOf(reduce, pass, results.size()) + number]);
+        if (areRunning) {
+          const RunningSum &running = passes.runningSums.at(reduce);
+          Lanes top(b, totals[placeOf(running.maximum, pass, results.size()) + number]);
+          total = rescale(total, top, points.get(running.shift, result));
+        }
+        parts.push_back({reduce.getReduction(), total});
+      }
+    const bool isNeededByAll =
+        &pass != &passes.inOrder.back() || (!areRunning && !passes.runningSums.empty());
+    reducer.reduce(parts, team, isNeededByAll);
+    const BlockReducer::Part *next = parts.begin();
+    for (kernel::ReduceOp reduce : reductions)
+      for (const Point &result : results)
+        points.set(reduce, result, roundTo(reduce.getType(), next++->value, points.instructions));
   }
 
   /// Over those points of the patches that belong to the work item at `result`.
-  Lanes combineHeld(kernel::ReduceOp reduce, const Point &result, ArrayRef<Point> patches) {
-    size_t numParallel = kernel.getParallel().size();
+  Lanes combineHeld(kernel::ReduceOp reduce, const Point &result, ArrayRef<Point> patches,
+                    function_ref<Lanes(const Point &)> termAt) {
     SmallVector<Lanes> parts;
     for (const Point &patch : patches) {
       SmallVector<Lanes> terms;
       for (const Point &point : points.patchAt(patch))
-        if (llvm::all_of(llvm::seq(numParallel),
+        if (llvm::all_of(llvm::seq(kernel.getParallel().size()),
                          [&](size_t loop) { return point[loop].offset == result[loop].offset; }))
-          terms.push_back(points.get(reduce.getInput(), point));
-      Lanes part = combineAll(reduce, terms);
-      Lanes isInside = Points::isInside(patch, ~uint64_t{0} << numParallel);
+          terms.push_back(termAt(point));
+      Lanes part = combineAll(reduce.getReduction(), terms);
+      Lanes isInside = Points::isInside(patch, sequentialLoops());
       parts.push_back(isInside ? select(isInside, part, identityOf(reduce, 1, b)) : part);
     }
-    return combineAll(reduce, parts);
-  }
-
-  void combineOverTeam(kernel::ReduceOp reduce, MutableArrayRef<Lanes> totals) {
-    int64_t span = spacing * teamSize;
-    for (int64_t bit = spacing; bit < std::min(span, kWarp); bit *= 2)
-      for (Lanes &total : totals)
-        total = combine(reduce, total, exchange(total, bit));
-    // The threads whose numbers differ by less than this now agree, if they are of one team.
-    int64_t agreeing = std::max(spacing, kWarp);
-    if (span <= agreeing)
-      return;
-
-    Type type = totals.front().elementType(), stored = memoryTypeOf(type);
-    int64_t slots = mapping.threads() / agreeing * spacing;
-    Value memory = scratch.take(std::ssize(totals) * slots * stored.getIntOrFloatBitWidth() / 8);
-    auto slotOf = [&](Lanes owner) {
-      return (owner >> llvm::Log2_64(agreeing)) * spacing + (owner & (spacing - 1));
-    };
-    auto addressOf = [&](size_t total, Lanes slot) -> Value {
-      return LLVM::GEPOp::create(b, memory.getType(), stored, memory,
-                                 (slot + static_cast<int64_t>(total) * slots).value());
-    };
-    points.runIf((thread & (agreeing - spacing)) == 0, [&] {
-      for (auto [i, total] : llvm::enumerate(totals))
-        LLVM::StoreOp::create(b, encode(total, type, points.instructions),
-                              addressOf(i, slotOf(thread)));
-    });
-    barrier(b);
-    Lanes firstSlot = slotOf(thread - member * spacing);
-    for (auto [i, total] : llvm::enumerate(totals)) {
-      SmallVector<Lanes> parts;
-      for (int64_t part = 0; part < span / agreeing; ++part) {
-        Value loaded = LLVM::LoadOp::create(b, stored, addressOf(i, firstSlot + part * spacing));
-        parts.push_back(decode({b, loaded}, type, points.instructions));
-      }
-      total = combineAll(reduce, parts);
-    }
+    return combineAll(reduce.getReduction(), parts);
   }
 
   kernel::LoopsOp kernel;
@@ -237,11 +269,13 @@ private:
   Points &points;
   Builder &b;
   Passes passes;
-  Scratch scratch;
   Lanes thread;
-  /// A team's threads are `spacing` apart, and this one is number `member` among them.
-  int64_t teamSize, spacing;
+  BlockReducer reducer;
+  /// This thread is number `member` of its team.
+  Peers team;
   Lanes member;
+  /// The thread's share of each kernel.store_sum so far: by patch, then by sum, then by point.
+  Carried columnSums;
 };
 
 } // namespace

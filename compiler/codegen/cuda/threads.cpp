@@ -53,13 +53,14 @@ LogicalResult lowerToNvvm(ModuleOp module) {
   return applyFullConversion(module, target, std::move(patterns));
 }
 
-void markEntry(Operation *function, int64_t threads) {
+void markEntry(Operation *function, int64_t threads, int64_t residentBlocks) {
   mlir::Builder b(function);
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                     b.getDenseI32ArrayAttr({static_cast<int32_t>(threads), 1, 1}));
-  // Left to itself, the assembler spills a few registers to make room for one more block.
-  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
+  // Without any such number, the assembler spills a few registers to make room for one more block.
+  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    b.getI32IntegerAttr(static_cast<int32_t>(residentBlocks)));
 }
 
 Lanes threadIndex(Builder &b) { return indexOf<gpu::ThreadIdOp>(b); }

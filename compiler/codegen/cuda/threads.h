@@ -12,8 +12,9 @@ void registerDialects(mlir::DialectRegistry &registry);
 /// Leaves only the LLVM and NVVM dialects.
 mlir::LogicalResult lowerToNvvm(mlir::ModuleOp module);
 
-/// Makes a function the entry of a kernel whose blocks have exactly that many threads.
-void markEntry(mlir::Operation *function, int64_t threads);
+/// Makes a function the entry of a kernel whose blocks have exactly that many threads, and of which
+/// a multiprocessor must have the registers for `residentBlocks` at once.
+void markEntry(mlir::Operation *function, int64_t threads, int64_t residentBlocks);
 /// These two are i32.
 Lanes threadIndex(Builder &b);
 Lanes blockIndex(Builder &b);

@@ -88,6 +88,34 @@ kernel.loops @k parallel [4] sequential [2] inputs 1 {
 kernel.loops @k parallel [4] sequential [2] inputs 1 {
 ^bb0(%in: memref<?xf32>, %out: memref<?xf32>):
   %x = kernel.load %in at 0 by [2, 1] : memref<?xf32>
+  // expected-error @+1 {{needs a position that varies along sequential loops, and all of them}}
+  kernel.store_sum %x, %out at 0 by [1, 0] : memref<?xf32>
+}
+
+// -----
+
+kernel.loops @k parallel [4] sequential [2] inputs 1 {
+^bb0(%in: memref<?xf32>, %out: memref<?xf32>):
+  %x = kernel.load %in at 0 by [2, 1] : memref<?xf32>
+  // expected-error @+1 {{needs a parallel loop to run over}}
+  kernel.store_sum %x, %out at 0 by [2, 1] : memref<?xf32>
+}
+
+// -----
+
+kernel.loops @k parallel [3, 4] sequential [2] inputs 1 {
+^bb0(%in: memref<?xf32>, %parts: memref<?xf32>, %all: memref<?xf32>):
+  %x = kernel.load %in at 0 by [8, 2, 1] : memref<?xf32>
+  kernel.store_sum %x, %parts at 0 by [2, 0, 1] : memref<?xf32>
+  // expected-error @+1 {{must run over the same loops as the kernel's other sums}}
+  kernel.store_sum %x, %all at 0 by [0, 0, 1] : memref<?xf32>
+}
+
+// -----
+
+kernel.loops @k parallel [4] sequential [2] inputs 1 {
+^bb0(%in: memref<?xf32>, %out: memref<?xf32>):
+  %x = kernel.load %in at 0 by [2, 1] : memref<?xf32>
   %i = kernel.index at 0 by [0, 1] : i64
   kernel.store %x, %out at 0 by [2, 1] : memref<?xf32>
   // expected-error @+1 {{must be the only op that writes or reduces}}

@@ -1,5 +1,5 @@
 // RUN: dtc-opt %s --split-reductions | FileCheck %s
-// RUN: dtc-opt %s --split-reductions=enough-rows=512 | FileCheck %s --check-prefix=GPU
+// RUN: dtc-opt %s --split-reductions="enough-rows=512 gpu" | FileCheck %s --check-prefix=GPU
 
 // CHECK-LABEL: graph.program "train"
 graph.program "train" batch 2048 {
@@ -19,4 +19,9 @@ graph.program "train" batch 2048 {
   // CHECK: graph.reduce sum %{{.*}} [1] : tensor<64x32768xf32> -> tensor<64xf32>
   // GPU: graph.reduce sum %{{.*}} [2] : tensor<64x4x8192xf32> -> tensor<64x4xf32>
   %channels = graph.reduce sum %y [1] : tensor<64x32768xf32> -> tensor<64xf32>
+  // On a GPU tall columns are cut once, into just enough parts to fill it.
+  %z = graph.input "z" : tensor<65536x256xf32>
+  // GPU: graph.reduce sum %{{.*}} [1] : tensor<512x128x256xf32> -> tensor<512x256xf32>
+  // GPU-NEXT: graph.reduce sum %{{.*}} [0] : tensor<512x256xf32> -> tensor<256xf32>
+  %tall = graph.reduce sum %z [0] : tensor<65536x256xf32> -> tensor<256xf32>
 }

@@ -43,6 +43,48 @@ TEST(Mappings, ColumnsOfAnyHeight) {
   e.check(outputs);
 }
 
+/// The shape of a norm's gradient: sums of columns before, between and after two along rows.
+SmallVector<Tensor> sumBothWays(Tensor x, Tensor y) {
+  Tensor gains = reduce(Reduction::Sum, x * y, {0}), biases = reduce(Reduction::Sum, y + 1, {0});
+  Tensor result = y - broadcast(reduce(Reduction::Max, x + y, {1}), x.shape(), {0});
+  return {gains, biases, result, reduce(Reduction::Sum, result, {0})};
+}
+
+TEST(Mappings, RowsAndColumnsInOneKernel) {
+  Experiment e;
+  SmallVector<Tensor> outputs;
+  // The parts of 4,323 rows have 33 each, which leaves teams idle in their last turn.
+  for (const Dims &shape : {Dims{4096, 8}, {4323, 13}, {4096, 136}})
+    outputs.append(sumBothWays(e.input(shape, e.b.getF32Type()), e.input(shape, e.b.getF32Type())));
+  Tensor x = e.input({4096, 12}, e.b.getF64Type());
+  outputs.append(sumBothWays(x, x));
+  e.check(outputs);
+}
+
+TEST(Mappings, SumsOfExponentialsOverLongRows) {
+  Experiment e;
+  constexpr int64_t kRows = 6, kLength = 20011;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  Array values(RankedTensorType::get({kRows, kLength}, e.b.getF32Type()));
+  for (int64_t i = 0; i < kLength; ++i) {
+    const auto drawn = static_cast<double>(e.draw(-8, 8)), rising = static_cast<double>(i) / 64;
+    const std::array<double, kRows> column = {drawn - 1000,
+                                              rising,
+                                              i < kLength - 5 ? -kInfinity : drawn,
+                                              -kInfinity,
+                                              i == 700 ? kInfinity : drawn,
+                                              i == 700 ? std::nan("") : drawn};
+    for (auto [row, value] : llvm::enumerate(column))
+      values.elements[row * kLength + i].real = value;
+  }
+  Tensor x = e.input(values), top = reduce(Reduction::Max, x, {1});
+  Tensor finite = select(map(Function::Abs, {top}) < kInfinity, top, fullLike(top, 0));
+  auto sumBelow = [&](Tensor shift) {
+    return reduce(Reduction::Sum, map(Function::Exp, {x - broadcast(shift, x.shape(), {0})}), {1});
+  };
+  e.check({sumBelow(top), sumBelow(finite)}, 1e-5);
+}
+
 TEST(Mappings, ReductionsOfEveryType) {
   Experiment e;
   SmallVector<Tensor> outputs;
@@ -82,6 +124,19 @@ TEST(Mappings, Transposes) {
   e.check(outputs);
 }
 
+TEST(Mappings, PartsThatStartOnAndOffAVector) {
+  Experiment e;
+  SmallVector<Tensor> outputs;
+  for (int64_t first : {8, 4, 6, 3}) {
+    Tensor x = e.input({3, 5, 16}, e.b.getBF16Type()), y = e.input({3, 5, 16}, e.b.getBF16Type());
+    Tensor head = sliceAlong(x, 2, 0, first) * sliceAlong(y, 2, 16 - first, first);
+    Tensor joined = concat({head, sliceAlong(x + y, 2, first, 16 - first)}, 2);
+    outputs.push_back(transpose(joined, {1, 0, 2}));
+    outputs.push_back(padAlong(sliceAlong(x, 2, 0, first), 2, 0, 16 - first));
+  }
+  e.check(outputs);
+}
+
 TEST(Mappings, GathersAndScatters) {
   Experiment e;
   Type f32 = e.b.getF32Type(), i64 = e.b.getI64Type();
@@ -92,6 +147,21 @@ TEST(Mappings, GathersAndScatters) {
     outputs.push_back(gather(e.input({rows, columns}, f32), indices, 0));
     outputs.push_back(scatter(e.input({2, points, columns}, f32), indices, 0, rows));
     outputs.push_back(scatter(e.input({2, points, columns}, f32), indices, 1, rows));
+  }
+  e.check(outputs);
+}
+
+TEST(Mappings, ScattersWhoseIndicesRepeat) {
+  Experiment e;
+  Type f32 = e.b.getF32Type(), i64 = e.b.getI64Type();
+  SmallVector<Tensor> outputs;
+  for (int64_t rows : {2, 32, 33, 5000}) {
+    // Most are 0 or below, and a few are past the end. Both kinds are clamped.
+    Tensor indices = e.input({2, 301}, i64, rows) - integer(e.b, rows / 2);
+    indices = select(e.input({2, 301}, i64, 20) > 19, integer(e.b, rows + 7), indices);
+    Tensor updates = e.input({2, 301, 12}, f32);
+    outputs.push_back(e.input({rows, 12}, f32) + scatter(updates, indices, 0, rows));
+    outputs.push_back(scatter(updates, indices, 1, rows));
   }
   e.check(outputs);
 }
