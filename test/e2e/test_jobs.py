@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from harness import MODELS, ROOT
+from real_cudnn import GPUS, assert_on_tensor_cores, kernels_of_cudnn, needs_cudnn
 from simulator import needs_simulator
 
 sys.path.append(str(ROOT / "tools" / "jobs"))
@@ -15,6 +16,7 @@ from goals import JOBS
 
 RECIPES = MODELS / "recipes"
 NAMES = [name for name in JOBS if (RECIPES / f"{name}.toml").exists()]
+ALL_RECIPES = sorted(RECIPES.glob("*.toml"))
 STEPS = 3
 
 
@@ -42,8 +44,33 @@ def test_a_small_recipe_trains_on_two_ranks(shared_project, name):
     assert all(0 < loss < math.inf for loss in run.losses())
 
 
+@functools.cache
+def gpu_plan(project, recipe):
+    """For the oldest GPU, so that it runs on all."""
+    if recipe.stem.endswith("-small"):
+        assert prepare(recipe).returncode == 0
+    text = recipe.read_text()
+    half = {} if "loss_scale" in text else {"train.precision": "bf16"}
+    return project.compile({"target": "cuda"} | half, recipe=recipe)
+
+
 @needs_simulator
 @pytest.mark.parametrize("name", [name.removesuffix("-small") for name in NAMES])
-def test_a_full_size_recipe_compiles_without_its_data(project, name):
-    plan = project.compile({"target": "cuda:sm_90"}, recipe=RECIPES / f"{name}.toml")
-    assert project.inspect(plan)["parameters"] == JOBS[f"{name}-small"].parameters
+def test_a_full_size_recipe_compiles_without_its_data(shared_project, name):
+    plan = gpu_plan(shared_project, RECIPES / f"{name}.toml")
+    assert shared_project.inspect(plan)["parameters"] == JOBS[f"{name}-small"].parameters
+
+
+@needs_simulator
+@pytest.mark.parametrize("recipe", ALL_RECIPES, ids=lambda recipe: recipe.stem)
+def test_a_recipe_takes_the_fast_paths_of_a_gpu(shared_project, recipe):
+    assert_on_tensor_cores(shared_project.inspect(gpu_plan(shared_project, recipe)))
+
+
+@needs_cudnn
+@pytest.mark.parametrize("gpu", GPUS)
+def test_the_real_cudnn_accepts_every_recipe(shared_project, gpu):
+    kernels = kernels_of_cudnn(gpu, *(gpu_plan(shared_project, recipe) for recipe in ALL_RECIPES))
+    # Attention gets the kernels that were written for this GPU.
+    for direction in ("fprop", "bprop"):
+        assert any(f"sdpa_{gpu.replace('_', '')}_flash_{direction}" in name for name in kernels)

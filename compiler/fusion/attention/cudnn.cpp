@@ -240,7 +240,7 @@ private:
 
   // cuDNN's statistic is the shift that goes with a factor of 1.
   void callForward(ArrayRef<AttentionRows> chunks) {
-    Destination destination(results[0]);
+    Destination destination(results[0], type);
     RowSum output(x.queries(), type), statistics(x.queries(), b.getF32Type());
     bool isStored = false;
     for (const AttentionRows &chunk : chunks) {
@@ -273,17 +273,15 @@ private:
   void callBackward(ArrayRef<AttentionRows> chunks) {
     std::array sums = {RowSum(x.queries(), type), RowSum(x.keys(), type), RowSum(x.keys(), type)};
     const std::array<Value, 3> operands = {x.query, x.key, x.value};
-    // A sum in f32 is converted from what cuDNN gives, in whatever layout.
-    const bool hasDestinations = llvm::all_of(
-        results, [&](Value result) { return result && typeOf(result).getElementType() == type; });
     for (const AttentionRows &chunk : chunks) {
       AttentionCall call = callFor(chunk);
       call.inputs.append({padWidth(chunk.ownRows(gradient.getOutput())),
                           shiftsOf(chunk.ownRows(gradient.getStatistics())),
                           padWidth(chunk.ownRows(gradient.getGradient()))});
       noteOlderKernel(call.shape);
-      if (coversAll(call.shape) && hasDestinations) {
-        auto destinations = llvm::to_vector_of<Destination>(results);
+      if (coversAll(call.shape) && !llvm::is_contained(results, nullptr)) {
+        auto destinations =
+            llvm::map_to_vector(results, [&](Value result) { return Destination(result, type); });
         call.build(b, table, destinations);
         return;
       }
@@ -292,7 +290,7 @@ private:
     }
     for (auto [result, sum] : llvm::zip_equal(results, sums))
       if (result)
-        Destination(result).replaceWith(sum.all());
+        Destination(result, type).replaceWith(sum.all());
   }
 
   //===--- Slow paths ---===//

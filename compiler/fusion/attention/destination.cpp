@@ -12,7 +12,6 @@ using namespace graph;
 
 namespace {
 
-/// The reshapes and transposes that follow, one after another, and then the op that reads the last.
 SmallVector<Operation *> onlyUsersOf(Value tensor) {
   auto users = llvm::filter_to_vector(
       tensor.getUsers(), [](Operation *user) { return !isa<AttentionGradientOp>(user); });
@@ -25,21 +24,22 @@ SmallVector<Operation *> onlyUsersOf(Value tensor) {
 
 } // namespace
 
-Destination::Destination(Value result) : result(result), ops(onlyUsersOf(result)) {
+Destination::Destination(Value result, Type elementType) : result(result) {
+  if (typeOf(result).getElementType() == elementType)
+    ops = users = onlyUsersOf(result);
   while (!ops.empty() && !isa<TransposeOp>(ops.back()))
     ops.pop_back();
 }
 
 bool Destination::join(MutableArrayRef<Destination> gradients) {
-  const auto paths = llvm::map_to_vector(
-      gradients, [](const Destination &gradient) { return onlyUsersOf(gradient.result); });
-  if (!llvm::all_of(paths, [&](ArrayRef<Operation *> path) {
-        return !path.empty() && isa<ConcatOp>(path.back()) && path.back() == paths[0].back() &&
-               path.back()->getNumOperands() == gradients.size();
+  if (!llvm::all_of(gradients, [&](const Destination &gradient) {
+        Operation *last = gradient.users.empty() ? nullptr : gradient.users.back();
+        return isa_and_present<ConcatOp>(last) && last == gradients[0].users.back() &&
+               last->getNumOperands() == gradients.size();
       }))
     return false;
-  for (auto [gradient, path] : llvm::zip_equal(gradients, paths))
-    gradient.ops = path;
+  for (Destination &gradient : gradients)
+    gradient.ops = gradient.users;
   return true;
 }
 

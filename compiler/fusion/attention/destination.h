@@ -11,7 +11,8 @@ namespace dtc::fusion {
 class Destination {
 public:
   /// Follows the reshapes and transposes that are a result's only use, apart from the gradient's.
-  explicit Destination(mlir::Value result);
+  /// A result that must be converted from the kernel's `elementType` gains nothing by that.
+  Destination(mlir::Value result, mlir::Type elementType);
 
   /// Extends the three to the concatenation of them, and returns whether there is one.
   static bool join(llvm::MutableArrayRef<Destination> gradients);
@@ -30,6 +31,9 @@ private:
   mlir::Value end() const { return ops.empty() ? result : ops.back()->getResult(0); }
 
   mlir::Value result;
+  /// The views that follow the result, and then the op that reads the last of them.
+  llvm::SmallVector<mlir::Operation *> users;
+  /// Those of them that the kernel takes over.
   llvm::SmallVector<mlir::Operation *> ops;
 };
 

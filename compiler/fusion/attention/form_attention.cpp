@@ -21,7 +21,9 @@ bool callCpuKernel(Operation *op, const Attention &x, KernelTable &table) {
   if (shape.dtype == DType::F64 || shape.mask == DType::F64)
     return false;
   Builder b(op->getLoc(), op);
-  auto destinations = llvm::to_vector_of<Destination>(op->getResults());
+  auto destinations = llvm::map_to_vector(op->getResults(), [](Value result) {
+    return Destination(result, typeOf(result).getElementType());
+  });
   AttentionCall{x, shape, op->getOperands()}.build(b, table, destinations);
   return true;
 }

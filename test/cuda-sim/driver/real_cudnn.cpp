@@ -26,11 +26,12 @@ int cuLibraryGetKernel(void **kernel, void * /*library*/, const char *name) {
 
 int cuLibraryUnload() { return 0; }
 
-// cuDNN only looks these up.
+// cuDNN and NVRTC look these up, and do without them.
 int cuCtxGetCurrent() { return kNotSupported; }
 int cuCtxGetLimit() { return kNotSupported; }
 int cuCtxPopCurrent() { return kNotSupported; }
 int cuCtxPushCurrent() { return kNotSupported; }
+int cuGetExportTable() { return kNotSupported; }
 int cuKernelGetAttribute() { return kNotSupported; }
 int cuKernelSetAttribute() { return kNotSupported; }
 int cuLaunchCooperativeKernel() { return kNotSupported; }
