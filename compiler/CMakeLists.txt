@@ -43,6 +43,7 @@ dtc_mlir_library(dtc_passes
     offload/regions.cpp
     offload/stream_calls.cpp
     offload/update_early.cpp
+    rows/draws.cpp
     rows/lower_checks.cpp
     rows/mask_rows.cpp
     rows/row_analysis.cpp

@@ -51,7 +51,8 @@ def MaskRows : ModulePass<"mask-rows"> {
   let summary = "Makes evaluation ignore the rows that only fill up the last batch";
   let description = [{
     Every reduction over the rows sees its identity in place of those past the scalar `rows`.
-    Afterwards no program has a `graph.count`.
+    Afterwards no program has a `graph.count`. Evaluation's random draws are also given the
+    positions that their rows have in the whole set.
   }];
 }
 

@@ -81,28 +81,43 @@ MicroAxis::MicroAxis(ProgramOp program, int64_t count)
 }
 
 Operation *MicroAxis::findCoupling() const {
+  // Enough for the root of a variance: the mean, the variance, and the gradient of the mean.
+  constexpr int kMostEarlierLoops = 3;
+  // For each op, what it needs of all the micro-batches.
+  struct Needs {
+    /// An ancestor whose result it needs, and one that takes learned rows from all of them.
+    Operation *any = nullptr, *learnedRows = nullptr;
+    /// The longest chain of learned totals. Each takes a pass through the model.
+    int loops = 0;
+  };
   Ancestry ancestry(program);
   auto isWhole = llvm::IsaPred<ReplicatedAttr>;
-  // For each op, an ancestor whose results it needs of all micro-batches: one that depends on
-  // parameters, and one that does not.
-  DenseMap<Operation *, Operation *> learned, given;
+  DenseMap<Operation *, Needs> known;
   for (Operation &op : *ProgramOp(program).getBody()) {
     bool isCut = false;
+    Needs own;
     for (OpOperand &operand : op.getOpOperands()) {
       Operation *source = operand.get().getDefiningOp();
-      for (auto *known : {&learned, &given})
-        if (Operation *ancestor = known->lookup(source))
-          known->try_emplace(&op, ancestor);
+      Needs needs = known.lookup(source);
       Placement held = solver.placementOf(operand.get()), demand = solver.demandOf(operand);
-      if (held != demand && !isWhole(held))
-        (ancestry.hasParameters(source) ? learned : given)
-            .try_emplace(&op, isa<PendingAttr>(held) ? source : &op);
+      if (held != demand && !isWhole(held)) {
+        const bool isTotal = isa<PendingAttr>(held);
+        if (!needs.any)
+          needs.any = isTotal ? source : &op;
+        if (ancestry.hasParameters(source) && isTotal)
+          ++needs.loops;
+        else if (ancestry.hasParameters(source) && !needs.learnedRows)
+          needs.learnedRows = &op;
+      }
+      own = {own.any ? own.any : needs.any, own.learnedRows ? own.learnedRows : needs.learnedRows,
+             std::max(own.loops, needs.loops)};
       isCut |= !isWhole(demand);
     }
-    if (isCut && learned.contains(&op))
-      return learned.at(&op);
-    if (given.contains(&op) && ancestry.isLayer(&op))
-      return given.at(&op);
+    if (isCut && own.learnedRows)
+      return own.learnedRows;
+    if (own.any && (ancestry.isLayer(&op) || (isCut && own.loops > kMostEarlierLoops)))
+      return own.any;
+    known[&op] = own;
   }
   return nullptr;
 }

@@ -25,9 +25,10 @@ public:
   /// Decides how the ops of a flat program, after autodiff, run along the axis.
   MicroAxis(graph::ProgramOp program, int64_t count);
 
-  /// An op whose result for the whole batch the model needs before it can go on with a micro-batch,
-  /// or null. That does not hold for a *normaliser*, such as a count of labels: it comes from the
-  /// data alone and goes into no layer, so it costs next to nothing to compute it first.
+  /// An op through which examples affect each other in a way that micro-batches cannot afford, or
+  /// null. That is a total over the rows that goes into a layer, as batch norm's does, or learned
+  /// rows that meet each other, as in a contrastive loss. A total that only goes into the loss is
+  /// none: an earlier loop computes it, which for a count of labels costs next to nothing.
   mlir::Operation *findCoupling() const;
   /// Rewrites the program for one micro-batch. It computes what it did before, coupled or not.
   void cut() &&;

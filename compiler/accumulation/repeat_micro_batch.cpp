@@ -1,6 +1,7 @@
 #include "compiler/accumulation/micro_axis.h"
 #include "compiler/accumulation/shares.h"
 #include "compiler/passes.h"
+#include "compiler/rows/draws.h"
 #include "dialects/graph/carried.h"
 #include "dialects/graph/origin.h"
 
@@ -50,8 +51,10 @@ public:
     for (Operation *op : normalisers)
       interpose(op->getResult(0), [](Tensor x) { return accumulate(Reduction::Sum, x); });
     shareOutputs();
-    for (IotaOp positions : llvm::to_vector(program.getOps<IotaOp>()))
-      continueRandomNumbers(positions);
+    // Random numbers follow from positions in the whole batch.
+    for (IotaOp positions : drawnPositionsIn(program))
+      if (ArrayRef<DimPart> parts = rows.rowsOf(positions); !parts.empty())
+        continueDraws(positions, parts.front(), parts.front().size * count, iteration);
     accumulateForUpdate();
   }
 
@@ -118,22 +121,6 @@ private:
       else if (output->isBeforeInBlock(gradient))
         output.getValueMutable().set(shares.wholeOf(output.getValue()));
     }
-  }
-
-  /// Random numbers follow from positions in the whole batch.
-  void continueRandomNumbers(IotaOp positions) {
-    auto isPhilox = [](Operation *op) {
-      auto map = dyn_cast<MapOp>(op);
-      return map && map.getFunction() == Function::Philox;
-    };
-    auto isCounter = [&](Operation *op) { return llvm::any_of(op->getUsers(), isPhilox); };
-    if (rows.rowsOf(positions).empty() || llvm::none_of(positions->getUsers(), isCounter))
-      return;
-    DimPart part = rows.rowsOf(positions).front();
-    int64_t own = std::exchange(part.size, part.size * count);
-    interpose(positions, [&](Tensor x) {
-      return x.wrap(positions.localize({part, own, iteration(x.builder())})->getResult(0));
-    });
   }
 
   /// The update gets sums: of gradients, and of what a preconditioner takes from the backward pass.

@@ -48,6 +48,7 @@ Builder builderAfter(Value value) {
 
 Shares::Shares(ProgramOp program, const RowAnalysis &rows)
     : rows(rows), batchSize(program.getBatchSize()), count(microBatchesOf(program)) {
+  const Ancestry ancestry(program);
   for (Operation &op : *program.getBody()) {
     auto comesFrom = [&](const DenseSet<Operation *> &ops) {
       return llvm::any_of(op.getOperands(),
@@ -62,7 +63,41 @@ Shares::Shares(ProgramOp program, const RowAnalysis &rows)
     } else if (comesFrom(counting)) {
       counting.insert(&op);
     }
+    if (isa<CountOp>(op))
+      continue;
+    if (isa<AccumulateOp>(op) || comesFrom(normalised))
+      normalised.insert(&op);
+    if (!isa<AccumulateOp>(op) && !ancestry.isLayer(&op) &&
+        (comesFrom(fromTotals) || reductionOverRows(&op)))
+      fromTotals.insert(&op);
   }
+}
+
+bool Shares::mixesTotals(Operation *op) const {
+  return normalised.contains(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
+           return fromTotals.contains(operand.getDefiningOp());
+         });
+}
+
+Value Shares::localOf(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!normalised.contains(op))
+    return value;
+  if (auto normaliser = dyn_cast<AccumulateOp>(op))
+    return localOf(normaliser.getTerm());
+  if (!locals.contains(value)) {
+    Builder b = builderAfter(value);
+    Value found = redo({b, value},
+                       llvm::map_to_vector(op->getOperands(), [&](Value x) { return localOf(x); }));
+    locals[value] = found;
+  }
+  return locals.at(value);
+}
+
+Shares::Share Shares::averaged(Tensor x) {
+  const Value local = localOf(x);
+  x.builder().setInsertionPointAfterValue(local);
+  return {x.wrap(local) / static_cast<double>(count), /*isTotal=*/false, /*isExact=*/false};
 }
 
 std::optional<Reduction> Shares::reductionOverRows(Operation *op) const {
@@ -99,27 +134,31 @@ Shares::Share Shares::findShare(Tensor x) {
   if (!varying.contains(op))
     return {x.wrap(wholeOf(x)) / micro};
   if (reductionOverRows(op) == Reduction::Sum)
-    return {x, /*isTotal=*/true};
+    return mixesTotals(op) ? averaged(x) : Share{x, /*isTotal=*/true};
   auto isShared = llvm::map_to_vector(
       op->getOperands(), [&](Value operand) { return varying.contains(operand.getDefiningOp()); });
   if (!isLinear(op, isShared))
     llvm::fill(isShared, true);
   if (!rows.rowsOf(x).empty() || !isLinear(op, isShared))
-    return {x / micro};
+    return averaged(x);
 
   SmallVector<Value> operands;
-  bool hasTotal = false, hasCount = false;
+  bool hasTotal = false, hasCount = false, isExact = true, usesWholeBatch = false;
   for (auto [operand, isPart] : llvm::zip_equal(op->getOperands(), isShared)) {
     if (isPart && !isa<FloatType>(typeOf(operand).getElementType()) && !share(operand).isTotal)
-      return {x / micro};
+      return averaged(x);
     operands.push_back(isPart ? share(operand).value : wholeOf(operand));
     hasTotal |= isPart && share(operand).isTotal;
+    isExact &= !isPart || share(operand).isExact;
     hasCount |= !isPart && !numberIn(operand);
+    usesWholeBatch |= !isPart && (normalised.contains(operand.getDefiningOp()) ||
+                                  counting.contains(operand.getDefiningOp()));
   }
+  const bool isMean = hasTotal && dividesByRows(op);
+  if (!isExact && (usesWholeBatch || isMean))
+    return averaged(x);
   Tensor result = redo(x, operands);
-  if (hasTotal && dividesByRows(op))
-    return {result / micro};
-  return {result, hasTotal && !hasCount};
+  return {isMean ? result / micro : result, hasTotal && !hasCount && !isMean, isExact};
 }
 
 Value Shares::wholeOf(Value value) {
@@ -139,8 +178,11 @@ Value Shares::findWhole(Tensor x) {
   if (isa<CountOp>(op))
     return x * micro;
   if (varying.contains(op)) {
-    if (std::optional<Reduction> reduction = reductionOverRows(op))
-      return accumulate(*reduction, x);
+    if (std::optional<Reduction> reduction = reductionOverRows(op)) {
+      const Value term = mixesTotals(op) ? localOf(x) : x.value();
+      x.builder().setInsertionPointAfterValue(term);
+      return accumulate(*reduction, x.wrap(term));
+    }
     auto hasRows = [&](Value operand) { return !rows.rowsOf(operand).empty(); };
     if (isa<InputOp, IterationOp, CarriedOp>(op) || llvm::any_of(op->getOperands(), hasRows))
       return convert(

@@ -1,4 +1,5 @@
 #include "compiler/passes.h"
+#include "compiler/rows/draws.h"
 #include "compiler/rows/row_analysis.h"
 
 using namespace mlir;
@@ -114,11 +115,36 @@ void maskEvaluation(ProgramOp program) {
     foldCount(count, counted, program.getBatchSize());
 }
 
+/// A draw follows from the example's place in the set, as if the set were one batch. One that is
+/// not made for each row differs from batch to batch.
+void drawByExample(ProgramOp program) {
+  constexpr int64_t kMostExamples = int64_t{1} << 31;
+  const SmallVector<IotaOp> draws = drawnPositionsIn(program);
+  if (draws.empty())
+    return;
+  const RowAnalysis analysis(program);
+  auto batchIndex = [](Builder &b) { return runtimeScalar(b, "batch_index", b.getI64Type()); };
+  for (IotaOp positions : draws) {
+    if (ArrayRef<DimPart> rows = analysis.rowsOf(positions); !rows.empty()) {
+      continueDraws(positions, rows.front(), kMostExamples, batchIndex);
+      continue;
+    }
+    Builder b(positions.getLoc(), positions.getContext());
+    b.setInsertionPointAfter(positions);
+    const Tensor first = batchIndex(b) * integer(b, positions.getType().getNumElements());
+    const Value shifted = Tensor(b, positions) + first;
+    positions.getResult().replaceAllUsesExcept(shifted, shifted.getDefiningOp());
+  }
+}
+
 struct MaskRows : impl::MaskRowsBase<MaskRows> {
   void runOnOperation() override {
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
-      if (program.getName() == ProgramOp::kEvaluate && program.getBatchSize() > 1)
-        maskEvaluation(program);
+      if (program.getName() == ProgramOp::kEvaluate) {
+        if (program.getBatchSize() > 1)
+          maskEvaluation(program);
+        drawByExample(program);
+      }
       for (CountOp count : llvm::to_vector(program.getOps<CountOp>()))
         foldCount(count, Counted(), /*batchSize=*/1);
     }

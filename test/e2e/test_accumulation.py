@@ -113,6 +113,53 @@ def test_a_model_with_batch_norm_draws_the_masks_of_the_whole_batch(project):
     assert cut == whole
 
 
+# Both the model language and NumPy evaluate these.
+LOSSES = [
+    "sqrt(masked(h * h))",
+    "log(masked(h * h)) * h.mean()",
+    "masked((h - masked(h)) ** 2)",
+    "sqrt(masked((h - masked(h)) ** 2))",
+    "1 - 2 * (h * m).sum() / ((h * h).sum() + m.sum())",
+    "sqrt((h * h).sum()) / m.sum()",
+    "((h * m).sum(0) / m.sum() * ((h * h * m).sum(0) / m.sum())).sum()",
+]
+
+
+@pytest.mark.parametrize("norm", ["", "BatchNorm1d(2)"], ids=["whole-batch", "micro-batches"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_loss_that_is_a_function_of_sums(project, loss, norm):
+    random = np.random.default_rng(0)
+    x, m = random.normal(size=(8, 2)) + 1, np.c_[np.ones(8), np.arange(8) < 3]
+    model = f"""
+        from nn import BatchNorm1d, Sequential
+
+        module Model():
+            w, beside = Parameter(ones(())), Sequential({norm})
+
+            def forward(x, m):
+                h = sin(w * x) + 0 * beside(x)
+                masked = lambda v: (v * m).sum() / m.sum()
+                return masked(h) + {loss}
+    """
+    prepare(project, model, x=x, m=m)
+    flags = set_flags({"data.batch_size": 8, **accumulated(2, ranks=2 if norm else 1)})
+    said = project.run("dtc", "train", "recipe.toml", "--out", "run", *flags).stderr
+    assert ("couples examples" in said) == bool(norm)
+
+    def value(text, w, x, m):
+        names = {"h": np.sin(w * x), "m": m, "sqrt": np.sqrt, "log": np.log}
+        return eval(text, names | {"masked": lambda v: (v * m).sum() / m.sum()})
+
+    def expected(w):
+        parts = zip(*(np.split(each, 2 if norm else 1) for each in (x, m)), strict=True)
+        return value("masked(h)", w, x, m) + np.mean([value(loss, w, *part) for part in parts])
+
+    run = Run(project, project.path / "run")
+    assert run.losses() == pytest.approx([expected(1)], rel=1e-5)
+    gradient = (expected(1 + 1e-6) - expected(1 - 1e-6)) / 2e-6
+    assert 1 - run.weights()["w"] == pytest.approx(gradient, abs=1e-5)
+
+
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_contrastive_loss_is_the_mean_of_the_micro_batches(project, ranks):
     random = np.random.default_rng(0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import layout
+from harness import layout, read_safetensors, set_flags
 
 X = np.random.default_rng(0).normal(size=(11, 3)).astype(np.float32) + 3
 VALID = X > 3
@@ -80,3 +80,42 @@ def test_examples_are_never_scored_against_the_rows_that_fill_a_batch(project):
     expected = (np.log(np.exp(scores).sum(1)) - scores.diagonal()).mean()
     (line,) = project.train(layout(2)).lines("test")
     assert line["loss"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_each_example_has_its_own_draws_at_every_evaluation_and_batch_size(project):
+    project.write(
+        "model.dt",
+        """
+        module Model():
+            w = Parameter(ones(3))
+
+            def forward(x):
+                noise, across = rand_like(x), rand_like(x.T).T
+                return {"loss": (w * x * noise).mean(), "noise": noise, "across": across + 0 * x}
+        """,
+    )
+    project.arrays(x=X)
+    project.write(
+        "recipe.toml",
+        """
+        model.source = "model.dt"
+        data = { train = "train.safetensors", validation = "train.safetensors", batch_size = 4 }
+        train.steps = 2
+        optimizer.lr = 0.0
+        eval.every = 1
+        """,
+    )
+
+    def draws(batch, ranks=1):
+        file = project.fresh("draws", ".safetensors")
+        flags = set_flags({"eval.batch_size": batch, **layout(ranks)})
+        command = ["predict", "recipe.toml", "--data", "train.safetensors", "-o", file]
+        project.run("dtc", *command, "--outputs", "noise,across", *flags)
+        return read_safetensors(file)
+
+    whole = draws(11)
+    assert len(np.unique(list(whole.values()))) == 2 * X.size
+    np.testing.assert_equal(draws(4, ranks=2), whole)
+    np.testing.assert_equal(draws(1)["noise"], whole["noise"])
+    losses = [line["loss"] for line in project.train().lines("validation")]
+    assert losses == pytest.approx([(X * whole["noise"]).mean()] * 2, rel=1e-5)

@@ -101,7 +101,8 @@ graph::Tensor Trace::newStream() {
   Call &call = calls[calls.back().named];
   std::string caller =
       call.scope ? fmt::format("{}#{}", call.scope.getPath().str(), call.scope.getCall()) : name;
-  return graph::randomStream(b, fmt::format("{}/{}", caller, call.draws++), /*dependsOnStep=*/true);
+  return graph::randomStream(b, fmt::format("{}/{}", caller, call.draws++),
+                             /*dependsOnStep=*/training);
 }
 
 mlir::Value Trace::declareSlot(const std::string &slot, mlir::Value first) {

@@ -1,5 +1,6 @@
 #include "test/unit/compiler/random_step.h"
 
+#include "dialects/graph/attention.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 #include "dialects/graph/random.h"
@@ -75,6 +76,28 @@ private:
     return map(Function::Tanh, {convolve(x, weight, how)});
   }
 
+  Tensor attended(Tensor x) {
+    Attention attention = {.query = x, .key = partnerOf(x), .value = withWeight(x), .scale = 0.5};
+    if (typeOf(attention.value).getShape().drop_back() != x.shape().drop_back())
+      attention.value = x;
+    if (random.below(2))
+      attention.band.right = random.between(-1, 1);
+    if (random.below(2))
+      attention.band.left = random.below(3);
+    auto labels = [&](int64_t period) -> SmallVector<Value, 2> {
+      Value each = map(Function::Rem, {iota(b, x.shape().drop_back()), integer(b, period)});
+      return {each, each};
+    };
+    if (random.below(3) == 0)
+      attention.positions = labels(3);
+    if (random.below(3) == 0)
+      attention.segments = labels(2);
+    if (random.below(3) == 0)
+      attention.mask = parameter({x.shape().drop_back().back()});
+    attention.dropout = random.below(2) ? 0 : 0.25;
+    return attention.build(b, randomStream(b, fmt::format("attention{}", pool.size()), true));
+  }
+
   Tensor reshaped(Tensor x, int64_t dim) {
     Dims shape(x.shape());
     int64_t factor = random.between(2, 3);
@@ -104,7 +127,7 @@ private:
     int64_t dim = random.below(x.rank());
     Dims others = otherDims(x.rank(), {dim});
     auto spread = [&](Tensor reduced) { return broadcast(reduced, x.shape(), others); };
-    switch (random.below(23)) {
+    switch (random.below(26)) {
     case 0:
       return withWeight(x);
     case 1:
@@ -161,6 +184,16 @@ private:
     case 20:
     case 21:
       return withExperts(x, dim);
+    case 23:
+    case 24:
+      return x.rank() < 2 ? withWeight(x) : attended(x);
+    case 25: {
+      // A function of a masked mean, as in a Dice loss.
+      Tensor mask = convert(iota(b, x.shape()) > 0, x.elementType()) + 0.5;
+      Dims all = range(0, x.rank());
+      Tensor mean = reduce(Reduction::Sum, x * x * mask, all) / reduce(Reduction::Sum, mask, all);
+      return x * map(Function::Rsqrt, {mean + 0.1});
+    }
     default:
       return x + map(Function::Sin, {convert(iota(b, x.shape()), x.elementType()) * 0.125});
     }
