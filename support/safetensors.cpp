@@ -63,14 +63,18 @@ std::optional<std::vector<int64_t>> sizesAt(const json &entry, const char *key) 
 }
 
 StoredTensor parseEntry(const InputFile &file, int64_t dataStart, const std::string &name,
-                        const json &entry) {
+                        const json &entry, bool takesUnsigned) {
   const std::string place = fmt::format("{}: tensor '{}'", file.path(), name);
   auto shape = sizesAt(entry, "shape");
   auto range = sizesAt(entry, "data_offsets");
   auto dtype = entry.find("dtype");
   if (!shape || !range || range->size() != 2 || dtype == entry.end() || !dtype->is_string())
     throw InputError("{}: the header needs a valid dtype, shape and data_offsets", place);
-  const auto *typeName = std::ranges::find(kTypeNames, dtype->get<std::string>());
+  std::string stated = dtype->get<std::string>();
+  const bool isUnsigned = takesUnsigned && stated.starts_with('U') && stated != "U8";
+  if (isUnsigned)
+    stated.front() = 'I';
+  const auto *typeName = std::ranges::find(kTypeNames, stated);
   if (typeName == kTypeNames.end())
     throw InputError("{}: dtype {} is not supported", place, dtype->get<std::string>());
 
@@ -81,12 +85,13 @@ StoredTensor parseEntry(const InputFile &file, int64_t dataStart, const std::str
   if (last > file.size() - dataStart)
     throw InputError("{}: the file is truncated: it has {} bytes, and the tensor ends at byte {}",
                      place, file.size(), static_cast<uint64_t>(last) + dataStart);
-  return {spec, dataStart + first};
+  return {spec, dataStart + first, isUnsigned};
 }
 
 } // namespace
 
-std::map<std::string, StoredTensor> readSafetensorsHeader(const InputFile &file) {
+std::map<std::string, StoredTensor> readSafetensorsHeader(const InputFile &file,
+                                                          bool takesUnsigned) {
   if (file.size() <= kLengthBytes)
     throw InputError("{}: byte {}: the file is {}", file.path(), file.size(),
                      file.size() == 0 ? "empty" : "truncated");
@@ -103,7 +108,8 @@ std::map<std::string, StoredTensor> readSafetensorsHeader(const InputFile &file)
   for (const auto &[name, entry] : header.get_ref<const json::object_t &>()) {
     if (name == "__metadata__")
       continue;
-    const StoredTensor &tensor = tensors[name] = parseEntry(file, dataStart, name, entry);
+    const StoredTensor &tensor = tensors[name] =
+        parseEntry(file, dataStart, name, entry, takesUnsigned);
     ranges.emplace_back(tensor.offset, tensor.spec.bytes(), name);
   }
   std::ranges::sort(ranges);

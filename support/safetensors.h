@@ -14,10 +14,14 @@ struct StoredTensor {
   TensorSpec spec;
   /// In bytes from the start of the file.
   int64_t offset = 0;
+  /// If so, `spec` has the signed type of the same width. U8 is a type of its own.
+  bool isUnsigned = false;
 };
 
-/// Lists the file's tensors by name. Throws an InputError unless they fill it exactly.
-std::map<std::string, StoredTensor> readSafetensorsHeader(const InputFile &file);
+/// Lists the file's tensors by name. Throws an InputError unless they fill it exactly, or
+/// for U16, U32 and U64 unless the caller `takesUnsigned`.
+std::map<std::string, StoredTensor> readSafetensorsHeader(const InputFile &file,
+                                                          bool takesUnsigned = false);
 
 /// Writes a file atomically, without holding its tensors in memory.
 class SafetensorsWriter {

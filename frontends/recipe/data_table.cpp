@@ -32,7 +32,7 @@ const std::map<std::string, Names> kKeysOfFormat = {
      {"channels", "fields.image", "fields.label", "fields.caption", "first_label",
       "sequence_length", "vocabulary", "vocabulary_size", "caption_tokens"}},
     {"tokens", {"sequence_length", "contiguous", "token_type"}},
-    {"text", {"sequence_length", "contiguous", "vocabulary", "vocabulary_size"}}};
+    {"text", {"fields.text", "sequence_length", "contiguous", "vocabulary", "vocabulary_size"}}};
 
 /// "f32[3,224,224]".
 std::optional<TensorSpec> parseSpec(std::string text) {
@@ -131,7 +131,7 @@ void readLoading(TableReader &table, DataOptions &options) {
 void readRecords(TableReader &table, const std::string &format, DataOptions &options) {
   if (table.get("fields")) {
     TableReader fields = table.table("fields");
-    for (const char *role : {"image", "label", "caption", "tokens"})
+    for (const char *role : {"image", "label", "caption", "text", "tokens"})
       if (fields.get(role))
         fields.read(role, options.fields[role]);
     if (format == "cifar" && options.fields.contains("label"))

@@ -1,3 +1,4 @@
+find_library(ARCHIVE_LIBRARY archive REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
@@ -12,6 +13,7 @@ add_library(dtc_data STATIC
   formats/image_folder.cpp
   formats/image_text.cpp
   formats/pair_tables.cpp
+  formats/text_files.cpp
   formats/tfrecord.cpp
   formats/token_streams.cpp
   formats/web_dataset.cpp
@@ -27,6 +29,7 @@ add_library(dtc_data STATIC
   io/record_index.cpp
   io/stored_array.cpp
   io/text_reader.cpp
+  io/unpacker.cpp
   loader.cpp
   names.cpp
   parsers/csv.cpp
@@ -45,4 +48,5 @@ add_library(dtc_data STATIC
   text/vocabulary.cpp
 )
 target_link_libraries(dtc_data PUBLIC dtc_comm dtc_plan dtc_recipe
-                               PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB ${ZIP_LIBRARY})
+                               PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB ${ARCHIVE_LIBRARY}
+                                       ${ZIP_LIBRARY} nlohmann_json::nlohmann_json)

@@ -33,13 +33,17 @@ Dataset &Catalog::dataset(Split split) {
   if (split == Split::Validation && recipe_.data.validationFraction)
     split = Split::Training;
   std::unique_ptr<Dataset> &dataset = datasets_[split];
-  if (!dataset)
-    dataset = kFormats.at(recipe_.data.format)({pathOf(split), split == Split::Training,
-                                                *recipe_.data.options, names_,
-                                                [this](std::string_view message) {
-                                                  if (warns_)
-                                                    warn(message);
-                                                }});
+  if (dataset)
+    return *dataset;
+  auto warnOnce = [this](std::string_view message) {
+    if (warns_)
+      warn(message);
+  };
+  Source source{pathOf(split), split == Split::Training, *recipe_.data.options, names_, warnOnce};
+  for (const Split other : {Split::Validation, Split::Test})
+    if (source.isTraining && has(other) && pathOf(other) != source.path)
+      source.heldOut.push_back(pathOf(other));
+  dataset = kFormats.at(recipe_.data.format)(source);
   return *dataset;
 }
 

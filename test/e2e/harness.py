@@ -18,6 +18,9 @@ ENVIRONMENT = {**os.environ, "DTC_POISON_ARENA": "1"}
 DTYPES = {
     "BOOL": "?",
     "U8": "u1",
+    "U16": "<u2",
+    "U32": "<u4",
+    "U64": "<u8",
     "I8": "i1",
     "I16": "<i2",
     "I32": "<i4",

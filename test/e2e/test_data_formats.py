@@ -1,9 +1,12 @@
 """Each reader, on files that the format's own tools wrote. test/torch has TFRecord's."""
 
+import bz2
 import codecs
 import csv
 import gzip
 import io
+import json
+import lzma
 import pickle
 import struct
 import subprocess
@@ -12,7 +15,7 @@ import tarfile
 import numpy as np
 import pytest
 from data_files import as_bytes, encoded, load, load_all, pixels, recipe, refusal, save, save_tar
-from harness import BIN
+from harness import BIN, write_safetensors
 from numpy.testing import assert_array_equal
 from PIL import Image
 
@@ -35,6 +38,13 @@ def test_arrays_read_the_same_from_every_container(project):
         batch = load(project, train=name, batch_size=700)
         assert sorted(batch["y"]) == list(Y) != list(batch["y"]), name
         assert_array_equal(batch["x"], X[batch["y"]], name)
+
+
+@pytest.mark.parametrize("kind", ["u2", "u4", "u8"])
+def test_unsigned_arrays_read_as_integers_that_hold_them(project, kind):
+    values = np.array([[1, min(np.iinfo(kind).max, 2**63 - 1)], [3, 4]], kind)
+    write_safetensors(project.path / "a.safetensors", {"ids": values})
+    assert load_all(project, "a.safetensors")["ids"].tolist() == values.tolist()
 
 
 def test_arrays_that_do_not_belong_together_are_refused(project):
@@ -242,6 +252,14 @@ def test_a_quote_that_never_closes_swallows_no_rows(project, images):
     assert captions_of(load_all(project, "pairs/t.tsv", **PAIRS)) == ['"odd', 'a "b" c']
 
 
+@pytest.mark.parametrize("row", ["images/{0}.png\t{1}\n", "{1}\timages/{0}.png\n"])
+def test_quotes_in_different_rows_swallow_none_between_them(project, images, row):
+    captions = ['"Starry night', "a cat", 'a pizza of 12"', "a dog"]
+    header = "path\ttext\n" if row.startswith("images") else "text\tpath\n"
+    save(project, "pairs/t.tsv", "".join([header, *map(row.format, range(4), captions)]).encode())
+    assert captions_of(load_all(project, "pairs/t.tsv", **PAIRS)) == captions
+
+
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
@@ -284,6 +302,12 @@ TEXT = "the cat sat\non the größer cat\nthe end\n"
         codecs.BOM_UTF8 + TEXT.replace("\n", "\r\n").encode().rstrip(),
         TEXT.replace("\n", " \n\n").replace(" ", "\t\xa0").encode("utf-16"),
         gzip.compress(TEXT.encode()),
+        lzma.compress(TEXT[:9].encode()) + lzma.compress(TEXT[9:].encode()),
+        bz2.compress(TEXT.encode("utf-16")),
+        # A frame of zstd with one block that is stored as it is.
+        b"\x28\xb5\x2f\xfd\0\0"
+        + (8 * len(TEXT.encode()) + 1).to_bytes(3, "little")
+        + TEXT.encode(),
     ],
 )
 def test_words_are_numbered_from_the_commonest(project, contents):
@@ -295,6 +319,56 @@ def test_words_are_numbered_from_the_commonest(project, contents):
     assert list(load_all(project, "train.txt", **keys)["targets"].flat) == tokens[1:]
     few = load_all(project, "test.txt", vocabulary_size=7, **keys)
     assert list(few["input_ids"].flat) == [2, 0, 0, 6, 4]
+
+
+BYTES = {"format": "text", "vocabulary": "bytes", "sequence_length": 1}
+
+
+def text_of(batch):
+    return bytes([*batch["input_ids"].flat, batch["targets"].flat[-1]]).decode()
+
+
+@pytest.mark.parametrize("packing", [gzip, lzma, bz2])
+def test_compressed_text_that_is_damaged_is_refused(project, packing):
+    packed = packing.compress(TEXT.encode() * 20)
+    for damaged in (packed[:-5], packed[:-6] + bytes([packed[-6] ^ 1]) + packed[-5:]):
+        save(project, "t.txt", damaged)
+        assert "the file is truncated or damaged" in refusal(project, "t.txt", **BYTES)
+
+
+def test_an_archive_is_no_text(project):
+    save_tar(project, "t.tar", {"a.txt": TEXT.encode()})
+    assert "an archive of files, not text" in refusal(project, "t.tar", **BYTES)
+
+
+def test_json_lines_give_their_documents(project):
+    rows = [{"id": 1, "text": 'größer\r\n"a"', "body": "x"}, {"text": "b\n", "body": "y"}]
+    save(project, "t.jsonl.gz", gzip.compress("\n\n".join(map(json.dumps, rows)).encode()))
+    assert text_of(load_all(project, "t.jsonl.gz", **BYTES)) == 'größer\n"a"\nb\n'
+    assert text_of(load_all(project, "t.jsonl.gz", fields={"text": "body"}, **BYTES)) == "x\ny\n"
+    for line, cause in (("[]", "no string under 'text'"), ("{", "not JSON"), ('"\\ud83d"', "half")):
+        save(project, "t.jsonl", f'{{"text": "a"}}\n{line}\n'.encode())
+        message = refusal(project, "t.jsonl", **BYTES)
+        assert message.startswith("t.jsonl:2: ") and cause in message
+
+
+def test_a_folder_of_text_is_read_whole_but_for_runs_and_other_splits(project):
+    files = {"2024/a.txt.xz": lzma.compress(b"a"), "b.jsonl": b'{"text": "b"}', "c.txt": b"c"}
+    others = {"empty.txt": b"", "held/v.txt": b"v", "run/metrics.jsonl": b"{}", "x.md": b"x"}
+    for name, contents in (files | others).items():
+        save(project, f"corpus/{name}", contents)
+    keys = {"train": "corpus", "validation": "corpus/held", "shuffle": False, "batch_size": 5}
+    assert text_of(load(project, "--step", 1, **keys, **BYTES)) == "a\nb\nc\n"
+    warning = project.run("dtc", "data", "recipe.toml").stderr
+    assert "x.md: only .txt and .jsonl files are read from a folder; leaving out 1 file" in warning
+
+
+def test_training_leaves_out_the_shards_of_other_splits(project):
+    for number in range(3):
+        save(project, f"tokens/{number}.bin", np.full(3, number, "<u2").tobytes())
+    keys = {"format": "tokens", "token_type": "u16", "sequence_length": 2, "batch_size": 1}
+    splits = {"train": "tokens/*.bin", "validation": "tokens/0.bin", "test": "./tokens/[2].bin"}
+    assert load(project, "--batches", 3, **splits, **keys)["input_ids"].tolist() == [[1, 1]] * 3
 
 
 def test_a_long_text_is_cut_inside_neither_characters_nor_line_ends(project):

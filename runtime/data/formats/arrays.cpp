@@ -50,8 +50,16 @@ Part openArchive(const std::shared_ptr<const Bytes> &file) {
     throw InputError("{}: byte 0: not a .safetensors or .npz file; for MNIST's files, set "
                      "data.format = \"idx\"",
                      path);
-  for (const auto &[name, tensor] : readSafetensorsHeader(InputFile(path)))
-    part.add(name, {file, tensor.offset, tensor.spec}, path);
+  for (const auto &[name, tensor] :
+       readSafetensorsHeader(InputFile(path), /*takesUnsigned=*/true)) {
+    StoredArray array{.bytes = file,
+                      .offset = tensor.offset,
+                      .spec = tensor.spec,
+                      .isUnsigned = tensor.isUnsigned};
+    if (array.isUnsigned)
+      array.spec.dtype = array.elementBytes == 2 ? DType::I32 : DType::I64;
+    part.add(name, array, path);
+  }
   return part;
 }
 
@@ -67,9 +75,10 @@ std::string arrayName(const std::string &pattern, const std::string &path) {
   return name.substr(star, name.size() - wanted.size() + 1);
 }
 
-std::vector<Part> openParts(const std::string &pattern) {
+std::vector<Part> openParts(const Source &source) {
+  const std::string &pattern = source.path;
   const std::vector<std::string> paths =
-      listFiles(pattern, ".safetensors, .npz or .npy files", [](const std::string &name) {
+      source.files(".safetensors, .npz or .npy files", [](const std::string &name) {
         return hasExtension(name, ".safetensors") || hasExtension(name, ".npz") ||
                hasExtension(name, ".npy");
       });
@@ -93,8 +102,8 @@ std::vector<Part> openParts(const std::string &pattern) {
 
 class ArraysDataset final : public Dataset {
 public:
-  explicit ArraysDataset(const std::string &path)
-      : parts_(openParts(path)), description_{parts_.front().fields()} {
+  explicit ArraysDataset(const Source &source)
+      : parts_(openParts(source)), description_{parts_.front().fields()} {
     for (Part &part : parts_) {
       requireSameFields(part);
       part.firstRow = std::exchange(rows_, rows_ + part.rows());
@@ -154,7 +163,7 @@ private:
 } // namespace
 
 std::unique_ptr<Dataset> openArrays(const Source &source) {
-  return std::make_unique<ArraysDataset>(source.path);
+  return std::make_unique<ArraysDataset>(source);
 }
 
 } // namespace dtc::data

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/data/damage.h"
+#include "runtime/data/io/paths.h"
 #include "runtime/data/names.h"
 
 namespace dtc::data {
@@ -13,7 +14,18 @@ struct Source {
   const DataOptions &options;
   Names &names;
   std::function<void(std::string_view)> warn;
+  /// For training, the paths of the validation and the test data.
+  std::vector<std::string> heldOut;
 
+  /// Training leaves out the files of the other splits, as in a folder with train.bin and val.bin.
+  std::vector<std::string> ownFiles(std::vector<std::string> files) const {
+    return withoutFilesOf(heldOut, std::move(files));
+  }
+  /// As listFiles.
+  std::vector<std::string> files(std::string_view what,
+                                 const std::function<bool(const std::string &)> &belongs) const {
+    return ownFiles(listFiles(path, what, belongs));
+  }
   int channelsOr(int otherwise) const {
     return static_cast<int>(options.channels.value_or(otherwise));
   }

@@ -73,7 +73,7 @@ private:
           return hasExtension(entry.path().native(), ".tar");
         });
     const std::vector<std::string> paths =
-        listFiles(source_.path, ".tar, .csv or .tsv files", [&](const std::string &name) {
+        source_.files(".tar, .csv or .tsv files", [&](const std::string &name) {
           return hasArchives ? hasExtension(name, ".tar")
                              : hasExtension(name, ".csv") || hasExtension(name, ".tsv");
         });

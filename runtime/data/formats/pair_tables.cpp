@@ -28,6 +28,16 @@ public:
     return row;
   }
 
+  /// The lines that the next row takes, each read as a row of its own.
+  std::vector<CsvRow> linesOf(const CsvRow &row, char delimiter) const {
+    std::vector<CsvRow> lines;
+    for (std::string_view rest = std::string_view(text_).substr(at_, row.bytes); !rest.empty();
+         rest.remove_prefix(lines.back().bytes))
+      lines.push_back(
+          parseCsvRow(rest.substr(0, std::min(rest.find('\n'), rest.size()) + 1), delimiter));
+    return lines;
+  }
+
   void skip(const CsvRow &row) {
     line_ += std::ranges::count(std::string_view(text_).substr(at_, row.bytes), '\n');
     at_ += row.bytes;
@@ -61,6 +71,25 @@ struct Header {
   Words cells;
   std::array<std::optional<size_t>, kPlace> columns;
 };
+
+/// In a file written without quoting, a caption that starts with a quote seems to run on to a later
+/// one that ends with a quote. The lines between give themselves away, as each names an image.
+CsvRow nextRow(const RowReader &reader, const Header &header, const std::filesystem::path &folder) {
+  CsvRow row = reader.peek(header.delimiter);
+  if (std::ranges::none_of(
+          row.cells, [](const std::string &cell) { return cell.find('\n') != std::string::npos; }))
+    return row;
+  const std::vector<CsvRow> lines = reader.linesOf(row, header.delimiter);
+  auto namesImage = [&](const CsvRow &line) {
+    if (line.cells.size() != header.cells.size())
+      return false;
+    std::string path = line.cells[*header.columns[kPath]];
+    std::ranges::replace(path, '\\', '/');
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(folder / path, ignored);
+  };
+  return std::ranges::count_if(lines, namesImage) >= 2 ? lines.front() : row;
+}
 
 class PairTables final : public Pairs {
 public:
@@ -142,7 +171,7 @@ private:
     const std::filesystem::path folder = std::filesystem::path(path).parent_path();
     while (!reader.atEnd()) {
       const std::string place = reader.place();
-      const CsvRow row = reader.peek(header.delimiter);
+      const CsvRow row = nextRow(reader, header, folder);
       reader.skip(row);
       size_t filled = row.cells.size();
       while (filled > 0 &&

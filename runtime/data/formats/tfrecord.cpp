@@ -77,12 +77,11 @@ public:
   int64_t prepare(const std::set<std::string> &wanted) override {
     readsLabel_ |= wanted.contains(field::kLabel);
     if (!index_) {
-      std::vector<std::string> paths =
-          listFiles(source_.path, "files named like x.tfrecord or x-00000-of-01024",
-                    [](const std::string &name) {
-                      return !name.ends_with(".idx") && (matchesGlob("*.tfrec*", name) ||
-                                                         matchesGlob("*-[0-9]*-of-[0-9]*", name));
-                    });
+      std::vector<std::string> paths = source_.files(
+          "files named like x.tfrecord or x-00000-of-01024", [](const std::string &name) {
+            return !name.ends_with(".idx") &&
+                   (matchesGlob("*.tfrec*", name) || matchesGlob("*-[0-9]*-of-[0-9]*", name));
+          });
       if (paths.size() > 1)
         std::erase_if(paths, [](const std::string &path) { return path.ends_with(".idx"); });
       if (paths.empty())

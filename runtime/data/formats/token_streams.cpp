@@ -1,8 +1,7 @@
 // The formats "tokens" and "text": one long stream of tokens, cut into examples.
 #include "frontends/recipe/recipe.h"
 #include "runtime/data/formats/formats.h"
-#include "runtime/data/io/paths.h"
-#include "runtime/data/io/text_reader.h"
+#include "runtime/data/formats/text_files.h"
 #include "runtime/data/parsers/npy.h"
 #include "support/convert.h"
 
@@ -119,7 +118,7 @@ public:
 private:
   void open() override {
     const std::vector<std::string> paths =
-        listFiles(source_.path, ".bin or .npy files", [](const std::string &name) {
+        source_.files(".bin or .npy files", [](const std::string &name) {
           return hasExtension(name, ".bin") || hasExtension(name, ".npy");
         });
     const std::string &type = source_.options.tokenType;
@@ -144,37 +143,19 @@ public:
   using TokenStream::TokenStream;
 
   void visitText(const TextVisitor &visit) override {
-    for (const std::string &path : files())
-      visitFile(path, visit);
+    for (const std::string &path : listTextFiles(source_))
+      visitTextFile(source_, path, visit);
   }
 
 private:
-  std::vector<std::string> files() const {
-    return listFiles(source_.path, ".txt files", [](const std::string &name) {
-      return hasExtension(name, ".txt") || hasExtension(name, ".txt.gz");
-    });
-  }
-
-  /// The last line gets its end if it has none.
-  void visitFile(const std::string &path, const TextVisitor &visit) const {
-    TextReader reader(path, /*anyBytes=*/source_.options.vocabulary == "bytes");
-    char last = '\n';
-    for (std::string text; reader.readInto(text); text.clear()) {
-      visit(text);
-      last = text.empty() ? last : text.back();
-    }
-    if (last != '\n')
-      visit("\n");
-  }
-
   void open() override {
     const Vocabulary &vocabulary = source_.names.vocabulary();
     const auto spool = std::make_shared<Spool>(source_.path);
     const DType type = vocabulary.isOfBytes() ? DType::U8 : DType::I32;
-    for (const std::string &path : files()) {
+    for (const std::string &path : listTextFiles(source_)) {
       const int64_t start = spool->size();
       WordSplitter splitter;
-      visitFile(path, [&](std::string_view text) {
+      visitTextFile(source_, path, [&](std::string_view text) {
         if (vocabulary.isOfBytes())
           return spool->append(text.data(), std::ssize(text));
         std::vector<int32_t> tokens;

@@ -7,6 +7,7 @@
 #include <glob.h>
 #include <memory>
 #include <optional>
+#include <set>
 
 namespace dtc::data {
 namespace {
@@ -114,6 +115,36 @@ std::vector<std::string> listFiles(const std::string &path, std::string_view wha
   }
   if (files.empty())
     throw InputError("{}: it holds no {}", path, what);
+  return files;
+}
+
+std::vector<std::string> withoutFilesOf(const std::vector<std::string> &paths,
+                                        std::vector<std::string> files) {
+  auto resolved = [](const std::string &path) {
+    std::error_code ignored;
+    return fs::canonical(path, ignored);
+  };
+  for (const std::string &path : paths) {
+    std::vector<std::string> named;
+    try {
+      expand(path, named);
+    } catch (const InputError &) {
+      // Whoever reads that data reports it.
+      continue;
+    }
+    std::set<fs::path> taken;
+    for (const std::string &name : named)
+      taken.insert(resolved(name));
+    std::vector<std::string> rest = files;
+    std::erase_if(rest, [&](const std::string &file) {
+      for (fs::path part = resolved(file); part.has_relative_path(); part = part.parent_path())
+        if (taken.contains(part))
+          return true;
+      return false;
+    });
+    if (!rest.empty())
+      files = std::move(rest);
+  }
   return files;
 }
 

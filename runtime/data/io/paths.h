@@ -18,4 +18,9 @@ bool isFolder(const std::string &path);
 std::vector<std::string> listFiles(const std::string &path, std::string_view what,
                                    const std::function<bool(const std::string &)> &belongs);
 
+/// Drops the files that one of `paths` names or, as a folder, holds. A path that would leave none
+/// is passed over, since its user means to take the same data twice.
+std::vector<std::string> withoutFilesOf(const std::vector<std::string> &paths,
+                                        std::vector<std::string> files);
+
 } // namespace dtc::data

@@ -4,16 +4,20 @@
 #include "support/file.h"
 
 #include <iconv.h>
-#include <zlib.h>
+#include <utility>
 
 namespace dtc::data {
 
 TextReader::TextReader(std::string path, bool anyBytes)
-    : path_(std::move(path)), stream_(gzopen(InputFile(path_).path().c_str(), "rbe"), gzclose),
-      decoder_(nullptr, iconv_close) {
-  if (!stream_)
-    throw InputError("{}: cannot open: {}", path_, systemError());
+    : path_(std::move(path)), stream_(path_), decoder_(nullptr, iconv_close) {
   fill();
+  constexpr size_t kTarMark = 257;
+  const bool isTar =
+      raw_.find(std::string_view("ustar\0", 6)) == kTarMark || raw_.find("ustar  ") == kTarMark;
+  if (isTar || raw_.starts_with("PK\3\4") || raw_.starts_with("PAR1\x15"))
+    throw InputError("{}: byte 0: this is {}, not text; {}", path_,
+                     raw_.starts_with("PAR1") ? "a Parquet file" : "an archive of files",
+                     raw_.starts_with("PAR1") ? "save it as JSON Lines" : "unpack it");
   const bool isWide = raw_.starts_with("\xFF\xFE") || raw_.starts_with("\xFE\xFF");
   if (raw_.starts_with("\xEF\xBB\xBF"))
     raw_.erase(0, 3);
@@ -29,12 +33,7 @@ bool TextReader::fill() {
   constexpr size_t kPartBytes = 1 << 16;
   const size_t kept = raw_.size();
   raw_.resize(kept + kPartBytes);
-  raw_.resize(kept + gzfread(&raw_[kept], 1, kPartBytes, stream_.get()));
-  int code = Z_OK;
-  const std::string_view cause = gzerror(stream_.get(), &code);
-  if (code != Z_OK)
-    throw InputError("{}: before byte {}: the file is truncated or damaged: {}", path_,
-                     gzoffset(stream_.get()), cause.substr(cause.rfind(": ") + 2));
+  raw_.resize(kept + stream_.read(&raw_[kept], kPartBytes));
   return raw_.size() > kept;
 }
 

@@ -1,16 +1,11 @@
 #pragma once
 
-#include <cstdint>
-#include <memory>
-#include <string>
-#include <vector>
-
-struct gzFile_s;
+#include "runtime/data/io/unpacker.h"
 
 namespace dtc::data {
 
 /// Reads a text file of any size in parts, as UTF-8 with "\n" for every kind of line end. The file
-/// may be gzipped, and is UTF-8 unless its byte-order mark says UTF-16.
+/// may be compressed, and is UTF-8 unless its byte-order mark says UTF-16.
 class TextReader {
 public:
   /// With `anyBytes`, a file without the mark of UTF-16 need not be valid UTF-8.
@@ -24,7 +19,7 @@ private:
   std::string decode();
 
   std::string path_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s *)> stream_;
+  Unpacker stream_;
   /// Null if bytes pass as they are.
   std::unique_ptr<void, int (*)(void *)> decoder_;
   /// Read, and not yet decoded.

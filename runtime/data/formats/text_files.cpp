@@ -1,0 +1,124 @@
+#include "runtime/data/formats/text_files.h"
+
+#include "frontends/recipe/recipe.h"
+#include "runtime/data/io/paths.h"
+#include "runtime/data/io/text_reader.h"
+
+#include <nlohmann/json.hpp>
+
+namespace dtc::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Whether the name ends in one of the extensions, perhaps before that of a compression.
+bool hasKind(const std::string &path, std::initializer_list<std::string> extensions) {
+  return std::ranges::any_of(extensions, [&](const std::string &extension) {
+    return std::ranges::any_of(
+        std::array{"", ".gz", ".xz", ".bz2", ".zst"},
+        [&](const char *packing) { return hasExtension(path, extension + packing); });
+  });
+}
+
+/// `outer` are the folders around this one, to which a link may lead back.
+void listAll(const fs::path &folder, std::vector<fs::path> outer, std::vector<std::string> &files) {
+  std::error_code ignored;
+  auto isThis = [&](const fs::path &path) { return fs::equivalent(path, folder, ignored); };
+  // A run's folder may lie among the data, and holds a vocabulary and metrics.
+  const bool isRun = !outer.empty() && (fs::exists(folder / "recipe.resolved.toml", ignored) ||
+                                        fs::exists(folder / "metrics.jsonl", ignored));
+  if (isRun || std::ranges::any_of(outer, isThis))
+    return;
+  outer.push_back(folder);
+  for (const fs::directory_entry &entry : listFolder(folder))
+    if (isFolder(entry.path()))
+      listAll(entry.path(), outer, files);
+    else
+      files.push_back(entry.path());
+}
+
+std::string documentOf(std::string_view line, const std::string &key, const std::string &place) {
+  nlohmann::json object;
+  try {
+    object = nlohmann::json::parse(line);
+  } catch (const nlohmann::json::exception &error) {
+    const std::string_view message = error.what();
+    const bool isTorn = message.find("surrogate") != std::string_view::npos;
+    throw InputError("{}: {}", place,
+                     isTorn ? "the text has half of a surrogate pair, which is no character"
+                            : "not JSON; the file must have one object on each line");
+  }
+  if (!object.is_object() || !object.contains(key) || !object[key].is_string())
+    throw InputError("{}: no string under '{}', and data.fields.text names no other key", place,
+                     key);
+  std::string text;
+  char last = '\n';
+  for (const char c : object[key].get_ref<const std::string &>())
+    if (std::exchange(last, c) != '\r' || c != '\n')
+      text += c == '\r' ? '\n' : c;
+  return text.ends_with('\n') ? text : text + '\n';
+}
+
+void visitPlainText(const std::string &path, bool anyBytes, const Dataset::TextVisitor &visit) {
+  TextReader reader(path, anyBytes);
+  char last = '\n';
+  for (std::string text; reader.readInto(text); text.clear()) {
+    visit(text);
+    last = text.empty() ? last : text.back();
+  }
+  if (last != '\n')
+    visit("\n");
+}
+
+void visitJsonLines(const Source &source, const std::string &path,
+                    const Dataset::TextVisitor &visit) {
+  const auto stated = source.options.fields.find("text");
+  const std::string key = stated == source.options.fields.end() ? "text" : stated->second;
+  std::string line;
+  int64_t number = 1;
+  visitPlainText(path, /*anyBytes=*/false, [&](std::string_view text) {
+    for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos; ++number) {
+      line += text.substr(0, end);
+      text.remove_prefix(end + 1);
+      if (line.find_first_not_of(" \t") != std::string::npos)
+        visit(documentOf(line, key, fmt::format("{}:{}", path, number)));
+      line.clear();
+    }
+    line += text;
+    if (std::ssize(line) > kMaxRecordBytes)
+      throw InputError("{}:{}: the line is longer than {} bytes", path, number, kMaxRecordBytes);
+  });
+}
+
+} // namespace
+
+std::vector<std::string> listTextFiles(const Source &source) {
+  if (!isFolder(source.path))
+    return source.ownFiles(listFiles(source.path, "text", {}));
+  std::vector<std::string> all, texts, others;
+  listAll(source.path, {}, all);
+  // A plain .json file beside the data usually describes it. C4's shards are .json.gz.
+  for (const std::string &path : source.ownFiles(all)) {
+    const bool isText =
+        hasKind(path, {".txt", ".jsonl", ".ndjson", ".json"}) && !hasExtension(path, ".json");
+    (isText ? texts : others).push_back(path);
+  }
+  if (texts.empty())
+    throw InputError("{}: it holds no .txt or .jsonl files; name others with a pattern",
+                     source.path);
+  if (!others.empty())
+    source.warn(fmt::format("{}: only .txt and .jsonl files are read from a folder; leaving out {} "
+                            "file{} of other types, which a pattern can name",
+                            others.front(), others.size(), others.size() == 1 ? "" : "s"));
+  return texts;
+}
+
+void visitTextFile(const Source &source, const std::string &path,
+                   const Dataset::TextVisitor &visit) {
+  if (hasKind(path, {".jsonl", ".ndjson", ".json"}))
+    visitJsonLines(source, path, visit);
+  else
+    visitPlainText(path, /*anyBytes=*/source.options.vocabulary == "bytes", visit);
+}
+
+} // namespace dtc::data
