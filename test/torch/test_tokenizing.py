@@ -1,6 +1,9 @@
 """`dtc-torch tokenize`, and the loader on what it writes."""
 
+import bz2
+import gzip
 import json
+import lzma
 import sys
 
 import numpy as np
@@ -14,7 +17,13 @@ from safetensors.numpy import load_file
 sys.path.append(str(ROOT / "tools" / "python"))
 
 from dtc_torch.cli import main
+from dtc_torch.tokenizing import text
 from dtc_torch.tokenizing.pairs import sentences_of
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 KINDS = ("pad", "unk", "cls", "sep", "mask", "eos")
 SPECIAL = {f"{kind}_token": f"[{kind.upper()}]" for kind in KINDS}
@@ -58,7 +67,7 @@ def test_documents_become_one_stream(project, tokenize, capsys):
     write_jsonl(project, "b.jsonl", [{"text": "d e"}, {"text": "f"}])
     tokenize("text a.txt b.jsonl -o tokens.npy")
     tokens = np.load("tokens.npy")
-    assert spelled(tokens) == "a b " + "c " * 70000 + "[EOS] d e [EOS] f [EOS]"
+    assert spelled(tokens) == "[CLS] a b " + "c " * 70000 + "[EOS] [CLS] d e [EOS] [CLS] f [EOS]"
     batch = load_all(project, "tokens.npy", format="tokens", sequence_length=len(tokens) - 1)
     assert list(batch["targets"][0]) == list(tokens[1:])
 
@@ -67,10 +76,47 @@ def test_documents_become_one_stream(project, tokenize, capsys):
     assert len(np.load("tokens.npy")) == len(tokens)
 
 
+@pytest.mark.parametrize("gap", [" ", ".\n\n", " \n ", "\u3002"])
+@pytest.mark.parametrize("kind", ["Metaspace", "ByteLevel"])
+def test_pieces_give_the_tokens_of_the_whole_text(tmp_path, monkeypatch, gap, kind):
+    document = gap.join(["tide", "is", "high", "today"] * 20)
+    core = tokenizers.Tokenizer(tokenizers.models.BPE())
+    core.pre_tokenizer = getattr(tokenizers.pre_tokenizers, kind)()
+    core.train_from_iterator([document, "a"], tokenizers.trainers.BpeTrainer(vocab_size=18))
+    tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="</s>")
+    (tmp_path / "a.txt").write_text(document)
+    monkeypatch.setattr(text, "PIECE_CHARACTERS", 50)
+    assert max(len(piece) for piece, _ in text.pieces([str(tmp_path / "a.txt")], "")) <= 50
+    text.tokenize_text([str(tmp_path / "a.txt")], str(tmp_path / "out.npy"), tokenizer)
+    assert list(np.load(tmp_path / "out.npy")) == tokenizer(document + "</s>").input_ids
+
+
+@pytest.mark.parametrize(
+    ("suffix", "packing"), [("gz", gzip), ("xz", lzma), ("bz2", bz2), ("zst", zstd)]
+)
+def test_compressed_text_is_read_or_refused(project, tokenize, capsys, suffix, packing):
+    packed = packing.compress(b'{"text": "a b"}\n' * 50)
+    save(project, f"a.jsonl.{suffix}", packed)
+    tokenize(f"text a.jsonl.{suffix} -o tokens.npy")
+    assert spelled(np.load("tokens.npy")) == " ".join(["[CLS] a b [EOS]"] * 50)
+    for damaged in (packed[:-9], packed[:12] + b"\xff" * 8 + packed[20:]):
+        save(project, f"a.jsonl.{suffix}", damaged)
+        tokenize(f"text a.jsonl.{suffix} -o tokens.npy", status=2)
+        assert f"error: a.jsonl.{suffix}:" in capsys.readouterr().err
+
+
+def test_torn_text_and_an_output_that_is_an_input_are_refused(project, tokenize, capsys):
+    write_jsonl(project, "a.jsonl", [{"text": "a", "note": "\ud83d"}, {"text": "b \ud83d"}])
+    tokenize("text a.jsonl -o tokens.npy", status=2)
+    assert "a.jsonl:3: the text has \\ud83d" in capsys.readouterr().err
+    tokenize("text a.jsonl -o ./a.jsonl", status=2)
+    assert "would overwrite an input" in capsys.readouterr().err
+
+
 def test_only_answers_have_labels(project, tokenize, capsys):
     turns = [("user", "a"), ("assistant", "b c"), ("user", "d"), ("assistant", "e")]
     records = [
-        {"messages": [{"role": role, "content": text} for role, text in turns]},
+        {"messages": [{"role": role, "content": words} for role, words in turns]},
         {"prompt": "a b", "completion": " c"},
         {"prompt": "a " * 20, "completion": "b"},
     ]
@@ -113,7 +159,7 @@ def test_sentences_end_at_their_punctuation_or_their_paragraph():
 def test_bert_trains_on_the_pairs_of_prose(project, tokenize):
     documents = [f"{c} {c}\n{c} . " * 9 for c in "abcd"]
     project.write("prose.txt", "\n\n".join(documents))
-    write_jsonl(project, "prose.jsonl", [{"body": text} for text in ["", *documents]])
+    write_jsonl(project, "prose.jsonl", [{"body": body} for body in ["", *documents]])
     tokenize("pairs prose.txt --split-sentences --length 11 -o a.safetensors")
     tokenize("pairs prose.jsonl --key body --length 11 -o b.safetensors")
     tokens = load_file("a.safetensors")["input_ids"]

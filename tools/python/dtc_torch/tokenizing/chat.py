@@ -1,88 +1,83 @@
 """Conversations, as padded examples in which only the answers count for the loss."""
 
+import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dtc_torch.errors import Error
-from dtc_torch.tokenizing.files import read_objects, write_rows
+from dtc_torch.tokenizing.answers import Messages, Span, find_answer
+from dtc_torch.tokenizing.conversations import Conversation, conversation_of
+from dtc_torch.tokenizing.files import read_objects, require_unicode, write_rows
 from dtc_torch.tokenizing.tokenizer import padded, special_id
 
 IGNORED = -100
-Messages = list[dict[str, Any]]
-Span = tuple[int, int]
+GENERATION_BLOCK = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
+
+# The tokens, and for each whether it counts for the loss.
+Example = tuple[list[int], list[bool]]
 
 
-def messages_of(place: str, record: dict[str, Any]) -> Messages:
-    messages = record.get("messages")
-    if messages is None and "prompt" in record and "completion" in record:
-        messages = []
-        for role, part in (("user", record["prompt"]), ("assistant", record["completion"])):
-            messages += part if isinstance(part, list) else [{"role": role, "content": part}]
-    if not isinstance(messages, list) or not all(
-        isinstance(message, dict) and "role" in message for message in messages
-    ):
-        raise Error(f"{place}: expected 'messages' with roles, or 'prompt' and 'completion'")
-    return messages
-
-
-def render_chat(tokenizer: Any, messages: Messages, template: str | None) -> tuple[str, list[Span]]:
-    """The conversation's text, and where in it the assistant's turns lie."""
-
-    def render(count: int, **options: bool) -> str:
-        text: str = tokenizer.apply_chat_template(
-            messages[:count], chat_template=template, tokenize=False, **options
-        )
-        return text
-
-    text, spans = render(len(messages)), []
-    for index, message in enumerate(messages):
-        if message["role"] != "assistant":
-            continue
-        before = render(index, add_generation_prompt=True) if index else ""
-        through = render(index + 1)
-        if text.startswith(before) and text.startswith(through):
-            spans.append((len(before), len(through)))
-        else:
-            # Some templates write a turn differently once others follow it. One character more
-            # takes in the token that closes it.
-            answer = message["content"].strip()
-            start = text.index(answer, len(render(index).rstrip()) if index else 0)
-            spans.append((start, start + len(answer) + 1))
-    return text, spans
-
-
-def encode_record(
-    place: str, record: dict[str, Any], tokenizer: Any, template: str | None
-) -> tuple[list[int], list[bool]]:
-    """The tokens, and for each whether it is part of an answer."""
-    prompt, completion = record.get("prompt"), record.get("completion")
-    is_plain = isinstance(prompt, str) and isinstance(completion, str) and template is None
-    if is_plain:
-        text = record["prompt"] + record["completion"]
-        spans = [(len(record["prompt"]), len(text))]
-    else:
-        messages = messages_of(place, record)
-        if template is None and tokenizer.chat_template is None:
-            raise Error(f"{place}: the tokenizer has no chat template; give one with --template")
-        try:
-            text, spans = render_chat(tokenizer, messages, template)
-        except Exception as error:  # A template may raise anything.
-            raise Error(f"{place}: the chat template fails: {error}") from None
+def encode_spans(tokenizer: Any, text: str, spans: list[Span], adds_special: bool) -> Example:
     encoded = tokenizer(
-        text, add_special_tokens=is_plain, return_offsets_mapping=True, verbose=False
+        text, add_special_tokens=adds_special, return_offsets_mapping=True, verbose=False
     )
-    tokens = list(encoded.input_ids)
-    answers = [
+    counts = [
         any(start < last and first < end for start, end in spans)
         for first, last in encoded.offset_mapping
     ]
-    if is_plain:
-        end = special_id(tokenizer, "eos", "sep")
-        if tokens[-1:] == [end]:
-            del tokens[-1], answers[-1]
-        return [*tokens, end], [*answers, True]
-    return tokens, answers
+    return list(encoded.input_ids), counts
+
+
+def encode_completion(place: str, prompt: str, completion: str, tokenizer: Any) -> Example:
+    text = require_unicode(place, prompt + completion)
+    # Text that was rendered beforehand has its start token already.
+    has_start = bool(tokenizer.bos_token) and text.startswith(tokenizer.bos_token)
+    tokens, counts = encode_spans(tokenizer, text, [(len(prompt), len(text))], not has_start)
+    end = special_id(tokenizer, "eos", "sep")
+    while tokens[-1:] == [end]:
+        del tokens[-1], counts[-1]
+    return [*tokens, end], [*counts, True]
+
+
+class ChatEncoder:
+    def __init__(self, tokenizer: Any, template: str | None) -> None:
+        self.tokenizer, self.template = tokenizer, template
+
+    def apply(self, messages: Messages, **options: Any) -> Any:
+        return self.tokenizer.apply_chat_template(messages, chat_template=self.template, **options)
+
+    def shows_tools(self, chat: Conversation) -> bool:
+        """Some templates have no place for tools, or for calls of them."""
+        calls = [call for message in chat.messages for call in message.get("tool_calls") or []]
+        text = self.apply(chat.messages, tokenize=False, **chat.options)
+        described = [*(chat.options["tools"] or []), *calls]
+        return all(str(x.get("function", x).get("name", "")) in text for x in described)
+
+    def encode(self, place: str, chat: Conversation) -> Example:
+        def render(messages: Messages, adds_prompt: bool) -> str:
+            options = chat.options | {"add_generation_prompt": adds_prompt}
+            return str(self.apply(messages, tokenize=False, **options))
+
+        text = require_unicode(place, render(chat.messages, False))
+        template = self.tokenizer.get_chat_template(self.template, chat.options["tools"])
+        if not GENERATION_BLOCK.search(template):
+            spans = [find_answer(render, chat.messages, index, text) for index in chat.answers]
+            return encode_spans(self.tokenizer, text, spans, adds_special=False)
+
+        # The template says itself what the assistant generates, in every one of its turns.
+        marked = self.apply(
+            chat.messages, return_dict=True, return_assistant_tokens_mask=True, **chat.options
+        )
+        spans = [
+            find_answer(render, chat.messages, index, text)
+            for index, message in enumerate(chat.messages)
+            if message["role"] == "assistant" and index not in chat.answers
+        ]
+        tokens, is_context = encode_spans(self.tokenizer, text, spans, adds_special=False)
+        pairs = zip(marked["assistant_masks"], is_context, strict=True)
+        return tokens, [bool(generated) and not context for generated, context in pairs]
 
 
 def tokenize_chat(
@@ -90,17 +85,36 @@ def tokenize_chat(
 ) -> int:
     """Writes input_ids, attention_mask and labels as Hugging Face's models take them."""
     filler = special_id(tokenizer, "pad", "eos")
-    cut: list[str] = []
-    dropped: list[str] = []
+    encoder = ChatEncoder(tokenizer, template)
+    places_by_fate: dict[str, list[str]] = defaultdict(list)
+
+    def encode(place: str, record: dict[str, Any]) -> Example:
+        prompt, completion = record.get("prompt"), record.get("completion")
+        if isinstance(prompt, str) and isinstance(completion, str) and template is None:
+            return encode_completion(place, prompt, completion, tokenizer)
+        chat = conversation_of(place, record)
+        if template is None and tokenizer.chat_template is None:
+            raise Error(f"{place}: the tokenizer has no chat template; give one with --template")
+        try:
+            example = encoder.encode(place, chat)
+            if not encoder.shows_tools(chat):
+                places_by_fate["have tools or calls that the chat template omits"].append(place)
+        except Error:
+            raise
+        except Exception as error:  # A template may raise anything.
+            raise Error(f"{place}: the chat template fails: {error}") from None
+        return example
 
     def rows() -> Iterator[dict[str, list[int]]]:
         for place, record in read_objects(paths):
-            tokens, answers = encode_record(place, record, tokenizer, template)
+            tokens, answers = encode(place, record)
             if not any(answers[1:length]):
-                dropped.append(place)
+                places_by_fate[f"left out for having no answer within {length} tokens"].append(
+                    place
+                )
                 continue
             if len(tokens) > length:
-                cut.append(place)
+                places_by_fate[f"cut to {length} tokens"].append(place)
             labels = [t if counts else IGNORED for t, counts in zip(tokens, answers, strict=True)]
             yield {
                 "input_ids": padded(tokens, length, filler),
@@ -111,8 +125,5 @@ def tokenize_chat(
     try:
         return write_rows(output, rows())
     finally:
-        for places, fate in ((cut, "cut to"), (dropped, "left out for having no answer within")):
-            if places:
-                warnings.warn(
-                    f"{places[0]}: {len(places)} in all {fate} {length} tokens", stacklevel=2
-                )
+        for fate, places in places_by_fate.items():
+            warnings.warn(f"{places[0]}: {len(places)} in all {fate}", stacklevel=2)

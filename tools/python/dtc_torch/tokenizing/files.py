@@ -1,11 +1,16 @@
 """Reads text and writes arrays, in both cases without holding them in memory."""
 
+import bz2
 import contextlib
 import gzip
+import io
 import itertools
 import json
+import lzma
+import re
 import shutil
 import struct
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -17,21 +22,59 @@ from dtc_torch.errors import Error
 
 T = TypeVar("T")
 
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def unpacked(file: io.BufferedReader) -> Any:
+    """The file's contents, without the compression that its first bytes show."""
+    start = file.peek(10)
+    if start.startswith(b"\x28\xb5\x2f\xfd"):
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+        return zstd.open(file)
+    openers: dict[bytes, Any] = {
+        rb"\x1f\x8b": gzip.open,
+        rb"\xfd7zXZ": lzma.open,
+        rb"BZh\d(1AY|\x17rE)": bz2.open,
+    }
+    return next((opener(file) for mark, opener in openers.items() if re.match(mark, start)), file)
+
+
+def read_parts(path: str, limit: int = -1) -> Iterator[tuple[str, str]]:
+    """Each line with its end, after its "file:line". One longer than `limit` comes in parts."""
+    number = 1
+    try:
+        with (
+            Path(path).open("rb") as raw,
+            io.TextIOWrapper(unpacked(raw), "utf-8-sig", "surrogateescape") as file,
+        ):
+            while part := file.readline(limit):
+                if SURROGATE.search(part):
+                    raise Error(f"{path}:{number}: not UTF-8; save it as UTF-8")
+                yield f"{path}:{number}", part
+                number += part.endswith("\n")
+    except Error:
+        raise
+    except Exception as error:  # Each kind of compression has errors of its own.
+        raise Error(f"{path}:{number}: cannot read: {error}") from None
+
 
 def read_lines(paths: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Each line without its end, after its "file:line"."""
     for path in paths:
-        opener: Any = gzip.open if path.endswith(".gz") else open
-        try:
-            with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
-                for number, line in enumerate(file, 1):
-                    try:
-                        line.encode()
-                    except UnicodeEncodeError:
-                        raise Error(f"{path}:{number}: not UTF-8; save it as UTF-8") from None
-                    yield f"{path}:{number}", line.removesuffix("\n")
-        except (OSError, EOFError) as error:
-            raise Error(f"{path}: cannot read: {error}") from None
+        yield from ((place, line.removesuffix("\n")) for place, line in read_parts(path))
+
+
+def require_unicode(place: str, text: str) -> str:
+    """JSON can spell half of a surrogate pair, as where an emoji was cut in two."""
+    if half := SURROGATE.search(text):
+        raise Error(
+            f"{place}: the text has \\u{ord(half[0]):x}, half of a surrogate pair, which is no "
+            "character; remove it"
+        )
+    return text
 
 
 def read_objects(paths: Iterable[str]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -43,13 +86,15 @@ def read_objects(paths: Iterable[str]) -> Iterator[tuple[str, dict[str, Any]]]:
             value = json.loads(line)
         except json.JSONDecodeError as error:
             raise Error(f"{place}:{error.colno}: not JSON: {error.msg}") from None
+        except (ValueError, RecursionError) as error:
+            raise Error(f"{place}: cannot read this JSON: {error}") from None
         if not isinstance(value, dict):
             raise Error(f"{place}: expected one JSON object on each line")
         yield place, value
 
 
 def is_json_lines(path: str) -> bool:
-    return path.removesuffix(".gz").lower().endswith((".jsonl", ".ndjson", ".json"))
+    return bool(re.search(r"\.(jsonl|ndjson|json)(\.(gz|xz|bz2|zst))?$", path.lower()))
 
 
 def read_texts(path: str, key: str) -> Iterator[str]:
@@ -57,7 +102,7 @@ def read_texts(path: str, key: str) -> Iterator[str]:
     for place, record in read_objects([path]):
         if not isinstance(record.get(key), str):
             raise Error(f"{place}: no string under '{key}'; --key names another key")
-        yield record[key]
+        yield require_unicode(place, record[key])
 
 
 def read_paragraphs(path: str) -> Iterator[list[str]]:

@@ -1,45 +1,71 @@
 """Documents, as one stream of tokens for the format "tokens"."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from dtc_torch.tokenizing.files import batched, is_json_lines, read_lines, read_texts, write_flat
-from dtc_torch.tokenizing.tokenizer import encode, special_id
+from dtc_torch.tokenizing.files import batched, is_json_lines, read_parts, read_texts, write_flat
+from dtc_torch.tokenizing.tokenizer import encode, opening_ids, special_id
 
-PIECE_CHARACTERS = 1 << 16
+# A tokenizer needs hundreds of bytes for each character that it holds.
+PIECE_CHARACTERS = 1 << 15
+# Tokens part where a word ends: best before white space, or else before punctuation.
+CUTS = [re.compile(rf"(?s).*[^\W_](?={after})") for after in (r"\s", r"[^\w\s'\u0300-\u1cff]")]
+# Stands for the word before a cut. Without one, some tokenizers would add a space of their own.
+WORD = "a"
 
 
-def pieces_of_file(path: str) -> Iterator[str]:
-    """Cuts only before a line end that stands between two words, where tokens part anyway."""
-    lines: list[str] = []
-    size = 0
-    for _, line in read_lines([path]):
-        if size >= PIECE_CHARACTERS and lines[-1][-1:].strip() and line[:1].strip():
-            yield "\n".join(lines)
-            lines, size = [""], 0
-        lines.append(line)
-        size += len(line)
-    yield "\n".join(lines)
+def cut_up(parts: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """One document in pieces of bounded size, each with whether it is the last."""
+    rest = ""
+    for part in parts:
+        rest += part
+        start = 0
+        while len(rest) - start > PIECE_CHARACTERS:
+            limit = start + PIECE_CHARACTERS
+            found = next(filter(None, (cut.match(rest, start, limit) for cut in CUTS)), None)
+            end = found.end() if found else limit
+            yield rest[start:end], False
+            start = end
+        rest = rest[start:]
+    yield rest, True
 
 
 def pieces(paths: Sequence[str], key: str) -> Iterator[tuple[str, bool]]:
     """Pieces of text, each with whether it ends a document."""
     for path in paths:
         if is_json_lines(path):
-            yield from ((text, True) for text in read_texts(path, key))
+            for text in read_texts(path, key):
+                yield from cut_up([text])
         else:
-            yield from ((piece, False) for piece in pieces_of_file(path))
-            yield "", True
+            for piece, is_last in cut_up(part for _, part in read_parts(path, PIECE_CHARACTERS)):
+                yield piece.removesuffix("\n") if is_last else piece, is_last
 
 
 def tokenize_text(paths: Sequence[str], output: str, tokenizer: Any, key: str = "text") -> int:
-    """Writes a .npy file in which the end token closes each document. Returns its length."""
-    end = special_id(tokenizer, "eos", "sep")
+    """Writes a .npy file, and returns its length.
+
+    Each document opens as the tokenizer opens a text, and is closed by the end token.
+    """
+    opening, end = opening_ids(tokenizer), special_id(tokenizer, "eos", "sep")
+    (word,) = encode(tokenizer, [WORD])
+
+    def leads() -> Iterator[tuple[str, str, bool, bool]]:
+        is_first = True
+        for text, is_last in pieces(paths, key):
+            follows_word = not is_first and not text[:1].isalnum()
+            yield WORD if follows_word else "", text, is_first, is_last
+            is_first = is_last
 
     def tokens() -> Iterator[list[int]]:
-        for batch in batched(pieces(paths, key), 64):
-            texts, ends = zip(*batch, strict=True)
-            for ids, is_last in zip(encode(tokenizer, list(texts)), ends, strict=True):
-                yield [*ids, end] if is_last else ids
+        for batch in batched(leads(), 32):
+            encoded = encode(tokenizer, [lead + text for lead, text, *_ in batch])
+            for ids, (lead, text, is_first, is_last) in zip(encoded, batch, strict=True):
+                if lead:
+                    is_apart = ids[: len(word)] == word
+                    ids = ids[len(word) :] if is_apart else encode(tokenizer, [text])[0]
+                if is_first and ids[: len(opening)] != opening:
+                    ids = opening + ids
+                yield [*ids, end] if is_last and ids[-1:] != [end] else ids
 
     return write_flat(output, tokens(), "<u2" if len(tokenizer) <= 1 << 16 else "<u4")

@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,13 @@ def encode(tokenizer: Any, texts: list[str]) -> list[list[int]]:
     """The texts' own tokens, however many, with no special ones around them."""
     tokens: list[list[int]] = tokenizer(texts, add_special_tokens=False, verbose=False).input_ids
     return tokens
+
+
+def opening_ids(tokenizer: Any) -> list[int]:
+    """The special tokens that the tokenizer puts before a text, such as Llama's start token."""
+    encoded = tokenizer("a", return_special_tokens_mask=True)
+    pairs = zip(encoded.input_ids, encoded.special_tokens_mask, strict=True)
+    return [token for token, _ in itertools.takewhile(lambda pair: pair[1], pairs)]
 
 
 def special_id(tokenizer: Any, *kinds: str) -> int:
