@@ -60,15 +60,39 @@ def values_in(items):
     return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
 
 
-def test_a_live_run_is_forwarded_with_its_recipe_across_a_resume(project):
-    plan = set_up(project).compile({**EVALUATION, "save.every": 2})
-    run = run_plan(project, plan, None, "--stop-after", 4)
+def offline_forwarder(project, run, **variables):
+    """The command and its environment."""
     home = {f"WANDB_{name}_DIR": str(project.path) for name in ("CONFIG", "CACHE", "DATA")}
     offline = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", **home}
     path = os.pathsep.join([str(ROOT / "tools" / "python"), *sys.path])
     main = "import sys; from dtc_torch.cli import main; sys.exit(main())"
     command = [sys.executable, "-c", main, "wandb", run.path, "--project", "tests"]
-    environment = {**os.environ, **offline, "PYTHONPATH": path}
+    return command, {**os.environ, **offline, **variables, "PYTHONPATH": path}
+
+
+def test_a_second_forwarder_goes_on_from_the_first_and_both_heed_the_variables(project):
+    plan = set_up(project).compile()
+    run = run_plan(project, plan, None, "--stop-after", 2)
+    steps = []
+    for folder in (project.path / "first", project.path / "second"):
+        folder.mkdir()
+        variables = {"WANDB_DIR": str(folder), "WANDB_NAME": "mine", "WANDB_RUN_ID": "given"}
+        command, environment = offline_forwarder(project, run, **variables)
+        subprocess.run([*command, "--patience", "0"], env=environment, check=True, timeout=120)
+        (file,) = folder.glob("wandb/offline-run-*/*.wandb")
+        records = list(records_in(file))
+        start = next(record.run for record in records if record.HasField("run"))
+        assert (start.display_name, start.run_id) == ("mine", "given")
+        steps += [values_in(r.history.item)["_step"] for r in records if r.HasField("history")]
+        if folder.name == "first":
+            run_plan(project, plan, None, "--resume", out=run.path)
+    assert steps == [line["step"] for line in run.lines()]
+
+
+def test_a_live_run_is_forwarded_with_its_recipe_across_a_resume(project):
+    plan = set_up(project).compile({**EVALUATION, "save.every": 2})
+    run = run_plan(project, plan, None, "--stop-after", 4)
+    command, environment = offline_forwarder(project, run)
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             wait_for(lambda: process.poll() is not None or any(run.path.glob("wandb/*/*.wandb")))

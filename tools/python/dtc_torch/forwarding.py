@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import secrets
 import time
 import tomllib
@@ -14,16 +15,23 @@ from dtc_torch.errors import Error
 POLL_SECONDS = 0.5
 # The order of one step's lines in metrics.jsonl.
 SPLITS = ("train", "epoch", "validation", "test")
+VARIABLES = {
+    "name": "WANDB_NAME",
+    "dir": "WANDB_DIR",
+    "id": "WANDB_RUN_ID",
+    "resume": "WANDB_RESUME",
+}
 
 
 class MetricsReader:
     """Gives each line of a growing metrics.jsonl once, though a resumed run writes some again."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, last_place: tuple[int, int] = (0, 0)) -> None:
+        """Starts after `last_place`, which is a step and the position of a split in SPLITS."""
         self._path = path
         self._offset = 0
         self._last_text = b""
-        self._last_place = (0, 0)
+        self.last_place = last_place
 
     def new_lines(self) -> Iterator[dict[str, Any]]:
         with self._path.open("rb") as file:
@@ -40,8 +48,8 @@ class MetricsReader:
                     # A blank line, or the file was cut back while this read it.
                     line, place = {}, (0, 0)
                 self._offset, self._last_text = self._offset + len(text), text
-                if place > self._last_place:
-                    self._last_place = place
+                if place > self.last_place:
+                    self.last_place = place
                     yield line
 
 
@@ -85,13 +93,25 @@ def polls(run: Path, patience: float) -> Iterator[None]:
 def identity_of(run: Path) -> str:
     """The same for every forwarder of this run, so that all add to one record."""
     path = run / "wandb" / "run-id"
+    if not path.exists():
+        write_note(path, secrets.token_hex(8))
+    return path.read_text().strip()
+
+
+def write_note(path: Path, text: str) -> None:
     try:
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(secrets.token_hex(8))
-        return path.read_text().strip()
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
     except OSError as error:
         raise Error(f"{path}: cannot write: {error.strerror}") from error
+
+
+def read_place(path: Path) -> tuple[int, int]:
+    try:
+        step, split = json.loads(path.read_text())
+        return int(step), int(split)
+    except (OSError, ValueError, TypeError):
+        return 0, 0
 
 
 def forward_to_wandb(run: str | Path, patience: float = 60, **settings: Any) -> int:
@@ -111,12 +131,17 @@ def forward_to_wandb(run: str | Path, patience: float = 60, **settings: Any) -> 
     except ValueError as error:
         raise Error(f"{recipe}: {error}") from error
     defaults = {"name": run.resolve().name, "dir": run, "id": identity_of(run), "resume": "allow"}
+    # An argument of wandb.init would override the user's variable.
+    defaults = {key: value for key, value in defaults.items() if not os.getenv(VARIABLES[key])}
     try:
         record = wandb.init(config=config, **defaults | settings)
     except wandb.Error as error:
         raise Error(f"Weights & Biases: {error}") from error
 
-    reader, first_step, sent = MetricsReader(run / "metrics.jsonl"), record.step, 0
+    # Online, the server says how far the record has come. Offline, only a note of our own can.
+    note = run / "wandb" / f"sent-{record.id}"
+    reader = MetricsReader(run / "metrics.jsonl", read_place(note) if record.offline else (0, 0))
+    first_step, sent = record.step, 0
     with record:
         for _ in polls(run, patience):
             for line in reader.new_lines():
@@ -125,5 +150,7 @@ def forward_to_wandb(run: str | Path, patience: float = 60, **settings: Any) -> 
                     values = {f"{split}/{k}": v for k, v in line.items() if v is not None}
                     record.log(values, step=step)
                     sent += 1
+            if record.offline:
+                write_note(note, json.dumps(reader.last_place))
         record.summary.update(read_summary(run))
     return sent
