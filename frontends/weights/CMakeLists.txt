@@ -1,5 +1,6 @@
 # dtc-run links this library, so it must stay free of LLVM.
 add_library(dtc_weights STATIC
+  experts.cpp
   file_tensor.cpp
   locate.cpp
   mismatches.cpp

@@ -56,6 +56,17 @@ FileTensor FileTensor::transposed() const {
   return result;
 }
 
+FileTensor FileTensor::unsqueezed() const {
+  FileTensor result = *this;
+  result.spec.shape.insert(result.spec.shape.begin(), 1);
+  for (fb::PieceT &piece : result.pieces) {
+    piece.strides.insert(piece.strides.begin(), spec.elements());
+    piece.start.insert(piece.start.begin(), 0);
+    piece.shape.insert(piece.shape.begin(), 1);
+  }
+  return result;
+}
+
 FileTensor FileTensor::slice(size_t dim, int64_t start, int64_t length) const {
   FileTensor result{spec, {}, nameInFile};
   result.spec.shape[dim] = length;

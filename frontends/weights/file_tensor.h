@@ -15,6 +15,8 @@ struct FileTensor {
 
   /// With its last two dimensions swapped, if it has two.
   FileTensor transposed() const;
+  /// With a first dimension of size 1.
+  FileTensor unsqueezed() const;
   FileTensor slice(size_t dim, int64_t start, int64_t length) const;
 
   /// Compares a block at each end, which is all of a small tensor. The shapes must be equal.

@@ -1,5 +1,6 @@
 #include "frontends/weights/locate.h"
 
+#include "frontends/weights/experts.h"
 #include "frontends/weights/mismatches.h"
 #include "frontends/weights/rules.h"
 #include "frontends/weights/weights_file.h"
@@ -57,6 +58,7 @@ PiecesByState locate(const Recipe &recipe, const std::vector<ModelTensor> &model
     for (const std::string &name : tensor.names)
       shapes[name] = tensor.spec.shape;
   FileTensors file = applyRules(recipe, readWeightsFile(recipe.model.weights), shapes);
+  stackExperts(file, shapes);
 
   PiecesByState pieces;
   Mismatches mismatches;
