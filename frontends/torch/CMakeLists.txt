@@ -1,5 +1,7 @@
 add_library(dtc_torch_archive STATIC
   archive/archive.cpp
+  archive/dropped_assignment.cpp
+  archive/overlaps.cpp
   archive/program.cpp
   archive/provenance.cpp
   archive/schema.cpp

@@ -5,6 +5,8 @@
 
 #include "llvm/ADT/MapVector.h"
 
+#include <set>
+
 namespace dtc::torch {
 namespace {
 
@@ -70,6 +72,32 @@ void requireSupported(const Archive &archive, const OperatorTable &table) {
                        "ignore_index");
   if (!findings.empty())
     throw InputError("{}: {}", archive.path, findings.substr(1));
+}
+
+bool seemsFromAutogradFunction(const Node &node) {
+  // Autograd takes `x.view_as(x)` when a function or a backward hook returns its input.
+  if (node.name == "view_as" && node.inputs.size() == 2) {
+    const auto *self = node.inputs[0].argument.as<Argument::Reference>();
+    const auto *other = node.inputs[1].argument.as<Argument::Reference>();
+    if (self && other && self->name == other->name)
+      return true;
+  }
+  // Copies and steps are the ops that people give another gradient.
+  static const std::set<std::string> kTelling = {"alias", "ceil",  "clone", "floor", "ge",
+                                                 "gt",    "round", "sign",  "trunc"};
+  return node.inFunction == InFunction::Perhaps ? kTelling.contains(node.name)
+                                                : node.inFunction != InFunction::No;
+}
+
+std::string guessWhereGradientsEnd(const Program &program) {
+  auto isEmpty = [](const TensorMeta &meta) { return meta.isEmpty(); };
+  // Hugging Face's caches start with an empty tensor, which takes nothing from the model.
+  auto hasElements = [](const TensorMeta &meta) { return !meta.isEmpty(); };
+  for (auto [graph, node] : program.graph.allNodes())
+    if (graph->gives(*node, isEmpty) && graph->takes(*node, hasElements))
+      return fmt::format("the result of {} at {} has no elements", node->target(), node->place());
+  return "if the model uses checkpoint(use_reentrant=True), which exports as no_grad, turn it off "
+         "and set memory.recompute";
 }
 
 bool looksExportedInEvalMode(const Program &program) {

@@ -9,6 +9,12 @@ namespace dtc::torch {
 /// Throws one InputError that lists every op that dtc lacks and every shape that depends on data.
 void requireSupported(const Archive &archive, const OperatorTable &table);
 
+/// Whether the node is a trace of a custom autograd.Function, whose backward pass the export lost.
+bool seemsFromAutogradFunction(const Node &node);
+
+/// The likely cause, for a loss that has no gradient.
+std::string guessWhereGradientsEnd(const Program &program);
+
 /// Whether the program has dropouts or batch norms, and none of them is in training mode.
 bool looksExportedInEvalMode(const Program &program);
 

@@ -2,6 +2,7 @@
 
 #include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
+#include "frontends/torch/diagnosis.h"
 #include "frontends/torch/hints.h"
 #include "support/error.h"
 
@@ -26,7 +27,6 @@ const std::set<std::string> kDroppedKeywords = {"device", "non_blocking"};
 const std::set<std::string> kScalings = {"mul", "div", "true_divide"};
 const std::set<std::string> kSizeArithmetic = {"sym_add", "sym_sub", "sym_mul", "sym_truediv",
                                                "sym_float"};
-const std::set<std::string> kSteps = {"round", "floor", "ceil", "trunc", "sign"};
 
 Slot slotOf(const Argument &argument, const ForwardPass::Slots &slots) {
   if (const auto *reference = argument.as<Argument::Reference>()) {
@@ -123,12 +123,19 @@ bool ForwardPass::isRegion(const Node &node) {
 }
 
 void ForwardPass::run(const Graph &graph, Slots &slots) {
+  for (const Argument &input : graph.inputs)
+    if (const TensorMeta *meta = graph.metaOf(input))
+      if (auto slot = slots.find(input.as<Argument::Reference>()->name);
+          slot != slots.end() && slot->second.tensor)
+        learnSizes(*meta, shapeOf(slot->second.tensor->read()));
   for (const Node &node : graph.nodes) {
     auto refuse = [&](const char *cause) {
       return InputError("{}: {}: {}: {}", path, node.place(), node.target(), cause);
     };
     try {
       locate(node);
+      if (seemsFromAutogradFunction(node))
+        noteFunctionOperands(node, slots);
       if (isRegion(node))
         runRegion(node, slots);
       else
@@ -151,6 +158,16 @@ void ForwardPass::locate(const Node &node) {
   b.setLoc(makeOrigin(source, Phase::Forward, scope));
 }
 
+void ForwardPass::noteFunctionOperands(const Node &node, const Slots &slots) {
+  // A reentrant checkpoint is exported as no_grad. In the model's own, no gradient can be lost.
+  if (!tracksGradients && node.inFunction != InFunction::Checkpoint)
+    return;
+  for (const Node::Input &input : node.inputs)
+    for (const Argument *leaf : input.argument.leaves())
+      if (Slot slot = slotOf(*leaf, slots); slot.tensor)
+        operandsOfFunctions.emplace_back(slot.tensor->read(), &node);
+}
+
 //===--- Ops ---===//
 
 void ForwardPass::runNode(const Graph &graph, const Node &node, Slots &slots) {
@@ -167,7 +184,8 @@ void ForwardPass::runNode(const Graph &graph, const Node &node, Slots &slots) {
   std::optional<Operator> op = table.find(graph, node);
   assert(op && "requireSupported has passed");
   LibraryCall call = prepare(graph, node, *op, slots);
-  Datum::List results = leavesOf(library.call(b, call));
+  bool isLifted = op->liftsScalars() && liftScalars(graph, node, call);
+  Datum::List results = leavesOf(callTable(graph, node, call));
   // A norm's function ends its results with the new running statistics, or with two Nones.
   if (node.find("running_mean") && results.size() == outputs.size() + 2)
     for (auto [name, value] :
@@ -188,12 +206,15 @@ void ForwardPass::runNode(const Graph &graph, const Node &node, Slots &slots) {
     }
     if (meta->isEmpty())
       continue;
-    Tensor result = conform(results[index], *meta);
+    Tensor result = asTensor(b, results[index]);
+    if (op->isForEmptyInput())
+      result = broadcastTo(result, recordedShape(*meta));
+    else if (isLifted && result.shape().size() != meta->sizes.size())
+      result = reshape(result, recordedShape(*meta));
+    result = conform({result.value()}, *meta);
     // Bytes are held in a wider type, where arithmetic does not wrap around by itself.
     if (meta->dtype == DType::U8 && op->kind != Operator::Kind::View)
       result = map(Function::And, {result, constant(b, 255.0, result.elementType())});
-    if (kSteps.contains(op->function))
-      stepResults.emplace_back(result, &node);
     if (op->kind == Operator::Kind::InPlace || node.find("out")) {
       Slot target = node.find("out") ? slotOf(*node.find("out"), slots) : first;
       // PyTorch resizes an empty `out`.
@@ -251,6 +272,49 @@ Value ForwardPass::countOf(const Node &node, const LibraryCall &call, const Slot
   return count.as<Value>() ? *count.as<Value>() : Value();
 }
 
+/// If the first input has at most one dimension, each scalar tensor gets one. Tells whether any
+/// did.
+bool ForwardPass::liftScalars(const Graph &graph, const Node &node, LibraryCall &call) {
+  const TensorMeta *first = node.inputs.empty() ? nullptr : graph.metaOf(node.inputs[0].argument);
+  bool isLifted = false;
+  if (first && first->sizes.size() <= 1)
+    for (Datum &argument : call.positional)
+      if (const auto *value = argument.as<Value>(); value && shapeOf(*value).empty()) {
+        argument = {reshape(Tensor(b, *value), {1}).value()};
+        isLifted = true;
+      }
+  return isLifted;
+}
+
+Datum ForwardPass::callTable(const Graph &graph, const Node &node, const LibraryCall &call) {
+  try {
+    return library.call(b, call);
+  } catch (const CallError &) {
+    // The function's own words would be about a None that the user never wrote.
+    if (graph.takes(node, [](const TensorMeta &meta) { return meta.isEmpty(); }))
+      throw CallError("a tensor without elements is not supported here; leave the op out for it");
+    throw;
+  }
+}
+
+void ForwardPass::learnSizes(const TensorMeta &meta, DimsRef shape) {
+  for (auto [extent, size] : llvm::zip(meta.sizes, shape))
+    if (!extent.isFixed())
+      sizes[extent.expression] = size;
+}
+
+/// The shape that PyTorch recorded, at the sizes of this batch.
+Dims ForwardPass::recordedShape(const TensorMeta &meta) const {
+  Dims shape;
+  for (const Extent &extent : meta.sizes) {
+    auto known = sizes.find(extent.expression);
+    if (!extent.isFixed() && known == sizes.end())
+      throw CallError("a size that only tensors without elements have is not supported");
+    shape.push_back(extent.isFixed() ? extent.value : known->second);
+  }
+  return shape;
+}
+
 /// Gives a result the type that PyTorch recorded, and compares its shape with PyTorch's.
 Tensor ForwardPass::conform(const Datum &result, const TensorMeta &meta) {
   Tensor x = asTensor(b, result);
@@ -262,6 +326,7 @@ Tensor ForwardPass::conform(const Datum &result, const TensorMeta &meta) {
       llvm::any_of(llvm::zip(x.shape(), meta.sizes), differs))
     throw CallError(fmt::format("it gives {}, but in the export's example it gave shape [{}]",
                                 x.str(), fmt::join(meta.shape(), ",")));
+  learnSizes(meta, x.shape());
   return convert(x, elementTypeOf(b.getContext(), workingType(meta.dtype.value_or(DType::F32))));
 }
 

@@ -35,8 +35,10 @@ public:
   /// `slots` holds the inputs, and gains each node's results.
   void run(const Graph &graph, Slots &slots);
 
-  /// The results of ops whose gradient is always zero, such as `round`.
-  const std::vector<std::pair<mlir::Value, const Node *>> &steps() const { return stepResults; }
+  /// The operands of the nodes that seem to come from an autograd.Function.
+  const std::vector<std::pair<mlir::Value, const Node *>> &functionOperands() const {
+    return operandsOfFunctions;
+  }
 
 private:
   void runNode(const Graph &graph, const Node &node, Slots &slots);
@@ -45,9 +47,14 @@ private:
   std::vector<Slot> runCond(const Node &node, const Slots &slots);
 
   void locate(const Node &node);
+  void noteFunctionOperands(const Node &node, const Slots &slots);
   lang::LibraryCall prepare(const Graph &graph, const Node &node, const Operator &op,
                             const Slots &slots);
   mlir::Value countOf(const Node &node, const lang::LibraryCall &call, const Slots &slots);
+  bool liftScalars(const Graph &graph, const Node &node, lang::LibraryCall &call);
+  lang::Datum callTable(const Graph &graph, const Node &node, const lang::LibraryCall &call);
+  void learnSizes(const TensorMeta &meta, graph::DimsRef shape);
+  graph::Dims recordedShape(const TensorMeta &meta) const;
   graph::Tensor conform(const lang::Datum &result, const TensorMeta &meta);
   Slot viewOf(const Slot &base, mlir::Value value, const lang::LibraryCall &call, size_t index,
               const TensorMeta &meta);
@@ -62,7 +69,9 @@ private:
   bool tracksGradients = true;
   /// How many nodes each call of a module has run, which names their random draws.
   std::map<std::string, int64_t> nodesRun;
-  std::vector<std::pair<mlir::Value, const Node *>> stepResults;
+  /// The value that each of PyTorch's symbolic sizes has had here.
+  std::map<std::string, int64_t> sizes;
+  std::vector<std::pair<mlir::Value, const Node *>> operandsOfFunctions;
 };
 
 } // namespace dtc::torch

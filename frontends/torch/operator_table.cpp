@@ -60,7 +60,8 @@ bool involvesComplexTensors(const Graph &graph, const Node &node) {
   return graph.takes(node, isComplex) || graph.gives(node, isComplex);
 }
 
-OperatorTable::OperatorTable(lang::Library &library) {
+OperatorTable::OperatorTable(lang::Library &library)
+    : forEmptyInputs(library.functionsOf(kEmptyInputs)) {
   for (const std::string &file : library.filesIn("aten"))
     if (!file.starts_with("aten._"))
       for (const std::string &function : library.functionsOf(file))
@@ -94,6 +95,9 @@ std::optional<Operator> OperatorTable::find(const Graph &graph, const Node &node
     op->kind = isCopy(graph, node) ? Operator::Kind::Fresh : Operator::Kind::View;
   else if (node.isInPlace())
     op->kind = Operator::Kind::InPlace;
+  if (graph.takes(node, [](const TensorMeta &meta) { return meta.isEmpty(); }) &&
+      llvm::is_contained(forEmptyInputs, op->function))
+    op->file = kEmptyInputs;
   return op;
 }
 

@@ -8,6 +8,8 @@
 
 namespace dtc::torch {
 
+inline constexpr const char *kEmptyInputs = "aten._empty";
+
 struct Operator {
   enum class Kind : uint8_t {
     /// Its results are new tensors.
@@ -23,6 +25,13 @@ struct Operator {
   Kind kind = Kind::Fresh;
 
   bool isAmongViews() const { return file.ends_with("views"); }
+  /// Whether the op takes a scalar as a vector of one element, as PyTorch's ops along a dimension
+  /// do.
+  bool liftsScalars() const {
+    return file == "aten.indexing" || file == "aten.shapes" || file == "aten.sorting";
+  }
+  /// Whether the op's result is still to be spread over the recorded shape.
+  bool isForEmptyInput() const { return file == kEmptyInputs; }
   bool isRandom() const { return file == "aten.random"; }
 };
 
@@ -41,6 +50,7 @@ private:
 
   /// By function.
   std::map<std::string, std::string> files;
+  std::vector<std::string> forEmptyInputs;
 };
 
 } // namespace dtc::torch

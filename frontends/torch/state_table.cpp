@@ -1,5 +1,6 @@
 #include "frontends/torch/state_table.h"
 
+#include "frontends/torch/archive/overlaps.h"
 #include "frontends/torch/forward_pass.h"
 #include "support/error.h"
 
@@ -24,6 +25,10 @@ void requireValues(const Archive &archive, const Program::Input &input, bool has
                          : "no weights file holds such a constant, so make it on the CPU");
 }
 
+bool isTrained(const Program::Input &input, const StoredTensor &tensor) {
+  return input.kind == Kind::Parameter && tensor.requiresGrad && isFloat(tensor.spec.dtype);
+}
+
 StateOp createState(const Archive &archive, const Program::Input &input, const std::string &name,
                     ProgramOp init) {
   const StoredTensor &tensor = archive.tensors.at(input.name);
@@ -41,8 +46,8 @@ StateOp createState(const Archive &archive, const Program::Input &input, const s
   TensorSpec spec{workingType(tensor.spec.dtype), tensor.spec.shape};
   if (spec.elements() > (int64_t{1} << 48))
     throw InputError("{}: '{}' is {}, which no machine holds", archive.path, name, spec.str());
-  bool isTrainable = role == Role::Parameter && tensor.requiresGrad && isFloat(spec.dtype);
-  return StateOp::create(b, name, role, tensorTypeOf(b.getContext(), spec), isTrainable,
+  return StateOp::create(b, name, role, tensorTypeOf(b.getContext(), spec),
+                         isTrained(input, tensor),
                          /*aliases=*/ArrayAttr(), pieces);
 }
 
@@ -59,6 +64,7 @@ void addAlias(StateOp state, const std::string &name) {
 void StateTable::declare(const Archive &archive, ProgramOp init, bool hasWeightsFile) {
   std::multimap<int64_t, const Program::Input *> byOffset;
   llvm::StringMap<StateOp> recordedTies;
+  overlaps = findOverlaps(archive);
   for (const Program::Input &input : archive.program.inputs) {
     if (!holdsState(archive, input) || find(archive, input.name))
       continue;
@@ -66,21 +72,16 @@ void StateTable::declare(const Archive &archive, ProgramOp init, bool hasWeights
     const StoredTensor &tensor = archive.tensors.at(input.name);
     StateOp tied = recordedTies.lookup(tensor.tiedTo);
     for (auto [offset, other] :
-         llvm::make_range(byOffset.equal_range(tensor.fileOffset.value_or(-1)))) {
-      const StoredTensor &earlier = archive.tensors.at(other->name);
-      StateOp state = find(archive, other->name);
-      if (earlier.spec == tensor.spec && earlier.strides == tensor.strides)
-        tied = state;
-      else if (state.getTrainable() && input.kind == Kind::Parameter)
-        throw InputError("{}: '{}' and '{}' share memory, but are laid out differently; keep one "
-                         "parameter, and take the view of it in forward",
-                         archive.path, other->name, input.name);
-    }
+         llvm::make_range(byOffset.equal_range(tensor.fileOffset.value_or(-1))))
+      if (archive.tensors.at(other->name).isSameAs(tensor))
+        tied = find(archive, other->name);
     // A constant that is a weight under another name must not be saved under that name.
     if (tied && input.isPersistent && tied.getRole() == Role::Constant)
       tied = nullptr;
     if (tied && input.isPersistent)
       addAlias(tied, input.name);
+    if (tied && tied.getRole() == Role::Parameter && isTrained(input, tensor))
+      tied.setTrainable(true);
     states[{&archive, input.name}] = tied ? tied : createState(archive, input, input.name, init);
     if (!tensor.tiedTo.empty())
       recordedTies[tensor.tiedTo] = find(archive, input.name);
@@ -94,8 +95,9 @@ void StateTable::declareForEvaluation(const Archive &archive, const Archive &tra
   for (const Program::Input &input : archive.program.inputs) {
     if (!holdsState(archive, input) || find(archive, input.name))
       continue;
-    // Constants are numbered as the tracer meets them, so equal names mean nothing.
-    StateOp state = input.kind == Kind::Constant ? nullptr : find(trained, input.name);
+    // Constants are numbered as the tracer meets them, so between files equal names mean nothing.
+    bool isForeign = input.kind == Kind::Constant && archive.path != trained.path;
+    StateOp state = isForeign ? nullptr : find(trained, input.name);
     const TensorSpec &spec = archive.tensors.at(input.name).spec;
     bool fits = state && specOf(state.getType()).shape == spec.shape;
     if (input.isPersistent && !fits)
@@ -108,6 +110,13 @@ void StateTable::declareForEvaluation(const Archive &archive, const Archive &tra
     }
     states[{&archive, input.name}] = state;
   }
+}
+
+void StateTable::requireOwnMemory(const Archive &trained, StateOp state) const {
+  if (auto other = overlaps.find(state.getSymName().str()); other != overlaps.end())
+    throw InputError("{}: '{}' and '{}' share memory, but are laid out differently; keep one "
+                     "tensor, and take the view of it in forward",
+                     trained.path, other->first, other->second);
 }
 
 StateOp StateTable::find(const Archive &archive, const std::string &name) const {

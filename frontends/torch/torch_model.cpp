@@ -34,13 +34,22 @@ public:
       : context(context), trained(Archive::read(recipe.model.source)), library(context),
         table(library), hasWeightsFile(!recipe.model.weights.empty()) {
     requireSupported(trained, table);
+    if (const auto &dropped = trained.program.droppedAssignment; dropped && !trained.isFromHelper)
+      throw InputError("{}: {}: this computes a new value for the buffer '{}', and torch.export "
+                       "dropped the assignment; export with dtc_torch.export, which keeps it, or "
+                       "write the buffer with copy_",
+                       trained.path, dropped->place, dropped->buffer);
     if (looksExportedInEvalMode(trained.program))
       warn(trained, "the model was exported in eval mode, so it trains without dropout and with "
                     "fixed batch norm statistics; export model.train() if that is not meant");
-    if (recipe.model.evalSource.empty())
-      return;
-    evaluated = Archive::read(recipe.model.evalSource);
-    requireSupported(*evaluated, table);
+    if (!recipe.model.evalSource.empty()) {
+      evaluated = Archive::read(recipe.model.evalSource);
+    } else if (trained.evaluation) {
+      evaluated = Archive{.path = trained.path,
+                          .fileBytes = trained.fileBytes,
+                          .program = *std::exchange(trained.evaluation, std::nullopt),
+                          .tensors = trained.tensors};
+    }
   }
 
   std::vector<Input> inputs() const override {
@@ -74,7 +83,7 @@ public:
 
   Outputs forward(graph::Builder &b, const std::map<std::string, Value> &batches,
                   bool training) override {
-    const Archive &archive = training || !evaluated ? trained : *evaluated;
+    const Archive &archive = training ? trained : archiveForEvaluation();
     Location outside = makeOrigin(b.getUnknownLoc(), Phase::Forward, nullptr);
     b.setLoc(outside);
     ForwardPass::Slots slots;
@@ -94,14 +103,27 @@ public:
                      uses);
     } else if (const Node *node = findLastingRandomness(trained.program, table);
                node && !evaluated) {
-      warn(trained, fmt::format("{}: {} draws random numbers in evaluation too; if it should not, "
-                                "export model.eval() as model.eval_source",
-                                node->place(), node->target()));
+      warn(trained,
+           fmt::format("{}: {} draws random numbers in evaluation too; if it should not, "
+                       "export with dtc_torch.export, or name an export of model.eval() as "
+                       "model.eval_source",
+                       node->place(), node->target()));
     }
     return outputs;
   }
 
 private:
+  /// What only evaluation lacks does not stand in the way of training.
+  const Archive &archiveForEvaluation() const {
+    if (evaluated)
+      requireSupported(*evaluated, table);
+    else if (!trained.obstacleToEvaluation.empty())
+      throw InputError("{}: the model cannot be evaluated, because its export in eval mode failed "
+                       "with {}; export it with a `loss` that also works after model.eval()",
+                       trained.path, trained.obstacleToEvaluation);
+    return evaluated ? *evaluated : trained;
+  }
+
   void warn(const Archive &archive, std::string_view message) const {
     emitWarning(UnknownLoc::get(&context)) << fmt::format("{}: {}", archive.path, message);
   }
@@ -120,6 +142,13 @@ private:
         use.tensor = std::make_shared<MutableTensor>(use.first);
       }
       slot.tensor = use.tensor;
+      // A frozen name for a trained tensor follows its values, but passes no gradient on.
+      if (state.getTrainable() && !archive.tensors.at(input.name).requiresGrad) {
+        auto detach = [&b](Value value) -> Value {
+          return map(Function::Detach, {Tensor(b, value)});
+        };
+        slot.tensor = std::make_shared<MutableTensor>(detach(use.first), use.tensor, detach);
+      }
     }
     return uses;
   }
@@ -164,7 +193,10 @@ private:
     }
     for (auto &[op, use] : uses) {
       auto state = cast<StateOp>(op);
-      if (use.tensor->read() == use.first)
+      bool isWritten = use.tensor->read() != use.first;
+      if (isWritten || state.getTrainable())
+        states.requireOwnMemory(trained, state);
+      if (!isWritten)
         continue;
       if (state.getTrainable())
         throw InputError("{}: forward changes the parameter '{}' in place, but only the optimizer "
@@ -179,16 +211,16 @@ private:
 
   void checkGradients(Value loss, const ForwardPass &pass, const StateUses &uses) const {
     if (!dependsOnParameters(loss, uses))
-      throw InputError("{}: no gradient leads from the loss to a parameter with requires_grad; if "
-                       "the model uses checkpoint(use_reentrant=True), which exports as no_grad, "
-                       "turn it off and set memory.recompute",
-                       trained.path);
-    DenseSet<Value> reached = reachedByGradient(loss);
-    for (auto [value, node] : pass.steps())
-      if (reached.contains(value) && dependsOnParameters(value, uses))
-        return warn(trained, fmt::format("{}: the gradient of {} is zero; if a custom "
-                                         "autograd.Function gave it another, the export lost that",
-                                         node->place(), node->target()));
+      throw InputError("{}: no gradient leads from the loss to a parameter with requires_grad; {}",
+                       trained.path, guessWhereGradientsEnd(trained.program));
+    if (trained.isFromHelper)
+      return;
+    for (auto [operand, node] : pass.functionOperands())
+      if (dependsOnParameters(operand, uses))
+        throw InputError("{}: {}: {} comes from a custom autograd.Function, a backward hook or "
+                         "checkpoint(use_reentrant=True), whose backward pass torch.export loses; "
+                         "export with dtc_torch.export, which checks whether the gradients survive",
+                         trained.path, node->place(), node->target());
   }
 
   MLIRContext &context;

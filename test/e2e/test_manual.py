@@ -62,6 +62,8 @@ def test_a_pages_commands_run(files, tmp_path, page):
         shutil.copy(case / "model.pt2", project.path)
         arrays = read_safetensors(case / "data.safetensors")
         project.arrays(**{name: np.concatenate([rows, rows]) for name, rows in arrays.items()})
+        keys = 'model.source = "model.pt2"', 'data.train = "train.safetensors"', "train.steps = 1"
+        project.write("recipe.toml", "\n".join(keys))
     environment = {
         **ON_THIS_HOST,
         "PATH": f"{BIN}:{os.environ['PATH']}",

@@ -331,7 +331,28 @@ FAMILIES = {
         torch.stft(seq[:, 0], 8, 3, 6, torch.hann_window(6).to(x), return_complex=True)
     """,
     # These may mix the rows of a batch. No other family's lines do.
+    "scalars and empty tensors": f"""
+        {each("w().@(0)", "cumprod cummax cummin logcumsumexp sort median argsort")}
+        w().topk(1), w().kthvalue(1), w().quantile(0.3, 0), w().flip(0), w().roll(1), w().repeat(())
+        at = torch.tensor(0); w().gather(0, at), w(3).gather(0, at), w().index_select(0, at)
+        at = torch.tensor(0); w().scatter(0, at, w()), w().index_add(0, at, w())
+        at = torch.tensor(0); w().scatter_reduce(0, at, w(), "amax"), w().index_fill(0, at, w())
+        w(5).select_scatter(w(), 0, 2), w(4).as_strided((), (), 2), torch.atleast_2d(w(), w(2))
+        F.multi_margin_loss(w(), torch.tensor(0)) + w(), w().unfold(0, 1, 1)
+        x[:, :0].sum(1) + y[:, 0], x[:, :0].prod(1), x[..., :0] @ y[..., :0].mT, x[:, :0].sum()
+        F.linear(x[..., :0], w(3, 1)[:, :0], w(3)), F.pad(x[..., :0], (1, 1), value=2.0)
+        x.index_add(1, torch.arange(0), y[:, :0]), x[:, :0].any(1), x[:, :0].all(1)
+    """,
+    "rare arguments": """
+        F.pad(img, (-1, 1, -2, 3), "circular"), F.pad(img, (7, -6, -2, 3), "replicate")
+        F.max_unpool1d(*F.max_pool1d(seq, 3, 2, return_indices=True), 3, 2)
+        x.scatter(1, i, y[:, :1].expand(-1, 4, -1)), x.index_fill(1, torch.tensor([1, 2, 1]), w())
+        aten.native_layer_norm(x, [5], None, None, 0.1)
+        aten.native_batch_norm(x, w(4), w(4), None, None, True, 0.1, 0.1)
+        x.diff(0, 1, y, y), torch.tensordot(x, w(1, 3), ([2], [0]))
+    """,
     "whole batch": """
+        F.embedding_bag(i[:, 0], w(4, 3), padding_idx=-1), w(5).masked_scatter(m[0], y)
         x[:, 0] @ y[:, 0].T, x.flip(0), x.roll(1, 0), x[1:], x[c], torch.cat([x, y]), x.cumsum(0)
         x.flatten().topk(3), x.softmax(0), x.masked_scatter(m, y)
         w(4, 5).index_add(0, c, x[:, 0]), w(4, 5).index_put((c,), x[:, 0], True)

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 import torch
 from harness import BIN, set_flags
-from reference import export, prepare
+from reference import check, export, prepare
 from test_models import EVALUATION, Custom, Regression, batch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
@@ -205,6 +205,7 @@ def writes_through_windows(self, x):
         (lambda self, x: {"logits": self.fc(x)}, "returns 'logits'"),
         (lambda self, x: checkpoint(self.fc, x, use_reentrant=True).mean(), "use_reentrant=True"),
         (lambda self, x: self.fc(x).mean() * x.view(torch.int32).max(), "cannot read the bits"),
+        (lambda self, x: self.fc(x)[:, :0].sum(), "the result of aten.slice.Tensor at"),
         (clamps_a_parameter, "changes the parameter 'fc.bias' in place"),
         (writes_through_windows, "elements may overlap"),
     ],
@@ -212,6 +213,88 @@ def writes_through_windows(self, x):
 def test_a_model_that_cannot_train(project, forward, cause):
     prepare(project, Custom(forward), batch())
     assert cause in refusal(project)
+
+
+class Straight(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, function):
+        return function(x)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return -gradient, None
+
+
+def through_a_helper(x, function):
+    return Straight.apply(x, function)
+
+
+def with_backward_hook():
+    layer = nn.Linear(4, 4)
+    layer.register_full_backward_hook(lambda module, inputs, outputs: (2 * inputs[0],))
+    return Regression(nn.Linear(4, 4), layer)
+
+
+class Applies(nn.Module):
+    def forward(self, x):
+        return Straight.apply(x, torch.exp)
+
+
+def checkpoints_a_branch(self, x):
+    y = checkpoint(torch.sin, self.fc(x), use_reentrant=True)
+    with torch.enable_grad():
+        return (y + self.fc(x)).mean()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Regression(nn.Linear(4, 4), Applies()),
+        Custom(lambda self, x: through_a_helper(self.fc(x), lambda x: x).mean()),
+        Custom(lambda self, x: (through_a_helper(self.fc(x), torch.sign) * self.fc.bias).mean()),
+        with_backward_hook(),
+        Custom(checkpoints_a_branch),
+    ],
+    ids=["apply", "identity", "step", "hook", "checkpoint"],
+)
+def test_a_trace_of_a_lost_backward_pass(project, model):
+    prepare(project, model, batch())
+    assert "whose backward pass torch.export loses; export with dtc_torch" in refusal(project)
+
+
+class Derived(nn.Linear):
+    def forward(self, x):
+        return super().forward(x).round() + x
+
+
+def test_what_only_looks_like_such_a_trace_trains(project):
+    def forward(self, x):
+        y = self.derived(self.fc(self.applies(x)))
+        return nn.MSELoss()(checkpoint(torch.clone, y, use_reentrant=False), x)
+
+    check(project, Custom(forward, applies=Applies(), derived=Derived(4, 4)), batch())
+
+
+@pytest.mark.parametrize("tracks", [True, False])
+def test_a_dropped_assignment_to_a_buffer(project, tracks):
+    def forward(self, x):
+        y = x - self.centre
+        with torch.set_grad_enabled(tracks):
+            self.centre = 0.9 * self.centre + 0.1 * x.detach().mean(0)
+        return y
+
+    inner = Custom(forward, centre=nn.Buffer(torch.zeros(4)))
+    prepare(project, Regression(nn.Linear(4, 4), inner), batch())
+    assert "new value for the buffer 'net.1.centre'" in refusal(project)
+
+
+@pytest.mark.parametrize("view", [lambda w: w.T, lambda w: w[1:], lambda w: w[:, ::2]])
+@pytest.mark.parametrize("kind", [nn.Parameter, nn.Buffer])
+def test_tensors_that_share_part_of_their_memory(project, view, kind):
+    model, data = Custom(lambda self, x: self.fc(x).mean() + self.part.sum()), batch()
+    model.part = kind(view(model.fc.weight.data))
+    prepare(project, model, data, torch.export.export(model, (), data))
+    assert "share memory, but are laid out differently" in refusal(project)
 
 
 def test_an_index_out_of_range_ends_the_run_at_its_line(project):
@@ -225,7 +308,7 @@ def test_an_index_out_of_range_ends_the_run_at_its_line(project):
     ("model", "cause"),
     [
         (Regression(nn.Linear(4, 3), nn.Dropout()).eval(), "exported in eval mode"),
-        (Custom(lambda self, x: self.fc(x).round().mean()), "the gradient of aten.round is zero"),
+        (Custom(lambda self, x: self.fc(x).round().mean()), None),
         (Custom(lambda self, x: self.fc(x + torch.rand(4)).mean()), "model.eval_source"),
         (Custom(lambda self, x: self.fc(x.round()).mean()), None),
         (Regression(nn.Linear(4, 3), nn.Dropout()), None),

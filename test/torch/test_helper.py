@@ -133,6 +133,25 @@ def test_a_published_model_loads_from_its_shards(project, kind):
     assert_trains_like(model, project, examples, settings, lambda model, **batch: model(**batch))
 
 
+@pytest.mark.parametrize("kind", ["mixtral", "qwen3_moe"])
+def test_published_experts_load_into_their_stack(project, kind):
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 31, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    experts = {"num_local_experts": 3, "num_experts_per_tok": 2, "initializer_range": 0.3}
+    widths = {"intermediate_size": 12, "moe_intermediate_size": 12, "num_key_value_heads": 2}
+    config = hf.AutoConfig.for_model(kind, **sizes, **experts, **widths, use_cache=False)
+    model = hf.AutoModelForCausalLM.from_config(config)
+    model.save_pretrained(project.path / "hub")
+    assert any(".experts.2." in name for name in load_file(project.path / "hub/model.safetensors"))
+    with dtc_torch.without_weights():
+        empty = hf.AutoModelForCausalLM.from_config(config)
+    examples = dict.fromkeys(("input_ids", "labels"), torch.randint(31, (12, 7)))
+    with pytest.warns(UserWarning, match="cannot be checked"):
+        dtc_torch.export(empty, examples, project.path)
+    settings = layout(2, zero=3) | {"model.weights": "hub"}
+    assert_trains_like(model, project, examples, settings, lambda model, **batch: model(**batch))
+
+
 def test_the_eval_graph_is_exported_on_request(project, examples):
     class Moody(Net):
         def forward(self, x):

@@ -71,6 +71,27 @@ def test_tied_frozen_unused_and_strided_parameters(project):
     assert "gain" not in weights
 
 
+@pytest.mark.parametrize("frozen", [None, "fc", "other"])
+def test_parameters_over_one_storage_are_one_tensor(project, frozen):
+    def forward(self, x):
+        return (self.fc(x).sin() + self.other(x.flip(1)) * self.left.sum() * self.right).mean()
+
+    halves = dict(zip(("left", "right"), map(nn.Parameter, torch.randn(4, 2).T), strict=True))
+    model, data = Custom(forward, other=nn.Linear(4, 4), **halves), batch()
+    model.other.weight.data = model.fc.weight.data
+    if frozen:
+        getattr(model, frozen).weight.requires_grad_(False)
+    prepare(project, model, data, torch.export.export(model, (), data))
+    weights = project.train(layout(2, zero=3) | {"train.steps": 2, "optimizer.lr": 1}).weights()
+    optimizer = torch.optim.SGD(model.parameters(), lr=1)
+    for _ in range(2):
+        optimizer.zero_grad()
+        model(**data).backward()
+        optimizer.step()
+    for name, expected in model.state_dict().items():
+        np.testing.assert_allclose(weights[name], expected, atol=1e-5, err_msg=name)
+
+
 @pytest.mark.parametrize("decompose", [None, {}, "all"], ids=["plain", "functional", "core"])
 def test_running_statistics_are_updated_and_then_used(project, decompose):
     layers = nn.BatchNorm1d(4), nn.Linear(5, 3), nn.BatchNorm1d(4, momentum=0.3).eval()

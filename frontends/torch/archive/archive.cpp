@@ -110,10 +110,8 @@ StoredTensor locate(const Folder &folder, const std::string &directory,
 }
 
 /// Tensors without values show their ties in no other way.
-void readTies(const Folder &folder, std::map<std::string, StoredTensor> &tensors) {
-  const std::string entry = "extra/dtc_ties.json";
-  if (!folder.has(entry))
-    return;
+void readTies(const Folder &folder, const std::string &entry,
+              std::map<std::string, StoredTensor> &tensors) {
   for (const std::vector<std::string> &names : parseTies(folder.text(entry), folder.placeOf(entry)))
     for (const std::string &name : names) {
       if (!tensors.contains(name) || tensors.at(name).spec != tensors.at(names.front()).spec)
@@ -123,7 +121,36 @@ void readTies(const Folder &folder, std::map<std::string, StoredTensor> &tensors
     }
 }
 
+/// The entries that tools/python/dtc_torch/archive.py describes.
+void readExtras(const Folder &folder, Archive &archive) {
+  const std::string ties = "extra/dtc_ties.json", graph = "extra/dtc_evaluation.json",
+                    obstacle = "extra/dtc_no_evaluation.txt";
+  archive.isFromHelper = folder.has(ties);
+  if (archive.isFromHelper)
+    readTies(folder, ties, archive.tensors);
+  if (folder.has(graph))
+    archive.evaluation = parseProgram(folder.text(graph), folder.placeOf(graph));
+  if (folder.has(obstacle))
+    archive.obstacleToEvaluation = folder.text(obstacle);
+}
+
+void requireTensors(const Folder &folder, const Archive &archive, const Program &program) {
+  for (const Program::Input &input : program.inputs)
+    if (input.kind != Program::Kind::Data && !archive.tensors.contains(input.name))
+      folder.refuse(
+          fmt::format("the archive has no tensor '{}'; export the model again", input.name));
+}
+
 } // namespace
+
+bool StoredTensor::isSameAs(const StoredTensor &other) const {
+  if (!fileOffset || fileOffset != other.fileOffset || spec != other.spec)
+    return false;
+  for (size_t dim = 0; dim < strides.size(); ++dim)
+    if (spec.shape[dim] > 1 && strides[dim] != other.strides[dim])
+      return false;
+  return true;
+}
 
 Archive Archive::read(const std::string &path) {
   const InputFile file(path);
@@ -140,11 +167,10 @@ Archive Archive::read(const std::string &path) {
          parseTensorRecords(folder.text(config), folder.placeOf(config)))
       archive.tensors[record.name] = locate(folder, directory, record);
   }
-  readTies(folder, archive.tensors);
-  for (const Program::Input &input : archive.program.inputs)
-    if (input.kind != Program::Kind::Data && !archive.tensors.contains(input.name))
-      folder.refuse(
-          fmt::format("the archive has no tensor '{}'; export the model again", input.name));
+  readExtras(folder, archive);
+  requireTensors(folder, archive, archive.program);
+  if (archive.evaluation)
+    requireTensors(folder, archive, *archive.evaluation);
   return archive;
 }
 

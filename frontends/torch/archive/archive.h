@@ -15,6 +15,9 @@ struct StoredTensor {
   bool requiresGrad = false;
   /// The first name of the tensor that it is tied to, where dtc_torch recorded that.
   std::string tiedTo;
+
+  /// Whether both are the same elements of the file, in the same order.
+  bool isSameAs(const StoredTensor &other) const;
 };
 
 struct Archive {
@@ -26,6 +29,12 @@ struct Archive {
   Program program;
   /// One for each of the program's inputs that is not data, by its name in the module.
   std::map<std::string, StoredTensor> tensors;
+
+  /// Whether dtc_torch wrote the archive, and so has compared it with the model.
+  bool isFromHelper = false;
+  /// If so, it has the graph of `model.eval()` over the same tensors, or says why it has none.
+  std::optional<Program> evaluation;
+  std::string obstacleToEvaluation;
 };
 
 } // namespace dtc::torch

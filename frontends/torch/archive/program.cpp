@@ -165,7 +165,11 @@ void Graph::removeUnusedNodes() {
   for (Node &node : nodes) {
     if (!hasEffect(node) && std::ranges::none_of(node.outputs, isUsed))
       continue;
-    std::ranges::for_each(node.inputs, use, &Node::Input::argument);
+    for (const Node::Input &input : node.inputs) {
+      use(input.argument);
+      if (const auto *inner = input.argument.as<std::shared_ptr<Graph>>())
+        (*inner)->removeUnusedNodes();
+    }
     for (Argument &output : node.outputs)
       if (node.outputs.size() > 1 && output.as<Argument::Reference>() != nullptr && !isUsed(output))
         output = {};

@@ -77,6 +77,10 @@ struct ModuleCall {
   int64_t call = 0;
 };
 
+/// How surely a node's traceback shows that it ran in the `forward` of an autograd.Function.
+/// `Checkpoint` is the function behind `checkpoint(use_reentrant=True)`.
+enum class InFunction : uint8_t { No, Perhaps, Yes, Checkpoint };
+
 struct Node {
   struct Input {
     std::string name;
@@ -97,6 +101,7 @@ struct Node {
   /// The line of Python that made the node; the file is empty if the archive does not say.
   std::string file;
   int64_t line = 0;
+  InFunction inFunction = InFunction::No;
 
   /// The input of that name, or null.
   const Argument *find(std::string_view input) const;
@@ -127,7 +132,8 @@ struct Graph {
   bool takes(const Node &node, Property property) const;
   bool gives(const Node &node, Property property) const;
   /// Removes the nodes on which no output and no write depends, PyTorch's own guards among them.
-  /// Of a node's several outputs, those that nothing uses become None.
+  /// Of a node's several outputs, those that nothing uses become None. It does the same in the
+  /// graphs inside this one.
   void removeUnusedNodes();
 };
 
@@ -150,6 +156,11 @@ struct Program {
   struct Range {
     std::optional<int64_t> least, most;
   };
+  struct DroppedAssignment {
+    std::string buffer;
+    /// Where its new value is computed.
+    std::string place;
+  };
 
   Graph graph;
   std::vector<Input> inputs;
@@ -159,6 +170,7 @@ struct Program {
   std::vector<Output> writes;
   /// By symbol.
   std::map<std::string, Range> ranges;
+  std::optional<DroppedAssignment> droppedAssignment;
 };
 
 } // namespace dtc::torch

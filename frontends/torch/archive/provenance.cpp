@@ -1,6 +1,7 @@
 #include "frontends/torch/archive/provenance.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 namespace dtc::torch {
@@ -24,6 +25,52 @@ int64_t leadingNumber(std::string_view text) {
   return number;
 }
 
+bool isPyTorchs(std::string_view file) {
+  return file.find("-packages/torch/") != std::string::npos;
+}
+
+/// Files whose functions only save memory: their backward passes are the true gradients.
+constexpr std::array<std::string_view, 2> kFaithfulFiles = {
+    "/timm/layers/activations_me.py", "/transformers/models/bloom/modeling_bloom.py"};
+
+int64_t countIn(std::string_view text, std::string_view part) {
+  int64_t count = 0;
+  for (size_t at = 0; (at = text.find(part, at)) != std::string_view::npos; at += part.size())
+    ++count;
+  return count;
+}
+
+/// Of the two kinds of checkpoint, only the reentrant one has a `forward`.
+bool isInReentrantCheckpoint(std::string_view trace) {
+  constexpr std::string_view kFile = "/torch/utils/checkpoint.py";
+  for (size_t at = 0; (at = trace.find(kFile, at)) != std::string_view::npos; ++at)
+    if (trace.substr(at, trace.find('\n', at) - at).ends_with(", in forward"))
+      return true;
+  return false;
+}
+
+bool hasStrayFrame(std::string_view trace, int64_t modules) {
+  const int64_t frames = countIn(trace, ", in forward\n") + trace.ends_with(", in forward");
+  return modules > 0 && frames > modules + countIn(trace, ".forward(");
+}
+
+/// `strays` are all the tracebacks that have such a frame.
+InFunction judgeStrayFrame(std::string_view trace, const std::vector<std::string_view> &strays) {
+  const std::string_view innermost = trace.substr(std::min(trace.rfind("File \""), trace.size()));
+  if (std::ranges::any_of(kFaithfulFiles, [&](auto file) { return countIn(innermost, file) > 0; }))
+    return InFunction::No;
+  if (countIn(trace, ".apply(") + countIn(trace, "ctx.") > 0)
+    return InFunction::Yes;
+  if (isPyTorchs(innermost) || countIn(innermost, "return ") == 0)
+    return InFunction::No;
+  // A helper may hide the call of `apply`. But no line of an autograd.Function speaks of `self`.
+  const std::string_view call = trace.substr(0, trace.rfind(", line "));
+  const bool hasSelf = std::ranges::any_of(strays, [&](std::string_view other) {
+    return other.starts_with(call) && countIn(other.substr(call.size()), "self") > 0;
+  });
+  return hasSelf ? InFunction::No : InFunction::Perhaps;
+}
+
 } // namespace
 
 std::vector<ModuleCall> parseModuleStack(std::string_view stack) {
@@ -44,8 +91,8 @@ std::vector<ModuleCall> parseModuleStack(std::string_view stack) {
 
 std::pair<std::string, int64_t> parseStackTrace(std::string_view trace) {
   constexpr std::string_view kFile = "File \"", kLine = "\", line ";
-  const auto isPyTorchs = [](std::string_view file) {
-    return file.find("-packages/torch/") != std::string::npos || file.starts_with('<');
+  const auto isUsers = [](std::string_view file) {
+    return !isPyTorchs(file) && !file.starts_with('<');
   };
   std::pair<std::string, int64_t> place;
   for (size_t at = 0; (at = trace.find(kFile)) != std::string::npos;) {
@@ -54,10 +101,22 @@ std::pair<std::string, int64_t> parseStackTrace(std::string_view trace) {
     if (end == std::string::npos)
       break;
     const std::string_view file = trace.substr(0, end);
-    if (place.first.empty() || isPyTorchs(place.first) || !isPyTorchs(file))
+    if (place.first.empty() || !isUsers(place.first) || isUsers(file))
       place = {std::string(file), leadingNumber(trace.substr(end + kLine.size()))};
   }
   return place;
+}
+
+void markFunctions(std::vector<Node> &nodes, const std::vector<std::string> &traces) {
+  std::vector<std::string_view> strays;
+  for (size_t i = 0; i < nodes.size(); ++i)
+    if (hasStrayFrame(traces[i], std::ssize(nodes[i].modules)))
+      strays.emplace_back(traces[i]);
+  for (size_t i = 0; i < nodes.size(); ++i)
+    if (isInReentrantCheckpoint(traces[i]))
+      nodes[i].inFunction = InFunction::Checkpoint;
+    else if (hasStrayFrame(traces[i], std::ssize(nodes[i].modules)))
+      nodes[i].inFunction = judgeStrayFrame(traces[i], strays);
 }
 
 } // namespace dtc::torch

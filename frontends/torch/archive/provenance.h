@@ -11,4 +11,12 @@ std::vector<ModuleCall> parseModuleStack(std::string_view stack);
 /// The file and the line of a traceback's innermost frame, passing over PyTorch's own if it can.
 std::pair<std::string, int64_t> parseStackTrace(std::string_view trace);
 
+/// Sets each node's `inFunction` from its traceback.
+///
+/// A traceback has a frame for each running function named `forward`. Each of the node's modules
+/// explains one, and so does each call such as `super().forward(x)`. A frame that is left over
+/// belongs to an autograd.Function, to a module that is no part of the model, or to a plain
+/// function of that name.
+void markFunctions(std::vector<Node> &nodes, const std::vector<std::string> &traces);
+
 } // namespace dtc::torch

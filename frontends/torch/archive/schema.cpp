@@ -1,5 +1,6 @@
 #include "frontends/torch/archive/schema.h"
 
+#include "frontends/torch/archive/dropped_assignment.h"
 #include "frontends/torch/archive/provenance.h"
 #include "support/error.h"
 
@@ -185,16 +186,18 @@ Node readNode(const Json &json, int depth) {
 Graph readGraph(const Json &json, int depth) {
   Graph graph{.inputs = readArguments(json.at("inputs"), depth),
               .outputs = readArguments(json.at("outputs"), depth)};
+  std::vector<std::string> traces;
   for (const Json &entry : json.at("nodes")) {
+    traces.push_back(textAt(optionalAt(entry, "metadata"), "stack_trace"));
     Node node = readNode(entry, depth);
     // A node without modules would cut the call around it in two.
     if (node.modules.empty() && !graph.nodes.empty())
       node.modules = graph.nodes.back().modules;
     graph.nodes.push_back(std::move(node));
   }
+  markFunctions(graph.nodes, traces);
   for (const auto &item : json.at("tensor_values").items())
     graph.tensors[item.key()] = readMeta(item.value());
-  graph.removeUnusedNodes();
   return graph;
 }
 
@@ -337,6 +340,8 @@ Program readProgram(const Json &json) {
   readInputs(module, program);
   readOutputs(module, program);
   nameLoss(program);
+  program.droppedAssignment = findDroppedAssignment(program);
+  program.graph.removeUnusedNodes();
   for (const auto &item : optionalAt(json, "range_constraints").items())
     program.ranges[item.key()] = {integerAt(item.value(), "min_val"),
                                   integerAt(item.value(), "max_val")};

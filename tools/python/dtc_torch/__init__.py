@@ -1,4 +1,4 @@
-"""Prepares PyTorch models for dtc. docs/fine-tuning.md in dtc's repository is the manual."""
+"""Prepares PyTorch models for dtc. docs/pytorch.md in dtc's repository is the manual."""
 
 from dtc_torch.errors import Error, GradientError
 from dtc_torch.exporting import export

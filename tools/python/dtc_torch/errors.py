@@ -3,7 +3,10 @@ class Error(Exception):
 
 
 class GradientError(Error):
-    """The archive would train differently from the module. `names` are the parameters affected."""
+    """The archive would train or evaluate differently from the module.
+
+    `names` are the parameters and buffers affected.
+    """
 
     def __init__(self, message: str, names: list[str]) -> None:
         super().__init__(message)

@@ -1,21 +1,21 @@
 """Writes a folder that `dtc train` can run."""
 
-import json
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from dtc_torch import meta
+from dtc_torch import archive, meta
+from dtc_torch.checking import check_export, check_hazards
 from dtc_torch.errors import Error
-from dtc_torch.gradients import check_gradients
-from dtc_torch.objective import Batch, Loss, Objective, restore_names
+from dtc_torch.model_state import attributes_kept
+from dtc_torch.objective import Batch, Loss, Objective
 from dtc_torch.starter import ARCHIVE, EVAL_ARCHIVE, EXAMPLES, starter_recipe
 from dtc_torch.state_dicts import save_tensors
+from dtc_torch.tracing import trace_evaluation, trace_training
 
 
 def export(
@@ -30,43 +30,52 @@ def export(
 ) -> Path:
     """Writes the model's archive, the examples and a recipe, and returns the recipe's path.
 
+    The archive has a graph for training and one for `model.eval()`, and none of the examples.
     A recipe that is already there stays, and the model is left as it was.
 
     Args:
-        model: In eval mode, it is exported as `model.train()`. Otherwise each of its layers keeps
-            the mode that it has. Weights on the meta device are left out of the archive.
+        model: In eval mode, it is exported as `model.train()`, but for its frozen modules.
+            Otherwise each layer keeps its mode. Weights on the meta device are left out.
         examples: A tensor for each input, with one example in each row.
         loss: Called as `loss(model, **batch)`, in place of `model(**batch)`. Either returns the
             loss, or a dict with "loss" and metrics.
         batch_size: By default, all the examples.
-        eval_graph: Whether to export `model.eval()` too, for a model with `if self.training`.
-        check: Whether to compare the archive's gradients with the model's.
+        eval_graph: Whether `model.eval()` also gets a file of its own, for `model.eval_source`.
+        check: Whether to compare the graphs with the model, over two steps and an evaluation.
 
     Raises:
         GradientError: If they differ. No file is written then.
     """
-    batch = _first_batch(examples, batch_size)
+    batches = _two_batches(examples, batch_size)
     objective = Objective(model, loss)
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(dir=folder) as scratch,
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        _modes_kept(model),
-    ):
-        if not model.training:
-            model.train()
-        program = _save(objective, batch, Path(scratch, ARCHIVE))
+    with torch.inference_mode(False), torch.enable_grad(), attributes_kept(model):
+        program = trace_training(objective, batches[0])
+        try:
+            evaluation, obstacle = trace_evaluation(objective, batches[0]), ""
+        # Many a model returns no loss in eval mode, and can still be trained.
+        except Exception as error:
+            if eval_graph:
+                raise
+            evaluation, obstacle = None, f"{type(error).__name__}: {error}".splitlines()[0]
+            message = f"dtc can train this model but not evaluate it; in eval mode: {obstacle}"
+            warnings.warn(message, stacklevel=2)
         has_weights = not any(tensor.is_meta for tensor in program.state_dict.values())
+        if check:
+            check_hazards(objective, program, has_weights)
         if check and has_weights:
-            check_gradients(objective, Path(scratch, ARCHIVE), batch)
+            check_export(objective, program, evaluation, batches)
         elif check:
             message = "without weights, gradients cannot be checked; export a small copy for that"
             warnings.warn(message, stacklevel=2)
-        if eval_graph:
-            model.eval()
-            _save(objective, batch, Path(scratch, EVAL_ARCHIVE), with_weights=False)
+
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        if evaluation and eval_graph:
+            meta.leave_out_weights(evaluation)
+            archive.save(evaluation, model, Path(scratch, EVAL_ARCHIVE), {})
+        extras = archive.embed_evaluation(evaluation or obstacle, program)
+        archive.save(program, model, Path(scratch, ARCHIVE), extras)
         save_tensors(examples, Path(scratch, EXAMPLES))
         for file in Path(scratch).iterdir():
             file.replace(folder / file.name)
@@ -74,8 +83,8 @@ def export(
     recipe = folder / "recipe.toml"
     if not recipe.exists():
         text = starter_recipe(
-            inputs=list(batch),
-            batch_size=len(next(iter(batch.values()))),
+            inputs=list(examples),
+            batch_size=len(next(iter(batches[0].values()))),
             is_fixed=not program.range_constraints,
             has_weights=has_weights,
             has_eval=eval_graph,
@@ -84,7 +93,7 @@ def export(
     return recipe
 
 
-def _first_batch(examples: Mapping[str, Tensor], batch_size: int | None) -> Batch:
+def _two_batches(examples: Mapping[str, Tensor], batch_size: int | None) -> list[Batch]:
     if not isinstance(examples, Mapping) or not examples:
         raise Error("examples must be a dict with a tensor for each of the model's inputs")
     for name, value in examples.items():
@@ -97,29 +106,10 @@ def _first_batch(examples: Mapping[str, Tensor], batch_size: int | None) -> Batc
     size = count if batch_size is None else batch_size
     if not 1 <= size <= count:
         raise Error(f"there are {count} examples, which give no batch of {size}")
-    # Copies, because one tensor under two names would become one input.
-    return {name: value[:size].detach().contiguous().clone() for name, value in examples.items()}
-
-
-def _save(
-    objective: Objective, batch: Batch, path: Path, with_weights: bool = True
-) -> torch.export.ExportedProgram:
-    # AUTO lets a model fix the batch size, where DYNAMIC would refuse it.
-    shapes = {name: {0: torch.export.Dim.AUTO} for name in batch}
-    with meta.stand_ins(objective.model) as empty:
-        program = torch.export.export(objective, (batch,), dynamic_shapes=(shapes,))
-    restore_names(program, objective.model)
-    meta.leave_out(program, empty if with_weights else empty | program.state_dict.keys())
-    ties = json.dumps(meta.tied_names(objective.model))
-    torch.export.save(program, path, extra_files={"dtc_ties.json": ties})
-    return program
-
-
-@contextmanager
-def _modes_kept(model: nn.Module) -> Iterator[None]:
-    modes = [(module, module.training) for module in model.modules()]
-    try:
-        yield
-    finally:
-        for module, training in modes:
-            module.training = training
+    # The second wraps around, and where one batch is all, has the same rows in another order.
+    starts = 0, size if size < count else 1
+    # Indexing copies, which matters because one tensor under two names would become one input.
+    return [
+        {name: x.detach()[rows].contiguous() for name, x in examples.items()}
+        for rows in ((start + torch.arange(size)) % count for start in starts)
+    ]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from dtc_torch.errors import Error
+from dtc_torch.model_state import named_state
 
 
 @contextmanager
@@ -26,8 +27,10 @@ def without_weights() -> Iterator[None]:
 def tied_names(model: nn.Module) -> list[list[str]]:
     """The groups of names in the state dict that stand for one tensor."""
     groups: dict[int, list[str]] = {}
-    for name, tensor in model.state_dict(keep_vars=True).items():
-        groups.setdefault(id(tensor), []).append(name)
+    saved = model.state_dict(keep_vars=True)
+    for name, tensor in named_state(model).items():
+        if name in saved:
+            groups.setdefault(id(tensor), []).append(name)
     return [names for names in groups.values() if len(names) > 1]
 
 
@@ -64,6 +67,10 @@ def leave_out(program: torch.export.ExportedProgram, names: set[str]) -> None:
         )
     for name in names & program.state_dict.keys():
         program.state_dict[name] = _empty(program.state_dict[name], "meta")
+
+
+def leave_out_weights(program: torch.export.ExportedProgram) -> None:
+    leave_out(program, set(program.state_dict))
 
 
 def _empty(like: Tensor, device: str) -> Tensor:

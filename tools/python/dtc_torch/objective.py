@@ -1,11 +1,17 @@
 """A model together with its loss, as one module that torch.export can trace."""
 
+import functools
+import inspect
 from collections.abc import Callable, Mapping
+from types import FunctionType, MethodType
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from dtc_torch.assignments import assignments_as_writes
 from dtc_torch.errors import Error
+from dtc_torch.hazards import Hazards
 
 Batch = dict[str, Tensor]
 Loss = Callable[..., Tensor | Mapping[str, Tensor]]
@@ -22,9 +28,18 @@ class Objective(nn.Module):
                 "`lambda model, x, y: criterion(model(x), y)`"
             )
         self.model = model
-        self.loss = loss
+        self.loss = _named_forward(loss) if loss else None
+        self.hazards = Hazards()
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """What torch.export traces."""
+        with self.hazards.watching_generators(), assignments_as_writes():
+            outputs = self.run(batch)
+        self.hazards.find_functions(outputs["loss"])
+        return outputs
+
+    def run(self, batch: Batch) -> dict[str, Tensor]:
+        """The user's code, as PyTorch runs it."""
         result = self.loss(self.model, **batch) if self.loss else self.model(**batch)
         if isinstance(result, tuple | list):
             result = next(iter(result), None)
@@ -38,6 +53,24 @@ class Objective(nn.Module):
                 f"{found}; give the model its labels, or pass loss="
             )
         return outputs
+
+
+def _named_forward(loss: Callable[..., Any]) -> Callable[..., Any]:
+    """The same function under the name `forward`.
+
+    An archive records source lines only from functions of that name, and dtc's messages cite them.
+    """
+    if isinstance(loss, functools.partial):
+        return functools.partial(_named_forward(loss.func), *loss.args, **loss.keywords)
+    if isinstance(loss, MethodType):
+        return MethodType(_named_forward(loss.__func__), loss.__self__)
+    if not isinstance(loss, FunctionType):
+        call = inspect.getattr_static(type(loss), "__call__", None)
+        return MethodType(_named_forward(call), loss) if isinstance(call, FunctionType) else loss
+    code = loss.__code__.replace(co_name="forward")
+    renamed = FunctionType(code, loss.__globals__, None, loss.__defaults__, loss.__closure__)
+    renamed.__kwdefaults__ = loss.__kwdefaults__
+    return renamed
 
 
 def restore_names(program: torch.export.ExportedProgram, model: nn.Module) -> None:

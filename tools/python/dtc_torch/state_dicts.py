@@ -1,6 +1,7 @@
 """Turns what torch.save wrote into safetensors, without running any code from the file."""
 
 import pickle
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,6 +12,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from dtc_torch.errors import Error
+
+WEIGHT_NAME = re.compile(r"\.|^(weight|bias)(_|$)")
 
 
 def convert(source: str | Path, target: str | Path, key: str | None = None) -> int:
@@ -78,7 +81,12 @@ def _state_dicts(value: object, key: str) -> Iterator[tuple[str, Mapping[str, Te
     nested = [
         pair
         for name, item in value.items()
+        # What a module's get_extra_state() gives is part of this dict, and holds no weights.
+        if not name.endswith("_extra_state")
         for pair in _state_dicts(item, f"{key}.{name}" if key else name)
     ]
-    # Beside a state dict, loose tensors are the likes of a loss and a random state.
-    yield from nested or ([(key, tensors)] if tensors else [])
+    # Beside a state dict, loose tensors are the likes of a loss and a random state, unless they
+    # are named as a module's weights are.
+    if tensors and (not nested or any(map(WEIGHT_NAME.search, tensors))):
+        yield key, tensors
+    yield from nested
