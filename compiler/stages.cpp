@@ -88,6 +88,7 @@ constexpr Stage kStages[] = {
        fusion::addPasses(passes,
                          {.isGpu = codegen::isCuda(options.target),
                           .tf32 = options.tf32,
+                          .isMixed = options.precision != "f32",
                           .fusesAttention = options.fusedAttention,
                           .capability = codegen::capabilityOf(options.target),
                           .isDeterministic = options.deterministic,

@@ -36,6 +36,13 @@ fb::MatmulT describe(kernel::MatmulOp op) {
   matmul.addend = op.getAddend();
   matmul.tf32 = op.getTf32();
   matmul.wide = op.getWide();
+  if (op.getActivation()) {
+    matmul.activation = static_cast<fb::Activation>(*op.getActivation());
+    const auto all = kernel::definitionsOf(op->getParentOfType<ModuleOp>());
+    matmul.unfused =
+        llvm::find(all, SymbolTable::lookupNearestSymbolFrom(op, op.getUnfusedAttr())) -
+        all.begin();
+  }
   return matmul;
 }
 
@@ -177,9 +184,10 @@ void generateForCuda(ModuleOp module, const Generated &kernels, StringRef name, 
     });
   });
 
+  // No command names the kernel of an activation, which its product launches.
   OwningOpRef<ModuleOp> entries = ModuleOp::create(UnknownLoc::get(module.getContext()));
   for (auto [loops, entry] : kernels)
-    entry->body.Set(cuda::addEntry(loops, mostCalls.lookup(loops.getSymName()), *entries));
+    entry->body.Set(cuda::addEntry(loops, mostCalls.lookup_or(loops.getSymName(), 1), *entries));
   if (!kept.getGiven().empty())
     entries = ModuleOp(kept.getGiven().front()).clone();
   std::string ptx = cuda::compileToPtx(*entries, architecture, kept);

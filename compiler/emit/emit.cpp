@@ -112,12 +112,13 @@ public:
                                  .data = bytesOf(cast<DenseElementsAttr>(literal.getValue()))};
     program->commands = commandsOf(*op.getBody());
     for (auto temporary : op.getOps<plan::TemporaryOp>())
-      append(program->temporaries) = {.offset = temporary.getOffset(),
-                                      .bytes = alignedBytes(temporary.getType()),
-                                      .dtype = dtypeOf(temporary.getType()),
-                                      .shape = temporary.getType().getShape(),
-                                      .first = temporary.getFirst(),
-                                      .last = temporary.getLast()};
+      append(program->temporaries) = {
+          .offset = temporary.getOffset(),
+          .bytes = alignedBytes(temporary.getType(), /*isGpu=*/plan.workspace != nullptr),
+          .dtype = dtypeOf(temporary.getType()),
+          .shape = temporary.getType().getShape(),
+          .first = temporary.getFirst(),
+          .last = temporary.getLast()};
     return program;
   }
 
@@ -302,8 +303,7 @@ void emitPlan(ModuleOp module, fb::PlanT &plan) {
                                .launches = path.launches};
   // A GPU, which is the only target with a workspace, also receives a batch while it computes.
   if (plan.workspace) {
-    constexpr int64_t kAlignment = 256;
-    auto start = static_cast<int64_t>(llvm::alignTo(plan.arena_bytes, kAlignment));
+    auto start = static_cast<int64_t>(llvm::alignTo(plan.arena_bytes, kGpuAlignment));
     plan.landing = std::make_unique<fb::Span>(start, landingBytes(plan));
     plan.arena_bytes = start + plan.landing->bytes();
   }

@@ -1,6 +1,7 @@
 dtc_mlir_library(dtc_fusion
   SOURCES
     access.cpp
+    activation.cpp
     attention/call.cpp
     attention/chunks.cpp
     attention/cudnn.cpp
@@ -22,10 +23,13 @@ dtc_mlir_library(dtc_fusion
     grouping.cpp
     inline_groups.cpp
     kernel_table.cpp
+    linked_dims.cpp
     loop_builder.cpp
     merge_groups.cpp
     merge_siblings.cpp
+    pad_products.cpp
     pipeline.cpp
+    product_layout.cpp
     space.cpp
     split_reductions.cpp
     split_scatters.cpp

@@ -10,37 +10,43 @@ namespace dtc::fusion {
 
 using namespace graph;
 
-namespace {
-
-/// Whether something that cannot compute the value on the way reads it, or a view of it.
 bool isNeededInMemory(Value value) {
   return llvm::any_of(value.getUsers(), [](Operation *user) {
     return isa<View>(user) ? isNeededInMemory(user->getResult(0)) : !isFusible(user);
   });
 }
 
-} // namespace
+Value lastNameOf(Value value) {
+  while (value.hasOneUse() &&
+         (isa<ReshapeOp>(*value.user_begin()) || isWidening(*value.user_begin())))
+    value = value.user_begin()->getResult(0);
+  return value;
+}
 
-Epilogue findBias(Value matrix, int64_t columns) {
-  Phase phase = phaseOf(matrix.getLoc());
-  Type type = typeOf(matrix).getElementType();
-  while (matrix.hasOneUse() &&
-         (isa<ReshapeOp>(*matrix.user_begin()) || isWidening(*matrix.user_begin())))
-    matrix = matrix.user_begin()->getResult(0);
+Epilogue matchBias(Value matrix, int64_t columns) {
+  matrix = lastNameOf(matrix);
   auto sum = matrix.hasOneUse() ? dyn_cast<MapOp>(*matrix.user_begin()) : MapOp();
-  if (!sum || sum.getFunction() != Function::Add || phaseOf(sum.getLoc()) != phase)
+  if (!sum || sum.getFunction() != Function::Add)
     return {};
   auto repeated = sum.getOperand(sum.getOperand(0) == matrix).getDefiningOp<BroadcastOp>();
-  Value result = sum;
-  if (sum->hasOneUse() && isNarrowing(*sum->user_begin()))
-    result = sum->user_begin()->getResult(0);
-  if (!repeated || typeOf(result).getElementType() != type || !isNeededInMemory(result))
+  if (!repeated)
     return {};
   DimsRef shape = shapeOf(repeated);
   if (Pattern(shape, otherDims(std::ssize(shape), repeated.getDims())) !=
       Pattern({product(shape) / columns, columns}, {0}))
     return {};
-  return {repeated.getInput(), result};
+  return {repeated.getInput(), sum};
+}
+
+Epilogue findBias(Value matrix, int64_t columns) {
+  auto [values, sum] = matchBias(matrix, columns);
+  if (!sum || phaseOf(sum.getLoc()) != phaseOf(matrix.getLoc()))
+    return {};
+  if (sum.hasOneUse() && isNarrowing(*sum.user_begin()))
+    sum = sum.user_begin()->getResult(0);
+  if (typeOf(sum).getElementType() != typeOf(matrix).getElementType() || !isNeededInMemory(sum))
+    return {};
+  return {values, sum};
 }
 
 Epilogue findAddend(Value matrix, Operation *product) {

@@ -10,8 +10,17 @@ struct Epilogue {
   mlir::Value values, sum;
 };
 
-/// A bias, with a value for each column, that is the only use of a dense matrix, if adding it would
-/// otherwise take a pass over memory for that alone.
+/// Whether something that cannot compute the value on the way reads it, or a view of it.
+bool isNeededInMemory(mlir::Value value);
+
+/// The end of the reshapes and widenings that are all that reads the value.
+mlir::Value lastNameOf(mlir::Value value);
+
+/// A bias, with a value for each column, that is the only use of a dense matrix.
+Epilogue matchBias(mlir::Value matrix, int64_t columns);
+
+/// Such a bias, with the rounding after it, if adding it would otherwise take a pass over memory
+/// for that alone.
 Epilogue findBias(mlir::Value matrix, int64_t columns);
 
 /// A tensor that is in memory before `product` runs, and whose sum with the f32 `matrix` is the

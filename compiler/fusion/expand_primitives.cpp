@@ -84,8 +84,9 @@ Tensor sumAtOnce(MapOp op, Builder &b) {
 }
 
 /// Null if the op stays.
-Value expansionOf(Operation *op, Builder &b) {
-  if (auto dot = dyn_cast<DotOp>(op); dot && isMatrixProduct(dot))
+Value expansionOf(Operation *op, Builder &b, int64_t tinyFlops) {
+  if (auto dot = dyn_cast<DotOp>(op);
+      dot && isMatrixProduct(dot) && (isHalf(dot.getLhs()) || dot.getFlops() > tinyFlops))
     return {};
   if (isa<DotOp, ReduceOp, ScatterOp, CumsumOp>(op) && isHalf(op->getOperand(0)))
     return widen(op, b);
@@ -101,6 +102,8 @@ Value expansionOf(Operation *op, Builder &b) {
 }
 
 struct ExpandPrimitives : impl::ExpandPrimitivesBase<ExpandPrimitives> {
+  using Base::Base;
+
   void runOnOperation() override {
     for (Block *code : blocksOf(getOperation())) {
       Block &body = *code;
@@ -109,7 +112,7 @@ struct ExpandPrimitives : impl::ExpandPrimitivesBase<ExpandPrimitives> {
         if (auto product = dyn_cast<Product>(*op))
           absorbNarrowing(product);
         Builder b(op->getLoc(), &body, std::next(op));
-        Value simpler = expansionOf(&*op, b);
+        Value simpler = expansionOf(&*op, b, tinyFlops);
         Operation &visited = *op++;
         if (simpler) {
           visited.getResult(0).replaceAllUsesWith(simpler);

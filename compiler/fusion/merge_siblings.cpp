@@ -2,6 +2,7 @@
 //
 // That reads the shared activation x once, at the price of copying the other operands in every
 // step. Products that share a weight are left alone: their activations are what memory is saved on.
+#include "compiler/fusion/expansions.h"
 #include "compiler/passes.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/control.h"
@@ -192,6 +193,9 @@ public:
   Merger(Block &code, int64_t launchBytes) : code(code), launchBytes(launchBytes) {}
 
   void run() {
+    // Once merged, products could no longer round their own results.
+    for (DotOp dot : llvm::to_vector(code.getOps<DotOp>()))
+      absorbNarrowing(dot);
     llvm::MapVector<Value, SmallVector<std::pair<DotOp, unsigned>, 2>> readers;
     for (auto [place, op] : llvm::enumerate(code))
       if (auto dot = dyn_cast<DotOp>(op); dot && phaseOf(dot.getLoc()) != Phase::Update) {

@@ -57,7 +57,29 @@ def ExpandPrimitives : Pass<"expand-primitives", "::mlir::ModuleOp"> {
     Afterwards there is no convolution, sort or running sum, and each `graph.dot` is an f32 product
     of matrices. Other products have become multiplications and sums.
   }];
+  let options = [
+    Option<"tinyFlops", "tiny-flops", "int64_t", "0",
+           "A product of f32 operands with at most these FLOPs becomes a multiplication and a sum too">
+  ];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
+}
+
+def PadProducts : Pass<"pad-products", "::mlir::ModuleOp"> {
+  let summary = "Pads the products that are for tensor cores, until their rows are aligned";
+  let description = [{
+    Afterwards each such product has a layout in which all contiguous rows start and end at multiples
+    of 16 bytes. The ops between products, and what loops carry, work on the padded tensors too, so
+    that these are not copied. State and collectives keep their shapes, and no value changes.
+
+    ```mlir
+    %y = graph.dot %x, %w ... : (tensor<4x8xbf16>, tensor<10x8xbf16>) -> tensor<4x10xf32>
+    // becomes
+    %wider = graph.pad %w ... -> tensor<16x8xbf16>
+    %all = graph.dot %x, %wider ... -> tensor<4x16xf32>
+    %y = graph.slice %all ... -> tensor<4x10xf32>
+    ```
+  }];
+  let options = [Option<"tf32", "tf32", "bool", "false", "Products in f32 are for tensor cores too">];
 }
 
 def FormMatmuls : Pass<"form-matmuls", "::mlir::ModuleOp"> {
@@ -66,9 +88,12 @@ def FormMatmuls : Pass<"form-matmuls", "::mlir::ModuleOp"> {
     Views of the operands and transposes of the result become strides. An operand that no strides
     describe is left to be copied. A product takes in a bias that would need a kernel of its own,
     and a gradient that it is added to, if that is in memory by then.
+
+    For cuBLASLt, an operand is also copied if its offset or strides do not suit tensor cores. A
+    product of 16 bits then takes in a bias too, and a ReLU, a tanh GELU or the gradient of that GELU.
   }];
   let options = [
-    Option<"narrowBias", "narrow-bias", "bool", "false", "Products of 16 bits take a bias too">,
+    Option<"cublas", "cublas", "bool", "false", "The products are for cuBLASLt">,
     Option<"tf32", "tf32", "bool", "false", "Let operands be rounded to TF32">
   ];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];

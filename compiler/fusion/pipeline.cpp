@@ -21,10 +21,16 @@ void addPasses(mlir::OpPassManager &passes, Target target) {
   if (target.correlates)
     passes.addPass(createFormCorrelations());
   passes.addPass(createFormDecompositions({.gpu = target.isGpu}));
-  passes.addPass(createExpandPrimitives());
-  // Before the loops, which would copy the views that strides can describe.
+  // Under mixed precision, what is left in f32 cannot use tensor cores. If it takes less time than
+  // a launch, it had better share a generated kernel with its neighbours.
+  constexpr int64_t kTinyFlops = 1 << 20;
   passes.addPass(
-      createFormMatmuls({.narrowBias = target.isGpu, .tf32 = target.isGpu && target.tf32}));
+      createExpandPrimitives({.tinyFlops = target.isGpu && target.isMixed ? kTinyFlops : 0}));
+  // After all that makes products, so that none is left out.
+  if (target.isGpu)
+    passes.addPass(createPadProducts({.tf32 = target.tf32}));
+  // Before the loops, which would copy the views that strides can describe.
+  passes.addPass(createFormMatmuls({.cublas = target.isGpu, .tf32 = target.isGpu && target.tf32}));
   if (target.isGpu)
     passes.addPass(createSplitScatters());
   passes.addPass(target.isGpu ? createSplitReductions({.enoughRows = kGpuRows, .gpu = true})

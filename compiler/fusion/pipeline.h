@@ -8,6 +8,8 @@ struct Target {
   bool isGpu = false;
   /// Whether a GPU's libraries may round f32 operands to TF32.
   bool tf32 = false;
+  /// Whether the model's products have 16 bits.
+  bool isMixed = false;
   /// Whether attention may go to a kernel of its own.
   bool fusesAttention = false;
   /// Ten times the compute capability of a GPU; 0 for a CPU.

@@ -14,14 +14,15 @@ Block &codeOf(Operation *owner) { return owner->getRegion(0).front(); }
 
 } // namespace
 
-int64_t alignedBytes(Type type) {
-  return static_cast<int64_t>(llvm::alignTo(specOf(type).bytes(), plan::PlanDialect::kAlignment));
+int64_t alignedBytes(Type type, bool isGpu) {
+  return static_cast<int64_t>(
+      llvm::alignTo(specOf(type).bytes(), isGpu ? kGpuAlignment : plan::PlanDialect::kAlignment));
 }
 
-ResidentMemory::ResidentMemory(ModuleOp module) {
+ResidentMemory::ResidentMemory(ModuleOp module, bool isGpu) : isGpu(isGpu) {
   auto add = [&](Attribute key, Type type) {
     if (offsets.try_emplace(key, end).second)
-      end += alignedBytes(type);
+      end += bytesFor(type);
   };
   for (StateOp state : module.getOps<StateOp>())
     if (!state->hasAttr(plan::PlanDialect::kOffloaded))
@@ -166,7 +167,7 @@ bool ProgramMemory::tryToWriteInPlace(Value value, Home home, const LastReads &l
 }
 
 ProgramMemory::Home ProgramMemory::newBlock(Type type, int64_t first, int64_t last) {
-  blocks.push_back({.bytes = alignedBytes(type), .first = first, .last = last});
+  blocks.push_back({.bytes = resident.bytesFor(type), .first = first, .last = last});
   blockTypes.push_back(type);
   return {.block = blocks.size() - 1};
 }

@@ -190,7 +190,7 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     Builder b(module);
-    ResidentMemory resident(module);
+    ResidentMemory resident(module, /*isGpu=*/workspaceLimit > 0);
     for (graph::StateOp state : module.getOps<graph::StateOp>())
       if (!state->hasAttr(plan::PlanDialect::kOffloaded))
         state->setAttr(plan::PlanDialect::kOffset,
@@ -211,8 +211,7 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
     }
     int64_t lostBytes = arenaBytes - liveBytes;
     if (workspaceLimit > 0) {
-      constexpr int64_t kAlignment = 256;
-      auto start = static_cast<int64_t>(llvm::alignTo(arenaBytes, kAlignment));
+      const int64_t start = arenaBytes;
       // A product has no use for more than the tensors that it works on, and can do with less.
       int64_t bytes = std::min<int64_t>(workspaceLimit, start);
       // cuDNN may have no deterministic algorithm but one that copies all three tensors into

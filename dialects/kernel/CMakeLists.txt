@@ -4,8 +4,10 @@ dtc_tablegen(dtc_kernel_generated kernel_ops.td
   "kernel_interfaces.h.inc -gen-op-interface-decls"
   "kernel_interfaces.cpp.inc -gen-op-interface-defs"
   "kernel_ops.h.inc -gen-op-decls" "kernel_ops.cpp.inc -gen-op-defs")
+dtc_tablegen(dtc_kernel_enums_generated kernel_enums.td
+  "kernel_enums.h.inc -gen-enum-decls" "kernel_enums.cpp.inc -gen-enum-defs")
 
 dtc_mlir_library(dtc_kernel
   SOURCES attention_op.cpp correlation_op.cpp decomposition_op.cpp kernel.cpp loop_ops.cpp tensor_ops.cpp
   LINKS dtc_graph
-  DEPENDS dtc_kernel_generated)
+  DEPENDS dtc_kernel_generated dtc_kernel_enums_generated)

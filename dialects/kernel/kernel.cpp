@@ -5,6 +5,7 @@
 using namespace mlir;
 
 #include "dialects/kernel/kernel_dialect.cpp.inc"
+#include "dialects/kernel/kernel_enums.cpp.inc"
 #include "dialects/kernel/kernel_interfaces.cpp.inc"
 
 #define GET_OP_CLASSES

@@ -4,6 +4,7 @@
 #include "dialects/graph/graph.h"
 
 #include "dialects/kernel/kernel_dialect.h.inc"
+#include "dialects/kernel/kernel_enums.h.inc"
 #include "dialects/kernel/kernel_interfaces.h.inc"
 
 #define GET_OP_CLASSES

@@ -3,6 +3,7 @@
 #define DTC_KERNEL_OPS
 
 include "dialects/graph/graph_base.td"
+include "dialects/kernel/kernel_enums.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/OpAsmInterface.td"
 include "mlir/IR/SymbolInterfaces.td"
@@ -94,7 +95,7 @@ class Kernel_LibraryOp<string mnemonic, list<string> overridden = []> : Kernel_O
   let hasVerifier = 1;
 }
 
-def Kernel_MatmulOp : Kernel_LibraryOp<"matmul", ["getElementTypes"]> {
+def Kernel_MatmulOp : Kernel_LibraryOp<"matmul", ["getElementTypes", "getNumOutputs"]> {
   let summary = "c[m, n] = a[m, k] b[k, n] for each index of `batch`";
   let description = [{
     Each layout lists an offset, one stride for each batch dimension, the stride of a row and that
@@ -105,6 +106,11 @@ def Kernel_MatmulOp : Kernel_LibraryOp<"matmul", ["getElementTypes"]> {
     and no batch. `addend` is a last input with the layout of c, which is added and may be
     overwritten. On a GPU, `tf32` lets the operands be rounded to TF32.
 
+    On a GPU, a dense c of 16 bits may pass through an `activation` after the bias. `gelu` is the
+    tanh form, and a first output gets its input. `gelu_gradient` multiplies c by the slope of that
+    GELU, whose input is a last input. Where the library lacks the activation, the flat kernel
+    `unfused` applies it.
+
     ```mlir
     kernel.matmul @linear f32 batch [] m 8 n 4 k 2 a [0, 2, 1] b [0, 1, 2] c [0, 4, 1]
     ```
@@ -112,10 +118,17 @@ def Kernel_MatmulOp : Kernel_LibraryOp<"matmul", ["getElementTypes"]> {
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type,
                        DenseI64ArrayAttr:$batch, SI64Attr:$m, SI64Attr:$n, SI64Attr:$k,
                        DenseI64ArrayAttr:$a, DenseI64ArrayAttr:$b, DenseI64ArrayAttr:$c,
-                       UnitAttr:$bias, UnitAttr:$addend, UnitAttr:$tf32, UnitAttr:$wide);
+                       UnitAttr:$bias, UnitAttr:$addend, UnitAttr:$tf32, UnitAttr:$wide,
+                       OptionalAttr<Kernel_Activation>:$activation,
+                       OptionalAttr<FlatSymbolRefAttr>:$unfused);
   let assemblyFormat = [{
     $sym_name $type `batch` $batch `m` $m `n` $n `k` $k `a` $a `b` $b `c` $c
-    (`bias` $bias^)? (`addend` $addend^)? (`tf32` $tf32^)? (`wide` $wide^)? attr-dict
+    (`bias` $bias^)? (`addend` $addend^)? (`tf32` $tf32^)? (`wide` $wide^)?
+    (`activation` $activation^ `unfused` $unfused)? attr-dict
+  }];
+  let extraClassDeclaration = [{
+    /// Whether one of its buffers holds the input of a GELU.
+    bool hasGeluInput() { return getActivation() && getActivation() != Activation::Relu; }
   }];
 }
 

@@ -45,6 +45,15 @@ LogicalResult MatmulOp::verify() {
     return emitOpError("takes a bias only with contiguous rows in c and no batch");
   if (getAddend() && !getElementTypes().back().isF32())
     return emitOpError("takes an addend only with a result of f32");
+  if (getActivation()) {
+    if (getC() != DimsRef({0, getN(), 1}) || getElementTypes().back().getIntOrFloatBitWidth() != 16)
+      return emitOpError("takes an activation only with one dense result of 16 bits");
+    auto unfused = getUnfused()
+                       ? SymbolTable::lookupNearestSymbolFrom<LoopsOp>(*this, getUnfusedAttr())
+                       : LoopsOp();
+    if (!unfused || !unfused.isFlat())
+      return emitOpError("needs a flat kernel that applies its activation");
+  }
   return success(succeeded(check("a", getA(), getM(), getK())) &&
                  succeeded(check("b", getB(), getK(), getN())) &&
                  succeeded(check("c", getC(), getM(), getN())));
@@ -56,14 +65,17 @@ Dims MatmulOp::getBufferSizes() {
   };
   return graph::join({{reach(getA(), getM(), getK()), reach(getB(), getK(), getN())},
                       Dims(getBias(), getN()),
-                      Dims(1 + getAddend(), reach(getC(), getM(), getN()))});
+                      Dims(1 + getAddend() + hasGeluInput(), reach(getC(), getM(), getN()))});
 }
 
 SmallVector<Type> MatmulOp::getElementTypes() {
   SmallVector<Type> types(2, getType());
-  types.append(1 + getBias() + getAddend(), getWide() ? Float32Type::get(getContext()) : getType());
+  types.append(1 + getBias() + getAddend() + hasGeluInput(),
+               getWide() ? Float32Type::get(getContext()) : getType());
   return types;
 }
+
+unsigned MatmulOp::getNumOutputs() { return getActivation() == Activation::Gelu ? 2 : 1; }
 
 int64_t MatmulOp::getFlops() {
   return graph::product(getBatch()) * getM() * getN() * (2 * getK() + getBias() + getAddend());

@@ -9,6 +9,7 @@ add_library(dtc_plan STATIC
   check_kernel.cpp
   plan_file.cpp
   shard.cpp
+  slow_product.cpp
   traffic.cpp
   validate.cpp
 )

@@ -82,7 +82,26 @@ private:
               "it cannot take an addend");
       bytes.push_back(bytes.back());
     }
+    if (matmul.activation != fb::Activation::None) {
+      checkActivation(matmul);
+      if (matmul.activation != fb::Activation::Relu)
+        bytes.push_back(bytes.back());
+    }
     return bytes;
+  }
+
+  void checkActivation(const fb::MatmulT &matmul) const {
+    require(matmul.activation <= fb::Activation::MAX, "its activation is unknown to this runtime");
+    const bool isGradient = matmul.activation == fb::Activation::GeluGradient;
+    const fb::MatrixLayoutT &c = *matmul.c;
+    require(isCuda() && elementBytes(matmul.dtype) == 2 && !matmul.wide && matmul.batch.empty() &&
+                c.offset == 0 && c.row_stride == matmul.n && c.column_stride == 1 &&
+                !(isGradient && matmul.bias),
+            "it cannot take an activation");
+    const bool exists = matmul.unfused >= 0 && matmul.unfused < std::ssize(plan_.kernels);
+    const auto *unfused = exists ? plan_.kernels[matmul.unfused]->body.AsGenerated() : nullptr;
+    require(unfused && unfused->blocks == 0 && unfused->buffers == 2 + isGradient,
+            "kernel {} cannot apply its activation", matmul.unfused);
   }
 
   std::vector<int64_t> bufferBytes(const fb::ConvolutionT &convolution) const {

@@ -17,6 +17,7 @@ if(DTC_HAS_CUDA)
     ptx_module.cpp
     staging.cpp
     streams.cpp
+    tuner.cpp
   )
   target_link_libraries(dtc_cuda_device PRIVATE dtc_cuda_headers dtc_cudnn_frontend)
   # cudnn-frontend is slow to optimise, and runs only until a step has been captured.

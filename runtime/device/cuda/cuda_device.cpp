@@ -37,7 +37,7 @@ struct Resources {
   Resources(const fb::PlanT &plan, const std::string &path, Group &ranks, Watchdog &watchdog,
             std::function<void(Stopwatch &)> watch)
       : gpu(plan, path, ranks), offload(plan.offloaded_bytes, path), streams(std::move(watch)),
-        staging(plan, path, gpu.arena(), streams), kernels(plan, path, gpu, streams),
+        staging(plan, path, gpu.arena(), streams), kernels(plan, path, gpu, ranks, streams),
         collectives(ranks, streams, watchdog) {}
 
   Gpu gpu;

@@ -5,9 +5,11 @@
 
 namespace dtc::cuda {
 
-Kernels::Kernels(const fb::PlanT &plan, std::string path, const Gpu &gpu, Streams &streams)
-    : plan_(plan), path_(std::move(path)), memory_{gpu.arena()}, streams_(streams),
-      cudnnDevice_{gpu.capability(), plan.deterministic}, kernels_(plan.kernels.size()) {
+Kernels::Kernels(const fb::PlanT &plan, std::string path, const Gpu &gpu, Group &ranks,
+                 Streams &streams)
+    : plan_(plan), path_(std::move(path)), gpu_(gpu), ranks_(ranks), memory_{gpu.arena()},
+      streams_(streams), cudnnDevice_{gpu.capability(), plan.deterministic},
+      kernels_(plan.kernels.size()) {
   if (plan.workspace && plan.workspace->bytes() > 0) {
     memory_.workspace = memory_.arena + plan.workspace->offset();
     memory_.workspaceBytes = plan.workspace->bytes();
@@ -35,7 +37,7 @@ void Kernels::loadLibraryOf(const fb::KernelT &kernel) {
   if (kernel.body.AsGenerated() && !generated_)
     generated_.emplace(plan_.target->code, path_);
   if (kernel.body.AsMatmul() && !matmuls_)
-    matmuls_.emplace();
+    matmuls_.emplace(Tuner(gpu_, ranks_, streams_, plan_.deterministic), gpu_.capability());
   if ((kernel.body.AsConvolution() || kernel.body.AsAttention()) && !cudnn_)
     cudnnDevice_.handle = cudnn_.emplace(streams_.compute());
   if (kernel.body.AsDecomposition() && !decompositions_)
@@ -43,8 +45,13 @@ void Kernels::loadLibraryOf(const fb::KernelT &kernel) {
 }
 
 std::unique_ptr<Kernel> Kernels::make(const fb::KernelT &kernel) {
-  if (const auto *matmul = kernel.body.AsMatmul())
-    return matmuls_->kernel(*matmul, memory_);
+  if (const auto *matmul = kernel.body.AsMatmul()) {
+    if (matmul->activation == fb::Activation::None)
+      return matmuls_->kernel(*matmul, memory_, nullptr);
+    const fb::KernelT &unfused = *plan_.kernels[matmul->unfused];
+    loadLibraryOf(unfused);
+    return matmuls_->kernel(*matmul, memory_, make(unfused));
+  }
   if (const auto *convolution = kernel.body.AsConvolution())
     return makeConvolutionKernel(*cudnn_, *convolution, memory_);
   if (const auto *attention = kernel.body.AsAttention())

@@ -13,7 +13,7 @@ namespace dtc::cuda {
 /// The plan's kernels. A library is loaded only if a launch needs it.
 class Kernels {
 public:
-  Kernels(const fb::PlanT &plan, std::string path, const Gpu &gpu, Streams &streams);
+  Kernels(const fb::PlanT &plan, std::string path, const Gpu &gpu, Group &ranks, Streams &streams);
 
   /// Called for every launch of the plan before any runs. An error names the kernel.
   void prepare(const fb::LaunchT &launch, fb::Stream stream);
@@ -27,6 +27,8 @@ private:
 
   const fb::PlanT &plan_;
   std::string path_;
+  const Gpu &gpu_;
+  Group &ranks_;
   Memory memory_;
   Streams &streams_;
   std::optional<PtxModule> generated_;

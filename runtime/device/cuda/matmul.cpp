@@ -19,6 +19,7 @@ struct CublasLt {
 
   SharedLibrary library = loadCublasLt();
   DTC_ENTRY_POINT(cublasLtGetStatusString);
+  DTC_ENTRY_POINT(cublasLtGetVersion);
   DTC_ENTRY_POINT(cublasLtCreate);
   DTC_ENTRY_POINT(cublasLtDestroy);
   DTC_ENTRY_POINT(cublasLtMatmulDescCreate);
@@ -72,6 +73,10 @@ cublasComputeType_t computeTypeOf(const fb::MatmulT &matmul) {
                                                        : CUBLAS_COMPUTE_32F;
 }
 
+bool hasGeluInput(fb::Activation activation) {
+  return activation == fb::Activation::Gelu || activation == fb::Activation::GeluGradient;
+}
+
 /// One of A, B and D in cuBLASLt's D = op(A) op(B), as the column-major matrix that is stored.
 struct Operand {
   Operand(size_t buffer, const fb::MatrixLayoutT &layout, int64_t rows, int64_t columns)
@@ -101,7 +106,8 @@ using ForOperands = std::array<T, 3>;
 
 ForOperands<Operand> operandsOf(const fb::MatmulT &matmul) {
   const Operand a(0, *matmul.a, matmul.m, matmul.k), b(1, *matmul.b, matmul.k, matmul.n),
-      c(2 + matmul.bias + matmul.addend, *matmul.c, matmul.m, matmul.n);
+      c(2 + matmul.bias + matmul.addend + hasGeluInput(matmul.activation), *matmul.c, matmul.m,
+        matmul.n);
   // A row-major c is computed as its transpose. That also lays a bias along the rows of D, where
   // cuBLASLt wants it.
   ForOperands<Operand> operands = {a, b, c};
@@ -151,49 +157,54 @@ std::vector<BatchDimension> batchOf(const fb::MatmulT &matmul,
 /// The largest power of two that divides `bytes`, up to the most that cuBLASLt cares about.
 uint32_t alignmentOf(uint64_t bytes) { return uint32_t{1} << std::countr_zero(bytes | 256); }
 
+/// Those of A, B and D for one call of the library.
+using Starts = ForOperands<std::byte *>;
+
+cublasLtEpilogue_t epilogueOf(fb::Activation activation, bool bias) {
+  switch (activation) {
+  case fb::Activation::Relu:
+    return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+  case fb::Activation::Gelu:
+    return bias ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_AUX;
+  case fb::Activation::GeluGradient:
+    return CUBLASLT_EPILOGUE_DGELU;
+  default:
+    return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+  }
+}
+
 /// cuBLASLt takes one batch dimension. The largest is left to it, and each index of the others is a
 /// product of its own.
 class MatmulKernel final : public Kernel {
 public:
-  MatmulKernel(cublasLtHandle_t handle, const fb::MatmulT &matmul, const Memory &memory)
-      : handle_(handle), matmul_(matmul), memory_(memory),
+  MatmulKernel(cublasLtHandle_t handle, Tuner &tuner, const fb::MatmulT &matmul,
+               const Memory &memory, std::unique_ptr<Kernel> unfused, bool mayFuse)
+      : handle_(handle), tuner_(tuner), matmul_(matmul), memory_(memory),
+        unfused_(std::move(unfused)), fused_(mayFuse ? matmul.activation : fb::Activation::None),
         types_{matmul.dtype, matmul.dtype, matmul.wide ? fb::DType::F32 : matmul.dtype},
-        operands_(operandsOf(matmul)), batch_(batchOf(matmul, operands_)),
-        operation_(lt().cublasLtMatmulDescCreate, lt().cublasLtMatmulDescDestroy,
-                   computeTypeOf(matmul),
-                   matmul.dtype == fb::DType::F64 ? CUDA_R_64F : CUDA_R_32F) {
-    const auto &setter = lt().cublasLtMatmulDescSetAttribute;
-    set<int32_t>(setter, operation_, CUBLASLT_MATMUL_DESC_TRANSA, operands_[0].operation);
-    set<int32_t>(setter, operation_, CUBLASLT_MATMUL_DESC_TRANSB, operands_[1].operation);
-    if (matmul.bias)
-      set<uint32_t>(setter, operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-  }
+        operands_(operandsOf(matmul)), batch_(batchOf(matmul, operands_)) {}
 
   void prepare(const fb::LaunchT &launch) override {
-    forEachProduct(launch, [](const Recipe &, const Starts &) {});
+    for (const auto &call : launch.calls)
+      forEachProduct(*call, [&](const Situation &situation, const Starts &starts) {
+        if (std::unique_ptr<Recipe> &recipe = recipes_[situation]; !recipe)
+          recipe = chooseRecipe(situation, *call, starts);
+      });
   }
 
   void run(const fb::LaunchT &launch, CUstream stream) override {
-    const Overwrite scales(matmul_.dtype);
-    const void *beta = matmul_.addend ? scales.alpha : scales.beta;
-    forEachProduct(launch, [&](const Recipe &recipe, const Starts &starts) {
-      const auto &[a, b, d] = recipe.layouts;
-      const auto &[aStart, bStart, dStart] = starts.operands;
-      lt().cublasLtMatmul(handle_, operation_, scales.alpha, aStart, a, bStart, b, beta,
-                          dStart + starts.toAddend, d, dStart, d, &recipe.algorithm,
-                          memory_.workspace, memory_.workspaceBytes, stream);
-    });
+    for (const auto &call : launch.calls)
+      forEachProduct(*call, [&](const Situation &situation, const Starts &starts) {
+        const Recipe &recipe = *recipes_.at(situation);
+        multiply(recipe, recipe.algorithm, *call, starts, stream);
+        if (recipe.fused != matmul_.activation)
+          activate(*call, stream);
+      });
   }
 
 private:
   /// Some of cuBLASLt's kernels spread the batch over a grid dimension of this size.
   static constexpr int64_t kMaxBatch = 65535;
-
-  struct Starts {
-    ForOperands<std::byte *> operands{};
-    /// How many bytes after D the library's C lies.
-    int64_t toAddend = 0;
-  };
 
   /// What the choice of an algorithm depends on, besides the kernel.
   struct Situation {
@@ -205,17 +216,33 @@ private:
   };
 
   struct Recipe {
-    Recipe(const MatmulKernel &kernel, const Situation &situation)
-        : layouts{kernel.makeLayout(0), kernel.makeLayout(1), kernel.makeLayout(2)} {
+    Recipe(const MatmulKernel &kernel, int32_t count, fb::Activation fused)
+        : fused(fused), operation(lt().cublasLtMatmulDescCreate, lt().cublasLtMatmulDescDestroy,
+                                  computeTypeOf(kernel.matmul_),
+                                  kernel.matmul_.dtype == fb::DType::F64 ? CUDA_R_64F : CUDA_R_32F),
+          layouts{kernel.makeLayout(0), kernel.makeLayout(1), kernel.makeLayout(2)} {
+      describe<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, kernel.operands_[0].operation);
+      describe<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, kernel.operands_[1].operation);
+      describe<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogueOf(fused, kernel.matmul_.bias));
+      if (hasGeluInput(fused))
+        describe<int64_t>(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, kernel.matmul_.n);
       const auto &setter = lt().cublasLtMatrixLayoutSetAttribute;
-      for (size_t i = 0; i < layouts.size() && situation.count > 1; ++i) {
-        set<int32_t>(setter, layouts[i], CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, situation.count);
+      for (size_t i = 0; i < layouts.size() && count > 1; ++i) {
+        set<int32_t>(setter, layouts[i], CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count);
         set<int64_t>(setter, layouts[i], CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
                      kernel.batch_[0].strides[i]);
       }
-      algorithm = kernel.chooseAlgorithm(layouts, situation);
     }
 
+    template <typename Value>
+    void describe(cublasLtMatmulDescAttributes_t attribute,
+                  std::type_identity_t<Value> value) const {
+      set<Value>(lt().cublasLtMatmulDescSetAttribute, operation, attribute, value);
+    }
+
+    /// The activation that the library applies.
+    fb::Activation fused;
+    Owned<cublasLtMatmulDesc_t> operation;
     ForOperands<Owned<cublasLtMatrixLayout_t>> layouts;
     cublasLtMatmulAlgo_t algorithm{};
   };
@@ -232,9 +259,57 @@ private:
             operand.leadingDimension()};
   }
 
-  /// Asks the heuristic, whose answer is the same in every run. Timing the candidates is not.
-  cublasLtMatmulAlgo_t chooseAlgorithm(const ForOperands<Owned<cublasLtMatrixLayout_t>> &layouts,
-                                       const Situation &situation) const {
+  //===--- Choosing an algorithm ---===//
+
+  std::unique_ptr<Recipe> chooseRecipe(const Situation &situation, const fb::CallT &call,
+                                       const Starts &starts) const {
+    for (const fb::Activation fused : {fused_, fb::Activation::None}) {
+      auto recipe = std::make_unique<Recipe>(*this, situation.count, fused);
+      // The heuristic, too, reads these pointers, to see how they are aligned.
+      pointAt(*recipe, call);
+      const std::vector<cublasLtMatmulAlgo_t> candidates = askHeuristic(*recipe, situation);
+      auto run = [&](size_t candidate, CUstream stream) {
+        multiply(*recipe, candidates[candidate], call, starts, stream);
+      };
+      const Trial trial{describe(situation, fused), candidates.size(), call.buffers,
+                        matmul_.activation == fb::Activation::Gelu ? 2U : 1U, run};
+      // The model's ReLU keeps a NaN, which the library's documents do not promise.
+      if (candidates.empty() || (fused == fb::Activation::Relu && !tuner_.passesNanOn(trial)))
+        continue;
+      recipe->algorithm = candidates[isWorthTiming() ? tuner_.choose(trial) : 0];
+      return recipe;
+    }
+    throw RunError("cuBLASLt has no algorithm for {} products of {} x {} by {} x {} in {}",
+                   situation.count, matmul_.m, matmul_.k, matmul_.k, matmul_.n,
+                   nameOf(toDType(matmul_.dtype)));
+  }
+
+  /// A smaller product takes hardly longer than its launch. Besides, another order of its sums
+  /// might change none of its rounded results by chance, and so pass for the same order.
+  bool isWorthTiming() const {
+    constexpr int64_t kShortestSum = 256, kFewestResults = 1 << 16;
+    return matmul_.k >= kShortestSum && matmul_.m * matmul_.n >= kFewestResults &&
+           matmul_.dtype != fb::DType::F64;
+  }
+
+  std::string describe(const Situation &situation, fb::Activation fused) const {
+    std::string text =
+        fmt::format("cuBLASLt {}, {} of {}x{}x{}, compute {}, epilogue {}, addend {}, workspace {}",
+                    lt().cublasLtGetVersion.unchecked(), situation.count, matmul_.m, matmul_.n,
+                    matmul_.k, +computeTypeOf(matmul_), +epilogueOf(fused, matmul_.bias),
+                    matmul_.addend, memory_.workspaceBytes);
+    for (size_t i = 0; i < operands_.size(); ++i)
+      text += fmt::format("; {} {}x{} {}, strides {} and {}, aligned {}",
+                          nameOf(toDType(types_[i])), operands_[i].rows, operands_[i].columns,
+                          operands_[i].operation == CUBLAS_OP_N ? 'N' : 'T',
+                          operands_[i].leadingDimension(), batch_[0].strides[i],
+                          situation.alignments[i]);
+    return text;
+  }
+
+  /// The first few algorithms that the library suggests, which are the same in every run.
+  std::vector<cublasLtMatmulAlgo_t> askHeuristic(const Recipe &recipe,
+                                                 const Situation &situation) const {
     const Owned<cublasLtMatmulPreference_t> preference(lt().cublasLtMatmulPreferenceCreate,
                                                        lt().cublasLtMatmulPreferenceDestroy);
     const auto &setter = lt().cublasLtMatmulPreferenceSetAttribute;
@@ -249,80 +324,131 @@ private:
     set<uint32_t>(setter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, d);
     set<uint32_t>(setter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, d);
 
-    cublasLtMatmulHeuristicResult_t best{};
+    std::array<cublasLtMatmulHeuristicResult_t, 6> results{};
     int found = 0;
+    const auto &layouts = recipe.layouts;
     const cublasStatus_t status = lt().cublasLtMatmulAlgoGetHeuristic.unchecked(
-        handle_, operation_, layouts[0], layouts[1], layouts[2], layouts[2], preference, 1, &best,
-        &found);
-    if (status != CUBLAS_STATUS_NOT_SUPPORTED)
-      lt().cublasLtMatmulAlgoGetHeuristic.check(status);
-    if (status != CUBLAS_STATUS_SUCCESS || found == 0 || best.state != CUBLAS_STATUS_SUCCESS)
-      throw RunError("cuBLASLt has no algorithm for {} products of {} x {} by {} x {} in {}",
-                     situation.count, matmul_.m, matmul_.k, matmul_.k, matmul_.n,
-                     nameOf(toDType(matmul_.dtype)));
-    return best.algo;
+        handle_, recipe.operation, layouts[0], layouts[1], layouts[2], layouts[2], preference,
+        isWorthTiming() ? results.size() : 1, results.data(), &found);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED)
+      return {};
+    lt().cublasLtMatmulAlgoGetHeuristic.check(status);
+    std::vector<cublasLtMatmulAlgo_t> candidates;
+    for (const cublasLtMatmulHeuristicResult_t &result : std::span(results).first(found))
+      if (result.state == CUBLAS_STATUS_SUCCESS)
+        candidates.push_back(result.algo);
+    return candidates;
   }
 
-  using Visitor = FunctionRef<void(const Recipe &, const Starts &)>;
+  //===--- Running ---===//
 
-  void forEachProduct(const fb::LaunchT &launch, Visitor visit) {
-    for (const auto &call : launch.calls) {
-      const std::byte *bias = matmul_.bias ? memory_.arena + call->buffers[2].offset() : nullptr;
-      // The heuristic, too, reads this pointer, to see how it is aligned.
-      if (bias)
-        set<const void *>(lt().cublasLtMatmulDescSetAttribute, operation_,
-                          CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
-      Starts starts;
-      for (size_t i = 0; i < operands_.size(); ++i)
-        starts.operands[i] = memory_.arena + call->buffers[operands_[i].buffer].offset() +
-                             operands_[i].layout->offset * elementBytes(i);
-      if (matmul_.addend)
-        starts.toAddend = call->buffers[2 + matmul_.bias].offset() - call->buffers.back().offset();
-      walk(batch_.size() - 1, starts, alignmentOf(addressOf(bias)), visit);
-    }
+  std::byte *biasOf(const fb::CallT &call) const {
+    return matmul_.bias ? memory_.arena + call.buffers[2].offset() : nullptr;
   }
 
-  void walk(size_t level, const Starts &origins, uint32_t biasAlignment, Visitor visit) {
+  /// How many bytes after c the buffer before it lies: the addend, or GELU's input.
+  static int64_t toSecondMatrix(const fb::CallT &call) {
+    return call.buffers.end()[-2].offset() - call.buffers.back().offset();
+  }
+
+  void pointAt(const Recipe &recipe, const fb::CallT &call) const {
+    if (matmul_.bias)
+      recipe.describe<const void *>(CUBLASLT_MATMUL_DESC_BIAS_POINTER, biasOf(call));
+    if (hasGeluInput(recipe.fused))
+      recipe.describe<const void *>(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER,
+                                    memory_.arena + call.buffers.end()[-2].offset());
+  }
+
+  void multiply(const Recipe &recipe, const cublasLtMatmulAlgo_t &algorithm, const fb::CallT &call,
+                const Starts &starts, CUstream stream) const {
+    pointAt(recipe, call);
+    const Overwrite scales(matmul_.dtype);
+    const auto &[a, b, d] = recipe.layouts;
+    std::byte *result = starts[2];
+    // Without its GELU, the product is that GELU's input.
+    if (matmul_.activation == fb::Activation::Gelu && recipe.fused == fb::Activation::None)
+      result += toSecondMatrix(call);
+    lt().cublasLtMatmul(handle_, recipe.operation, scales.alpha, starts[0], a, starts[1], b,
+                        matmul_.addend ? scales.alpha : scales.beta,
+                        result + (matmul_.addend ? toSecondMatrix(call) : 0), d, result, d,
+                        &algorithm, memory_.workspace, memory_.workspaceBytes, stream);
+  }
+
+  /// Applies the activation to the plain product.
+  void activate(const fb::CallT &call, CUstream stream) const {
+    const fb::Span c = call.buffers.back(), geluInput = call.buffers.end()[-2];
+    auto own = std::make_unique<fb::CallT>();
+    own->extent = matmul_.m * matmul_.n;
+    if (hasGeluInput(matmul_.activation))
+      own->buffers.push_back(geluInput);
+    own->buffers.insert(own->buffers.end(), matmul_.activation == fb::Activation::Gelu ? 1 : 2, c);
+    fb::LaunchT launch;
+    launch.calls.push_back(std::move(own));
+    unfused_->run(launch, stream);
+  }
+
+  using Visitor = FunctionRef<void(const Situation &, const Starts &)>;
+
+  void forEachProduct(const fb::CallT &call, Visitor visit) const {
+    Starts starts;
+    for (size_t i = 0; i < operands_.size(); ++i)
+      starts[i] = memory_.arena + call.buffers[operands_[i].buffer].offset() +
+                  operands_[i].layout->offset * elementBytes(i);
+    walk(batch_.size() - 1, starts, call, visit);
+  }
+
+  void walk(size_t level, const Starts &origins, const fb::CallT &call, Visitor visit) const {
     const auto &[size, strides] = batch_[level];
     for (int64_t index = 0; index < size; index += level == 0 ? kMaxBatch : 1) {
       Starts starts = origins;
       for (size_t i = 0; i < operands_.size(); ++i)
-        starts.operands[i] += index * strides[i] * elementBytes(i);
+        starts[i] += index * strides[i] * elementBytes(i);
       if (level > 0) {
-        walk(level - 1, starts, biasAlignment, visit);
+        walk(level - 1, starts, call, visit);
         continue;
       }
-      Situation situation{
-          static_cast<int32_t>(std::min(kMaxBatch, size - index)), {}, biasAlignment};
+      Situation situation{static_cast<int32_t>(std::min(kMaxBatch, size - index)),
+                          {},
+                          alignmentOf(addressOf(biasOf(call)))};
       // What is promised holds for every column of every matrix in the batch.
       for (size_t i = 0; i < operands_.size(); ++i)
         situation.alignments[i] =
-            alignmentOf(addressOf(starts.operands[i]) |
+            alignmentOf(addressOf(starts[i]) |
                         (operands_[i].leadingDimension() | strides[i]) * elementBytes(i));
-      situation.alignments[2] = std::min(situation.alignments[2], alignmentOf(starts.toAddend));
-      visit(recipes_.try_emplace(situation, *this, situation).first->second, starts);
+      if (matmul_.addend || hasGeluInput(matmul_.activation))
+        situation.alignments[2] =
+            std::min(situation.alignments[2], alignmentOf(toSecondMatrix(call)));
+      visit(situation, starts);
     }
   }
 
   cublasLtHandle_t handle_;
+  Tuner &tuner_;
   const fb::MatmulT &matmul_;
   Memory memory_;
+  std::unique_ptr<Kernel> unfused_;
+  /// The activation that the library is asked to apply.
+  fb::Activation fused_;
   ForOperands<fb::DType> types_;
   ForOperands<Operand> operands_;
   std::vector<BatchDimension> batch_;
-  Owned<cublasLtMatmulDesc_t> operation_;
-  std::map<Situation, Recipe> recipes_;
+  std::map<Situation, std::unique_ptr<Recipe>> recipes_;
 };
 
 } // namespace
 
-MatmulLibrary::MatmulLibrary() : handle_(lt().cublasLtCreate, lt().cublasLtDestroy) {}
+// Only for Hopper and for Blackwell's data-centre GPUs does cuBLASLt have fast kernels with GELU in
+// them. For others it launches a second kernel, which is slower than a generated one.
+MatmulLibrary::MatmulLibrary(const Tuner &tuner, int capability)
+    : handle_(lt().cublasLtCreate, lt().cublasLtDestroy), tuner_(tuner),
+      fusesActivations_(capability / 10 == 9 || capability / 10 == 10) {}
 
-std::unique_ptr<Kernel> MatmulLibrary::kernel(const fb::MatmulT &matmul,
-                                              const Memory &memory) const {
+std::unique_ptr<Kernel> MatmulLibrary::kernel(const fb::MatmulT &matmul, const Memory &memory,
+                                              std::unique_ptr<Kernel> unfused) {
   if (matmul.m == 0 || matmul.n == 0 || matmul.k == 0 || std::ranges::count(matmul.batch, 0) > 0)
     throw InputError("the plan is invalid: a product for cuBLASLt is empty");
-  return std::make_unique<MatmulKernel>(handle_, matmul, memory);
+  return std::make_unique<MatmulKernel>(handle_, tuner_, matmul, memory, std::move(unfused),
+                                        fusesActivations_);
 }
 
 } // namespace dtc::cuda

@@ -56,6 +56,8 @@ public:
   Memory memory;
   Scheduler scheduler{settings.seed};
   Statistics statistics;
+  /// How far the clock of events is ahead of the host's. Work that pretends to be slow adds to it.
+  std::chrono::seconds pretendedTime{};
 
   bool initialised = false;
   /// The machine's number for the device whose primary context is in use.

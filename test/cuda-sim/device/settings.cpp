@@ -60,6 +60,8 @@ Settings Settings::fromEnvironment() {
           .timeoutSeconds = number("CUDA_SIM_TIMEOUT", 120),
           .failingRank = number("CUDA_SIM_FAILING_RANK", 0),
           .failingCollective = number("CUDA_SIM_FAILING_COLLECTIVE", 0),
+          .algorithms = number("CUDA_SIM_ALGORITHMS", 1),
+          .activations = static_cast<Activations>(number("CUDA_SIM_ACTIVATIONS", 2)),
           .reportFolder = report ? report : ""};
 }
 

@@ -18,6 +18,9 @@ struct Settings {
   int timeoutSeconds;
   /// The rank and the number, from 1, of the NCCL launch that fails; 0 for none.
   int failingRank, failingCollective;
+  /// How many algorithms cuBLASLt offers for a product, and what it does about activations.
+  int algorithms;
+  enum class Activations { None, LoseNan, Exact } activations;
   std::string reportFolder;
 };
 

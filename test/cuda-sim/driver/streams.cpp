@@ -84,7 +84,7 @@ CUresult cuEventRecord(CUevent handle, CUstream stream) {
     if (event.isTimed) {
       event.time = std::make_shared<std::chrono::steady_clock::time_point>();
       Stream::get(stream).enqueue([time = event.time] {
-        *time = std::chrono::steady_clock::now();
+        *time = std::chrono::steady_clock::now() + gpu().pretendedTime;
         return true;
       });
     }

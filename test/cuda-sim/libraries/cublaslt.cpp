@@ -4,6 +4,7 @@
 #include "test/cuda-sim/libraries/elements.h"
 
 #include <cublasLt.h>
+#include <numbers>
 
 using namespace cudasim;
 
@@ -24,7 +25,8 @@ struct Description {
   cudaDataType scale;
   int32_t transposeA = CUBLAS_OP_N, transposeB = CUBLAS_OP_N;
   uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
-  const void *bias = nullptr;
+  const void *bias = nullptr, *auxiliary = nullptr;
+  int64_t auxiliaryLeading = 0;
 };
 
 struct Preference {
@@ -39,7 +41,10 @@ struct Algorithm {
   static constexpr uint64_t kMagic = 0x616C'676F'7269'7468;
   uint64_t magic = kMagic;
   Preference preference;
-  uint64_t biasAlignment = 1;
+  uint32_t biasAlignment = 1, auxiliaryAlignment = 1;
+  /// Its place in the heuristic's list. Each pretends to be faster than the one before, and from
+  /// the third on they round otherwise, as another order of the sums would.
+  int place = 0;
 };
 static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t));
 
@@ -152,7 +157,14 @@ std::vector<double> multiply(std::vector<double> a, std::vector<double> b, int64
   return result;
 }
 
-/// D = alpha op(A) op(B) + beta C + bias.
+/// The tanh form of GELU, and its slope.
+std::pair<double, double> gelu(double x) {
+  const double scale = std::sqrt(2 / std::numbers::pi), cubic = 0.044715;
+  const double gate = 1 / (1 + std::exp(-2 * scale * (x + cubic * x * x * x)));
+  return {x * gate, gate + 2 * x * gate * (1 - gate) * scale * (1 + 3 * cubic * x * x)};
+}
+
+/// D = activation(alpha op(A) op(B) + beta C + bias).
 struct Problem {
   Problem(cublasLtMatmulDesc_t handle, std::array<cublasLtMatrixLayout_t, 4> layouts)
       : description(Descriptions::get(handle)),
@@ -164,8 +176,24 @@ struct Problem {
             kInvalid, "the shapes or batches of the matrices do not match");
     require(keepsMatricesApart(d), kInvalid, "the matrices of D overlap");
     checkTypes();
-    require(description.epilogue == CUBLASLT_EPILOGUE_DEFAULT || hasBias(), kUnsupported,
-            "epilogue {} is not simulated", description.epilogue);
+    checkEpilogue();
+  }
+
+  void checkEpilogue() const {
+    require(description.epilogue == CUBLASLT_EPILOGUE_DEFAULT ||
+                description.epilogue == CUBLASLT_EPILOGUE_BIAS ||
+                description.epilogue == CUBLASLT_EPILOGUE_DGELU ||
+                activation() == CUBLASLT_EPILOGUE_RELU ||
+                activation() == CUBLASLT_EPILOGUE_GELU_AUX,
+            kUnsupported, "epilogue {} is not simulated", description.epilogue);
+    if (!hasAuxiliary())
+      return;
+    require(d.sizes[0] == 1, kUnsupported, "a batch of auxiliary matrices is not simulated");
+    require(description.auxiliary != nullptr, kInvalid, "the auxiliary matrix is missing");
+    require(description.auxiliaryLeading % 8 == 0 && description.auxiliaryLeading >= d.sizes[2],
+            kInvalid,
+            "the auxiliary leading dimension is {}, but must be a multiple of 8 and at least {}",
+            description.auxiliaryLeading, d.sizes[2]);
   }
 
   void checkTypes() const {
@@ -180,7 +208,21 @@ struct Problem {
             kUnsupported, "this combination of types is not supported");
   }
 
-  bool hasBias() const { return description.epilogue == CUBLASLT_EPILOGUE_BIAS; }
+  bool hasBias() const { return (description.epilogue & CUBLASLT_EPILOGUE_BIAS) != 0; }
+  /// The epilogue without its bias, or 0.
+  uint32_t activation() const {
+    return description.epilogue & ~(CUBLASLT_EPILOGUE_DEFAULT | CUBLASLT_EPILOGUE_BIAS);
+  }
+  bool hasAuxiliary() const {
+    return activation() == CUBLASLT_EPILOGUE_GELU_AUX || activation() == CUBLASLT_EPILOGUE_DGELU;
+  }
+  StridedTensor auxiliary() const {
+    return {"the auxiliary matrix",
+            d.element,
+            {d.sizes[1], hasAuxiliary() ? d.sizes[2] : 0},
+            {description.auxiliaryLeading, 1},
+            addressOf(description.auxiliary)};
+  }
   bool usesTf32() const { return description.compute == CUBLAS_COMPUTE_32F_FAST_TF32; }
   bool isDouble() const { return a.element == Element::F64; }
   StridedTensor bias() const {
@@ -198,6 +240,7 @@ struct Problem {
     for (const StridedTensor *tensor : {&a, &b, &c, &d})
       checkAlignment(*tensor, *alignment++);
     checkAlignment(bias(), algorithm.biasAlignment);
+    checkAlignment(auxiliary(), algorithm.auxiliaryAlignment);
     require(workspace.bytes >= algorithm.preference.workspaceBytes, kInvalid,
             "the workspace has {} bytes, but the algorithm needs {}", workspace.bytes,
             algorithm.preference.workspaceBytes);
@@ -206,21 +249,41 @@ struct Problem {
     require(c.address != d.address || c.strides == d.strides, kInvalid,
             "C and D are one matrix, with different layouts");
     for (const StridedTensor &input : {a, b, bias()})
+      require(!input.range().overlaps(auxiliary().range()), kInvalid,
+              "the auxiliary matrix overlaps {}", input.name);
+    for (const StridedTensor &input : {a, b, bias(), auxiliary()})
       require(!input.range().overlaps(d.range()), kInvalid, "D overlaps {}", input.name);
-    for (const StridedTensor &tensor : {a, b, d, bias()})
+    for (const StridedTensor &tensor : {a, b, d, bias(), auxiliary()})
       require(!tensor.range().overlaps(workspace), kInvalid, "the workspace overlaps {}",
               tensor.name);
   }
 
-  void run(double alpha, double beta) const {
+  void run(double alpha, double beta, const Algorithm &algorithm) const {
     int64_t m = d.sizes[2];
     std::vector<double> result =
         multiply(a.read(usesTf32()), b.read(usesTf32()), d.sizes[0], m, d.sizes[1], a.sizes[1]);
-    c.blendInto(result, alpha, beta);
+    c.blendInto(result, algorithm.place < 2 ? alpha : alpha * (1 + 0x1p-20), beta);
     if (std::vector<double> offsets = bias().read(); hasBias())
       for (auto column = result.begin(); column != result.end(); column += m)
         std::transform(offsets.begin(), offsets.end(), column, column, std::plus());
+    activate(result);
     d.write(result);
+    gpu().pretendedTime += std::chrono::minutes(gpu().settings.algorithms - 1 - algorithm.place);
+  }
+
+  void activate(std::vector<double> &values) const {
+    if (activation() == CUBLASLT_EPILOGUE_RELU) {
+      const bool losesNan = gpu().settings.activations == Settings::Activations::LoseNan;
+      for (double &x : values)
+        x = x <= 0 || (losesNan && std::isnan(x)) ? 0 : x;
+    } else if (activation() == CUBLASLT_EPILOGUE_GELU_AUX) {
+      auxiliary().write(values);
+      for (double &x : values)
+        x = gelu(x).first;
+    } else if (activation() == CUBLASLT_EPILOGUE_DGELU) {
+      std::ranges::transform(values, auxiliary().read(), values.begin(),
+                             [](double gradient, double x) { return gradient * gelu(x).second; });
+    }
   }
 
   Description description;
@@ -299,7 +362,9 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle,
                  std::pair(CUBLASLT_MATMUL_DESC_TRANSA, &description.transposeA),
                  std::pair(CUBLASLT_MATMUL_DESC_TRANSB, &description.transposeB),
                  std::pair(CUBLASLT_MATMUL_DESC_EPILOGUE, &description.epilogue),
-                 std::pair(CUBLASLT_MATMUL_DESC_BIAS_POINTER, &description.bias));
+                 std::pair(CUBLASLT_MATMUL_DESC_BIAS_POINTER, &description.bias),
+                 std::pair(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, &description.auxiliary),
+                 std::pair(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, &description.auxiliaryLeading));
   });
 }
 
@@ -338,12 +403,21 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t library,
     gpu().checkContext();
     require(requested > 0, kInvalid, "no algorithms were requested");
     Problem problem(description, {a, b, c, d});
-    Algorithm algorithm{.preference = Preferences::get(preference),
-                        .biasAlignment = uint64_t{1}
-                                         << std::countr_zero(problem.bias().address | 16)};
-    results[0] = {.workspaceSize = algorithm.preference.workspaceBytes, .wavesCount = 1};
-    std::memcpy(&results[0].algo, &algorithm, sizeof algorithm);
-    *returned = 1;
+    auto alignmentOf = [](const StridedTensor &tensor) {
+      return uint32_t{1} << std::countr_zero(tensor.address | 16);
+    };
+    const Settings &settings = gpu().settings;
+    const bool hasNone =
+        problem.activation() != 0 && settings.activations == Settings::Activations::None;
+    *returned = hasNone ? 0 : std::min(requested, settings.algorithms);
+    for (int place = 0; place < *returned; ++place) {
+      const Algorithm algorithm{.preference = Preferences::get(preference),
+                                .biasAlignment = alignmentOf(problem.bias()),
+                                .auxiliaryAlignment = alignmentOf(problem.auxiliary()),
+                                .place = place};
+      results[place] = {.workspaceSize = algorithm.preference.workspaceBytes, .wavesCount = 1};
+      std::memcpy(&results[place].algo, &algorithm, sizeof algorithm);
+    }
   });
 }
 
@@ -371,7 +445,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t library, cublasLtMatmulDesc_t des
     Stream::get(stream).enqueue([=, alpha = readScale(alpha, problem->isDouble()),
                                  beta = readScale(beta, problem->isDouble())] {
       useWorkspace(scratch);
-      problem->run(alpha, beta);
+      problem->run(alpha, beta, algorithm);
       return true;
     });
   });

@@ -55,6 +55,25 @@ TEST_F(Matmul, MultipliesTransposesAndAddsABias) {
   EXPECT_THAT(download<float>(d, 4), ElementsAre(11, 24, 15, 31));
 }
 
+TEST_F(Matmul, GeluStoresItsInputForItsGradient) {
+  using testing::FloatNear;
+  using testing::Pointwise;
+  const CUdeviceptr inputs = upload(std::vector<float>(10));
+  OK(set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_GELU_AUX));
+  OK(set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, inputs));
+  OK(set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, int64_t{2}));
+  EXPECT_REFUSED(multiply(layout(2, 3, 2)), CUBLAS_STATUS_INVALID_VALUE, "a multiple of 8");
+  OK(set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, int64_t{8}));
+  OK(multiply(layout(2, 3, 2)));
+  EXPECT_THAT(download<float>(inputs, 10), ElementsAre(1, 2, 0, 0, 0, 0, 0, 0, 8, 10));
+  EXPECT_THAT(download<float>(d, 4), Pointwise(FloatNear(1e-5), {0.84119F, 1.95460F, 8.F, 10.F}));
+
+  // The slopes at 1 and 2 are 1.08296 and 1.08610.
+  OK(set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_DGELU));
+  OK(multiply(layout(2, 3, 2)));
+  EXPECT_THAT(download<float>(d, 4), Pointwise(FloatNear(1e-5), {1.08296F, 2.17220F, 8.F, 10.F}));
+}
+
 TEST_F(Matmul, ABatchOfLargerMatricesSharesB) {
   // A[9, 1] holds 0 to 8 and then 9 to 17, and B[1, 5] holds 1 to 5.
   std::vector<float> counting(18);

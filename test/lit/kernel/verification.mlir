@@ -184,6 +184,16 @@ kernel.convolution @k f32 output x [1, 1, 3, 3] w [1, 1, 3, 3] y [1, 1, 1, 1] st
 
 // -----
 
+// expected-error @+1 {{takes an activation only with one dense result of 16 bits}}
+kernel.matmul @k bf16 batch [] m 2 n 2 k 2 a [0, 2, 1] b [0, 2, 1] c [0, 4, 1] activation relu unfused @relu
+
+// -----
+
+// expected-error @+1 {{needs a flat kernel that applies its activation}}
+kernel.matmul @k bf16 batch [] m 2 n 2 k 2 a [0, 2, 1] b [0, 2, 1] c [0, 2, 1] activation relu unfused @relu
+
+// -----
+
 // expected-error @+1 {{needs contiguous rows or columns in b}}
 kernel.matmul @k f32 batch [] m 2 n 2 k 2 a [0, 2, 1] b [0, 1, 1] c [0, 2, 1]
 

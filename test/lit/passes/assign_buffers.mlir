@@ -2,7 +2,8 @@
 // RUN: dtc-opt %s --split-input-file --verify-diagnostics --assign-buffers=workspace-limit=256 \
 // RUN:   | FileCheck %s --check-prefix=WORKSPACE
 
-// WORKSPACE: plan.arena_bytes = 768 : i64, plan.live_bytes = 768 : i64, plan.workspace = array<i64: 512, 256>
+// On a GPU, each of the six buffers takes 256 bytes.
+// WORKSPACE: plan.arena_bytes = 1792 : i64, plan.live_bytes = 1792 : i64, plan.workspace = array<i64: 1536, 256>
 
 kernel.loops @negate parallel [0] sequential [] inputs 1 {
 ^code(%in: memref<?xf32>, %out: memref<?xf32>):

@@ -1,4 +1,5 @@
 // RUN: dtc-opt %s --split-input-file --expand-primitives | FileCheck %s
+// RUN: dtc-opt %s --split-input-file --expand-primitives=tiny-flops=128 | FileCheck %s --check-prefix=TINY
 
 // A product of f32 matrices stays, and one with a vector becomes a sum.
 // CHECK-LABEL: graph.program "train"
@@ -55,4 +56,21 @@ graph.program "train" batch 8 {
   // CHECK-COUNT-6: graph.map xor
   // CHECK-NOT: graph.map xor
   %order = graph.argsort %x : tensor<8xf32> -> tensor<8xi64>
+}
+
+// -----
+
+// Of two products of 128 FLOPs, the one that tensor cores can take stays.
+// CHECK-LABEL: graph.program "tiny"
+// CHECK-COUNT-2: graph.dot
+// TINY-LABEL: graph.program "tiny"
+// TINY-NOT: graph.dot
+// TINY: graph.reduce sum
+// TINY: graph.dot {{.*}}bf16
+graph.program "tiny" batch 4 {
+  %x = graph.input "x" : tensor<4x4xf32>
+  %y = graph.dot %x, %x batch [] x [] contract [1] x [0] : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  %h = graph.map cast(%y) : (tensor<4x4xf32>) -> tensor<4x4xbf16>
+  %z = graph.dot %h, %h batch [] x [] contract [1] x [0] : (tensor<4x4xbf16>, tensor<4x4xbf16>) -> tensor<4x4xf32>
+  graph.output "z", %z : tensor<4x4xf32>
 }

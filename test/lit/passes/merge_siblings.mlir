@@ -68,3 +68,22 @@ graph.program "train" batch 8 {
   graph.output "y0", %y0 : tensor<8x8xf32>
   graph.output "y1", %y1 : tensor<8x8xf32>
 }
+
+// -----
+
+// The merged product rounds its own result, as each of the two would have.
+// GPU-LABEL: graph.program "rounded"
+// CHECK-LABEL: graph.program "rounded"
+// CHECK: %[[ALL:.*]] = graph.dot {{.*}} -> tensor<64x8xbf16>
+// CHECK-COUNT-2: graph.slice %[[ALL]]
+graph.program "rounded" batch 64 {
+  %x = graph.input "x" : tensor<64x8xbf16>
+  %u = graph.input "u" : tensor<4x8xbf16>
+  %v = graph.input "v" : tensor<4x8xbf16>
+  %a = graph.dot %x, %u batch [] x [] contract [1] x [1] : (tensor<64x8xbf16>, tensor<4x8xbf16>) -> tensor<64x4xf32>
+  %b = graph.dot %x, %v batch [] x [] contract [1] x [1] : (tensor<64x8xbf16>, tensor<4x8xbf16>) -> tensor<64x4xf32>
+  %p = graph.map cast(%a) : (tensor<64x4xf32>) -> tensor<64x4xbf16>
+  %q = graph.map cast(%b) : (tensor<64x4xf32>) -> tensor<64x4xbf16>
+  %y = graph.map mul(%p, %q) : tensor<64x4xbf16>
+  graph.output "y", %y : tensor<64x4xbf16>
+}

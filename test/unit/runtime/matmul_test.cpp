@@ -1,6 +1,7 @@
 #include "runtime/comm/group.h"
 #include "runtime/device/cpu/host.h"
 #include "runtime/executor/executor.h"
+#include "runtime/plan/slow_product.h"
 #include "runtime/plan/validate.h"
 #include "test/unit/runtime/plan_builder.h"
 
@@ -122,6 +123,31 @@ TEST(Matmul, IsExactOverSeveralBlocks) {
       expectProduct(1, 201, 1100, 19, features, random);
       expectProduct(1, 11, 48, 1072, features, random);
     }
+}
+
+TEST(SlowProduct, NamesTheCause) {
+  auto dense = [](int64_t columns) {
+    return std::make_unique<fb::MatrixLayoutT>(fb::MatrixLayoutT{{}, 0, {}, columns, 1});
+  };
+  fb::MatmulT matmul;
+  matmul.dtype = fb::DType::BF16;
+  std::tie(matmul.m, matmul.n, matmul.k) = std::tuple(197, 16, 8);
+  std::tie(matmul.a, matmul.b, matmul.c) = std::tuple(dense(8), dense(16), dense(16));
+  EXPECT_FALSE(whyProductIsSlow(matmul));
+
+  matmul.c->offset = 4;
+  EXPECT_EQ(whyProductIsSlow(matmul).value().reason,
+            "its result has rows of 16 elements that are not aligned to 16 bytes");
+  matmul.wide = true;
+  EXPECT_FALSE(whyProductIsSlow(matmul));
+  // Rows that start in the right places must end there too.
+  matmul.n = 10;
+  EXPECT_EQ(whyProductIsSlow(matmul).value().cause, SlowProduct::Cause::Misaligned);
+
+  std::tie(matmul.dtype, matmul.wide, matmul.n) = std::tuple(fb::DType::F32, false, 12);
+  EXPECT_EQ(whyProductIsSlow(matmul).value().cause, SlowProduct::Cause::FullPrecision);
+  matmul.tf32 = true;
+  EXPECT_FALSE(whyProductIsSlow(matmul));
 }
 
 } // namespace
