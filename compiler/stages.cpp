@@ -85,6 +85,9 @@ constexpr Stage kStages[] = {
     // From here on, sizes are what one rank really holds.
     {"fusion",
      [](OpPassManager &passes, const CompileOptions &options) {
+       // First, so that fusion ties no condition to the work that is to hide its reading.
+       if (codegen::isCuda(options.target))
+         passes.addPass(createHoistConditions());
        fusion::addPasses(passes,
                          {.isGpu = codegen::isCuda(options.target),
                           .tf32 = options.tf32,

@@ -3,6 +3,7 @@
 // to do during that round trip. If it is computed first, the host reads it while the GPU is busy:
 //
 //   forward, limit, loop(limit), backward  =>  limit, forward, loop(limit), backward
+#include "compiler/fusion/grouping.h"
 #include "compiler/memory/aliases.h"
 #include "compiler/passes.h"
 #include "compiler/schedule/memory_use.h"
@@ -18,47 +19,60 @@ namespace {
 
 using Ops = llvm::SetVector<Operation *>;
 
-/// What the host reads before it runs the op's region, or null.
-Value conditionOf(Operation *op) {
-  if (auto loop = dyn_cast<graph::LoopOp>(op))
-    return loop.getLimit();
-  auto branch = dyn_cast<graph::IfOp>(op);
-  return branch ? branch.getPredicate() : Value();
+/// The operand that the host reads before it runs the op's region, or null.
+OpOperand *conditionOf(Operation *op) {
+  auto loop = dyn_cast<graph::LoopOp>(op);
+  return isa<graph::IfOp>(op) || (loop && loop.getLimited()) ? &op->getOpOperands().back()
+                                                             : nullptr;
 }
 
-/// The ops that `value` needs. Empty if their results pass `mostBytes`, or if one of them cannot
-/// move freely, as a region or a fetch cannot.
-Ops cheapProducersOf(Value value, int64_t mostBytes) {
+/// Products and the other kernels of libraries are the work to hide behind. Regions and the
+/// transfers of offloading must keep their order.
+bool mayMove(Operation *op, SymbolTableCollection &symbols) {
+  if (auto call = dyn_cast<kernel::CallOp>(op))
+    return isa<kernel::LoopsOp>(symbols.lookupNearestSymbolFrom(op, call.getKernelAttr()));
+  return fusion::isFusible(op) || isa<dist::CollectiveOp>(op) || isAlias(op) || isPreset(op);
+}
+
+/// The ops that `value` needs, or none if one of them may not move.
+Ops movableProducersOf(Value value, SymbolTableCollection &symbols) {
   Ops ops;
   ops.insert(value.getDefiningOp());
-  int64_t bytes = 0;
   for (size_t next = 0; next < ops.size(); ++next) {
-    Operation *op = ops[next];
-    if (isa<kernel::CallOp, dist::CollectiveOp>(op)) {
-      for (Value result : op->getResults())
-        bytes += graph::bytesOf(result);
-    } else if (!isAlias(op) && !isPreset(op)) {
+    if (!mayMove(ops[next], symbols))
       return {};
-    }
-    if (bytes > mostBytes)
-      return {};
-    for (Value operand : op->getOperands())
+    for (Value operand : ops[next]->getOperands())
       ops.insert(operand.getDefiningOp());
   }
   return ops;
 }
 
-void hoistConditions(Block &code) {
-  // Masks and counters are far below this share of the peak, and a forward pass is far above it.
-  constexpr int64_t kShareOfPeak = 16;
-  SmallVector<Operation *> order(llvm::make_pointer_range(code));
-  if (llvm::none_of(order, [](Operation *op) { return conditionOf(op) != nullptr; }))
-    return;
-  const int64_t mostBytes = MemoryUse(code).peakBytes() / kShareOfPeak;
+/// Fusion would otherwise move the kernel that computes `value` down, to join later scalars.
+Value barrierAfter(Value value) {
+  OpBuilder b(value.getContext());
+  b.setInsertionPointAfterValue(value);
+  return graph::BarrierOp::create(b, value.getLoc(), value.getType(), value, /*tag=*/0);
+}
+
+void hoistConditions(Block &code, SymbolTableCollection &symbols) {
   Ops hoisted;
-  for (Operation *op : order)
-    if (Value condition = conditionOf(op))
-      hoisted.insert_range(cheapProducersOf(condition, mostBytes));
+  DenseMap<Value, Value> barriers;
+  for (Operation &op : code) {
+    OpOperand *condition = conditionOf(&op);
+    if (!condition)
+      continue;
+    Value value = condition->get();
+    const Ops producers = movableProducersOf(value, symbols);
+    hoisted.insert_range(producers);
+    if (producers.empty() || !fusion::isFusible(rootOf(value).getDefiningOp()))
+      continue;
+    Value &barrier = barriers[value];
+    if (!barrier)
+      barrier = barrierAfter(value);
+    condition->set(barrier);
+    hoisted.insert(barrier.getDefiningOp());
+  }
+  const SmallVector<Operation *> order(llvm::make_pointer_range(code));
   for (Operation *op : llvm::reverse(order))
     if (hoisted.contains(op) && op != &code.front())
       op->moveBefore(&code.front());
@@ -66,8 +80,9 @@ void hoistConditions(Block &code) {
 
 struct HoistConditions : impl::HoistConditionsBase<HoistConditions> {
   void runOnOperation() override {
+    SymbolTableCollection symbols;
     for (Block *code : graph::blocksOf(getOperation()))
-      hoistConditions(*code);
+      hoistConditions(*code, symbols);
   }
 };
 

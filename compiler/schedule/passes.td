@@ -42,7 +42,8 @@ def Overlap : ModulePass<"overlap"> {
 def HoistConditions : ModulePass<"hoist-conditions"> {
   let summary = "Computes the predicates of branches and the limits of loops first in their block";
   let description = [{
-    The host can then read them while a GPU works on what lies between. A condition that takes much
-    memory to compute, such as one that depends on the gradients, stays where it is.
+    The host can then read them while a GPU works on what lies between. A condition that needs a
+    product, a region or offloaded state stays where it is. The pass also runs before fusion, where
+    it puts a barrier after each condition, so that no kernel computes one together with later work.
   }];
 }

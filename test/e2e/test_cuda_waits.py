@@ -1,5 +1,7 @@
 """In an ordinary step, the GPU always has work while the host waits for it."""
 
+import re
+
 import numpy as np
 import pytest
 from classifier import run_plan
@@ -22,14 +24,17 @@ SHAMPOO = {
 }
 
 
-def compile_model(project, model, settings):
+def compile_model(project, model, settings, *flags):
     """Half of the labels are ignored, and the head runs in chunks of four rows."""
     tokens = np.random.default_rng(0).integers(1, VOCABULARY, (ROWS, LENGTH))
-    data = project.arrays(input_ids=tokens, labels=np.where(tokens % 2, tokens, -100))
+    second_loss = {"next_sentence_label": tokens[:, 0] % 2} if model == "bert" else {}
+    data = project.arrays(
+        input_ids=tokens, labels=np.where(tokens % 2, tokens, -100), **second_loss
+    )
     common = {"data.train": str(data), "data.batch_size": ROWS, "memory.chunk_rows": 4}
     args = {f"model.args.{key}": value for key, value in ARGS[model].items()}
     settings = {**CUDA, **common, **args, "train.steps": 3, "train.precision": "bf16", **settings}
-    return project.compile(settings, recipe=MODELS / f"{model}.dt")
+    return project.compile(settings, *flags, recipe=MODELS / f"{model}.dt")
 
 
 def counts(project, plan, steps):
@@ -57,6 +62,18 @@ def test_a_step_with_conditions_never_drains_the_gpu(project, model, settings):
     # Only a step with control flow is more than one graph.
     assert long["graph_launches"] - short["graph_launches"] > 2 * 4
     assert long["drains"] == short["drains"]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("model", ARGS)
+def test_the_whole_forward_pass_hides_the_reading_of_the_limit(project, model, ranks):
+    folder = project.fresh("dumps")
+    compile_model(project, model, layout(ranks, 3), "--dump-ir", folder)
+    (dump,) = folder.glob("*buffers*")
+    before, limit = re.search(r'program "train"(.*?)limit (%\d+)', dump.read_text(), re.S).groups()
+    commands = re.findall(r"plan\.(?:launch|collective) .*", before)
+    written = max(i for i, command in enumerate(commands) if re.search(rf"{limit}\b", command))
+    assert written < min(i for i, command in enumerate(commands) if "@matmul" in command)
 
 
 def test_each_communicator_adds_to_the_overhead(project):
