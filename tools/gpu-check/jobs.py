@@ -84,6 +84,7 @@ class Timing:
 TIMINGS = {
     "gpt2": Timing("gpt2"),
     "gpt2-vocabulary-50304": Timing("gpt2", {"model.args.vocabulary": 50304}),
+    "gpt2-nondeterministic": Timing("gpt2", {"train.deterministic": False}, in_torch=False),
     "gpt2-unfused-attention": Timing("gpt2", {"train.fused_attention": False}, in_torch=False),
     "gpt2-dropout": Timing("gpt2-dropout"),
     "bert": Timing("bert"),
@@ -91,5 +92,6 @@ TIMINGS = {
     "vit": Timing("vit"),
     "vit-batch-60": Timing("vit", {"data.batch_size": 60}, in_torch=False),
     "llama": Timing("llama"),
+    "llama-nondeterministic": Timing("llama", {"train.deterministic": False}, in_torch=False),
 }
 SMALL_TIMINGS = ("gpt2", "gpt2-unfused-attention", "bert", "resnet", "vit", "llama")
