@@ -280,6 +280,9 @@ private:
   /// Left to itself, the assembler would take more for a kernel such as AdamW's.
   bool isLight() {
     constexpr int64_t kMostHeldWords = 40, kWordsOfAnAddress = 2;
+    // Other reductions also hold many positions, which the count below would miss.
+    if (numParallel < sizes.size() && (!mapping.isTeamAdjacent || numParallel + 1 < sizes.size()))
+      return false;
     const int64_t held = patchPoints() * mapping.parallel.unrolled * mapping.sequential.unrolled;
     const uint64_t heldLoops = ~uint64_t{0} << (numParallel < sizes.size() ? numParallel : 0);
     int64_t words = 0;
