@@ -180,7 +180,7 @@ fb::PlanT compile(ModuleOp module, const CompileOptions &options, const CompileO
 fb::PlanT sketch(ModuleOp module, const CompileOptions &options) {
   lowerThrough(module, options, kCodegen);
   fb::PlanT plan;
-  codegen::listKernels(module, plan);
+  codegen::listKernels(module, options.target, plan);
   emitPlan(module, plan);
   return plan;
 }

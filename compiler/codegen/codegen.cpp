@@ -154,7 +154,7 @@ std::vector<int64_t> touchedBy(kernel::LoopsOp kernel, bool isInPlace) {
 }
 
 /// The kernels that need code, each with its entry in the plan.
-using Generated = llvm::MapVector<kernel::LoopsOp, fb::KernelT *>;
+using Generated = llvm::MapVector<kernel::LoopsOp, fb::GeneratedT *>;
 
 void generateForCpu(ModuleOp module, const Generated &kernels, StringRef name, fb::TargetT &target,
                     KeptCode &kept) {
@@ -163,10 +163,9 @@ void generateForCpu(ModuleOp module, const Generated &kernels, StringRef name, f
     if (!loops.getOps<kernel::StoreSumOp>().empty())
       throw InputError("@{} was fused for a GPU: the CPU has no kernel.store_sum",
                        loops.getSymName().str());
-    entry->body.Set(fb::GeneratedT{.symbol = cpu::symbolOf(loops),
-                                   .grain = cpu::Tiling(loops, processor).grain});
+    entry->symbol = cpu::symbolOf(loops);
+    entry->grain = cpu::Tiling(loops, processor).grain;
   }
-  target.kind = "cpu";
   target.architecture = processor.name;
   target.features = processor.features;
   target.code = cpu::buildSharedObject(*module.getContext(), llvm::to_vector(kernels.keys()),
@@ -187,11 +186,10 @@ void generateForCuda(ModuleOp module, const Generated &kernels, StringRef name, 
   // No command names the kernel of an activation, which its product launches.
   OwningOpRef<ModuleOp> entries = ModuleOp::create(UnknownLoc::get(module.getContext()));
   for (auto [loops, entry] : kernels)
-    entry->body.Set(cuda::addEntry(loops, mostCalls.lookup_or(loops.getSymName(), 1), *entries));
+    cuda::addEntry(loops, mostCalls.lookup_or(loops.getSymName(), 1), *entries, *entry);
   if (!kept.getGiven().empty())
     entries = ModuleOp(kept.getGiven().front()).clone();
   std::string ptx = cuda::compileToPtx(*entries, architecture, kept);
-  target.kind = "cuda";
   target.architecture = architecture.name;
   target.code.assign(ptx.begin(), ptx.end());
 }
@@ -211,24 +209,30 @@ void checkTarget(StringRef target) {
     cpu::Processor::named(target);
 }
 
-void listKernels(ModuleOp module, fb::PlanT &plan) {
+void listKernels(ModuleOp module, StringRef target, fb::PlanT &plan) {
+  plan.target = std::make_unique<fb::TargetT>();
+  plan.target->kind = isCuda(target) ? "cuda" : "cpu";
+  const DenseSet<StringRef> outOfPlace = findKernelsOutOfPlace(module);
   plan.kernels.clear();
   for (Operation *definition : kernel::definitionsOf(module)) {
     fb::KernelT &entry = *plan.kernels.emplace_back(std::make_unique<fb::KernelT>());
     entry.name = SymbolTable::getSymbolName(definition).str();
     llvm::TypeSwitch<Operation *>(definition)
         .Case<kernel::MatmulOp, kernel::ConvolutionOp, kernel::CorrelationOp, kernel::AttentionOp,
-              kernel::DecompositionOp>([&](auto op) { entry.body.Set(describe(op)); });
+              kernel::DecompositionOp>([&](auto op) { entry.body.Set(describe(op)); })
+        .Case([&](kernel::LoopsOp loops) {
+          entry.body.Set(
+              fb::GeneratedT{.touched = touchedBy(loops, !outOfPlace.contains(entry.name))});
+        });
   }
 }
 
 void generate(ModuleOp module, StringRef target, fb::PlanT &plan, bool keepsCode) {
-  listKernels(module, plan);
+  listKernels(module, target, plan);
   Generated generated;
   for (auto [definition, entry] : llvm::zip_equal(kernel::definitionsOf(module), plan.kernels))
     if (auto loops = dyn_cast<kernel::LoopsOp>(definition))
-      generated[loops] = entry.get();
-  plan.target = std::make_unique<fb::TargetT>();
+      generated[loops] = entry->body.AsGenerated();
   DialectRegistry registry;
   (isCuda(target) ? cuda::registerDialects : cpu::registerDialects)(registry);
   module.getContext()->appendDialectRegistry(registry);
@@ -244,13 +248,10 @@ void generate(ModuleOp module, StringRef target, fb::PlanT &plan, bool keepsCode
       throw;
     throw InputError("{}", error.what());
   }
-  const DenseSet<StringRef> outOfPlace = findKernelsOutOfPlace(module);
-  for (auto [loops, entry] : generated) {
-    fb::GeneratedT &body = *entry->body.AsGenerated();
-    body.touched = touchedBy(loops, !outOfPlace.contains(loops.getSymName()));
-    auto defines = [&](ModuleOp code) { return code.lookupSymbol(body.symbol) != nullptr; };
+  for (const fb::GeneratedT *body : llvm::make_second_range(generated)) {
+    auto defines = [&](ModuleOp code) { return code.lookupSymbol(body->symbol) != nullptr; };
     if (!kept.getGiven().empty() && llvm::none_of(kept.getGiven(), defines))
-      throw InputError("the dump's code lacks the function @{}", body.symbol);
+      throw InputError("the dump's code lacks the function @{}", body->symbol);
   }
 }
 

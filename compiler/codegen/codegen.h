@@ -16,8 +16,9 @@ int capabilityOf(llvm::StringRef target);
 /// "cuda:sm_90"; or "cuda", for the oldest of those.
 void checkTarget(llvm::StringRef target);
 
-/// Fills `plan.kernels`, but leaves the bodies of those that need code empty.
-void listKernels(mlir::ModuleOp module, fb::PlanT &plan);
+/// Fills in as much of `plan.kernels` and `plan.target` as an estimate needs, and generates no
+/// code.
+void listKernels(mlir::ModuleOp module, llvm::StringRef target, fb::PlanT &plan);
 
 /// Fills `plan.target`, and `plan.kernels` in the order of kernel::definitionsOf. If it
 /// `keepsCode`, the functions stay in the module; those that a module holds already are used.

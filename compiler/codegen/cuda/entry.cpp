@@ -41,9 +41,8 @@ Block *addFunction(const fb::GeneratedT &launch, const Mapping &mapping, Builder
 
 } // namespace
 
-fb::GeneratedT addEntry(kernel::LoopsOp kernel, int64_t mostCalls, ModuleOp module) {
+void addEntry(kernel::LoopsOp kernel, int64_t mostCalls, ModuleOp module, fb::GeneratedT &launch) {
   Mapping mapping(kernel);
-  fb::GeneratedT launch;
   launch.symbol = symbolOf(kernel);
   launch.threads = static_cast<int>(mapping.threads());
   launch.blocks = mapping.blocks;
@@ -85,7 +84,6 @@ fb::GeneratedT addEntry(kernel::LoopsOp kernel, int64_t mostCalls, ModuleOp modu
   else
     runTeams(kernel, mapping, points, block, cell(call, kExtent, i64));
   LLVM::ReturnOp::create(b, ValueRange());
-  return launch;
 }
 
 } // namespace dtc::codegen::cuda
