@@ -59,7 +59,8 @@ fb::ConvolutionT describe(kernel::ConvolutionOp op) {
           .padding = op.getPadding(),
           .dilations = op.getDilations(),
           .groups = op.getGroups(),
-          .tf32 = op.getTf32()};
+          .tf32 = op.getTf32(),
+          .channels_last = op.getChannelsLast()};
 }
 
 fb::CorrelationT describe(kernel::CorrelationOp op) {

@@ -12,11 +12,12 @@ dtc_mlir_library(dtc_fusion
     epilogue.cpp
     channels_last.cpp
     correlation.cpp
+    cpu_convolution.cpp
+    cudnn_convolution.cpp
     expand_convolution.cpp
     expand_primitives.cpp
     expand_sequences.cpp
     form_convolutions.cpp
-    form_correlations.cpp
     form_decompositions.cpp
     form_matmuls.cpp
     fuse_loops.cpp
@@ -30,6 +31,7 @@ dtc_mlir_library(dtc_fusion
     pad_products.cpp
     pipeline.cpp
     product_layout.cpp
+    shift_variances.cpp
     space.cpp
     split_reductions.cpp
     split_scatters.cpp

@@ -17,10 +17,6 @@ Dims placesIn(DimsRef order, DimsRef dims) {
       dims, [&](int64_t dim) -> int64_t { return llvm::find(order, dim) - order.begin(); });
 }
 
-Tensor permute(Tensor x, DimsRef permutation) {
-  return llvm::is_sorted(permutation) ? x : transpose(x, permutation);
-}
-
 /// The dimension that holds the same indices after a reshape, if one does.
 std::optional<int64_t> followReshape(DimsRef from, DimsRef to, int64_t dim) {
   for (int64_t other : range(0, std::ssize(to)))
@@ -30,6 +26,13 @@ std::optional<int64_t> followReshape(DimsRef from, DimsRef to, int64_t dim) {
 }
 
 } // namespace
+
+Tensor permute(Tensor x, DimsRef permutation) {
+  Dims moved(permutation);
+  llvm::erase_if(moved, [&](int64_t dim) { return x.shape()[dim] == 1; });
+  return llvm::is_sorted(moved) ? reshape(x, pick(x.shape(), permutation))
+                                : transpose(x, permutation);
+}
 
 Tensor ChannelsLast::of(Tensor x, int64_t dim) const {
   Dims order = orderOf(x.rank(), dim);

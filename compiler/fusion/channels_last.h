@@ -5,6 +5,9 @@
 
 namespace dtc::fusion {
 
+/// A transpose, or a reshape if no element moves, which then costs no copy.
+graph::Tensor permute(graph::Tensor x, graph::DimsRef permutation);
+
 /// A value that has a twin with its channels last is only a transpose of that twin. An op on such
 /// values gets a twin too, so the transposes sink until they cancel or meet an op that has none.
 class ChannelsLast {

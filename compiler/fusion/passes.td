@@ -12,16 +12,16 @@ def MergeSiblings : Pass<"merge-siblings", "::mlir::ModuleOp"> {
 }
 
 def FormConvolutions : Pass<"form-convolutions", "::mlir::ModuleOp"> {
-  let summary = "Turns each graph.convolve that cuDNN can run into a call of a kernel.convolution";
-  let options = [Option<"tf32", "tf32", "bool", "false", "Let operands be rounded to TF32">];
-  let dependentDialects = ["::dtc::kernel::KernelDialect"];
-}
-
-def FormCorrelations : Pass<"form-correlations", "::mlir::ModuleOp"> {
-  let summary = "Gives convolutions to the CPU's kernels, and keeps images with their channels last";
+  let summary = "Gives convolutions to the target's kernels, and keeps images with their channels last";
   let description = [{
-    The transposes between one convolution and the next sink through the ops there, and cancel.
+    The transposes between one convolution and the next sink through the ops there, and cancel. The
+    CPU gets calls of a `kernel.correlation`, products and loops. cuDNN gets calls of a
+    `kernel.convolution`, with channels and groups padded to the sizes that its tensor-core kernels take.
   }];
+  let options = [
+    Option<"cudnn", "cudnn", "bool", "false", "Use cuDNN, and not the CPU's kernels">,
+    Option<"tf32", "tf32", "bool", "false", "Let cuDNN round operands to TF32">
+  ];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
@@ -113,6 +113,14 @@ def SplitReductions : Pass<"split-reductions", "::mlir::ModuleOp"> {
     Option<"enoughRows", "enough-rows", "int64_t", "16", "This many rows keep the target busy">,
     Option<"gpu", "gpu", "bool", "false", "Cut columns only as often as it takes to fill a GPU">
   ];
+}
+
+def ShiftVariances : Pass<"shift-variances", "::mlir::ModuleOp"> {
+  let summary = "Lets a variance that is summed in parts share its pass over a tensor with the mean";
+  let description = [{
+    Each part sums the distances from one of its own elements, and their squares. Only the small
+    second stage then needs the mean, and a large mean costs no accuracy.
+  }];
 }
 
 def FuseLoops : Pass<"fuse-loops", "::mlir::ModuleOp"> {

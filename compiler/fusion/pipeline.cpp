@@ -16,10 +16,8 @@ void addPasses(mlir::OpPassManager &passes, Target target) {
     passes.addPass(createFormAttention(
         {.capability = target.capability, .deterministic = target.isDeterministic}));
   passes.addPass(createExpandAttention());
-  if (target.isGpu)
-    passes.addPass(createFormConvolutions({.tf32 = target.tf32}));
-  if (target.correlates)
-    passes.addPass(createFormCorrelations());
+  if (target.isGpu || target.correlates)
+    passes.addPass(createFormConvolutions({.cudnn = target.isGpu, .tf32 = target.tf32}));
   passes.addPass(createFormDecompositions({.gpu = target.isGpu}));
   // Under mixed precision, what is left in f32 cannot use tensor cores. If it takes less time than
   // a launch, it had better share a generated kernel with its neighbours.
@@ -35,6 +33,7 @@ void addPasses(mlir::OpPassManager &passes, Target target) {
     passes.addPass(createSplitScatters());
   passes.addPass(target.isGpu ? createSplitReductions({.enoughRows = kGpuRows, .gpu = true})
                               : createSplitReductions());
+  passes.addPass(createShiftVariances());
   passes.addPass(createFuseLoops({.mergesNeighbours = target.isGpu}));
   if (target.batchesCalls)
     passes.addPass(createBatchCalls());

@@ -165,25 +165,6 @@ private:
   int64_t now = 0;
 };
 
-/// Of the largest convolution's three tensors together, or 0 if there is none.
-int64_t convolutionBytes(ModuleOp module) {
-  int64_t most = 0;
-  for (auto convolution : module.getOps<kernel::ConvolutionOp>()) {
-    // cuDNN may copy each with its channels padded.
-    auto padded = [](ArrayRef<int64_t> shape, std::initializer_list<int> channels) {
-      constexpr int64_t kChannelStep = 8;
-      SmallVector<int64_t> sizes(shape);
-      for (int dim : channels)
-        sizes[dim] = llvm::divideCeilSigned(sizes[dim], kChannelStep) * kChannelStep;
-      return ShapedType::getNumElements(sizes);
-    };
-    int64_t elements = padded(convolution.getX(), {1}) + padded(convolution.getW(), {0, 1}) +
-                       padded(convolution.getY(), {1});
-    most = std::max(most, elements * convolution.getType().getIntOrFloatBitWidth() / 8);
-  }
-  return most;
-}
-
 struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
   using AssignBuffersBase::AssignBuffersBase;
 
@@ -214,10 +195,8 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
       const int64_t start = arenaBytes;
       // A product has no use for more than the tensors that it works on, and can do with less.
       int64_t bytes = std::min<int64_t>(workspaceLimit, start);
-      // cuDNN may have no deterministic algorithm but one that copies all three tensors into
-      // another layout, with their channels padded.
-      if (int64_t tensors = convolutionBytes(module))
-        bytes = workspaceLimit + tensors + tensors / 2;
+      for (auto convolution : module.getOps<kernel::ConvolutionOp>())
+        bytes = std::max(bytes, workspaceLimit + convolution.getWorkspace());
       module->setAttr(plan::PlanDialect::kWorkspace, b.getDenseI64ArrayAttr({start, bytes}));
       arenaBytes = start + bytes;
     }

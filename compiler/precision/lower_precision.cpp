@@ -34,6 +34,8 @@ public:
     }
     for (Product product : rounding.products)
       round(product);
+    for (MapOp image : rounding.images)
+      roundResult(image, /*isHalf=*/false);
     return !rounding.products.empty() || !rounding.weights.empty();
   }
 
@@ -121,12 +123,16 @@ private:
       Tensor narrow = convert({b, operand.get()}, half);
       operand.set(mayWiden ? convert(narrow, b.getF32Type()) : narrow);
     }
+    roundResult(product, /*isHalf=*/!mayWiden);
+  }
 
-    Value result = product->getResult(0);
+  /// If `isHalf`, the op itself gives 16 bits.
+  void roundResult(Operation *op, bool isHalf) {
+    Value result = op->getResult(0);
     auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
-    if (!mayWiden)
+    if (isHalf)
       result.setType(typeOf(result).clone(half));
-    b.setInsertionPointAfter(product);
+    Builder b(op->getLoc(), op->getBlock(), std::next(op->getIterator()));
     Value rounded = convert(convert({b, result}, half), b.getF32Type());
     for (OpOperand *use : uses)
       use->set(rounded);

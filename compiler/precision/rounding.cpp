@@ -43,6 +43,7 @@ public:
     for (Operation *op : ops) {
       findSources(op);
       choose(op);
+      followImages(op);
     }
     // A weight that the model itself changes, as by a moving average, must keep small changes.
     for (WriteOp write : program.getOps<WriteOp>())
@@ -124,7 +125,33 @@ private:
     bool isRounded = isLearned && !isKept(op) && !rounding.exact.contains(op->getResult(0));
     if (isRounded)
       rounding.products.push_back(product);
+    if (isRounded && isa<ConvolveOp>(op))
+      imageSources[op->getResult(0)] = op;
     take(weights, isRounded);
+  }
+
+  /// An image keeps its source through norms, activations, pools and views. A sum of images with
+  /// two sources is a residual connection, and is a source itself. Any other mix of two, such as a
+  /// gate times a recurrent cell, is no longer an image.
+  void followImages(Operation *op) {
+    if (!isa<MapOp, Mover, LayerOp>(op) || !isF32(op->getResult(0)))
+      return;
+    llvm::SmallSetVector<Operation *, 2> sources;
+    for (Value operand : op->getOperands().take_front(isa<LayerOp>(op) ? 1 : op->getNumOperands()))
+      if (isFloat(operand) && !operand.getDefiningOp<BroadcastOp>())
+        sources.insert(imageSources.lookup(operand));
+    if (sources.empty() || sources.contains(nullptr))
+      return;
+    Value result = op->getResult(0);
+    auto map = dyn_cast<MapOp>(op);
+    const bool isResidual = sources.size() > 1 && map && map.getFunction() == Function::Add;
+    if (isResidual || sources.size() == 1 || isa<ConcatOp>(op))
+      imageSources[result] = isResidual ? op : sources.front();
+    // A pool reads several slices, and would keep the sum of their gradients in f32.
+    const bool isPooled = map && imageSources.contains(result) &&
+                          llvm::count_if(op->getUsers(), llvm::IsaPred<SliceOp>) > 1;
+    if ((isResidual || isPooled) && !isKept(op) && !rounding.exact.contains(result))
+      rounding.images.push_back(map);
   }
 
   void take(ArrayRef<StringAttr> weights, bool isRounded) {
@@ -150,6 +177,8 @@ private:
   DenseSet<Value> varying, learned, fromData;
   /// The parameters that a value is made of.
   DenseMap<Value, SmallVector<StringAttr, 1>> weightsIn;
+  /// For each image, the rounded convolution or the residual sum that it comes from.
+  DenseMap<Value, Operation *> imageSources;
   /// Parameters that some use needs in f32.
   DenseSet<StringAttr> pinned;
 };

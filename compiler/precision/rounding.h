@@ -8,6 +8,8 @@ namespace dtc {
 struct Rounding {
   /// In each program's order.
   llvm::SmallVector<graph::Product> products;
+  /// Activations of a convolutional network: its residual sums, and what its pools read.
+  llvm::SmallVector<graph::MapOp> images;
   /// The parameters that the model reads in 16 bits.
   llvm::SetVector<mlir::StringAttr> weights;
   /// Values that a rounding error would spoil, such as angles.

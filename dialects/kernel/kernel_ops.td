@@ -136,7 +136,8 @@ def Kernel_ConvolutionOp : Kernel_LibraryOp<"convolution"> {
   let summary = "A graph.convolve of two or three spatial dimensions, for a GPU";
   let description = [{
     `x`, `w` and `y` are the shapes of the input, the weight and the output. A call takes x and w to
-    find y, y and w to find x, and x and y to find w.
+    find y, y and w to find x, and x and y to find w. With `channels_last`, dimension 1 of each is
+    the innermost in memory. cuDNN gets `workspace` bytes beyond those that every plan has.
 
     ```mlir
     kernel.convolution @blur f32 output x [1, 3, 8, 8] w [4, 3, 3, 3] y [1, 4, 8, 8]
@@ -146,10 +147,12 @@ def Kernel_ConvolutionOp : Kernel_LibraryOp<"convolution"> {
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type, Graph_Unknown:$unknown,
                        DenseI64ArrayAttr:$x, DenseI64ArrayAttr:$w, DenseI64ArrayAttr:$y,
                        DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$padding,
-                       DenseI64ArrayAttr:$dilations, SI64Attr:$groups, UnitAttr:$tf32);
+                       DenseI64ArrayAttr:$dilations, SI64Attr:$groups, UnitAttr:$tf32,
+                       UnitAttr:$channels_last, DefaultValuedAttr<SI64Attr, "0">:$workspace);
   let assemblyFormat = [{
     $sym_name $type $unknown `x` $x `w` $w `y` $y `strides` $strides `padding` $padding
-    `dilations` $dilations `groups` $groups (`tf32` $tf32^)? attr-dict
+    `dilations` $dilations `groups` $groups (`tf32` $tf32^)? (`channels_last` $channels_last^)?
+    attr-dict
   }];
 }
 

@@ -4,6 +4,7 @@
 // is only described to it. That shows whether it accepts them within the planned workspace, and
 // which kernels it chooses. Nothing runs, so it shows neither results nor speed.
 #include "runtime/device/cuda/attention.h"
+#include "runtime/device/cuda/convolution.h"
 #include "runtime/plan/plan_file.h"
 
 #include <map>
@@ -81,13 +82,21 @@ private:
   void check(const fb::PlanT &plan, const std::string &path, const fb::LaunchT &launch) {
     const fb::KernelT &kernel = *plan.kernels[launch.kernel];
     const auto *attention = kernel.body.AsAttention();
-    if (attention == nullptr || !isNew(plan, launch))
+    const auto *convolution = kernel.body.AsConvolution();
+    if ((attention == nullptr && convolution == nullptr) || !isNew(plan, launch))
       return;
     fmt::print("{}: {}\n", path, kernel.name);
     const cuda::Memory memory = {
         .workspaceBytes = plan.workspace ? static_cast<size_t>(plan.workspace->bytes()) : 0};
     try {
-      cuda::makeAttentionKernel(device_, *attention, memory)->prepare(launch);
+      if (attention != nullptr) {
+        cuda::makeAttentionKernel(device_, *attention, memory)->prepare(launch);
+      } else {
+        const auto prepared = cuda::makeConvolutionKernel(device_, *convolution, memory);
+        prepared->prepare(launch);
+        if (prepared->missesTensorCores())
+          throw RunError("it has only kernels without tensor cores");
+      }
       ++accepted;
     } catch (const RunError &error) {
       fmt::print("  refused: {}\n", error.what());

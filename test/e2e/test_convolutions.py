@@ -1,10 +1,11 @@
-"""The CPU's convolution kernels, on sizes that reach each of their paths."""
+"""Convolutions, on sizes that reach each path of the CPU's kernels and each rewrite for cuDNN."""
 
 import itertools
 
 import numpy as np
 import pytest
 from harness import Run
+from simulator import CUDA, needs_simulator, simulated
 
 # The image is a parameter too, so one step of SGD gives both gradients.
 MODEL = """
@@ -37,6 +38,12 @@ CASES = {
     "line": {"image": [2, 4, 50], "weight": [5, 4, 4], "stride": 4, "dilation": 6, "padding": 5},
     "volume": {"image": [2, 3, 6, 7, 8], "weight": [4, 3, 2, 3, 2], "stride": 2, "dilation": 3},
 }
+GPU_CASES = {
+    "patches": {"image": [2, 8, 9, 14], "weight": [5, 8, 4, 4], "stride": 4},
+    "dilated": {"image": [2, 10, 7, 8], "weight": [10, 1, 3, 2], "groups": 10, "dilation": 2},
+    "multiplier": {"image": [2, 5, 4, 5, 6], "weight": [10, 1, 2, 3, 2], "groups": 5, "padding": 1},
+    "wide-groups": {"image": [2, 70, 9], "weight": [12, 35, 3], "groups": 2},
+} | {name: CASES[name] for name in ["stem", "pointwise", "depthwise", "groups", "line", "volume"]}
 
 
 def expected(x, w, g, stride, padding, dilation, groups):
@@ -61,7 +68,7 @@ def expected(x, w, g, stride, padding, dilation, groups):
 
 
 def check(project, case, settings=None, tolerance=3e-6):
-    args = DEFAULTS | CASES[case]
+    args = DEFAULTS | (CASES | GPU_CASES)[case]
     image, weight = args["image"], args["weight"]
     reach = [(k - 1) * args["dilation"] + 1 - 2 * args["padding"] for k in weight[2:]]
     positions = [(n - r) // args["stride"] + 1 for n, r in zip(image[2:], reach, strict=True)]
@@ -107,3 +114,13 @@ def test_sixteen_bits(project, case):
 def test_threads_change_no_bit_of_the_image(project, case):
     end, run = check(project, case)
     np.testing.assert_array_equal(run("--threads", 5).weights()["x"], end["x"])
+
+
+@needs_simulator
+@pytest.mark.parametrize(
+    ("case", "precision", "tolerance"),
+    [(case, "bf16", 1e-2) for case in GPU_CASES] + [("stem", "tf32", 2e-3), ("line", "f32", 3e-6)],
+)
+def test_through_cudnn(project, case, precision, tolerance):
+    with simulated():
+        check(project, case, CUDA | {"train.precision": precision}, tolerance)

@@ -1,161 +1,126 @@
 #include "runtime/device/cuda/convolution.h"
 
+#include "runtime/device/cuda/cudnn_graph.h"
 #include "runtime/plan/shard.h"
-#include "support/text.h"
 
 #include <algorithm>
-#include <array>
 #include <fmt/format.h>
-#include <optional>
-#include <span>
+#include <numeric>
 
 namespace dtc::cuda {
 namespace {
 
-/// cuDNN's default is to round f32 to TF32.
-cudnnMathType_t mathTypeOf(const fb::ConvolutionT &convolution) {
-  if (convolution.dtype == fb::DType::F16 || convolution.dtype == fb::DType::BF16)
-    return CUDNN_TENSOR_OP_MATH;
-  return convolution.dtype == fb::DType::F32 && !convolution.tf32 ? CUDNN_FMA_MATH
-                                                                  : CUDNN_DEFAULT_MATH;
+namespace fe = cudnn_frontend;
+using Note = fe::NumericalNote_t;
+
+std::vector<int64_t> stridesOf(std::vector<int64_t> shape, bool isChannelsLast) {
+  if (!isChannelsLast)
+    return Shard::whole(shape).strides();
+  std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  std::vector<int64_t> strides = Shard::whole(shape).strides();
+  std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
+  return strides;
 }
 
-std::vector<int> narrowAll(const std::vector<int64_t> &sizes) {
-  std::vector<int> narrowed(sizes.size());
-  std::ranges::transform(sizes, narrowed.begin(), narrow);
-  return narrowed;
-}
-
-struct DenseTensor : Owned<cudnnTensorDescriptor_t> {
-  DenseTensor(fb::DType dtype, const std::vector<int64_t> &shape)
-      : Owned(dnn().cudnnCreateTensorDescriptor, dnn().cudnnDestroyTensorDescriptor) {
-    dnn().cudnnSetTensorNdDescriptor(*this, dataTypeOf(dtype), narrow(std::ssize(shape)),
-                                     narrowAll(shape).data(),
-                                     narrowAll(Shard::whole(shape).strides()).data());
-  }
-};
-
-class ConvolutionKernel final : public Kernel {
+class GraphConvolution final : public ConvolutionKernel {
 public:
-  ConvolutionKernel(cudnnHandle_t handle, const fb::ConvolutionT &convolution, const Memory &memory)
-      : handle_(handle), convolution_(convolution), memory_(memory),
-        x_(convolution.dtype, convolution.x_shape), y_(convolution.dtype, convolution.y_shape),
-        w_(dnn().cudnnCreateFilterDescriptor, dnn().cudnnDestroyFilterDescriptor),
-        window_(dnn().cudnnCreateConvolutionDescriptor, dnn().cudnnDestroyConvolutionDescriptor) {
-    dnn().cudnnSetFilterNdDescriptor(w_, dataTypeOf(convolution.dtype), CUDNN_TENSOR_NCHW,
-                                     narrow(std::ssize(convolution.w_shape)),
-                                     narrowAll(convolution.w_shape).data());
-    dnn().cudnnSetConvolutionNdDescriptor(
-        window_, narrow(std::ssize(convolution.strides)), narrowAll(convolution.padding).data(),
-        narrowAll(convolution.strides).data(), narrowAll(convolution.dilations).data(),
-        CUDNN_CROSS_CORRELATION,
-        convolution.dtype == fb::DType::F64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT);
-    dnn().cudnnSetConvolutionGroupCount(window_, narrow(convolution.groups));
-    dnn().cudnnSetConvolutionMathType(window_, mathTypeOf(convolution));
+  GraphConvolution(const CudnnDevice &device, const fb::ConvolutionT &convolution,
+                   const Memory &memory)
+      : device_(device), convolution_(convolution), memory_(memory) {}
 
-    switch (convolution.kind) {
-    case fb::ConvolutionKind::Forward:
-      forward_ =
-          choose<cudnnConvolutionFwdAlgoPerf_t>(dnn().cudnnGetConvolutionForwardAlgorithm_v7,
-                                                dnn().cudnnGetConvolutionForwardWorkspaceSize, x_,
-                                                w_, y_, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM);
-      break;
-    case fb::ConvolutionKind::InputGradient:
-      inputGradient_ = choose<cudnnConvolutionBwdDataAlgoPerf_t>(
-          dnn().cudnnGetConvolutionBackwardDataAlgorithm_v7,
-          dnn().cudnnGetConvolutionBackwardDataWorkspaceSize, w_, y_, x_,
-          CUDNN_CONVOLUTION_BWD_DATA_ALGO_1);
-      break;
-    case fb::ConvolutionKind::WeightGradient:
-      weightGradient_ = choose<cudnnConvolutionBwdFilterAlgoPerf_t>(
-          dnn().cudnnGetConvolutionBackwardFilterAlgorithm_v7,
-          dnn().cudnnGetConvolutionBackwardFilterWorkspaceSize, x_, y_, w_,
-          CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1);
-      break;
-    }
+  void prepare(const fb::LaunchT &launch) override {
+    int64_t alignment = alignment_;
+    for (const auto &call : launch.calls)
+      for (const fb::Span &buffer : call->buffers)
+        alignment = std::gcd(alignment, buffer.offset());
+    if (graph_ && alignment == alignment_)
+      return;
+    alignment_ = alignment;
+
+    if (gainsFromTensorCores() && !build({Note::TENSOR_CORE}))
+      return;
+    missesTensorCores_ = gainsFromTensorCores();
+    if (const std::optional<std::string> refusal = build({}))
+      throw RunError("cuDNN has no kernel for a convolution of [{}] with [{}] on sm_{} ({})",
+                     fmt::join(convolution_.x_shape, ", "), fmt::join(convolution_.w_shape, ", "),
+                     device_.capability, *refusal);
   }
 
   void run(const fb::LaunchT &launch, CUstream /*stream*/) override {
-    const auto [alpha, beta] = Overwrite(convolution_.dtype);
-    const auto [arena, workspace, workspaceBytes] = memory_;
     for (const auto &call : launch.calls) {
-      std::byte *first = arena + call->buffers[0].offset();
-      std::byte *second = arena + call->buffers[1].offset();
-      std::byte *result = arena + call->buffers[2].offset();
-      switch (convolution_.kind) {
-      case fb::ConvolutionKind::Forward:
-        dnn().cudnnConvolutionForward(handle_, alpha, x_, first, w_, second, window_, forward_,
-                                      workspace, workspaceBytes, beta, y_, result);
-        break;
-      case fb::ConvolutionKind::InputGradient:
-        dnn().cudnnConvolutionBackwardData(handle_, alpha, w_, second, y_, first, window_,
-                                           inputGradient_, workspace, workspaceBytes, beta, x_,
-                                           result);
-        break;
-      case fb::ConvolutionKind::WeightGradient:
-        dnn().cudnnConvolutionBackwardFilter(handle_, alpha, x_, first, y_, second, window_,
-                                             weightGradient_, workspace, workspaceBytes, beta, w_,
-                                             result);
-        break;
-      }
+      std::vector<void *> addresses;
+      addresses.reserve(call->buffers.size());
+      for (const fb::Span &buffer : call->buffers)
+        addresses.push_back(memory_.arena + buffer.offset());
+      graph_->run(addresses, memory_.workspace);
     }
   }
+
+  bool missesTensorCores() const override { return missesTensorCores_; }
 
 private:
-  /// The first algorithm in the heuristic's ranking that is deterministic and fits the workspace.
-  /// Failing those, it is `plainest`, which cuDNN documents as deterministic.
-  /// The ranking also suggests math types, which are not taken: they would let TF32 in.
-  template <typename Candidate>
-  decltype(Candidate::algo) choose(const auto &rank, const auto &measure, const auto &first,
-                                   const auto &second, const auto &result,
-                                   decltype(Candidate::algo) plainest) const {
-    // There are at most eight algorithms, each listed once for each math type.
-    std::array<Candidate, 32> candidates{};
-    int count = 0;
-    rank(handle_, first, second, window_, result, candidates.size(), &count, candidates.data());
-    std::vector<decltype(plainest)> algorithms;
-    for (const Candidate &candidate : std::span(candidates).first(count))
-      if (candidate.status == CUDNN_STATUS_SUCCESS && candidate.determinism == CUDNN_DETERMINISTIC)
-        algorithms.push_back(candidate.algo);
-    algorithms.push_back(plainest);
-
-    std::optional<size_t> leastBytes;
-    for (const auto algorithm : algorithms) {
-      // One that was ranked for another math type may be refused for this one.
-      size_t bytes = 0;
-      if (measure.unchecked(handle_, first, second, window_, result, algorithm, &bytes) !=
-          CUDNN_STATUS_SUCCESS)
-        continue;
-      if (bytes <= memory_.workspaceBytes)
-        return algorithm;
-      leastBytes = std::min(bytes, leastBytes.value_or(bytes));
-    }
-    throw RunError("cuDNN has no deterministic algorithm for a convolution of [{}] with [{}]{}",
-                   fmt::join(convolution_.x_shape, ", "), fmt::join(convolution_.w_shape, ", "),
-                   leastBytes
-                       ? fmt::format(" within the plan's workspace of {}; it needs {}",
-                                     formatBytes(memory_.workspaceBytes), formatBytes(*leastBytes))
-                       : "");
+  /// On f32, tensor cores round to TF32.
+  bool mayUseTensorCores() const {
+    return convolution_.dtype != fb::DType::F32 || convolution_.tf32;
   }
 
-  cudnnHandle_t handle_;
+  /// The speed of memory bounds a depthwise convolution, which has one channel in each group.
+  bool gainsFromTensorCores() const {
+    return mayUseTensorCores() && convolution_.channels_last && convolution_.w_shape[1] > 1;
+  }
+
+  /// Returns why there is no engine with the `required` notes, if there is none.
+  std::optional<std::string> build(const std::vector<Note> &required) {
+    describe(graph_.emplace(device_, convolution_.dtype));
+    std::vector<Note> barred = {Note::REDUCED_PRECISION_REDUCTION, Note::DOWN_CONVERT_INPUTS};
+    if (!mayUseTensorCores())
+      barred.push_back(Note::TENSOR_CORE);
+    return graph_->build(static_cast<int64_t>(memory_.workspaceBytes), barred, required);
+  }
+
+  /// In the order of a call's buffers.
+  void describe(CudnnGraph &graph) const {
+    auto layoutOf = [&](const std::vector<int64_t> &shape) {
+      return CudnnGraph::Layout{convolution_.dtype, shape,
+                                stridesOf(shape, convolution_.channels_last), alignment_};
+    };
+    auto withWindow = [&](auto attributes) {
+      attributes.set_padding(convolution_.padding)
+          .set_stride(convolution_.strides)
+          .set_dilation(convolution_.dilations);
+      return attributes;
+    };
+    const CudnnGraph::Layout x = layoutOf(convolution_.x_shape), w = layoutOf(convolution_.w_shape),
+                             y = layoutOf(convolution_.y_shape);
+    using enum fb::ConvolutionKind;
+    const auto first = graph.input(convolution_.kind == InputGradient ? y : x);
+    const auto second = graph.input(convolution_.kind == WeightGradient ? y : w);
+    if (convolution_.kind == Forward)
+      graph.output(graph->conv_fprop(first, second, withWindow(fe::graph::Conv_fprop_attributes())),
+                   y);
+    else if (convolution_.kind == InputGradient)
+      graph.output(graph->conv_dgrad(first, second, withWindow(fe::graph::Conv_dgrad_attributes())),
+                   x);
+    else
+      graph.output(graph->conv_wgrad(second, first, withWindow(fe::graph::Conv_wgrad_attributes())),
+                   w);
+  }
+
+  const CudnnDevice &device_;
   const fb::ConvolutionT &convolution_;
   Memory memory_;
-  DenseTensor x_, y_;
-  Owned<cudnnFilterDescriptor_t> w_;
-  Owned<cudnnConvolutionDescriptor_t> window_;
-  /// Only that of the convolution's kind is chosen.
-  cudnnConvolutionFwdAlgo_t forward_{};
-  cudnnConvolutionBwdDataAlgo_t inputGradient_{};
-  cudnnConvolutionBwdFilterAlgo_t weightGradient_{};
+  /// In bytes, of all the buffers so far. cuDNN asks for no more than this to begin with.
+  int64_t alignment_ = 16;
+  std::optional<CudnnGraph> graph_;
+  bool missesTensorCores_ = false;
 };
 
 } // namespace
 
-std::unique_ptr<Kernel> makeConvolutionKernel(cudnnHandle_t handle,
-                                              const fb::ConvolutionT &convolution,
-                                              const Memory &memory) {
-  return std::make_unique<ConvolutionKernel>(handle, convolution, memory);
+std::unique_ptr<ConvolutionKernel> makeConvolutionKernel(const CudnnDevice &device,
+                                                         const fb::ConvolutionT &convolution,
+                                                         const Memory &memory) {
+  return std::make_unique<GraphConvolution>(device, convolution, memory);
 }
 
 } // namespace dtc::cuda

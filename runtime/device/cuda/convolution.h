@@ -6,9 +6,17 @@
 
 namespace dtc::cuda {
 
-/// A convolution or one of its gradients, which must not outlive `handle`.
-std::unique_ptr<Kernel> makeConvolutionKernel(cudnnHandle_t handle,
-                                              const fb::ConvolutionT &convolution,
-                                              const Memory &memory);
+/// A convolution or one of its gradients.
+class ConvolutionKernel : public Kernel {
+public:
+  /// After `prepare`: whether it is of a kind that gains from tensor cores, and cuDNN has no such
+  /// kernel for it within the workspace.
+  virtual bool missesTensorCores() const = 0;
+};
+
+/// It must not outlive `device`.
+std::unique_ptr<ConvolutionKernel> makeConvolutionKernel(const CudnnDevice &device,
+                                                         const fb::ConvolutionT &convolution,
+                                                         const Memory &memory);
 
 } // namespace dtc::cuda

@@ -1,4 +1,4 @@
-// The functions of cuDNN that convolutions and attention call.
+// cuDNN's library and its handle. cudnn-frontend finds the functions of the graph API by itself.
 #pragma once
 
 #include "runtime/device/cuda/kernel.h"
@@ -18,34 +18,10 @@ struct Cudnn {
   DTC_ENTRY_POINT(cudnnCreate);
   DTC_ENTRY_POINT(cudnnDestroy);
   DTC_ENTRY_POINT(cudnnSetStream);
-
-  DTC_ENTRY_POINT(cudnnCreateTensorDescriptor);
-  DTC_ENTRY_POINT(cudnnDestroyTensorDescriptor);
-  DTC_ENTRY_POINT(cudnnSetTensorNdDescriptor);
-  DTC_ENTRY_POINT(cudnnCreateFilterDescriptor);
-  DTC_ENTRY_POINT(cudnnDestroyFilterDescriptor);
-  DTC_ENTRY_POINT(cudnnSetFilterNdDescriptor);
-  DTC_ENTRY_POINT(cudnnCreateConvolutionDescriptor);
-  DTC_ENTRY_POINT(cudnnDestroyConvolutionDescriptor);
-  DTC_ENTRY_POINT(cudnnSetConvolutionNdDescriptor);
-  DTC_ENTRY_POINT(cudnnSetConvolutionGroupCount);
-  DTC_ENTRY_POINT(cudnnSetConvolutionMathType);
-
-  DTC_ENTRY_POINT(cudnnGetConvolutionForwardAlgorithm_v7);
-  DTC_ENTRY_POINT(cudnnGetConvolutionForwardWorkspaceSize);
-  DTC_ENTRY_POINT(cudnnConvolutionForward);
-  DTC_ENTRY_POINT(cudnnGetConvolutionBackwardDataAlgorithm_v7);
-  DTC_ENTRY_POINT(cudnnGetConvolutionBackwardDataWorkspaceSize);
-  DTC_ENTRY_POINT(cudnnConvolutionBackwardData);
-  DTC_ENTRY_POINT(cudnnGetConvolutionBackwardFilterAlgorithm_v7);
-  DTC_ENTRY_POINT(cudnnGetConvolutionBackwardFilterWorkspaceSize);
-  DTC_ENTRY_POINT(cudnnConvolutionBackwardFilter);
 };
 
 /// The first call loads the library.
 const Cudnn &dnn();
-
-cudnnDataType_t dataTypeOf(fb::DType dtype);
 
 /// All work that is issued through it runs on one stream.
 struct CudnnHandle : Owned<cudnnHandle_t> {

@@ -80,7 +80,8 @@ CudnnGraph::Tensor CudnnGraph::number(float value) {
 }
 
 std::optional<std::string> CudnnGraph::build(int64_t workspaceBytes,
-                                             std::vector<fe::NumericalNote_t> barred) {
+                                             std::vector<fe::NumericalNote_t> barred,
+                                             const std::vector<fe::NumericalNote_t> &required) {
   if (device_.isDeterministic)
     barred.push_back(fe::NumericalNote_t::NONDETERMINISTIC);
   fe::error_t status = graph_->validate();
@@ -90,6 +91,7 @@ std::optional<std::string> CudnnGraph::build(int64_t workspaceBytes,
     status = graph_->create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK});
   if (status.is_good())
     status = graph_->deselect_numeric_notes(barred)
+                 .select_numeric_notes(required)
                  .deselect_workspace_greater_than(workspaceBytes)
                  .check_support();
   if (status.is_good())

@@ -33,10 +33,12 @@ public:
   void output(const Tensor &result, const Layout &layout);
   static Tensor number(float value);
 
-  /// Takes the best engine that needs at most `workspaceBytes`, has none of the `barred` notes, and
-  /// is deterministic if the plan asks for that. If there is none, returns what cuDNN says.
-  std::optional<std::string> build(int64_t workspaceBytes,
-                                   std::vector<cudnn_frontend::NumericalNote_t> barred = {});
+  /// Takes the best engine that needs at most `workspaceBytes`, has none of the `barred` notes and
+  /// all the `required` ones, and is deterministic if the plan asks for that. If there is none,
+  /// returns what cuDNN says.
+  std::optional<std::string>
+  build(int64_t workspaceBytes, std::vector<cudnn_frontend::NumericalNote_t> barred = {},
+        const std::vector<cudnn_frontend::NumericalNote_t> &required = {});
   void run(std::span<void *const> addresses, void *workspace) const;
 
 private:

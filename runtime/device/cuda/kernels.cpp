@@ -53,7 +53,7 @@ std::unique_ptr<Kernel> Kernels::make(const fb::KernelT &kernel) {
     return matmuls_->kernel(*matmul, memory_, make(unfused));
   }
   if (const auto *convolution = kernel.body.AsConvolution())
-    return makeConvolutionKernel(*cudnn_, *convolution, memory_);
+    return makeConvolutionKernel(cudnnDevice_, *convolution, memory_);
   if (const auto *attention = kernel.body.AsAttention())
     return makeAttentionKernel(cudnnDevice_, *attention, memory_);
   if (const auto *decomposition = kernel.body.AsDecomposition())

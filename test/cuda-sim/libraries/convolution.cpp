@@ -1,5 +1,9 @@
 #include "test/cuda-sim/libraries/convolution.h"
 
+#include "test/cuda-sim/libraries/cudnn.h"
+
+#include <random>
+
 namespace cudasim {
 namespace {
 
@@ -25,9 +29,56 @@ std::vector<Tap> tapsOf(const Convolution &c) {
 
 } // namespace
 
-std::vector<double> Convolution::compute(bool roundToTf32) const {
+void Convolution::check() const {
+  using dnn::kBad;
+  const size_t rank = strides.size() + 2;
+  require(x.sizes.size() == rank && w.sizes.size() == rank && padding.size() + 2 == rank &&
+              dilations.size() + 2 == rank,
+          kBad, "the ranks differ");
+  require(std::ranges::min(strides) > 0 && std::ranges::min(dilations) > 0 &&
+              std::ranges::min(padding) >= 0,
+          kBad, "a stride, a dilation or a padding is too small");
+  require(x.element == w.element && x.element == y.element, kBad, "the data types differ");
+  require(x.sizes[1] % w.sizes[1] == 0 && w.sizes[0] % (x.sizes[1] / w.sizes[1]) == 0, kBad,
+          "the channels form no groups");
+  std::vector<int64_t> expected{x.sizes[0], w.sizes[0]};
+  for (size_t dim = 0; dim < strides.size(); ++dim) {
+    const int64_t room =
+        x.sizes[dim + 2] + 2 * padding[dim] - (w.sizes[dim + 2] - 1) * dilations[dim] - 1;
+    expected.push_back(room < 0 ? 0 : room / strides[dim] + 1);
+  }
+  require(y.sizes == expected, kBad, "y is [{}], but should be [{}]", fmt::join(y.sizes, ", "),
+          fmt::join(expected, ", "));
+}
+
+void Convolution::bind(uint64_t xAddress, uint64_t wAddress, uint64_t yAddress, Range workspace) {
+  x.address = xAddress;
+  w.address = wAddress;
+  y.address = yAddress;
+  for (const StridedTensor *tensor : {&x, &w, &y}) {
+    require(!tensor->range().overlaps(workspace), dnn::kBad, "the workspace overlaps {}",
+            tensor->name);
+    require(tensor == &output() || !tensor->range().overlaps(output().range()), dnn::kBad,
+            "{} overlaps {}", output().name, tensor->name);
+  }
+}
+
+int64_t Convolution::workspaceBytes() const {
+  constexpr int64_t kAlways = 256, kChannels = 8;
+  if (!usesTensorCores)
+    return 0;
+  int64_t bytes = kAlways;
+  for (const StridedTensor *tensor : {&x, &w, &y})
+    if (tensor->strides[1] != 1 || tensor->sizes[1] % kChannels != 0)
+      bytes += tensor->count() * bytesOf(tensor->element);
+  return bytes;
+}
+
+void Convolution::run(bool isDeterministic) const {
+
   auto valuesOf = [&](const StridedTensor &tensor) {
-    return &tensor == &output() ? std::vector<double>(tensor.count()) : tensor.read(roundToTf32);
+    return &tensor == &output() ? std::vector<double>(tensor.count())
+                                : tensor.read(/*roundToTf32=*/usesTensorCores);
   };
   auto channel = [](std::vector<double> &values, const StridedTensor &tensor, int64_t i,
                     int64_t j) {
@@ -51,7 +102,11 @@ std::vector<double> Convolution::compute(bool roundToTf32) const {
             wc[tap.w] += xc[tap.x] * yc[tap.y];
         }
       }
-  return std::move(result == Y ? ys : result == X ? xs : ws);
+  std::vector<double> &values = result == Y ? ys : result == X ? xs : ws;
+  if (std::minstd_rand noise(std::random_device{}()); !isDeterministic)
+    for (double &value : values)
+      value *= 1 + 0x1p-14 * static_cast<double>(noise() % 2);
+  output().write(values);
 }
 
 } // namespace cudasim

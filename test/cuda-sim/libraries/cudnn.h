@@ -1,4 +1,4 @@
-// What the stand-ins for cuDNN's two interfaces share.
+// What the parts of the stand-in for cuDNN share.
 #pragma once
 
 #include "test/cuda-sim/device/handles.h"

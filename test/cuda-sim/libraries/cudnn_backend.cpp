@@ -1,5 +1,6 @@
 // The stand-in for cuDNN's backend interface: descriptors with typed attributes, which are set,
-// finalized and only then used. Its heuristic ranks an engine that is not deterministic first.
+// finalized and only then used. Its heuristic ranks an engine that is not deterministic first,
+// and for a convolution one without tensor cores last.
 #include "test/cuda-sim/libraries/operation_graph.h"
 
 #include <set>
@@ -25,6 +26,10 @@ constexpr Kind kMap = CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR;
 constexpr Kind kReduce = CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR;
 constexpr Kind kMultiply = CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR;
 constexpr Kind kReshape = CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR;
+constexpr Kind kWindow = CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR;
+constexpr Kind kForward = CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR;
+constexpr Kind kInputGradient = CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR;
+constexpr Kind kWeightGradient = CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR;
 constexpr Kind kGraph = CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR;
 constexpr Kind kHeuristic = CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR;
 constexpr Kind kCache = CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR;
@@ -33,51 +38,93 @@ constexpr Kind kEngine = CUDNN_BACKEND_ENGINE_DESCRIPTOR;
 constexpr Kind kPlan = CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
 constexpr Kind kPack = CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR;
 
+/// The attributes of a convolution, or of one of its gradients.
+struct ConvolutionNames {
+  Kind kind;
+  Convolution::Result result;
+  Name x, w, y, window, alpha, beta;
+};
+
+constexpr std::array<ConvolutionNames, 3> kConvolutions = {
+    {{kForward, Convolution::Y, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA},
+     {kInputGradient, Convolution::X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA},
+     {kWeightGradient, Convolution::W, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA}}};
+
+std::map<Name, Rule> withConvolutions(std::map<Name, Rule> rules) {
+  for (const ConvolutionNames &names : kConvolutions) {
+    for (Name name : {names.x, names.w, names.y, names.window})
+      rules[name] = {names.kind, kLink};
+    for (Name name : {names.alpha, names.beta})
+      rules[name] = {names.kind, CUDNN_TYPE_FLOAT};
+  }
+  return rules;
+}
+
 /// The attributes that can be set.
 const std::map<Name, Rule> &rules() {
-  static const std::map<Name, Rule> kRules = {
-      {CUDNN_ATTR_TENSOR_DATA_TYPE, {kTensor, CUDNN_TYPE_DATA_TYPE}},
-      {CUDNN_ATTR_TENSOR_DIMENSIONS, {kTensor, CUDNN_TYPE_INT64}},
-      {CUDNN_ATTR_TENSOR_STRIDES, {kTensor, CUDNN_TYPE_INT64}},
-      {CUDNN_ATTR_TENSOR_UNIQUE_ID, {kTensor, CUDNN_TYPE_INT64}},
-      {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kTensor, CUDNN_TYPE_INT64}},
-      {CUDNN_ATTR_TENSOR_IS_VIRTUAL, {kTensor, CUDNN_TYPE_BOOLEAN, true}},
-      {CUDNN_ATTR_TENSOR_IS_BY_VALUE, {kTensor, CUDNN_TYPE_BOOLEAN, true}},
-      {CUDNN_ATTR_POINTWISE_MODE, {CUDNN_BACKEND_POINTWISE_DESCRIPTOR, CUDNN_TYPE_POINTWISE_MODE}},
-      {CUDNN_ATTR_POINTWISE_MATH_PREC, {CUDNN_BACKEND_POINTWISE_DESCRIPTOR, CUDNN_TYPE_DATA_TYPE}},
-      {CUDNN_ATTR_POINTWISE_AXIS, {CUDNN_BACKEND_POINTWISE_DESCRIPTOR, CUDNN_TYPE_INT64, true}},
-      {CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, {kMap, kLink}},
-      {CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {kMap, kLink}},
-      {CUDNN_ATTR_OPERATION_POINTWISE_BDESC, {kMap, kLink, true}},
-      {CUDNN_ATTR_OPERATION_POINTWISE_TDESC, {kMap, kLink, true}},
-      {CUDNN_ATTR_OPERATION_POINTWISE_YDESC, {kMap, kLink}},
-      {CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, {kMap, CUDNN_TYPE_FLOAT, true}},
-      {CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, {kMap, CUDNN_TYPE_FLOAT, true}},
-      {CUDNN_ATTR_REDUCTION_OPERATOR,
-       {CUDNN_BACKEND_REDUCTION_DESCRIPTOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE}},
-      {CUDNN_ATTR_REDUCTION_COMP_TYPE, {CUDNN_BACKEND_REDUCTION_DESCRIPTOR, CUDNN_TYPE_DATA_TYPE}},
-      {CUDNN_ATTR_REDUCTION_IS_DETERMINISTIC,
-       {CUDNN_BACKEND_REDUCTION_DESCRIPTOR, CUDNN_TYPE_BOOLEAN, true}},
-      {CUDNN_ATTR_OPERATION_REDUCTION_DESC, {kReduce, kLink}},
-      {CUDNN_ATTR_OPERATION_REDUCTION_XDESC, {kReduce, kLink}},
-      {CUDNN_ATTR_OPERATION_REDUCTION_YDESC, {kReduce, kLink}},
-      {CUDNN_ATTR_MATMUL_COMP_TYPE, {CUDNN_BACKEND_MATMUL_DESCRIPTOR, CUDNN_TYPE_DATA_TYPE}},
-      {CUDNN_ATTR_OPERATION_MATMUL_DESC, {kMultiply, kLink}},
-      {CUDNN_ATTR_OPERATION_MATMUL_ADESC, {kMultiply, kLink}},
-      {CUDNN_ATTR_OPERATION_MATMUL_BDESC, {kMultiply, kLink}},
-      {CUDNN_ATTR_OPERATION_MATMUL_CDESC, {kMultiply, kLink}},
-      {CUDNN_ATTR_OPERATION_RESHAPE_XDESC, {kReshape, kLink}},
-      {CUDNN_ATTR_OPERATION_RESHAPE_YDESC, {kReshape, kLink}},
-      {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, {kGraph, CUDNN_TYPE_HANDLE}},
-      {CUDNN_ATTR_OPERATIONGRAPH_OPS, {kGraph, kLink}},
-      {CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {kHeuristic, kLink}},
-      {CUDNN_ATTR_ENGINEHEUR_MODE, {kHeuristic, CUDNN_TYPE_HEUR_MODE}},
-      {CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH, {kCache, kLink}},
-      {CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, {kPlan, kLink, true}},
-      {CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {kPlan, kLink}},
-      {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kPack, CUDNN_TYPE_INT64}},
-      {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, {kPack, CUDNN_TYPE_VOID_PTR}},
-      {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, {kPack, CUDNN_TYPE_VOID_PTR}}};
+  static const std::map<Name, Rule> kRules = withConvolutions(
+      {{CUDNN_ATTR_TENSOR_DATA_TYPE, {kTensor, CUDNN_TYPE_DATA_TYPE}},
+       {CUDNN_ATTR_TENSOR_DIMENSIONS, {kTensor, CUDNN_TYPE_INT64}},
+       {CUDNN_ATTR_TENSOR_STRIDES, {kTensor, CUDNN_TYPE_INT64}},
+       {CUDNN_ATTR_TENSOR_UNIQUE_ID, {kTensor, CUDNN_TYPE_INT64}},
+       {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kTensor, CUDNN_TYPE_INT64}},
+       {CUDNN_ATTR_TENSOR_IS_VIRTUAL, {kTensor, CUDNN_TYPE_BOOLEAN, true}},
+       {CUDNN_ATTR_TENSOR_IS_BY_VALUE, {kTensor, CUDNN_TYPE_BOOLEAN, true}},
+       {CUDNN_ATTR_POINTWISE_MODE, {CUDNN_BACKEND_POINTWISE_DESCRIPTOR, CUDNN_TYPE_POINTWISE_MODE}},
+       {CUDNN_ATTR_POINTWISE_MATH_PREC, {CUDNN_BACKEND_POINTWISE_DESCRIPTOR, CUDNN_TYPE_DATA_TYPE}},
+       {CUDNN_ATTR_POINTWISE_AXIS, {CUDNN_BACKEND_POINTWISE_DESCRIPTOR, CUDNN_TYPE_INT64, true}},
+       {CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, {kMap, kLink}},
+       {CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {kMap, kLink}},
+       {CUDNN_ATTR_OPERATION_POINTWISE_BDESC, {kMap, kLink, true}},
+       {CUDNN_ATTR_OPERATION_POINTWISE_TDESC, {kMap, kLink, true}},
+       {CUDNN_ATTR_OPERATION_POINTWISE_YDESC, {kMap, kLink}},
+       {CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, {kMap, CUDNN_TYPE_FLOAT, true}},
+       {CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, {kMap, CUDNN_TYPE_FLOAT, true}},
+       {CUDNN_ATTR_REDUCTION_OPERATOR,
+        {CUDNN_BACKEND_REDUCTION_DESCRIPTOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE}},
+       {CUDNN_ATTR_REDUCTION_COMP_TYPE, {CUDNN_BACKEND_REDUCTION_DESCRIPTOR, CUDNN_TYPE_DATA_TYPE}},
+       {CUDNN_ATTR_REDUCTION_IS_DETERMINISTIC,
+        {CUDNN_BACKEND_REDUCTION_DESCRIPTOR, CUDNN_TYPE_BOOLEAN, true}},
+       {CUDNN_ATTR_OPERATION_REDUCTION_DESC, {kReduce, kLink}},
+       {CUDNN_ATTR_OPERATION_REDUCTION_XDESC, {kReduce, kLink}},
+       {CUDNN_ATTR_OPERATION_REDUCTION_YDESC, {kReduce, kLink}},
+       {CUDNN_ATTR_MATMUL_COMP_TYPE, {CUDNN_BACKEND_MATMUL_DESCRIPTOR, CUDNN_TYPE_DATA_TYPE}},
+       {CUDNN_ATTR_OPERATION_MATMUL_DESC, {kMultiply, kLink}},
+       {CUDNN_ATTR_OPERATION_MATMUL_ADESC, {kMultiply, kLink}},
+       {CUDNN_ATTR_OPERATION_MATMUL_BDESC, {kMultiply, kLink}},
+       {CUDNN_ATTR_OPERATION_MATMUL_CDESC, {kMultiply, kLink}},
+       {CUDNN_ATTR_OPERATION_RESHAPE_XDESC, {kReshape, kLink}},
+       {CUDNN_ATTR_OPERATION_RESHAPE_YDESC, {kReshape, kLink}},
+       {CUDNN_ATTR_CONVOLUTION_COMP_TYPE, {kWindow, CUDNN_TYPE_DATA_TYPE}},
+       {CUDNN_ATTR_CONVOLUTION_CONV_MODE, {kWindow, CUDNN_TYPE_CONVOLUTION_MODE}},
+       {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {kWindow, CUDNN_TYPE_INT64}},
+       {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {kWindow, CUDNN_TYPE_INT64}},
+       {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {kWindow, CUDNN_TYPE_INT64}},
+       {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {kWindow, CUDNN_TYPE_INT64}},
+       {CUDNN_ATTR_CONVOLUTION_DILATIONS, {kWindow, CUDNN_TYPE_INT64}},
+       {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, {kGraph, CUDNN_TYPE_HANDLE}},
+       {CUDNN_ATTR_OPERATIONGRAPH_OPS, {kGraph, kLink}},
+       {CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {kHeuristic, kLink}},
+       {CUDNN_ATTR_ENGINEHEUR_MODE, {kHeuristic, CUDNN_TYPE_HEUR_MODE}},
+       {CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH, {kCache, kLink}},
+       {CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, {kPlan, kLink, true}},
+       {CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {kPlan, kLink}},
+       {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kPack, CUDNN_TYPE_INT64}},
+       {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, {kPack, CUDNN_TYPE_VOID_PTR}},
+       {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, {kPack, CUDNN_TYPE_VOID_PTR}}});
   return kRules;
 }
 
@@ -107,8 +154,9 @@ struct Descriptor {
               .strides = attributes[CUDNN_ATTR_TENSOR_STRIDES],
               .isVirtual = value(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != 0,
               .isByValue = value(CUDNN_ATTR_TENSOR_IS_BY_VALUE) != 0};
-    require(tensor.sizes.size() == 4 && tensor.strides.size() == 4, kUnsupported,
-            "only tensors of four dimensions are simulated");
+    const size_t rank = tensor.sizes.size();
+    require((rank == 4 || rank == 5) && tensor.strides.size() == rank, kUnsupported,
+            "only tensors of four or five dimensions are simulated");
     require(std::ranges::min(tensor.sizes) > 0 && std::ranges::min(tensor.strides) > 0 &&
                 tensor.alignment > 0 && !(tensor.isVirtual && tensor.isByValue),
             kBad, "a size, a stride or the alignment is not positive");
@@ -124,8 +172,42 @@ struct Descriptor {
     graph.operations = {op};
   }
 
+  void finalizeConvolution(const ConvolutionNames &names) {
+    const GraphTensor &x = linked(names.x, kTensor).tensor, &w = linked(names.w, kTensor).tensor,
+                      &y = linked(names.y, kTensor).tensor;
+    const Descriptor &window = linked(names.window, kWindow);
+    const std::vector<int64_t> &padding = window.attributes.at(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
+    const bool isDouble = x.type == CUDNN_DATA_DOUBLE;
+    const int64_t one = isDouble ? std::bit_cast<int64_t>(1.0) : std::bit_cast<int32_t>(1.0F);
+    require(value(names.alpha) == one && value(names.beta) == 0 &&
+                window.value(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CROSS_CORRELATION &&
+                window.attributes.at(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS) == padding,
+            kUnsupported, "only an unscaled cross-correlation with even padding is simulated");
+    require(window.value(CUDNN_ATTR_CONVOLUTION_COMP_TYPE) ==
+                (isDouble ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
+            kUnsupported, "the compute type does not go with the data");
+    auto strided = [](const char *name, const GraphTensor &tensor) {
+      return StridedTensor{name, elementOf(tensor.type), tensor.sizes, tensor.strides};
+    };
+    graph.operations = {{kind, {x, w}, y}};
+    graph.convolution = {names.result,
+                         strided("x", x),
+                         strided("w", w),
+                         strided("y", y),
+                         padding,
+                         window.attributes.at(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
+                         window.attributes.at(CUDNN_ATTR_CONVOLUTION_DILATIONS)};
+    graph.convolution->check();
+  }
+
   void finalizeGraph() {
     Libraries::get(std::bit_cast<cudnnHandle_t>(value(CUDNN_ATTR_OPERATIONGRAPH_HANDLE)));
+    if (attributes[CUDNN_ATTR_OPERATIONGRAPH_OPS].size() == 1) {
+      graph = finalized(value(CUDNN_ATTR_OPERATIONGRAPH_OPS),
+                        {kForward, kInputGradient, kWeightGradient})
+                  .graph;
+      return;
+    }
     std::set<int64_t> results;
     for (int64_t handle : attributes[CUDNN_ATTR_OPERATIONGRAPH_OPS]) {
       const Operation &op = graph.operations.emplace_back(
@@ -166,11 +248,14 @@ struct Descriptor {
                         CUDNN_ATTR_OPERATION_MATMUL_CDESC);
     } else if (kind == kReshape) {
       finalizeOperation({CUDNN_ATTR_OPERATION_RESHAPE_XDESC}, CUDNN_ATTR_OPERATION_RESHAPE_YDESC);
+    } else if (const auto *names = std::ranges::find(kConvolutions, kind, &ConvolutionNames::kind);
+               names != kConvolutions.end()) {
+      finalizeConvolution(*names);
     } else if (kind == kGraph) {
       finalizeGraph();
     } else if (kind == kHeuristic) {
       graph = linked(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, kGraph).graph;
-      require(graph.isAttention(), kUnsupported, "");
+      require(graph.convolution || graph.isAttention(), kUnsupported, "");
     } else if (kind == kPlan) {
       gpu().checkContext();
       checkNoCaptureForbids();
@@ -202,7 +287,7 @@ size_t bytesOf(Type type) {
   if (type == CUDNN_TYPE_BOOLEAN)
     return sizeof(bool);
   const bool isWide = type == CUDNN_TYPE_INT64 || type == kLink || type == CUDNN_TYPE_HANDLE ||
-                      type == CUDNN_TYPE_VOID_PTR;
+                      type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_DOUBLE;
   return isWide ? sizeof(int64_t) : sizeof(int);
 }
 
@@ -224,8 +309,10 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle, Name nam
     require(descriptor.kind != kEngine, kUnsupported, "");
     require(rules().contains(name), kUnsupported, "attribute {} is not simulated", +name);
     const Rule &rule = rules().at(name);
-    require(!descriptor.isFinal && rule.owner == descriptor.kind && rule.type == type && count > 0,
-            kBad, "attribute {} cannot be set here, now or in type {}", +name, +type);
+    const bool fits =
+        rule.type == type || (rule.type == CUDNN_TYPE_FLOAT && type == CUDNN_TYPE_DOUBLE);
+    require(!descriptor.isFinal && rule.owner == descriptor.kind && fits && count > 0, kBad,
+            "attribute {} cannot be set here, now or in type {}", +name, +type);
     std::vector<int64_t> &stored = descriptor.attributes[name] = std::vector<int64_t>(count);
     for (int64_t i = 0; i < count; ++i)
       std::memcpy(&stored[i], static_cast<const char *>(values) + i * bytesOf(type), bytesOf(type));
@@ -249,14 +336,30 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle, Name nam
     *count = 1;
     if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
       const Descriptor &ranking = source(kHeuristic, kLink);
-      *count = room == 0 ? 2 : std::min<int64_t>(room, 2);
+      const int64_t engines = ranking.graph.convolution ? 3 : 2;
+      *count = room == 0 ? engines : std::min(room, engines);
       for (int64_t i = 0; i < std::min(room, *count); ++i)
         ranking.describeEngine(descriptors[i], CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
                                i > 0 && ranking.graph.isDeterministic());
+      if (std::min(room, *count) == 3)
+        Descriptors::get(descriptors[2]).graph.convolution->usesTensorCores = false;
       return;
     }
     if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE || name == CUDNN_ATTR_ENGINECFG_KNOB_CHOICES) {
       *count = 0;
+      return;
+    }
+    if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
+      const Descriptor &engine = source(kEngine, CUDNN_TYPE_NUMERICAL_NOTE);
+      std::vector<cudnnBackendNumericalNote_t> notes;
+      if (!engine.graph.convolution || engine.graph.convolution->usesTensorCores)
+        notes.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+      if (!engine.isDeterministic)
+        notes.push_back(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+      *count = std::ssize(notes);
+      if (values != nullptr)
+        std::copy_n(notes.begin(), std::min(room, *count),
+                    static_cast<cudnnBackendNumericalNote_t *>(values));
       return;
     }
     // Without a place for the values, the caller only asks how many there are.
@@ -266,11 +369,6 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle, Name nam
     if (name == CUDNN_ATTR_ENGINECFG_ENGINE) {
       const Descriptor &chosen = source(kConfiguration, kLink);
       chosen.describeEngine(*descriptors, kEngine, chosen.isDeterministic);
-    } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
-      *static_cast<cudnnBackendNumericalNote_t *>(values) =
-          source(kEngine, CUDNN_TYPE_NUMERICAL_NOTE).isDeterministic
-              ? CUDNN_NUMERICAL_NOTE_TENSOR_CORE
-              : CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
     } else if (name == CUDNN_ATTR_ENGINE_GLOBAL_INDEX) {
       *static_cast<int64_t *>(values) = source(kEngine, CUDNN_TYPE_INT64).isDeterministic ? 1 : 0;
     } else if (name == CUDNN_ATTR_ENGINECFG_SHARED_MEMORY_USED) {
@@ -314,10 +412,17 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t library, cudnnBackendDescriptor_
     }
     const Range scratch = {static_cast<uint64_t>(pack.value(CUDNN_ATTR_VARIANT_PACK_WORKSPACE)),
                            static_cast<uint64_t>(plan.graph.workspaceBytes())};
+    OperationGraph graph = plan.graph;
+    if (const Operation &op = graph.operations.front(); graph.convolution)
+      graph.convolution->bind(addresses[op.operands[0].id], addresses[op.operands[1].id],
+                              addresses[op.result.id], scratch);
     Stream::get(Libraries::get(library).stream)
-        .enqueue([graph = plan.graph, isExact = plan.isDeterministic, addresses, numbers, scratch] {
+        .enqueue([graph, isExact = plan.isDeterministic, addresses, numbers, scratch] {
           useWorkspace(scratch);
-          graph.run(addresses, numbers, isExact);
+          if (graph.convolution)
+            graph.convolution->run(isExact);
+          else
+            graph.run(addresses, numbers, isExact);
           return true;
         });
   });

@@ -120,6 +120,8 @@ void Operation::check() const {
     return sizes;
   };
   const GraphTensor &x = operands.front();
+  require(x.sizes.size() == 4 && operands.back().sizes.size() == 4 && result.sizes.size() == 4,
+          kUnsupported, "only convolutions are simulated in five dimensions");
   if (kind == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR) {
     static const std::map<int, size_t> kOperands = {
         {CUDNN_POINTWISE_ADD, 2},          {CUDNN_POINTWISE_SUB, 2},
@@ -178,6 +180,8 @@ bool OperationGraph::isDeterministic() const {
 // The deterministic gradient keeps the 16-bit gradients of all scores, in tiles of 64.
 int64_t OperationGraph::workspaceBytes() const {
   constexpr int64_t kTile = 64, kAlways = 256;
+  if (convolution)
+    return convolution->workspaceBytes();
   if (std::ranges::count_if(operations, isProduct) == 2 || !isDeterministic())
     return kAlways;
   const Sizes &n = std::ranges::find_if(operations, isProduct)->result.sizes;

@@ -1,9 +1,11 @@
 // The graphs of cuDNN's backend interface: their rules, and what they compute.
 #pragma once
 
+#include "test/cuda-sim/libraries/convolution.h"
 #include "test/cuda-sim/libraries/cudnn.h"
 
 #include <map>
+#include <optional>
 
 namespace cudasim::dnn {
 
@@ -42,6 +44,8 @@ struct OperationGraph {
            bool isDeterministic) const;
 
   std::vector<Operation> operations;
+  /// If that is its one operation, whose operands and result are x, w and y, whichever it computes.
+  std::optional<Convolution> convolution;
 };
 
 } // namespace cudasim::dnn

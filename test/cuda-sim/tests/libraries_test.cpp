@@ -138,69 +138,63 @@ TEST_F(Matmul, ShapesAttributesAlignmentAndWorkspaceAreChecked) {
                  "a multiple of 256");
 }
 
-/// One row of three values, padded by one, under a filter of two at stride two.
+/// The runtime's tests check what convolutions compute.
 class Convolution : public DeviceTest {
 protected:
-  Convolution() {
-    OK(cudnnCreate(&library));
-    OK(cudnnSetStream(library, stream));
-    OK(cudnnCreateFilterDescriptor(&filter));
-    OK(cudnnSetFilterNdDescriptor(filter, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, 4,
-                                  std::array{1, 1, 1, 2}.data()));
-    OK(cudnnCreateConvolutionDescriptor(&description));
-    OK(cudnnSetConvolutionNdDescriptor(description, 2, std::array{0, 1}.data(),
-                                       std::array{1, 2}.data(), std::array{1, 1}.data(),
-                                       CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+  using Descriptor = cudnnBackendDescriptor_t;
+
+  static Descriptor create(cudnnBackendDescriptorType_t kind) {
+    Descriptor descriptor = nullptr;
+    OK(cudnnBackendCreateDescriptor(kind, &descriptor));
+    return descriptor;
   }
 
-  static cudnnTensorDescriptor_t row(int size) {
-    cudnnTensorDescriptor_t result = nullptr;
-    OK(cudnnCreateTensorDescriptor(&result));
-    OK(cudnnSetTensorNdDescriptor(result, CUDNN_DATA_FLOAT, 4, std::array{1, 1, 1, size}.data(),
-                                  std::array{size, size, size, 1}.data()));
-    return result;
+  template <typename T>
+  static void set(Descriptor descriptor, cudnnBackendAttributeName_t name,
+                  cudnnBackendAttributeType_t type, std::initializer_list<T> values) {
+    OK(cudnnBackendSetAttribute(descriptor, name, type, values.size(), values.begin()));
   }
 
-  cudnnStatus_t forward(int outputSize, size_t workspaceBytes) {
-    return cudnnConvolutionForward(library, &kOne, row(3), pointer(x), filter, pointer(w),
-                                   description, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
-                                   workspace, workspaceBytes, &kZero, row(outputSize),
-                                   pointer(out));
+  /// Its size is its id too.
+  static Descriptor row(int64_t size) {
+    Descriptor tensor = create(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+    set(tensor, CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, {CUDNN_DATA_FLOAT});
+    set<int64_t>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, {1, 1, 1, size});
+    set<int64_t>(tensor, CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, {size, size, size, 1});
+    set<int64_t>(tensor, CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, {size});
+    set<int64_t>(tensor, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, {4});
+    OK(cudnnBackendFinalize(tensor));
+    return tensor;
   }
 
-  cudnnHandle_t library = nullptr;
-  cudnnFilterDescriptor_t filter = nullptr;
-  cudnnConvolutionDescriptor_t description = nullptr;
-  CUdeviceptr x = upload<float>({1, 2, 3}), w = upload<float>({10, 1}), dy = upload<float>({5, 7}),
-              out = allocate(12);
-  void *workspace = pointer(allocate(4096));
+  /// A row of five values, padded by one, under a filter of two at stride two.
+  static cudnnStatus_t describeForward(int64_t outputSize) {
+    Descriptor window = create(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+    set(window, CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, {CUDNN_DATA_FLOAT});
+    set(window, CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE,
+        {CUDNN_CROSS_CORRELATION});
+    set<int64_t>(window, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, {2});
+    for (auto name : {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS})
+      set<int64_t>(window, name, CUDNN_TYPE_INT64, {0, 1});
+    set<int64_t>(window, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, {1, 2});
+    set<int64_t>(window, CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, {1, 1});
+    OK(cudnnBackendFinalize(window));
+
+    constexpr auto kLink = CUDNN_TYPE_BACKEND_DESCRIPTOR;
+    Descriptor op = create(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR);
+    set(op, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, kLink, {row(5)});
+    set(op, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, kLink, {row(2)});
+    set(op, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, kLink, {row(outputSize)});
+    set(op, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, kLink, {window});
+    set(op, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, {kOne});
+    set(op, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, {kZero});
+    return cudnnBackendFinalize(op);
+  }
 };
 
-TEST_F(Convolution, ComputesTheOutputAndBothGradients) {
-  OK(forward(2, 4096));
-  EXPECT_THAT(download<float>(out, 2), ElementsAre(1, 23));
-  OK(cudnnConvolutionBackwardData(library, &kOne, filter, pointer(w), row(2), pointer(dy),
-                                  description, CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, workspace, 4096,
-                                  &kZero, row(3), pointer(out)));
-  EXPECT_THAT(download<float>(out, 3), ElementsAre(5, 70, 7));
-  OK(cudnnConvolutionBackwardFilter(library, &kOne, row(3), pointer(x), row(2), pointer(dy),
-                                    description, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, workspace,
-                                    4096, &kZero, filter, pointer(out)));
-  EXPECT_THAT(download<float>(out, 2), ElementsAre(14, 26));
-}
-
-TEST_F(Convolution, OnlyFmaMathKeepsAllBits) {
-  x = upload<float>({1 + 0x1p-12F, 0, 0});
-  OK(forward(2, 4096));
-  EXPECT_THAT(download<float>(out, 1), ElementsAre(1));
-  OK(cudnnSetConvolutionMathType(description, CUDNN_FMA_MATH));
-  OK(forward(2, 4096));
-  EXPECT_THAT(download<float>(out, 1), ElementsAre(1 + 0x1p-12F));
-}
-
-TEST_F(Convolution, TheShapeAndWorkspaceAreChecked) {
-  EXPECT_REFUSED(forward(3, 4096), CUDNN_STATUS_BAD_PARAM, "should be [1, 1, 1, 2]");
-  EXPECT_REFUSED(forward(2, 4095), CUDNN_STATUS_BAD_PARAM, "the algorithm needs 4096");
+TEST_F(Convolution, TheShapeIsChecked) {
+  OK(describeForward(3));
+  EXPECT_REFUSED(describeForward(4), CUDNN_STATUS_BAD_PARAM, "should be [1, 1, 1, 3]");
 }
 
 } // namespace

@@ -62,7 +62,7 @@ graph.program "train" batch 4 {
 
 // -----
 
-// The limit, and one and a half times the (512 + 576 + 512) * 4 bytes with eight channels.
-// WORKSPACE: plan.workspace = array<i64: 0, 9856>
+// The limit, and what the convolution asks for.
+// WORKSPACE: plan.workspace = array<i64: 0, 688>
 kernel.convolution @blur f32 output x [1, 3, 8, 8] w [4, 3, 3, 3] y [1, 4, 8, 8]
-    strides [1, 1] padding [1, 1] dilations [1, 1] groups 1
+    strides [1, 1] padding [1, 1] dilations [1, 1] groups 1 {workspace = 432 : si64}

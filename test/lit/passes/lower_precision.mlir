@@ -50,3 +50,28 @@ module {
         : (tensor<4x3xf32>, tensor<4x3xf32>) -> tensor<3x3xf32>
   }
 }
+
+// -----
+
+// CHECK-LABEL: graph.state @filters
+graph.state @filters parameter : tensor<3x3x1xf32>
+
+graph.program "train" batch 4 {
+  %x = graph.input "x" : tensor<4x3x5xf32>
+  %w = graph.read @filters : tensor<3x3x1xf32>
+  %first = graph.convolve output from %x, %w strides [1] padding [0] dilations [1] groups 1
+      : (tensor<4x3x5xf32>, tensor<3x3x1xf32>) -> tensor<4x3x5xf32>
+  %second = graph.convolve output from %first, %w strides [1] padding [0] dilations [1] groups 1
+      : (tensor<4x3x5xf32>, tensor<3x3x1xf32>) -> tensor<4x3x5xf32>
+  // The sum of two convolutions' images is rounded.
+  // CHECK: %[[SUM:.*]] = graph.map add
+  // CHECK-NEXT: graph.map cast(%[[SUM]]) {{.*}} -> tensor<4x3x5xf16>
+  %residual = graph.map add(%first, %second) : tensor<4x3x5xf32>
+  // Arithmetic on one image is not, nor is a sum with something else.
+  // CHECK: graph.map add
+  // CHECK-NEXT: graph.map add
+  // CHECK-NEXT: graph.output
+  %twice = graph.map add(%residual, %residual) : tensor<4x3x5xf32>
+  %mixed = graph.map add(%twice, %x) : tensor<4x3x5xf32>
+  graph.output "mixed", %mixed : tensor<4x3x5xf32>
+}

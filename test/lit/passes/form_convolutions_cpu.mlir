@@ -1,4 +1,4 @@
-// RUN: dtc-opt %s --form-correlations | FileCheck %s
+// RUN: dtc-opt %s --form-convolutions | FileCheck %s
 
 // The image is transposed on its way in and on its way out, and not between the convolutions.
 // CHECK: kernel.correlation @[[BLUR:.*]] f32 batch 2 groups 1 channels 3 outputs 4

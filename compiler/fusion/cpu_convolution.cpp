@@ -1,16 +1,10 @@
-#include "compiler/fusion/channels_last.h"
+// Each of a convolution's three unknowns in terms of the CPU's correlations.
+#include "compiler/fusion/convolution.h"
 #include "compiler/fusion/correlation.h"
-#include "compiler/fusion/expansions.h"
-#include "compiler/passes.h"
-#include "dialects/graph/control.h"
 
 using namespace mlir;
 
-namespace dtc {
-#define GEN_PASS_DEF_FORMCORRELATIONS
-#include "compiler/passes.h.inc"
-
-namespace fusion {
+namespace dtc::fusion {
 namespace {
 
 using namespace graph;
@@ -99,24 +93,13 @@ private:
   Sliding sliding;
 };
 
-struct FormCorrelations : impl::FormCorrelationsBase<FormCorrelations> {
-  void runOnOperation() override {
-    KernelTable table(getOperation());
-    for (Block *code : blocksOf(getOperation())) {
-      for (ConvolveOp op : code->getOps<ConvolveOp>())
-        absorbNarrowing(op);
-      ChannelsLast twins;
-      for (Operation &op : llvm::make_early_inc_range(*code)) {
-        if (auto convolve = dyn_cast<ConvolveOp>(op); convolve && suits(convolve))
-          Former(convolve, twins, table).run();
-        else
-          twins.follow(&op);
-      }
-      twins.finish();
-    }
-  }
-};
-
 } // namespace
-} // namespace fusion
-} // namespace dtc
+
+bool formCpuConvolution(ConvolveOp op, ChannelsLast &twins, KernelTable &table) {
+  if (!suits(op))
+    return false;
+  Former(op, twins, table).run();
+  return true;
+}
+
+} // namespace dtc::fusion
