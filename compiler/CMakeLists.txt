@@ -47,7 +47,7 @@ dtc_mlir_library(dtc_passes
     rows/lower_checks.cpp
     rows/mask_rows.cpp
     rows/row_analysis.cpp
-    rows/split_metrics.cpp
+    rows/total_metrics.cpp
     savings/chunk_rows.cpp
     savings/head.cpp
     savings/hoist_products.cpp

@@ -38,12 +38,17 @@ def LowerChecks : ModulePass<"lower-checks"> {
   }];
 }
 
-def SplitMetrics : ModulePass<"split-metrics"> {
-  let summary = "Makes evaluation return numerators and denominators that add up over batches";
+def TotalMetrics : ModulePass<"total-metrics"> {
+  let summary = "Makes evaluation return each metric over all the batches so far";
   let description = [{
-    Each scalar output of `evaluate` becomes an f32[terms, 2]. A sum over the rows is a total; such
-    a sum over another, or over the batch size, is a quotient of totals; sums and multiples of these
-    are taken apart. Any other value is averaged over the batches, weighted by their rows.
+    Each reduction over the rows that a scalar output of `evaluate` comes from gets a `transient`
+    state, which the first batch sets and the others add to. The output is computed from those.
+
+    ```mlir
+    %rmse = sqrt(%sum / %count)
+    // becomes, in f64
+    %rmse = sqrt((@sum + %sum) / (@count + %count))
+    ```
   }];
 }
 

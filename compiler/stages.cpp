@@ -21,7 +21,7 @@ constexpr Stage kStages[] = {
        if (options.accumulate > 1)
          passes.addPass(createRepeatMicroBatch());
        passes.addPass(createLowerChecks());
-       passes.addPass(createSplitMetrics());
+       passes.addPass(createTotalMetrics());
        passes.addPass(createMaskRows());
      }},
     // Before autodiff, so that gradients and saved activations have 16 bits too.

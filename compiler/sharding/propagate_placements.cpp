@@ -3,6 +3,7 @@
 #include "compiler/sharding/insert_reshards.h"
 #include "compiler/sharding/programs.h"
 #include "compiler/sharding/stacks.h"
+#include "dialects/graph/carried.h"
 #include "dialects/graph/control.h"
 
 using namespace mlir;
@@ -63,7 +64,7 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
   /// micro-batches have no such split, and then all ranks keep all rows.
   void placeCarriedState(AxisAttr axis, StoredState &stored) {
     for (StateOp state : getOperation().getOps<StateOp>()) {
-      if (state.getRole() != Role::Carried && state.getRole() != Role::Transient)
+      if (!namesCarriedState(state.getSymName()))
         continue;
       int64_t count = microBatchesOf(
           ProgramOp::find(getOperation(), state.getRole() == Role::Carried ? ProgramOp::kTrain

@@ -222,8 +222,8 @@ private:
                     output->shape[0] == program.batch_size,
                 "its first dimension is not the batch of {}", program.batch_size);
       else if (name == "evaluate")
-        require(output->shape.size() == 2 && output->shape[1] == 2,
-                "an output of evaluation is not a list of quotients");
+        require(output->shape.empty() || (output->shape.size() == 2 && output->shape[1] == 2),
+                "an output of evaluation is no scalar and not a list of quotients");
       else
         require(specOf(*output).elements() == 1, "an output of training is not a scalar");
     }

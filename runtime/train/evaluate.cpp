@@ -73,7 +73,9 @@ Totals::Totals(const fb::ProgramT &program, const Recipe::Eval &eval, int64_t ex
 
 void Totals::add(const std::vector<std::vector<double>> &outputs, int64_t rows) {
   for (size_t i = 0; i < sums_.size(); ++i)
-    if (isScalar(*program_.outputs[i])) {
+    if (program_.outputs[i]->shape.empty()) {
+      sums_[i] = {outputs[i].front(), 1};
+    } else if (isScalar(*program_.outputs[i])) {
       sums_[i].resize(outputs[i].size());
       std::ranges::transform(sums_[i], outputs[i], sums_[i].begin(), std::plus<>());
     }

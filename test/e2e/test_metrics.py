@@ -20,10 +20,19 @@ METRICS = {
         2 * X[VALID].mean() - X.mean() / 4 + 1
     ),
     "cat([x, 2 * x]).mean()": 1.5 * X.mean(),
+    "x.amax()": X.max(),
+    "x.amin(0).sum()": X.min(0).sum(),
+    "sqrt(square(x).mean())": np.sqrt((X * X).mean()),
+    "exp(x.mean())": np.exp(X.mean()),
+    "ratio(2 * (x > 3).sum(0), (x > 3).sum(0) + (x > 2).sum(0)).mean()": (
+        2 * VALID.sum(0) / (VALID.sum(0) + (X > 2).sum(0))
+    ).mean(),
+    "x.sum() / ones_like(x).sum()": X.mean(),
+    "ones_like(x).sum()": X.size,
 }
 
 
-@pytest.mark.parametrize(("ranks", "batch"), [(1, 11), (1, 4), (3, 4), (2, 7), (1, 32)])
+@pytest.mark.parametrize(("ranks", "batch"), [(1, 11), (1, 4), (1, 1), (3, 4), (2, 7), (1, 32)])
 def test_metrics_are_those_of_the_whole_set(project, ranks, batch):
     entries = ", ".join(f'"m{i}": {expression}' for i, expression in enumerate(METRICS))
     project.write(
