@@ -13,7 +13,7 @@ std::string versionText(const std::string &program);
 
 constexpr int64_t kRecipeFormatVersion = 1;
 constexpr int64_t kModelFormatVersion = 1;
-constexpr int64_t kPlanFormatVersion = 1;
+constexpr int64_t kPlanFormatVersion = 2;
 constexpr int64_t kCheckpointFormatVersion = 1;
 
 } // namespace dtc

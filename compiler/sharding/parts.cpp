@@ -14,12 +14,15 @@ int64_t innerSize(DimsRef shape, const FactorUse &use, int64_t dim) {
 
 /// Finds the one dimension that holds a part of all the dimensions of `use`, taken as one.
 std::optional<DimPart> locate(DimsRef shape, const FactorUse &use, int64_t size, int64_t stride) {
+  std::optional<DimPart> found;
   for (int64_t dim : range(use.first, use.first + use.count)) {
     int64_t inner = innerSize(shape, use, dim);
-    if (stride % inner == 0 && (inner * shape[dim]) % (size * stride) == 0)
-      return DimPart{dim, size, stride / inner};
+    // A batch of one row fits in several. A dimension that has the size 1 is the likeliest.
+    if (stride % inner == 0 && (inner * shape[dim]) % (size * stride) == 0 &&
+        (!found || (shape[dim] == 1 && shape[found->dim] > 1)))
+      found = DimPart{dim, size, stride / inner};
   }
-  return std::nullopt;
+  return found;
 }
 
 std::optional<Cut> cutAlong(Operation *op, const Factor &factor, int64_t size, int64_t stride) {

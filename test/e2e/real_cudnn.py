@@ -18,7 +18,7 @@ needs_cudnn = pytest.mark.skipif(
 
 
 def kernels_of_cudnn(gpu, *plans):
-    """Asserts that cuDNN accepts every graph, and gives the names of the kernels that it compiled."""
+    """Asserts that cuDNN accepts every graph, and gives the names of its compiled kernels."""
     # Only the driver comes from the simulator.
     folders = [WHEELS / "cudnn" / "lib", WHEELS / "cu13" / "lib", SIMULATOR]
     environment = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(map(str, folders))}
