@@ -121,13 +121,15 @@ public:
     for (Cluster &cluster : clusters)
       result.groups.push_back(std::move(cluster));
     findOutputs(result.groups);
+    result.inlined.insert_range(llvm::make_first_range(recipes));
     if (mergesNeighbours) {
+      inlineMembers(result, cheapMembers);
+      findOutputs(result.groups);
       inlineGroups(result, stored);
       findOutputs(result.groups);
       mergeGroups(program, result.groups);
       findOutputs(result.groups);
     }
-    result.inlined.insert_range(llvm::make_first_range(recipes));
     return result;
   }
 
@@ -200,9 +202,12 @@ private:
     bool isInlined = isAlias || isa<IotaOp, BroadcastOp>(op);
     if (isa<View, PadOp>(op))
       isInlined |= !isStored;
-    if (auto map = dyn_cast<MapOp>(op); map && !isStored && elementsOf(result) > 1)
-      isInlined =
-          onlyFeedsReduction(op) || (recipe.ops <= kMostInlinedOps && savesMemory(map, recipe));
+    if (auto map = dyn_cast<MapOp>(op); map && !isStored && elementsOf(result) > 1) {
+      const bool isShort = recipe.ops <= kMostInlinedOps;
+      isInlined = onlyFeedsReduction(op) || (isShort && savesMemory(map, recipe));
+      if (!isInlined && isShort && isCheap(map.getFunction()))
+        cheapMembers[result] = recipe.reads;
+    }
     if (auto gather = dyn_cast<GatherOp>(op); gather && !isStored)
       isInlined = savesMemory(gather, recipe);
     if (isStored || !isInlined)
@@ -339,6 +344,7 @@ private:
   /// Values that must be in memory.
   DenseSet<Value> stored;
   DenseMap<Value, Recipe> recipes;
+  MemberReads cheapMembers;
   std::deque<Cluster> clusters;
   DenseMap<Value, Cluster *> owners;
   /// Clusters of scalars, by position.

@@ -1,6 +1,3 @@
-// The members of a group are computed at the same positions, so a transpose or a concatenation
-// ends a group: `transpose(a * b)` is a kernel for the product and another for the copy. If nothing
-// else needs the product, the copy's kernel can compute each element where it would have loaded it.
 #include "compiler/fusion/inline_groups.h"
 
 #include "dialects/graph/origin.h"
@@ -19,6 +16,8 @@ constexpr int64_t kMostRepeats = 6;
 /// Each level may multiply the code, since a reader may look at several positions.
 constexpr int kMostLevels = 2;
 constexpr size_t kMostMembers = 32;
+/// An input that is this many times smaller than a result costs next to nothing to load.
+constexpr int64_t kSmallerInput = 16;
 
 bool isWorthInlining(const Group &group, const Group &reader) {
   if (!group.pattern.isIdentity() || group.standsAlone() || group.elements == 1 ||
@@ -45,14 +44,59 @@ void inlineInto(Group &group, Group &reader, DenseSet<Value> &inlined) {
   group = {};
 }
 
-} // namespace
+using Readers = DenseMap<Value, llvm::SmallSetVector<Group *, 2>>;
 
-void inlineGroups(Grouping &grouping, const DenseSet<Value> &stored) {
-  DenseMap<Value, llvm::SmallSetVector<Group *, 2>> readers;
+Readers readersOf(Grouping &grouping) {
+  Readers readers;
   for (Group &group : grouping.groups)
     for (const Group::Edge &edge : group.edges)
       readers[edge.value].insert(&group);
+  return readers;
+}
 
+/// Whether the reader has each large one of `reads` at every place where it has `value`.
+bool hasInputsOf(Value value, ArrayRef<Read> reads, const Group &reader) {
+  const int64_t elements = typeOf(value).getNumElements();
+  auto isPointwise = [&](const Group::Edge &edge) {
+    return edge.pattern == Pattern() && edge.elements == elements;
+  };
+  auto isAtHand = [&](const Read &read) {
+    if (kSmallerInput * typeOf(read.value).getNumElements() <= elements)
+      return !reader.computes(read.value);
+    return read.pattern == Pattern() && llvm::any_of(reader.edges, [&](const Group::Edge &edge) {
+             return edge.value == read.value && isPointwise(edge);
+           });
+  };
+  return llvm::all_of(reads, isAtHand) && llvm::all_of(reader.edges, [&](const Group::Edge &edge) {
+           return edge.value != value || isPointwise(edge);
+         });
+}
+
+} // namespace
+
+void inlineMembers(Grouping &grouping, const MemberReads &cheap) {
+  const Readers readers = readersOf(grouping);
+  for (const auto &[value, reads] : cheap) {
+    const auto found = readers.find(value);
+    auto isInlined = [&](const Read &read) { return grouping.inlined.contains(read.value); };
+    auto hasInputs = [&](Group *reader) { return hasInputsOf(value, reads, *reader); };
+    if (found == readers.end() || llvm::any_of(reads, isInlined) ||
+        !llvm::all_of(found->second, hasInputs))
+      continue;
+    grouping.inlined.insert(value);
+    for (Group *reader : found->second) {
+      llvm::erase_if(reader->edges, [&](const Group::Edge &edge) { return edge.value == value; });
+      for (const Read &read : reads)
+        reader->edges.push_back({read, typeOf(value).getNumElements()});
+    }
+  }
+}
+
+// The members of a group are computed at the same positions, so a transpose or a concatenation
+// ends a group: `transpose(a * b)` is a kernel for the product and another for the copy. If nothing
+// else needs the product, the copy's kernel can compute each element where it would have loaded it.
+void inlineGroups(Grouping &grouping, const DenseSet<Value> &stored) {
+  Readers readers = readersOf(grouping);
   // A group's readers come later, so none of them has been inlined when it has its turn.
   DenseMap<Group *, int> levels;
   for (Group &group : grouping.groups) {

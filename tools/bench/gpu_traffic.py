@@ -17,9 +17,8 @@ ROOT = Path(__file__).resolve().parents[2]
 DTC = ROOT / "build" / "bin" / "dtc"
 RECIPES = ROOT / "tools" / "gpu-check" / "recipes" / "benchmark"
 ROWS = ["gpt2", "gpt2-dropout", "bert", "resnet", "vit", "llama"]
-HEADER = """\
-| Model | Launches | TFLOP | Least | GB in libraries | Least | GB outside | Least | Ratio |
-|---|--:|--:|--:|--:|--:|--:|--:|--:|"""
+COLUMNS = ["Launches", "TFLOP", "Least", "GB in libraries", "Least", "GB outside", "Least"]
+COLUMNS += ["Ratio", "With masks"]
 
 
 def inspect(recipe: Path, compiler: Path) -> dict[str, Any]:
@@ -58,7 +57,9 @@ def summary(name: str, recipe: Path, costs: dict[str, Any]) -> str:
         least.bytes_outside_libraries / 1e9,
     ]
     cells = [name, f"{costs['launches_per_step']:,}", *(f"{figure:.1f}" for figure in figures)]
-    return f"| {' | '.join(cells)} | {outside / least.bytes_outside_libraries:.2f} |"
+    for masks in (0, least.bytes_of_masks):
+        cells.append(f"{outside / (least.bytes_outside_libraries + masks):.2f}")
+    return f"| {' | '.join(cells)} |"
 
 
 def print_kernels(costs: dict[str, Any], count: int) -> None:
@@ -77,7 +78,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := sorted({*arguments.rows} - {*ROWS}):
         parser.error(f"there is no row {unknown[0]}; choose from {', '.join(ROWS)}")
-    print(HEADER)
+    print(f"| Model | {' | '.join(COLUMNS)} |\n|---|{'--:|' * len(COLUMNS)}")
     for name in arguments.rows:
         recipe = RECIPES / f"{name}.toml"
         costs = inspect(recipe, arguments.compiler)

@@ -4,6 +4,7 @@ It follows from the architecture alone, by the rules in docs/gpu.md. Tensors of 
 token or channel are left out.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,8 @@ class Work:
     flops: float = 0
     bytes_in_libraries: float = 0
     bytes_outside_libraries: float = 0
+    # No part of the least: what it takes to write attention's dropout for cuDNN, in each direction.
+    bytes_of_masks: float = 0
     parameters: int = 0
 
     def move(self, elements: int, *, forward: int, backward: int) -> None:
@@ -31,7 +34,7 @@ class Work:
         self.bytes_in_libraries += passes * HALF * (inputs + weights + outputs) + HALF * weights
 
     def linear(self, tokens: int, inputs: int, outputs: int, *, bias: bool = True) -> None:
-        """The library adds the bias, and whoever has the result's gradient sums it."""
+        """The library adds the bias, and the kernel that makes the result's gradient sums it."""
         self.parameters += inputs * outputs + bias * outputs
         self.product(tokens * inputs, inputs * outputs, tokens * outputs, tokens)
 
@@ -47,8 +50,17 @@ class Work:
         self.parameters += (1 + bias) * width
         self.move(tokens * width, forward=2 * FULL + 2 * HALF, backward=3 * FULL + 2 * HALF)
 
-    def gelu(self, elements: int) -> None:
+    def bias_gradient(self, elements: int) -> None:
+        """Of a result whose gradient goes from one library call straight to the next."""
+        self.move(elements, forward=0, backward=HALF)
+
+    def exact_gelu(self, elements: int) -> None:
         self.move(elements, forward=2 * HALF, backward=3 * HALF)
+
+    def tanh_gelu(self, elements: int) -> None:
+        """The products around it do this form: one also writes its input, and one reads that."""
+        self.bytes_in_libraries += 2 * HALF * elements
+        self.bias_gradient(elements)
 
     def embedding(self, tokens: int, rows: int, width: int) -> None:
         """Its rows are read in the first norm's kernel, in place of a branch. The gradient of the
@@ -63,21 +75,31 @@ class Work:
         self.move(tokens * classes, forward=HALF, backward=HALF)
 
     def encoder(
-        self, tokens: int, read: int, keys_seen: float, width: int, depth: int, hidden: int
+        self,
+        tokens: int,
+        read: int,
+        keys_seen: float,
+        args: dict[str, Any],
+        gelu: Callable[[int], None],
     ) -> None:
         """The layers of GPT-2, BERT and ViT, with the norm that comes before or after them all.
         The last layer needs only the `read` tokens, but for its keys and values."""
-        for queries in [tokens] * (depth - 1) + [read]:
+        width = args["width"]
+        hidden = args.get("mlp_width", 4 * width)
+        for queries in [tokens] * (args["depth"] - 1) + [read]:
             if queries == tokens:
                 self.linear(tokens, width, 3 * width)
             else:
                 self.linear(tokens, width, 2 * width)
                 self.linear(queries, width, width)
+            self.bias_gradient((queries + 2 * tokens) * width)
             self.attention(queries, tokens, keys_seen, width, width)
+            if args.get("dropout"):
+                self.bytes_of_masks += 2 * HALF * args["heads"] * queries * keys_seen
             self.linear(queries, width, width)
             self.add_and_norm(queries, width)
             self.linear(queries, width, hidden)
-            self.gelu(queries * hidden)
+            gelu(queries * hidden)
             self.linear(queries, hidden, width)
             self.add_and_norm(queries, width)
         self.outer_norm(tokens, width)
@@ -94,7 +116,7 @@ def gpt2(work: Work, batch: int, shapes: dict[str, list[int]], args: dict[str, A
     tokens = batch * length
     work.embedding(tokens, args["vocabulary"], width)
     work.parameters += args["context"] * width
-    work.encoder(tokens, tokens, length / 2, width, args["depth"], 4 * width)
+    work.encoder(tokens, tokens, length / 2, args, work.tanh_gelu)
     work.tied_head(tokens, width, args["vocabulary"])
 
 
@@ -103,11 +125,11 @@ def bert(work: Work, batch: int, shapes: dict[str, list[int]], args: dict[str, A
     tokens, predicted = batch * length, batch * shapes["masked_positions"][0]
     work.embedding(tokens, args["vocabulary"], width)
     work.parameters += (args["context"] + 2) * width
-    work.encoder(tokens, predicted + batch, length, width, args["depth"], 4 * width)
+    work.encoder(tokens, predicted + batch, length, args, work.exact_gelu)
     work.linear(batch, width, width)
     work.linear(batch, width, 2)
     work.linear(predicted, width, width)
-    work.gelu(predicted * width)  # With the head's norm in the same kernel.
+    work.exact_gelu(predicted * width)  # With the head's norm in the same kernel.
     work.parameters += 2 * width + args["vocabulary"]
     work.tied_head(predicted, width, args["vocabulary"])
 
@@ -120,7 +142,7 @@ def vit(work: Work, batch: int, shapes: dict[str, list[int]], args: dict[str, An
     work.product(pixels, filters, batch * patches * width, batch * patches, passes=2)
     work.parameters += filters + (patches + 3) * width
     length = patches + 1
-    work.encoder(batch * length, batch, length, width, args["depth"], args["mlp_width"])
+    work.encoder(batch * length, batch, length, args, work.exact_gelu)
     work.linear(batch, width, args["classes"])
 
 

@@ -60,10 +60,29 @@ graph.program "train" batch 8 {
 // A product that is only transposed is computed by the kernel that transposes.
 // CHECK: kernel.loops @{{.*}} parallel [16, 8] sequential [] inputs 2 {
 // CHECK-NOT: kernel.loops
+// CHECK: graph.program
 graph.program "train" batch 8 {
   %x = graph.input "x" : tensor<8x16xf32>
   %y = graph.input "y" : tensor<8x16xf32>
   %product = graph.map mul(%x, %y) : tensor<8x16xf32>
   %turned = graph.transpose %product [1, 0] : tensor<8x16xf32> -> tensor<16x8xf32>
   graph.output "turned", %turned : tensor<16x8xf32>
+}
+
+// -----
+
+// A mask is not stored for a kernel that loads what it follows from.
+// CHECK: graph.program "train" batch 4
+graph.program "train" batch 4 {
+  // CHECK: kernel.call {{.*}} -> tensor<4x16xf32>
+  // CHECK-NOT: xi1
+  %x = graph.input "x" : tensor<4x16xf32>
+  %zero = graph.input "zero" : tensor<f32>
+  %zeros = graph.broadcast %zero [] : tensor<f32> -> tensor<4x16xf32>
+  %mask = graph.map gt(%x, %zeros) : (tensor<4x16xf32>, tensor<4x16xf32>) -> tensor<4x16xi1>
+  %y = graph.map select(%mask, %x, %zeros) : (tensor<4x16xi1>, tensor<4x16xf32>, tensor<4x16xf32>) -> tensor<4x16xf32>
+  %dy = graph.barrier %y tag 1 : tensor<4x16xf32>
+  %terms = graph.map mul(%dy, %x) : tensor<4x16xf32>
+  %dx = graph.map select(%mask, %terms, %zeros) : (tensor<4x16xi1>, tensor<4x16xf32>, tensor<4x16xf32>) -> tensor<4x16xf32>
+  graph.output "dx", %dx : tensor<4x16xf32>
 }

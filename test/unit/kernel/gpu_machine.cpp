@@ -25,7 +25,7 @@ void assemble(const fb::TargetT &target, const char *ptxas) {
 
 struct GpuMachine::Parts {
   explicit Parts(const fb::PlanT &plan)
-      : gpu(plan, "the plan", ranks), kernels(plan, "the plan", gpu, streams) {}
+      : gpu(plan, "the plan", ranks), kernels(plan, "the plan", gpu, ranks, streams) {}
 
   SoloGroup ranks;
   Gpu gpu;

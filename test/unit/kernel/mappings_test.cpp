@@ -61,6 +61,16 @@ TEST(Mappings, RowsAndColumnsInOneKernel) {
   e.check(outputs);
 }
 
+TEST(Mappings, AMaskThatItsReadersComputeAgain) {
+  Experiment e;
+  Type f32 = e.b.getF32Type();
+  Tensor x = e.input({40, 24}, e.b.getBF16Type()), wide = convert(x, f32);
+  Tensor shifted = wide - reduce(Reduction::Min, wide * e.input({40, 24}, f32), {0}) / 8;
+  Tensor isKept = shifted > 0, y = select(isKept, shifted, fullLike(shifted, 0));
+  Tensor gradient = select(isKept, matmul(y, e.input({24, 24}, f32)), fullLike(y, 0));
+  e.check({gradient * reduce(Reduction::Max, gradient * wide, {0}) + wide});
+}
+
 TEST(Mappings, SumsOfExponentialsOverLongRows) {
   Experiment e;
   constexpr int64_t kRows = 6, kLength = 20011;
