@@ -200,9 +200,9 @@ def test_a_library_that_the_machine_lacks_comes_from_the_bundle(bundle):
     program.write_bytes(program.read_bytes().replace(b"\0libz.so.1\0", b"\0libZ.so.1\0"))
     assert "it lacks libZ.so.1" in gpu_check(bundle, *ONE_CHECK, status=2)
     fallback = bundle / "lib" / "fallback"
-    (fallback / "libz.so.1").rename(fallback / "libZ.so.1")
+    (fallback / "libz.so.1.gz").rename(fallback / "libZ.so.1.gz")
     # One that the machine has is left alone.
-    (fallback / "libstdc++.so.6").write_text("not a library")
+    (fallback / "libstdc++.so.6.gz").write_text("not a library")
     assert "only 1" in gpu_check(bundle, "--gpus", "2", status=2, CUDA_SIM_DEVICES="1")
 
 

@@ -1,5 +1,6 @@
 """Copies dtc-run and its shared libraries into a bundle."""
 
+import gzip
 import re
 import shutil
 import subprocess
@@ -25,12 +26,20 @@ def copy_runtime(build: Path, bundle: Path) -> str:
 
     oldest = _glibc_of(program, *lib.glob("*.so*"))
     newer = sorted(file for file in fallback.iterdir() if _glibc_of(file) > oldest)
-    if not newer:
-        return f"glibc 2.{oldest}"
-    names = " or ".join(file.name for file in newer)
-    return f"glibc 2.{oldest}, or 2.{_glibc_of(*newer)} if its own {names} is missing or too old"
+    needs = f"glibc 2.{oldest}"
+    if newer:
+        names = " or ".join(file.name for file in newer)
+        needs += f", or 2.{_glibc_of(*newer)} if its own {names} is missing or too old"
+    # Unpacked, these would be most of the bundle.
+    for file in list(fallback.iterdir()):
+        packed = gzip.compress(file.read_bytes(), compresslevel=1, mtime=0)
+        file.with_name(f"{file.name}.gz").write_bytes(packed)
+        file.unlink()
+    return needs
 
 
 def _glibc_of(*files: Path) -> int:
     """The newest minor version among the symbols that the files ask for."""
-    return max(int(n) for f in files for n in re.findall(rb"\0GLIBC_2\.(\d+)", f.read_bytes()))
+    versions = [n for file in files for n in re.findall(rb"\0GLIBC_2\.(\d+)", file.read_bytes())]
+    # A library of data asks for none.
+    return max(map(int, versions), default=0)

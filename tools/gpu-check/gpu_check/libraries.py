@@ -6,6 +6,7 @@ newer ones than the bundle has, so these stand in only where the machine's own a
 
 from __future__ import annotations
 
+import gzip
 import os
 import re
 import sys
@@ -30,12 +31,12 @@ def runtime_environment(
         (links / library.name).symlink_to(library)
     while lacking := _lacking(bundle / "bin" / "dtc-run", environment, deadline):
         for name in lacking:
-            carried = bundle / "lib" / "fallback" / name
+            carried = bundle / "lib" / "fallback" / f"{name}.gz"
             if name in ("libc.so.6", "libm.so.6"):
                 raise UnusableError(f"this machine's glibc is too old: the bundle needs {glibc}")
             if not carried.exists() or (links / name).exists():
                 raise UnusableError(f"{bundle / 'lib'}: it lacks {name}; copy the bundle again")
-            (links / name).symlink_to(carried)
+            (links / name).write_bytes(gzip.decompress(carried.read_bytes()))
     return environment
 
 
