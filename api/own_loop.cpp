@@ -4,7 +4,6 @@
 #include "api/ranks.h"
 #include "runtime/plan/plan_file.h"
 #include "runtime/train/evaluate.h"
-#include "runtime/train/start.h"
 #include "runtime/train/step_report.h"
 #include "support/glob.h"
 #include "support/nearest_name.h"
@@ -32,26 +31,18 @@ OwnLoop::Options checked(OwnLoop::Options options) {
   return options;
 }
 
-Settings settingsFor(const fb::PlanT &plan, const std::string &path,
-                     const std::vector<std::string> &overrides) {
-  Settings settings = Settings::of(plan, path, overrides);
-  const Recipe &recipe = settings.recipe;
+RunOptions runOptionsOf(const fb::PlanT &plan, const std::string &path,
+                        const OwnLoop::Options &options) {
+  const Recipe recipe = Settings::of(plan, path, options.overrides).recipe;
   for (const std::string &key : recipe.keysDifferingFrom(Recipe::parse(plan.recipe, path)))
     if (std::ranges::any_of(kKeysOfTheLoop, [&](auto glob) { return matchesGlob(glob, key); }))
       throw recipe.error(key, "a session does not use this key, since the loop is its caller's");
-  if (!recipe.train.length)
-    throw recipe.error("train.steps", "missing; give train.steps or train.epochs");
-  return settings;
-}
-
-std::optional<RunFolder> claimFolder(const OwnLoop::Options &options, const Recipe &recipe,
-                                     const Group &ranks) {
-  if (options.out.empty() || ranks.rank() != 0)
-    return std::nullopt;
-  RunFolder folder(options.out, options.resume);
-  folder.prepareCheckpoints(recipe.save.dir);
-  CheckpointStore::ofRun(options.out).removeUnfinished();
-  return folder;
+  return {.plan = path,
+          .out = options.out,
+          .overrides = options.overrides,
+          .resume = options.resume,
+          .accept = options.accept,
+          .from = options.from};
 }
 
 std::string offloadFolder(const OwnLoop::Options &options, const Recipe &recipe) {
@@ -70,9 +61,8 @@ bool countsEpochs(const fb::ProgramT &program) {
 
 OwnLoop::OwnLoop(std::string path, Options options)
     : path_(std::move(path)), options_(checked(std::move(options))), plan_(readPlan(path_)),
-      settings_(settingsFor(plan_, path_, options_.overrides)),
       ranks_(ranksFor(plan_, path_, solo_)),
-      folder_(claimFolder(options_, settings_.recipe, ranks_)),
+      keeper_(plan_, runOptionsOf(plan_, path_, options_), ranks_), settings_(keeper_.settings()),
       executor_(plan_, ranks_,
                 {.path = path_,
                  .threads = options_.threads,
@@ -83,6 +73,8 @@ OwnLoop::OwnLoop(std::string path, Options options)
 
 DataOrder OwnLoop::dataOrder() const {
   const Recipe &recipe = settings_.recipe;
+  if (!recipe.train.length)
+    throw recipe.error("train.steps", "missing; give train.steps or train.epochs");
   if (!options_.stepsPerEpoch && (recipe.train.length->inEpochs || countsEpochs(*plan_.train)))
     throw InputError("{}: its length, its schedule or its model counts in epochs; say how long one "
                      "is with Options::stepsPerEpoch",
@@ -94,21 +86,14 @@ DataOrder OwnLoop::dataOrder() const {
 }
 
 void OwnLoop::setUpState() {
-  const Recipe &recipe = settings_.recipe;
-  const DataOrder data = dataOrder();
-  const CheckpointStore store = CheckpointStore::ofRun(options_.out);
-  Starter starter(executor_, recipe);
-  std::optional<Start> start = options_.resume ? starter.fromOwn(store, data) : std::nullopt;
-  if (start)
-    savedStep_ = start->progress.step;
-  else if (options_.from.empty())
-    start = starter.fromFirstValues(data);
-  else
-    start = starter.fromOther(agreeOnCheckpoint(options_.from, ranks_), data);
-  progress_ = std::move(start->progress);
-  checkScheduleStart(recipe, progress_);
+  Start start = keeper_.start(executor_, {dataOrder()});
   if (!options_.out.empty())
-    saver_.emplace(executor_, store, std::move(start->references), recipe.save.keep);
+    saver_.emplace(executor_, CheckpointStore::ofRun(options_.out), std::move(start.references),
+                   settings_.recipe.save.keep);
+  keeper_.begin(start);
+  if (start.isResumed)
+    savedStep_ = start.progress.step;
+  progress_ = std::move(start.progress);
 }
 
 void OwnLoop::applyHyperparameters() {
@@ -124,11 +109,7 @@ void OwnLoop::setHyperparameter(const std::string &key, double value) {
   if (std::ranges::count(known, key) == 0)
     throw InputError("{}: {}: the plan has no such hyperparameter{}", path_, key,
                      didYouMean(key, known));
-  std::vector<std::string> overrides = options_.overrides;
-  std::erase_if(overrides, [&](const std::string &other) { return other.starts_with(key + "="); });
-  overrides.push_back(fmt::format("{}={}", key, Setting{value}.str()));
-  settings_ = Settings::of(plan_, path_, overrides);
-  options_.overrides = std::move(overrides);
+  keeper_.override(fmt::format("{}={}", key, Setting{value}.str()));
   progress_.recipe = settings_.recipe.toToml();
   applyHyperparameters();
 }
@@ -231,9 +212,9 @@ std::string OwnLoop::save() {
   if (!saver_)
     throw InputError("Session::save: needs Options::out, the folder to save in");
   if (savedStep_ != progress_.step)
-    saver_->save(progress_, /*inBackground=*/false);
+    keeper_.save(*saver_, progress_, /*inBackground=*/false);
   savedStep_ = progress_.step;
-  return CheckpointStore::ofRun(options_.out).pathOf(progress_.step);
+  return saver_->store().pathOf(progress_.step);
 }
 
 } // namespace dtc::api

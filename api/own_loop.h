@@ -2,9 +2,7 @@
 #pragma once
 
 #include "dtc/dtc.h"
-#include "runtime/checkpoint/saver.h"
-#include "runtime/train/run_folder.h"
-#include "runtime/train/settings.h"
+#include "runtime/train/keeper.h"
 #include "support/function_ref.h"
 
 #include <set>
@@ -19,6 +17,7 @@ public:
     std::optional<int> threads;
     std::string out;
     bool resume = false;
+    std::vector<std::string> accept;
     std::string from;
     std::optional<int64_t> stepsPerEpoch;
   };
@@ -50,11 +49,10 @@ private:
   std::string path_;
   Options options_;
   fb::PlanT plan_;
-  Settings settings_;
   SoloGroup solo_;
   Group &ranks_;
-  /// Only the first rank has one.
-  std::optional<RunFolder> folder_;
+  Keeper keeper_;
+  const Settings &settings_;
   Executor executor_;
   std::optional<Saver> saver_;
   Progress progress_;

@@ -38,6 +38,11 @@ Options &Options::resume(bool enabled) {
   return *this;
 }
 
+Options &Options::acceptModel() {
+  fields_->accept = {"model"};
+  return *this;
+}
+
 Options &Options::from(const std::string &source) {
   fields_->from = source;
   return *this;

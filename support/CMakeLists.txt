@@ -5,10 +5,13 @@ add_library(dtc_support STATIC
   convert.cpp
   crc32c.cpp
   file.cpp
+  file_kind.cpp
   halves.cpp
+  home.cpp
   installation.cpp
   nearest_name.cpp
   outcome.cpp
+  outputs.cpp
   process.cpp
   safetensors.cpp
   shared_library.cpp

@@ -1,10 +1,12 @@
 #include "support/file.h"
 
 #include "support/error.h"
+#include "support/outputs.h"
 
 #include <algorithm>
 #include <cerrno>
 #include <fcntl.h>
+#include <filesystem>
 #include <sys/stat.h>
 #include <system_error>
 #include <unistd.h>
@@ -15,6 +17,15 @@ namespace {
 std::string folderOf(const std::string &path) {
   size_t slash = path.rfind('/');
   return slash == std::string::npos ? "." : path.substr(0, slash + 1);
+}
+
+/// Renaming over a link would replace the link, and leave its file as it was.
+std::string fileBehind(std::string path) {
+  std::error_code error;
+  if (!std::filesystem::is_symlink(path, error))
+    return path;
+  const std::filesystem::path target = std::filesystem::canonical(path, error);
+  return error ? std::move(path) : target.string();
 }
 
 } // namespace
@@ -36,6 +47,7 @@ InputFile::InputFile(std::string path)
     throw InputError("{}: is a folder, not a file", path_);
   if (!S_ISREG(status.st_mode))
     throw InputError("{}: is not a regular file", path_);
+  refuseToReadOutput(path_, status);
   size_ = status.st_size;
 }
 
@@ -66,13 +78,22 @@ std::string InputFile::read(int64_t offset, int64_t bytes) const {
 }
 
 AtomicFile::AtomicFile(std::string path)
-    : path_(std::move(path)), temporary_(fmt::format("{}.{}.partial", path_, getpid())) {
+    : path_(fileBehind(std::move(path))),
+      temporary_(fmt::format("{}.{}.partial", path_, getpid())) {
+  struct stat old{};
+  const bool replaces = stat(path_.c_str(), &old) == 0;
   // Renaming over a device such as /dev/null would replace it.
-  if (struct stat status{}; stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
+  if (replaces && !S_ISREG(old.st_mode))
     throw InputError("{}: cannot write: it is {}", path_,
-                     S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
-  descriptor_ =
-      Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+                     S_ISDIR(old.st_mode) ? "a folder" : "not a regular file");
+  descriptor_ = Descriptor(
+      open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, replaces ? 0600 : 0666));
+  if (descriptor_ && replaces) {
+    // Nobody may read the new file who could not read the old one.
+    const bool hasGroup = fchown(descriptor_.get(), old.st_uid, old.st_gid) == 0 ||
+                          fchown(descriptor_.get(), -1, old.st_gid) == 0;
+    fchmod(descriptor_.get(), old.st_mode & (hasGroup ? 0777 : 0707));
+  }
   if (descriptor_)
     return;
   if (errno == ENOSPC || errno == EDQUOT)

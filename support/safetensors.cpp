@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
-#include <set>
+#include <tuple>
 
 namespace dtc {
 namespace {
@@ -13,6 +13,7 @@ namespace {
 using nlohmann::json;
 
 constexpr int64_t kLengthBytes = 8;
+constexpr const char *kMetadataKey = "__metadata__";
 /// The format's own limit.
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 // In the order of DType.
@@ -28,19 +29,30 @@ std::string_view guessOtherFormat(std::string_view start) {
   return "";
 }
 
-json parseHeader(const std::string &path, const std::string &text) {
-  std::set<std::string> names;
-  auto refuseDuplicates = [&](int depth, json::parse_event_t event, json &parsed) {
+json::object_t parseHeader(const std::string &path, const std::string &text) {
+  json::object_t entries;
+  json *entry = nullptr;
+  // After each object, the parser searches all that it has kept of the object around it. So each
+  // entry is taken away from it, or the time would grow with the square of their number.
+  auto take = [&](int depth, json::parse_event_t event, json &parsed) {
+    using Event = json::parse_event_t;
     if (depth > 4)
       throw InputError("{}: header: it nests too deeply for safetensors", path);
-    if (depth == 1 && event == json::parse_event_t::key &&
-        !names.insert(parsed.get<std::string>()).second)
-      throw InputError("{}: tensor '{}': the header lists it twice", path,
-                       parsed.get<std::string>());
-    return true;
+    if (depth != 1 || event == Event::object_start || event == Event::array_start)
+      return true;
+    if (event == Event::key) {
+      const auto [added, isNew] = entries.emplace(parsed.get<std::string>(), nullptr);
+      if (!isNew)
+        throw InputError("{}: tensor '{}': the header lists it twice", path, added->first);
+      entry = &added->second;
+      return true;
+    }
+    *entry = parsed;
+    return event != Event::object_end;
   };
   try {
-    return json::parse(text, refuseDuplicates);
+    std::ignore = json::parse(text, take);
+    return entries;
   } catch (const json::parse_error &error) {
     throw InputError("{}: byte {}: the header is damaged: it is not valid JSON", path,
                      kLengthBytes + error.byte - 1);
@@ -101,12 +113,13 @@ std::map<std::string, StoredTensor> readSafetensorsHeader(const InputFile &file,
   if (length > kMaxHeaderBytes || start.back() != '{')
     throw InputError("{}: byte 0: not a safetensors file{}", file.path(), guessOtherFormat(start));
   const int64_t dataStart = kLengthBytes + static_cast<int64_t>(length);
-  const json header = parseHeader(file.path(), file.read(kLengthBytes, dataStart - kLengthBytes));
+  const json::object_t header =
+      parseHeader(file.path(), file.read(kLengthBytes, dataStart - kLengthBytes));
 
   std::map<std::string, StoredTensor> tensors;
   std::vector<std::tuple<int64_t, int64_t, std::string>> ranges;
-  for (const auto &[name, entry] : header.get_ref<const json::object_t &>()) {
-    if (name == "__metadata__")
+  for (const auto &[name, entry] : header) {
+    if (name == kMetadataKey)
       continue;
     const StoredTensor &tensor = tensors[name] =
         parseEntry(file, dataStart, name, entry, takesUnsigned);
@@ -128,9 +141,12 @@ std::map<std::string, StoredTensor> readSafetensorsHeader(const InputFile &file,
 
 std::string SafetensorsWriter::headerOf(const std::vector<Entry> &tensors) {
   // Hugging Face's loaders refuse a file without this.
-  json header = {{"__metadata__", {{"format", "pt"}}}};
+  json header = {{kMetadataKey, {{"format", "pt"}}}};
   int64_t dataBytes = 0;
   for (const auto &[name, spec] : tensors) {
+    if (name == kMetadataKey)
+      throw InputError("tensor '{}': safetensors files keep this name for themselves; rename it",
+                       name);
     header[name] = {{"dtype", kTypeNames.at(static_cast<size_t>(spec.dtype))},
                     {"shape", spec.shape},
                     {"data_offsets", {dataBytes, dataBytes + spec.bytes()}}};

@@ -11,6 +11,7 @@ namespace {
 
 /// A string, and a list of [key, value, guards], in which a guard is [comparison, bound, message].
 constexpr StringLiteral kRecipe = "dtc.recipe", kHyperparameters = "dtc.hyperparameters";
+constexpr StringLiteral kProvenance = "dtc.provenance";
 
 template <typename Expected>
 Expected expect(Attribute attribute) {
@@ -34,7 +35,8 @@ fb::Comparison comparisonNamed(StringRef name) {
 
 } // namespace
 
-void attachJob(ModuleOp module, StringRef recipe, ArrayRef<fb::HyperparameterT> hyperparameters) {
+void attachJob(ModuleOp module, StringRef recipe, StringRef provenance,
+               ArrayRef<fb::HyperparameterT> hyperparameters) {
   Builder b(module);
   SmallVector<Attribute> entries;
   for (const fb::HyperparameterT &hyperparameter : hyperparameters) {
@@ -48,6 +50,7 @@ void attachJob(ModuleOp module, StringRef recipe, ArrayRef<fb::HyperparameterT> 
                         b.getF64FloatAttr(hyperparameter.value), b.getArrayAttr(guards)}));
   }
   module->setAttr(kRecipe, b.getStringAttr(recipe));
+  module->setAttr(kProvenance, b.getStringAttr(provenance));
   module->setAttr(kHyperparameters, b.getArrayAttr(entries));
 }
 
@@ -61,6 +64,8 @@ void emitJob(ModuleOp module, fb::PlanT &plan) {
   if (!recipe)
     return;
   plan.recipe = *recipe;
+  if (auto provenance = module->getAttrOfType<StringAttr>(kProvenance))
+    plan.provenance = provenance.str();
   for (Attribute entry : expect<ArrayAttr>(module->getAttr(kHyperparameters))) {
     auto &hyperparameter =
         *plan.hyperparameters.emplace_back(std::make_unique<fb::HyperparameterT>());

@@ -9,14 +9,13 @@
 
 namespace dtc {
 
-/// `recipe` is TOML.
-void attachJob(mlir::ModuleOp module, llvm::StringRef recipe,
+/// `recipe` is TOML, and `provenance` JSON.
+void attachJob(mlir::ModuleOp module, llvm::StringRef recipe, llvm::StringRef provenance,
                llvm::ArrayRef<fb::HyperparameterT> hyperparameters);
 
 std::optional<std::string> recipeOf(mlir::ModuleOp module);
 
-/// Fills the recipe and the hyperparameters, if the module has them. Throws an InputError if they
-/// are not as `attachJob` leaves them.
+/// Fills in what `attachJob` gave the module, if anything. Throws an InputError if it is damaged.
 void emitJob(mlir::ModuleOp module, fb::PlanT &plan);
 
 } // namespace dtc

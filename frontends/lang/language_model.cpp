@@ -111,11 +111,19 @@ private:
       Arguments arguments;
       for (const auto &[name, setting] : recipe.model.args)
         arguments.keywords.emplace_back(name, valueOf(interpreter.heap, setting));
-      for (const ast::Parameter &parameter : function->definition->parameters)
-        if (isNamed(parameter) && !parameter.defaultValue &&
-            !recipe.model.args.contains(parameter.name))
-          throw recipe.error("model.args." + parameter.name,
-                             fmt::format("missing; {} has no default for it", function->name));
+      for (const auto &[parameter, fallback] :
+           llvm::zip_equal(function->definition->parameters, function->defaults)) {
+        const std::string key = "model.args." + parameter.name;
+        const auto given = recipe.model.args.find(parameter.name);
+        if (given == recipe.model.args.end()) {
+          if (isNamed(parameter) && !fallback)
+            throw recipe.error(key,
+                               fmt::format("missing; {} has no default for it", function->name));
+        } else if (fallback && fallback->is<bool>() && given->second.as<std::string>()) {
+          // "no" and "off" would count as true.
+          throw recipe.error(key, "expected true or false, but found " + given->second.str());
+        }
+      }
       maker = interpreter.call(maker, arguments);
     } else if (!recipe.model.args.empty()) {
       throw recipe.error("model.args", fmt::format("the Model of {} takes no arguments", source));

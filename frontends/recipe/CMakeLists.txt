@@ -3,6 +3,7 @@ add_library(dtc_recipe STATIC
   byte_count.cpp
   loop_tables.cpp
   data_table.cpp
+  overrides.cpp
   recipe.cpp
   setting.cpp
   table_reader.cpp

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <set>
+#include <sstream>
 
 namespace dtc {
 namespace {
@@ -61,6 +62,22 @@ Metric readMetric(TableReader &table) {
   return metric;
 }
 
+/// A string such as "10 minutes". Empty for any other value.
+std::optional<int64_t> readSeconds(TableReader &table, const std::string &key) {
+  const Setting *setting = table.get(key);
+  std::istringstream words(setting && setting->as<std::string>() ? *setting->as<std::string>()
+                                                                 : "");
+  int32_t count = 0;
+  std::string unit, rest;
+  if (!(words >> count >> unit) || words >> rest || count < 1)
+    return std::nullopt;
+  for (const auto &[name, seconds] :
+       {std::pair<std::string, int64_t>{"second", 1}, {"minute", 60}, {"hour", 3600}})
+    if (unit == name || unit == name + "s")
+      return count * seconds;
+  return std::nullopt;
+}
+
 Recipe::Save::Best readBest(TableReader table) {
   Recipe::Save::Best best{.metric = "loss"};
   table.read("metric", best.metric);
@@ -105,7 +122,9 @@ void readEval(TableReader table, Recipe::Eval &eval) {
 }
 
 void readSave(TableReader table, const std::filesystem::path &folder, Recipe::Save &save) {
-  save.every = table.interval("every");
+  save.everySeconds = readSeconds(table, "every");
+  if (!save.everySeconds)
+    save.every = table.interval("every");
   table.read("keep", save.keep, 1, kMaxCount);
   save.dir = table.path("dir", folder);
   if (table.get("best"))

@@ -3,6 +3,7 @@
 #include "frontends/recipe/byte_count.h"
 #include "frontends/recipe/data_table.h"
 #include "frontends/recipe/loop_tables.h"
+#include "frontends/recipe/overrides.h"
 #include "frontends/recipe/table_reader.h"
 #include "support/nearest_name.h"
 #include "support/source_file.h"
@@ -310,12 +311,16 @@ std::string Recipe::Data::fieldOf(const std::string &input) const {
   return entry == inputs.end() ? input : entry->second;
 }
 
-Recipe Recipe::load(const std::string &path, const std::vector<std::string> &overrides) {
+Setting Recipe::read(const std::string &path) {
   if (!hasExtension(path, ".dt") && !hasExtension(path, ".pt2"))
-    return resolve(parseToml(readSourceFile(path), path), path, overrides);
-  Setting source{std::filesystem::path(path).filename().string(), path};
+    return parseToml(readSourceFile(path), path);
+  Setting source{"./" + std::filesystem::path(path).filename().string(), path};
   Setting model{Setting::Table{{"source", source}}, path};
-  return resolve({Setting::Table{{"model", model}}, path}, path, overrides);
+  return {Setting::Table{{"model", model}}, path};
+}
+
+Recipe Recipe::load(const std::string &path, const std::vector<std::string> &overrides) {
+  return resolve(read(path), path, overrides);
 }
 
 Recipe Recipe::parse(std::string_view text, const std::string &path,
@@ -329,11 +334,11 @@ Recipe Recipe::parse(std::string_view text, const std::string &path,
 
 Recipe Recipe::resolve(Setting settings, const std::string &path,
                        const std::vector<std::string> &overrides) {
+  Recipe recipe;
+  recipe.written = printToml(settings);
   for (const std::string &assignment : overrides)
     applyOverride(settings, assignment);
   dropReplacedLength(settings);
-
-  Recipe recipe;
   recipe.settings = std::move(settings);
   Folder folder = std::filesystem::path(path).parent_path();
   TableReader root(recipe.settings, "");
@@ -364,6 +369,11 @@ Recipe Recipe::resolve(Setting settings, const std::string &path,
   root.finish();
   if (recipe.model.source.empty())
     throw recipe.error("model.source", "missing; name a .dt or a .pt2 file");
+  for (const std::string &assignment : overrides) {
+    const std::string key = keyOf(assignment);
+    const Setting *value = recipe.find(key);
+    addOverride(recipe.overrides, value ? key + "=" + value->str() : assignment);
+  }
   return recipe;
 }
 

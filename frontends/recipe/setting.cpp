@@ -6,6 +6,7 @@
 #include <charconv>
 #include <set>
 #include <toml++/toml.h>
+#include <tuple>
 
 namespace dtc {
 namespace {
@@ -91,6 +92,18 @@ std::string printKey(const std::string &key) {
 
 Setting parseOverrideValue(std::string_view key, std::string_view text) {
   const std::string origin(kCommandLine);
+  // A variable of the shell that is not set gives this.
+  if (text.empty())
+    throw InputError("{0}: {1}: the value is missing; for an empty one, write '{1}=\"\"'", origin,
+                     key);
+  // As strings, these words of Python and JSON would all count as true.
+  for (const bool flag : {false, true})
+    if (text == (flag ? "True" : "False") || text == (flag ? "TRUE" : "FALSE"))
+      return {flag, origin};
+  if (text == "None" || text == "null")
+    throw InputError("{0}: {1}: a recipe has no value {2}; leave the key out, or write "
+                     "'{1}=\"{2}\"' for the string",
+                     origin, key, text);
   try {
     Setting document = parseToml(fmt::format("value = {}", text), origin);
     if (document.as<Setting::Table>()->size() == 1)
@@ -101,6 +114,8 @@ Setting parseOverrideValue(std::string_view key, std::string_view text) {
                        "quotes that the shell leaves in place, as in '{}=[\"a\", \"b\"]'",
                        origin, key, text, key);
   }
+  if (!isUtf8(text))
+    throw InputError("{}: {}: {} is not UTF-8, as all of a recipe must be", origin, key, text);
   return {std::string(text), origin};
 }
 
@@ -126,6 +141,15 @@ bool sameLeaf(const Setting &a, const Setting &b) {
 }
 
 } // namespace
+
+bool isUtf8(std::string_view text) {
+  try {
+    std::ignore = toml::parse("text = " + quote(text));
+    return true;
+  } catch (const toml::parse_error &) {
+    return false;
+  }
+}
 
 std::optional<double> Setting::number() const {
   if (const auto *integer = as<int64_t>())

@@ -1,5 +1,6 @@
 #include "frontends/recipe/table_reader.h"
 
+#include "support/home.h"
 #include "support/nearest_name.h"
 
 #include <algorithm>
@@ -156,6 +157,11 @@ std::string TableReader::path(const std::string &key, const std::filesystem::pat
     erase(key);
     return "";
   }
+  try {
+    *text = expandHome(*text);
+  } catch (const InputError &cause) {
+    throw this->error(key, cause.what());
+  }
   std::filesystem::path written =
       setting->origin == kCommandLine ? *text : (folder / *text).string();
   // Not lexically_normal, which would misplace "link/..".
@@ -168,6 +174,10 @@ std::string TableReader::path(const std::string &key, const std::filesystem::pat
     else if (part != "." && !part.empty())
       resolved /= part;
   }
+  if (!isUtf8(resolved.native()))
+    throw this->error(key, fmt::format("the path {} is not UTF-8, so a plan cannot hold it; rename "
+                                       "the folder or the file",
+                                       resolved.native()));
   return *text = resolved.string();
 }
 

@@ -1,7 +1,10 @@
 // `dtc weights`: a model's tensors from a checkpoint, whole and under the model's own names.
 #pragma once
 
-#include <string>
+#include "runtime/checkpoint/stored_part.h"
+
+#include <functional>
+#include <map>
 
 namespace dtc {
 
@@ -16,6 +19,9 @@ struct ExportOptions {
   bool trainableOnly = false;
   /// Where the files with the frozen weights are, if they have moved.
   std::string frozenFolder;
+  /// Lists the tensors that a file holds, by name. If the file of a frozen weight has been written
+  /// again, the weight is looked for among those.
+  std::function<std::map<std::string, StoredPart>(const std::string &file)> listTensors;
 };
 
 /// Writes a tied tensor once under each of its names.

@@ -40,8 +40,6 @@ const auto *findRole(fb::Role role) {
   return std::ranges::find(kRoles, role, [](const auto &entry) { return entry.first; });
 }
 
-std::string digitsOf(uint64_t checksum) { return fmt::format("{:016x}", checksum); }
-
 /// With sorted keys and no spaces, so that reformatting the file leaves its checksum alone.
 std::string canonicalText(const json &value) {
   return value.dump(-1, ' ', false, json::error_handler_t::replace);
@@ -228,13 +226,22 @@ Progress readProgress(const Node &root) {
                      best["value"].number()};
   }
   progress.recipe = root["recipe"].text();
+  if (!root.has("run"))
+    return progress;
+  progress.run = root["run"].text();
+  const Node fingerprints = root["fingerprints"];
+  for (const std::string &key : fingerprints.keys())
+    for (const std::string &part : fingerprints[key].keys())
+      progress.fingerprints[key][part] = fingerprints[key][part].text();
   return progress;
 }
 
 json toJson(const Progress &progress) {
   json root = {{"data", {{"shuffle", progress.data.shuffle}, {"path", progress.data.path}}},
                {"validated", progress.isValidated},
-               {"recipe", progress.recipe}};
+               {"recipe", progress.recipe},
+               {"run", progress.run},
+               {"fingerprints", progress.fingerprints}};
   for (const auto &[key, member] : kStepCounts)
     root[key] = progress.*member;
   for (const auto &[key, member] : kDataCounts)
@@ -284,6 +291,8 @@ json parseFile(const std::string &path) {
 }
 
 } // namespace
+
+std::string digitsOf(uint64_t checksum) { return fmt::format("{:016x}", checksum); }
 
 bool Manifest::holds(fb::Role role) { return findRole(role) != kRoles.end(); }
 

@@ -23,6 +23,10 @@ struct DataOrder {
   bool operator==(const DataOrder &) const = default;
 };
 
+/// Checksums of what a run reads, by the recipe's key that names it and then by part: the files of
+/// "model.source", or the fields of "data.train".
+using Fingerprints = std::map<std::string, std::map<std::string, std::string>>;
+
 /// All of a run's state that is not in tensors.
 struct Progress {
   /// The run's best validation so far, by `save.best`.
@@ -49,6 +53,9 @@ struct Progress {
   std::optional<Best> best;
   /// As TOML.
   std::string recipe;
+  /// The id of the run that saved it. These two are empty in the checkpoints of release 0.1.
+  std::string run;
+  Fingerprints fingerprints;
 
   bool operator==(const Progress &) const = default;
 };
@@ -97,6 +104,9 @@ struct Manifest {
   static Manifest read(const std::string &checkpoint);
   void write(const std::string &checkpoint) const;
 };
+
+/// A checksum as manifests and fingerprints spell it.
+std::string digitsOf(uint64_t checksum);
 
 /// The checkpoint may well be intact, but a later release wrote it.
 class NewerFormat : public InputError {

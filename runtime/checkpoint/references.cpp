@@ -63,6 +63,15 @@ References referToFrozenWeights(const Executor &executor, const PiecesByState &r
   return references;
 }
 
+bool isIntact(const Reference &reference) {
+  try {
+    PartReader reader;
+    return checksumOfElements(reference, reader) == reference.checksum;
+  } catch (const InputError &) {
+    return false;
+  }
+}
+
 void verifyReferences(const References &references, Group &ranks, std::string_view remedy) {
   PartReader reader;
   int index = 0;

@@ -10,6 +10,9 @@ namespace dtc {
 /// dependence. Every rank calls this, and they share the reading.
 References referToFrozenWeights(const Executor &executor, const PiecesByState &replacements);
 
+/// Whether the files hold what was referred to.
+bool isIntact(const Reference &reference);
+
 /// Throws an InputError unless the files still hold what was referred to. The ranks share the
 /// reading. `remedy` ends the message.
 void verifyReferences(const References &references, Group &ranks, std::string_view remedy);

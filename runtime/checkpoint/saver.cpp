@@ -170,6 +170,14 @@ void Saver::putInPlace(const Progress &progress) const {
   store_.prune(keep_, progress.best ? std::optional(progress.best->step) : std::nullopt);
 }
 
+void Saver::moveTo(CheckpointStore store) {
+  if (store.folder() == store_.folder())
+    return;
+  if (writing_.valid())
+    writing_.get();
+  store_ = std::move(store);
+}
+
 void Saver::check() {
   if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
     writing_.get();

@@ -19,6 +19,10 @@ class Saver {
 public:
   Saver(const Executor &executor, CheckpointStore store, References references, int64_t keep);
 
+  const CheckpointStore &store() const { return store_; }
+  /// Saves there from now on, because the folder has been given another name.
+  void moveTo(CheckpointStore store);
+
   /// What this rank's copy would take.
   int64_t copyBytes() const { return ownBytes_; }
   /// First settles the save before. Throws a RunError rather than save a trained parameter that has

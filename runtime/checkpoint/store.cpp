@@ -1,6 +1,7 @@
 #include "runtime/checkpoint/store.h"
 
 #include "runtime/checkpoint/manifest.h"
+#include "support/glob.h"
 
 #include <algorithm>
 #include <charconv>
@@ -38,7 +39,22 @@ std::vector<int64_t> listSteps(const std::string &folder, const Spell &spell) {
   return steps;
 }
 
+bool holdsOnlyOwnFiles(const std::string &checkpoint) {
+  std::error_code ignored;
+  // A network file system keeps a deleted file under such a name for as long as it is open.
+  return std::ranges::all_of(fs::directory_iterator(checkpoint, ignored), [](const auto &entry) {
+    const std::string name = entry.path().filename();
+    return isCheckpointFile(name) || name.starts_with(".nfs");
+  });
+}
+
 } // namespace
+
+bool isCheckpointFile(const std::string &name) {
+  return name == "manifest.json" || matchesGlob("rank-*.safetensors", name) ||
+         matchesGlob("manifest.json.*.partial", name) ||
+         matchesGlob("rank-*.safetensors.*.partial", name);
+}
 
 CheckpointStore CheckpointStore::ofRun(const std::string &run) {
   return CheckpointStore(fs::path(run) / "checkpoints");
@@ -59,7 +75,7 @@ void CheckpointStore::prune(int64_t keep, std::optional<int64_t> best) const {
   std::error_code ignored;
   const std::vector<int64_t> finished = steps();
   for (int64_t i = 0; i < std::ssize(finished) - keep; ++i)
-    if (finished[i] != best)
+    if (finished[i] != best && holdsOnlyOwnFiles(pathOf(finished[i])))
       fs::rename(pathOf(finished[i]), unfinishedPathOf(finished[i]), ignored);
   removeUnfinished();
 }

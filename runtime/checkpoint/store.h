@@ -21,7 +21,8 @@ public:
   /// Of the finished checkpoints, in ascending order.
   std::vector<int64_t> steps() const;
 
-  /// Removes all but the newest `keep` and that of the step `best`.
+  /// Removes all but the newest `keep` and that of the step `best`. One in which the user has put
+  /// files of their own stays too.
   void prune(int64_t keep, std::optional<int64_t> best) const;
   /// Removes what an interrupted save or removal has left. No save may be under way.
   void removeUnfinished() const;
@@ -31,6 +32,9 @@ public:
 private:
   std::string folder_;
 };
+
+/// Whether a checkpoint's folder holds a file of this name, finished or not.
+bool isCheckpointFile(const std::string &name);
 
 /// The folder of the checkpoint that the user means by "RUN" (its newest), "RUN:STEP", "RUN:best"
 /// or a checkpoint's own folder.

@@ -24,8 +24,12 @@ void maskTermination(int how) {
 
 void recordStopSignalsIn(std::atomic<bool> &flag) {
   stopFlag = &flag;
-  for (int signal : {SIGTERM, SIGUSR1, SIGINT}) {
+  for (int signal : {SIGTERM, SIGUSR1, SIGUSR2, SIGINT, SIGHUP, SIGXCPU}) {
     struct sigaction action{};
+    // Under nohup, a run outlives its terminal.
+    if (signal == SIGHUP && sigaction(signal, nullptr, &action) == 0 &&
+        action.sa_handler == SIG_IGN)
+      continue;
     action.sa_handler = onStopSignal;
     action.sa_flags = SA_RESTART | (signal == SIGINT ? static_cast<int>(SA_RESETHAND) : 0);
     sigaction(signal, &action, nullptr);

@@ -7,6 +7,7 @@ add_library(dtc_data STATIC
   batches.cpp
   catalog.cpp
   examples.cpp
+  fingerprint.cpp
   formats/arrays.cpp
   formats/cifar.cpp
   formats/idx.cpp

@@ -8,12 +8,11 @@ namespace dtc::data {
 
 Catalog::Catalog(const Recipe &recipe, const Options &options)
     : recipe_(recipe), warns_(options.warns),
-      names_(*recipe.data.options, {options.earlierRun, options.onlyEvaluates},
-             [this]() -> Dataset & {
-               return dataset(has(Split::Training)     ? Split::Training
-                              : has(Split::Validation) ? Split::Validation
-                                                       : Split::Test);
-             }) {}
+      names_(*recipe.data.options, options.earlierRun, [this]() -> Dataset & {
+        return dataset(has(Split::Training)     ? Split::Training
+                       : has(Split::Validation) ? Split::Validation
+                                                : Split::Test);
+      }) {}
 
 const std::string &Catalog::pathOf(Split split) const {
   const Recipe::Data &data = recipe_.data;

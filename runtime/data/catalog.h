@@ -14,10 +14,7 @@ enum class Split : uint8_t { Training, Validation, Test };
 class Catalog {
 public:
   struct Options {
-    /// The folder of a run whose words and classes keep their numbers.
-    std::string earlierRun;
-    /// If so, they do even where the training data has changed or gone.
-    bool onlyEvaluates = false;
+    EarlierRun earlierRun;
     /// Whether to print what indexing finds. All ranks find the same.
     bool warns = false;
   };

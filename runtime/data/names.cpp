@@ -2,7 +2,6 @@
 
 #include "runtime/data/io/text_reader.h"
 #include "support/error.h"
-#include "support/file.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -10,14 +9,12 @@
 namespace dtc::data {
 namespace {
 
-constexpr std::string_view kVocabularyFile = "vocabulary.txt";
-constexpr std::string_view kClassesFile = "classes.txt";
-
-void writeLines(const std::string &run, std::string_view name,
-                const std::vector<std::string> &lines) {
-  if (!lines.empty())
-    writeFileAtomically(fmt::format("{}/{}", run, name),
-                        fmt::format("{}\n", fmt::join(lines, "\n")));
+std::string asLines(const std::vector<std::string> &names) {
+  for (const std::string &name : names)
+    if (name.find_first_of("\r\n") != std::string::npos)
+      throw InputError("the class {:?} has a line end in its name, which {} cannot hold; rename it",
+                       name, Names::kClassesFile);
+  return fmt::format("{}\n", fmt::join(names, "\n"));
 }
 
 } // namespace
@@ -50,23 +47,31 @@ const std::vector<std::string> &Names::classes() {
   if (classes_)
     return *classes_;
   const std::string path = keptFile(kClassesFile);
-  if (!path.empty() && earlier_.isFinal)
+  if (!path.empty() && earlier_.use == EarlierRun::Use::Evaluate)
     return classes_.emplace(readLines(path));
   classes_ = origin_().classNames();
-  // Data with classes that the earlier run did not know is a new task, and is numbered afresh.
-  if (!path.empty() && !classes_->empty()) {
-    std::vector<std::string> kept = readLines(path);
-    const std::set<std::string> known(kept.begin(), kept.end());
-    if (std::ranges::all_of(*classes_, [&](const auto &name) { return known.contains(name); }))
-      classes_ = std::move(kept);
-  }
+  if (path.empty() || classes_->empty())
+    return *classes_;
+  std::vector<std::string> kept = readLines(path);
+  const std::set<std::string> known(kept.begin(), kept.end());
+  const auto novel =
+      std::ranges::find_if(*classes_, [&](const auto &name) { return !known.contains(name); });
+  if (novel == classes_->end())
+    classes_ = std::move(kept);
+  else if (earlier_.use == EarlierRun::Use::Resume)
+    throw InputError("{}: the run has no class '{}', which data.train now has; restore the data's "
+                     "classes, or number them afresh in a new run with --from",
+                     path, *novel);
   return *classes_;
 }
 
-void Names::keep(const std::string &run) {
-  if (vocabulary_)
-    writeLines(run, kVocabularyFile, vocabulary_->words());
-  writeLines(run, kClassesFile, classes());
+std::map<std::string, std::string> Names::files() const {
+  std::map<std::string, std::string> files;
+  if (vocabulary_ && !vocabulary_->isOfBytes())
+    files[kVocabularyFile] = asLines(vocabulary_->words());
+  if (classes_ && !classes_->empty())
+    files[kClassesFile] = asLines(*classes_);
+  return files;
 }
 
 std::string Names::summary() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/data/dataset.h"
+#include "runtime/data/earlier_run.h"
 #include "runtime/data/text/vocabulary.h"
 
 namespace dtc::data {
@@ -9,12 +10,7 @@ namespace dtc::data {
 /// is made when it is first asked for.
 class Names {
 public:
-  struct EarlierRun {
-    /// Empty if there is none.
-    std::string folder;
-    /// Whether its classes hold whatever `origin` has.
-    bool isFinal = false;
-  };
+  static constexpr const char *kVocabularyFile = "vocabulary.txt", *kClassesFile = "classes.txt";
 
   /// They come from the earlier run if it kept any, or else from `origin`.
   Names(const DataOptions &options, EarlierRun earlier, std::function<Dataset &()> origin)
@@ -23,8 +19,8 @@ public:
   const Vocabulary &vocabulary();
   const std::vector<std::string> &classes();
 
-  /// Writes the lists into a run's folder.
-  void keep(const std::string &run);
+  /// What a run's folder keeps of the lists that have been asked for: by file, a name on each line.
+  std::map<std::string, std::string> files() const;
   /// A line with the size of each list that is in use.
   std::string summary();
 

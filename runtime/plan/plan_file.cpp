@@ -71,15 +71,17 @@ std::vector<uint8_t> readBuffer(const InputFile &file) {
 
 } // namespace
 
-void writePlan(const fb::PlanT &plan, const std::string &path) {
+std::string serializePlan(const fb::PlanT &plan) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(fb::Plan::Pack(builder, &plan));
   const Header header{.bytes = builder.GetSize(),
                       .checksum = checksumOf(builder.GetBufferPointer(), builder.GetSize())};
-  AtomicFile file(path);
-  file.write(&header, kHeaderBytes);
-  file.write(builder.GetBufferPointer(), builder.GetSize());
-  file.commit();
+  return std::string(reinterpret_cast<const char *>(&header), kHeaderBytes)
+      .append(reinterpret_cast<const char *>(builder.GetBufferPointer()), builder.GetSize());
+}
+
+void writePlan(const fb::PlanT &plan, const std::string &path) {
+  writeFileAtomically(path, serializePlan(plan));
 }
 
 fb::PlanT readPlan(const std::string &path) {

@@ -1,11 +1,16 @@
 add_library(dtc_train STATIC
+  changes.cpp
   console.cpp
   evaluate.cpp
   feed.cpp
+  folder_claim.cpp
   inference.cpp
+  keeper.cpp
   metrics.cpp
   metrics_file.cpp
+  outputs.cpp
   profiler.cpp
+  provenance.cpp
   reporter.cpp
   retrieval.cpp
   run_folder.cpp

@@ -1,6 +1,7 @@
 #include "runtime/train/console.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <utility>
 
@@ -10,8 +11,12 @@ Console::~Console() { write(""); }
 
 void Console::write(const std::string &text) {
   constexpr const char *kEraseLine = "\r\033[K";
+  const bool hadFailed = std::ferror(stdout) != 0;
   std::fputs(((std::exchange(barShows_, false) ? kEraseLine : "") + text).c_str(), stdout);
-  std::fflush(stdout);
+  // Progress that nobody reads any more, as after a hang-up, is no loss. A full disk is.
+  if ((std::fflush(stdout) != 0 || std::ferror(stdout) != 0) && !hadFailed &&
+      (errno == EPIPE || errno == EIO || errno == EBADF))
+    std::clearerr(stdout);
 }
 
 void Console::print(const std::string &line) { write(line + "\n"); }

@@ -1,7 +1,9 @@
 #include "runtime/train/feed.h"
 
+#include "runtime/data/fingerprint.h"
 #include "runtime/data/loader.h"
 #include "runtime/data/resources.h"
+#include "runtime/train/changes.h"
 #include "support/convert.h"
 
 #include <chrono>
@@ -81,8 +83,19 @@ int64_t Feed::startEvaluationBatch(Scalars scalars, int64_t first) {
 void Feed::start(const Scalars &scalars, int64_t batch) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point begin = Clock::now();
-  const Loader::Loaded &loaded = loader_->wait(batch);
+  std::string fault;
+  try {
+    loader_->wait(batch);
+  } catch (const InputError &error) {
+    fault = error.what();
+  }
   waitSeconds_ += std::chrono::duration<double>(Clock::now() - begin).count();
+  // Each rank reads its own rows, and none may begin a step that another cannot.
+  if (Group &ranks = executor_.ranks(); ranks.any(!fault.empty()))
+    for (const std::string &each : ranks.gather(fault))
+      if (!each.empty())
+        throw BadBatch("{}", each);
+  const Loader::Loaded &loaded = loader_->wait(batch);
 
   // The CPU runs the whole step inside `start`, during which the buffers can be filled again.
   size_t uncopied = loaded.parts.size();
@@ -105,26 +118,30 @@ std::vector<std::vector<double>> Feed::finishBatch() {
   return std::move(results.outputs);
 }
 
-InputError Feed::explain(const FailedCheck &failed, const Started &started) const {
+void Feed::abandonBatches() {
+  for (; !unfinished_.empty(); unfinished_.pop_front())
+    executor_.finish();
+}
+
+BadBatch Feed::explain(const FailedCheck &failed, const Started &started) const {
   // A schedule checks its keys against the run's length, which only a step knows.
   if (failed.cause.starts_with("schedule."))
-    return InputError("{}", failed.cause);
+    return BadBatch("{}", failed.cause);
   const std::string &source = failed.check->source;
   const std::string cause =
       source.empty() ? failed.cause : fmt::format("{} (checked at {})", failed.cause, source);
   const Pipeline &pipeline = batches_->pipeline();
   const auto input = std::ranges::find(loader_->inputs(), failed.check->input, &InputLoader::input);
   if (input == loader_->inputs().end() || failed.row < 0 || failed.row >= program_.batch_size)
-    return InputError("{}: a batch at step {}: {}", pipeline.path(), started.step, cause);
+    return BadBatch("{}: a batch at step {}: {}", pipeline.path(), started.step, cause);
   const int64_t row =
       Batches::Maker(*batches_).sourceOf(*(*batches_)[started.batch], failed.row, input->field());
-  return InputError("{}: {}", pipeline.placeOf(row, input->field()), cause);
+  return BadBatch("{}: {}", pipeline.placeOf(row, input->field()), cause);
 }
 
 Feeds::Feeds(Executor &executor, const Recipe &recipe, const Options &options)
     : catalog_(std::make_unique<Catalog>(recipe,
                                          Catalog::Options{.earlierRun = options.earlierRun,
-                                                          .onlyEvaluates = !options.training,
                                                           .warns = executor.ranks().rank() == 0})) {
   const fb::PlanT &plan = executor.plan();
   if (options.training)
@@ -133,10 +150,29 @@ Feeds::Feeds(Executor &executor, const Recipe &recipe, const Options &options)
     validation.emplace(executor, *plan.evaluate, *catalog_, Split::Validation);
   if (catalog_->has(Split::Test))
     test.emplace(executor, *plan.evaluate, *catalog_, Split::Test);
+  // A run keeps the names of its classes even if no reader has needed them.
+  if (options.training)
+    catalog_->names().classes();
 }
 
 Feeds::~Feeds() = default;
 
-void Feeds::keepNames(const std::string &run) const { catalog_->names().keep(run); }
+std::map<std::string, std::string> Feeds::names() const { return catalog_->names().files(); }
+
+Fingerprints Feeds::fingerprints() const {
+  Fingerprints all;
+  for (const auto &[file, text] : names())
+    all[file == Names::kClassesFile ? Changes::kClasses : Changes::kWords][file] =
+        digitsOf(checksumOf(text.data(), std::ssize(text)));
+  auto add = [&](const char *key, Split split, const Feed &feed) {
+    for (const auto &[field, checksum] : fingerprintOf(catalog_->dataset(split), feed.examples()))
+      all[key][field] = digitsOf(checksum);
+  };
+  if (training)
+    add("data.train", Split::Training, *training);
+  if (training && validation)
+    add("data.validation", Split::Validation, *validation);
+  return all;
+}
 
 } // namespace dtc

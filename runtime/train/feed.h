@@ -1,6 +1,8 @@
 #pragma once
 
 #include "frontends/recipe/recipe.h"
+#include "runtime/checkpoint/manifest.h"
+#include "runtime/data/earlier_run.h"
 #include "runtime/data/examples.h"
 #include "runtime/executor/executor.h"
 
@@ -12,6 +14,13 @@ class Catalog;
 class Loader;
 enum class Split : uint8_t;
 } // namespace data
+
+/// A batch cannot be read, or the model refuses one of its values. All ranks throw this together,
+/// and the batch has changed no state, so they can still save.
+class BadBatch : public InputError {
+public:
+  using InputError::InputError;
+};
 
 /// Runs one program of the plan on batches of one data set. Each rank reads only its own rows, and
 /// reads them ahead of time.
@@ -35,8 +44,11 @@ public:
   /// Whether a batch must be finished before another starts.
   bool isFull() const { return unfinished() > executor_.device().runsAhead(); }
   /// Waits for the oldest of them, and returns the elements of each output. Data that fails one of
-  /// the program's checks is an InputError.
+  /// the program's checks is a BadBatch.
   std::vector<std::vector<double>> finishBatch();
+
+  /// Waits for all of them, and drops their results.
+  void abandonBatches();
 
   /// How long starting batches has waited for their data since the last call.
   double takeWaitSeconds() { return std::exchange(waitSeconds_, 0); }
@@ -48,7 +60,7 @@ private:
   };
 
   void start(const Scalars &scalars, int64_t batch);
-  InputError explain(const FailedCheck &failed, const Started &started) const;
+  BadBatch explain(const FailedCheck &failed, const Started &started) const;
 
   Executor &executor_;
   const fb::ProgramT &program_;
@@ -67,17 +79,17 @@ public:
   struct Options {
     /// Without it, `data.train` is opened only as far as evaluation needs it.
     bool training = true;
-    /// The folder of the run whose state this one starts from, which may be its own. The words and
-    /// the classes that it kept keep their numbers.
-    std::string earlierRun;
+    data::EarlierRun earlierRun;
   };
 
   /// `recipe` outlives the feeds.
   Feeds(Executor &executor, const Recipe &recipe, const Options &options);
   ~Feeds();
 
-  /// Writes the vocabulary and the classes' names, if the data has any, into a run's folder.
-  void keepNames(const std::string &run) const;
+  /// The files in which a run keeps the vocabulary and the classes' names, if the data has any.
+  std::map<std::string, std::string> names() const;
+  /// Of those lists and, if the job trains, of its training and validation data, which this reads.
+  Fingerprints fingerprints() const;
 
   std::optional<Feed> training;
   std::optional<Feed> validation;

@@ -2,6 +2,7 @@
 
 #include "runtime/train/evaluate.h"
 #include "runtime/train/metrics_file.h"
+#include "runtime/train/outputs.h"
 #include "runtime/train/settings.h"
 #include "runtime/train/start.h"
 #include "support/convert.h"
@@ -87,16 +88,6 @@ std::vector<std::string> chooseSplits(const Recipe &recipe, const RunOptions &op
   return splits;
 }
 
-void requireNotAnInput(const std::string &output, const Recipe &recipe) {
-  for (const char *key : {"data.train", "data.validation", "data.test", "model.source",
-                          "model.eval_source", "model.weights"}) {
-    const Setting *setting = recipe.find(key);
-    const std::string *path = setting ? setting->as<std::string>() : nullptr;
-    if (std::error_code absent; path && std::filesystem::equivalent(*path, output, absent))
-      throw InputError("{}: this file is {}, and would be lost; write to another", output, key);
-  }
-}
-
 ExitStatus predict(Feed &feed, const Scalars &scalars, const Recipe &recipe,
                    const std::string &path, const Rank &rank) {
   const int64_t examples = feed.examples().size();
@@ -121,7 +112,7 @@ ExitStatus predict(Feed &feed, const Scalars &scalars, const Recipe &recipe,
 ExitStatus infer(const fb::PlanT &plan, const RunOptions &options, const Rank &rank) {
   Recipe recipe = Settings::of(plan, options.plan, options.overrides).recipe;
   const std::vector<std::string> splits = chooseSplits(recipe, options);
-  requireNotAnInput(options.predict, recipe);
+  requireNotInRecipe(options.predict, recipe.toToml());
   // A set that is not used need not exist on this host.
   if (!options.split.empty() && !options.from.empty())
     (options.split == "test" ? recipe.data.validation : recipe.data.test).clear();
@@ -140,8 +131,11 @@ ExitStatus infer(const fb::PlanT &plan, const RunOptions &options, const Rank &r
                                           ? std::filesystem::temp_directory_path().string()
                                           : scratch});
   Feeds feeds(executor, recipe,
-              {.training = false, .earlierRun = checkpoint.empty() ? "" : runHolding(checkpoint)});
-  const Progress progress = Starter(executor, recipe).forEvaluation(checkpoint);
+              {.training = false,
+               .earlierRun = {checkpoint.empty() ? "" : runHolding(checkpoint),
+                              data::EarlierRun::Use::Evaluate}});
+  const Progress progress =
+      Starter(executor, recipe, {feeds.fingerprints()}).forEvaluation(checkpoint);
   auto feedOf = [&](const std::string &split) -> Feed & {
     return split == "test" ? *feeds.test : *feeds.validation;
   };
@@ -157,7 +151,6 @@ ExitStatus infer(const fb::PlanT &plan, const RunOptions &options, const Rank &r
     if (rank.ranks.rank() == 0)
       fmt::print("{}\n", record.toJson());
   }
-  std::fflush(stdout);
   return ExitStatus::Done;
 }
 

@@ -23,7 +23,9 @@ double milliseconds(double seconds) { return std::round(seconds * 1e7) / 1e4; }
 Reporter::Reporter(const RunFolder &folder, Run run, std::optional<int> terminalColumns)
     : run_(std::move(run)), console_(terminalColumns), loss_(run_.log.window, run_.log.smoothing),
       file_(folder.metricsPath(), run_.start.step > run_.start.inheritedSteps ? run_.start.step : 0,
-            [this](const Record &record) { return replay(record); }) {
+            [this](const Record &record) { return replay(record); }) {}
+
+void Reporter::begin(const RunFolder &folder) {
   const Progress &start = run_.start;
   if (const int64_t own = start.step - start.inheritedSteps; stepsReplayed_ < own)
     note(fmt::format("{} has only {} of the {} steps so far; the means leave the others out",
@@ -132,9 +134,13 @@ void Reporter::showWarnings(const StepReport &report) {
 }
 
 void Reporter::evaluated(const std::string &split, int64_t step, const Metrics &metrics,
-                         int64_t examples) {
-  append({split, step, {{"epoch", epochOf(step)}, {"examples", examples}}, metrics});
-  console_.print(fmt::format("{}  step {}{}  examples {}", split, step, listed(metrics), examples));
+                         int64_t examples, std::optional<int64_t> bestStep) {
+  Record record{split, step, {{"epoch", epochOf(step)}, {"examples", examples}}, metrics};
+  if (bestStep)
+    record.counts.emplace_back("best_step", *bestStep);
+  append(record);
+  console_.print(fmt::format("{}  step {}{}{}  examples {}", split, bestStep.value_or(step),
+                             bestStep ? " (the best)" : "", listed(metrics), examples));
 }
 
 void Reporter::sync() {

@@ -21,13 +21,18 @@ public:
     Metrics hyperparameters;
   };
 
+  /// Throws an InputError, and changes nothing, if it cannot read the log so far.
   Reporter(const RunFolder &folder, Run run, std::optional<int> terminalColumns);
+  /// Writes the recipe and opens the event file.
+  void begin(const RunFolder &folder);
 
   void note(const std::string &line) { console_.print(line); }
   void warn(const std::string &line) { console_.warn(line); }
   /// Also reports the epoch that the step completes, if it does.
   void trained(const StepReport &report);
-  void evaluated(const std::string &split, int64_t step, const Metrics &metrics, int64_t examples);
+  /// With `bestStep`, the weights were that step's.
+  void evaluated(const std::string &split, int64_t step, const Metrics &metrics, int64_t examples,
+                 std::optional<int64_t> bestStep);
   /// Comes before a checkpoint, whose history the logs must hold.
   void sync();
 

@@ -10,6 +10,8 @@ namespace dtc {
 /// What dtc-run's command line says.
 struct RunOptions {
   std::string plan;
+  /// Whether `dtc train` has just compiled the plan for this run, whose folder is to keep it.
+  bool keepsPlan = false;
   /// The run's folder.
   std::string out;
   /// "KEY=VALUE".
@@ -18,6 +20,10 @@ struct RunOptions {
   std::optional<int> threads;
   std::optional<int64_t> stopAfter;
   bool resume = false;
+  /// The keys whose overrides from earlier commands are to end.
+  std::vector<std::string> unset;
+  /// What may have changed underneath the run: "model" or "data".
+  std::vector<std::string> accept;
   /// The checkpoint to start from, as findCheckpoint takes it.
   std::string from;
   std::optional<int> maxRestarts;

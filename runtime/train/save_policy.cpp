@@ -10,6 +10,16 @@
 
 namespace dtc {
 
+void SaveTimer::restart(Clock::time_point start) {
+  using namespace std::chrono_literals;
+  const Clock::time_point now = Clock::now();
+  // By default, slow saves come less often, so that they take at most a twentieth of the time.
+  const Clock::duration usual = std::max<Clock::duration>(5min, 19 * (now - start));
+  constexpr int64_t kNever = int64_t{1} << 31;
+  due_ = now +
+         (save_.everySeconds ? std::chrono::seconds(std::min(*save_.everySeconds, kNever)) : usual);
+}
+
 void checkBestMetric(const Recipe &recipe, const fb::PlanT &plan) {
   if (!recipe.save.best)
     return;

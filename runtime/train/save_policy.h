@@ -1,4 +1,5 @@
-// Which checkpoint is a run's best, and whether memory allows saving in the background.
+// When a run saves by the clock, which checkpoint is its best, and whether memory allows saving in
+// the background.
 #pragma once
 
 #include "frontends/recipe/recipe.h"
@@ -6,7 +7,25 @@
 #include "runtime/executor/executor.h"
 #include "runtime/train/metrics.h"
 
+#include <chrono>
+
 namespace dtc {
+
+/// Says when a save is due, unless `save.every` counts steps or epochs.
+class SaveTimer {
+public:
+  using Clock = std::chrono::steady_clock;
+
+  explicit SaveTimer(const Recipe::Save &save) : save_(save) { restart(Clock::now()); }
+
+  bool isDue() const { return !save_.every && Clock::now() >= due_; }
+  /// Call it when training goes on after a save that began at `start`.
+  void restart(Clock::time_point start);
+
+private:
+  const Recipe::Save &save_;
+  Clock::time_point due_;
+};
 
 /// Throws an InputError unless validation will report the metric of `save.best`.
 void checkBestMetric(const Recipe &recipe, const fb::PlanT &plan);

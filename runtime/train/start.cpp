@@ -2,10 +2,9 @@
 
 #include "frontends/weights/locate.h"
 #include "runtime/checkpoint/references.h"
-#include "support/glob.h"
+#include "runtime/train/changes.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <fmt/format.h>
 #include <sstream>
@@ -26,28 +25,6 @@ void requireSameDataOrder(const Checkpoint &checkpoint, const DataOrder &now) {
   compare("data.batch_size", saved.batchSize, now.batchSize);
   compare("data.shuffle", saved.shuffle, now.shuffle);
   compare("the number of examples in data.train", saved.examples, now.examples);
-}
-
-/// What changes the mathematics of a resumed run, and is not refused.
-constexpr std::array kTrainingKeys = {"model.args.*",     "data.transforms*",    "optimizer.*",
-                                      "preconditioner.*", "schedule.*",          "train.precision",
-                                      "train.keep_f32*",  "train.clip_grad_norm"};
-
-/// An override that was not repeated would otherwise go unnoticed.
-void warnOfChanges(const Setting &before, const Setting &now, int64_t step) {
-  std::vector<std::string> changes;
-  for (const std::string &key : differingKeys(before, now)) {
-    auto matches = [&](const char *glob) { return matchesGlob(glob, key); };
-    auto valueIn = [&](const Setting &settings) {
-      const Setting *value = settings.find(key);
-      return value ? value->str() : "unset";
-    };
-    if (std::ranges::any_of(kTrainingKeys, matches))
-      changes.push_back(fmt::format("{} was {} and is now {}", key, valueIn(before), valueIn(now)));
-  }
-  if (!changes.empty())
-    fmt::print(stderr, "warning: the run goes on after step {} with other settings: {}\n", step,
-               fmt::join(changes, "; "));
 }
 
 /// A loss scale comes and goes with the precision.
@@ -107,12 +84,26 @@ Scalars scalarsAt(const Progress &progress) {
           .dataStart = progress.data.start};
 }
 
-void checkScheduleStart(const Recipe &recipe, const Progress &progress) {
+void checkSchedule(const Recipe &recipe, Start &start) {
+  const Progress &progress = start.progress;
   if (recipe.schedule.restartAfter > progress.step)
     throw recipe.error("schedule.restart_after",
                        fmt::format("must be a step already done, but the run starts after step "
                                    "{}; start from the first phase with --from",
                                    progress.step));
+  // Recipes that were carried over from PyTorch's CosineAnnealingLR rely on this.
+  if (recipe.schedule.name != "cosine" || !recipe.schedule.source.empty())
+    return;
+  const Setting *byEpoch = recipe.find("schedule.by_epoch");
+  const int64_t unit = byEpoch && byEpoch->str() == "true" ? progress.data.stepsPerEpoch() : 1;
+  const int64_t last = (progress.totalSteps - recipe.schedule.restartAfter - 1) / unit;
+  if (const std::optional<double> length = recipe.number("schedule.total_steps");
+      length && static_cast<double>(last) > *length)
+    start.warnings.push_back(recipe
+                                 .error("schedule.total_steps",
+                                        "the run is longer, and past it the cosine climbs again, "
+                                        "as PyTorch's does; leave the key out to span the run")
+                                 .what());
 }
 
 std::string agreeOnCheckpoint(const std::string &source, Group &ranks) {
@@ -129,7 +120,11 @@ Progress Starter::progressAt(int64_t step, const DataOrder &data) const {
   int64_t total = length.steps(data.stepsPerEpoch());
   if (length.inEpochs && __builtin_add_overflow(total, data.start, &total))
     total = std::numeric_limits<int64_t>::max();
-  return {.step = step, .totalSteps = total, .data = data, .recipe = recipe_.toToml()};
+  return {.step = step,
+          .totalSteps = total,
+          .data = data,
+          .recipe = recipe_.toToml(),
+          .fingerprints = identity_.fingerprints};
 }
 
 void Starter::runInit(const Progress &progress) {
@@ -183,21 +178,21 @@ References Starter::restore(Checkpoint &checkpoint, Restore what, const Progress
   return references;
 }
 
-std::optional<Start> Starter::fromOwn(const CheckpointStore &store, const DataOrder &data) {
+Start Starter::fromOwn(const CheckpointStore &store, const DataOrder &data) {
   Group &ranks = executor_.ranks();
   std::vector<int64_t> steps = agreeOnSteps(store, ranks);
   if (steps.empty())
-    return std::nullopt;
+    throw InputError("{}: the run's checkpoints are gone", store.folder());
   std::optional<Checkpoint> checkpoint;
-  std::vector<std::pair<int64_t, std::string>> damaged;
+  decltype(Start::damaged) damaged;
   for (int64_t step : steps) {
     std::string damage;
     if (checkpoint = openIntact(store.pathOf(step), ranks, damage); checkpoint)
       break;
-    damaged.emplace_back(step, damage);
+    damaged[step] = damage;
   }
   if (!checkpoint)
-    throw InputError("{}; there is no intact checkpoint before it", damaged.front().second);
+    throw InputError("{}; there is no intact checkpoint before it", damaged.begin()->second);
   steps.erase(steps.begin(), steps.begin() + std::ssize(damaged));
 
   const Progress &saved = checkpoint->progress();
@@ -206,6 +201,12 @@ std::optional<Start> Starter::fromOwn(const CheckpointStore &store, const DataOr
   // First, since another batch size also gives carried state another shape.
   requireSameDataOrder(*checkpoint, data);
   checkpoint->requireStateOf(executor_.plan(), what);
+  const Changes changes(*checkpoint, recipe_, identity_.fingerprints);
+  if (ranks.rank() == 0) {
+    for (const char *key : {Changes::kWords, Changes::kClasses})
+      changes.requireSameNumbering(key);
+    changes.requireSameSources(identity_.accepted, identity_.known);
+  }
   DataOrder order = data;
   order.start = saved.data.start;
   const Progress now = progressAt(saved.step, order);
@@ -218,26 +219,25 @@ std::optional<Start> Starter::fromOwn(const CheckpointStore &store, const DataOr
   start.progress.totalSteps = now.totalSteps;
   start.progress.data = now.data;
   start.progress.recipe = now.recipe;
-  if (saved.best && !stillCounts(*saved.best, recipe_, steps))
+  start.progress.fingerprints = now.fingerprints;
+  start.isResumed = true;
+  start.damaged = std::move(damaged);
+  if (ranks.any(changes.hasOtherContents("data.validation")) ||
+      (saved.best && !stillCounts(*saved.best, recipe_, steps)))
     start.progress.best.reset();
   if (saved.totalSteps != now.totalSteps)
     start.note += fmt::format("; the schedule now spans {} steps instead of {}", now.totalSteps,
                               saved.totalSteps);
-
-  // Nothing moves unless every rank has its state.
-  ranks.barrier();
-  if (ranks.rank() == 0) {
-    for (const auto &[step, damage] : damaged)
-      fmt::print(stderr, "warning: {}. Using step {} instead; the damaged checkpoint is now {}\n",
-                 damage, saved.step, store.setAside(step));
-    warnOfChanges(before, parseToml(now.recipe, ""), saved.step);
-  }
+  if (const std::vector<std::string> clauses = changes.describe(); !clauses.empty())
+    start.warnings.push_back(fmt::format("the run goes on after step {} with other settings: {}",
+                                         saved.step, fmt::join(clauses, "; ")));
   return start;
 }
 
 Start Starter::fromOther(const std::string &path, const DataOrder &data) {
   Checkpoint checkpoint(path);
   checkpoint.verify(executor_.ranks());
+  Changes(checkpoint, recipe_, identity_.fingerprints).requireSameNumbering(Changes::kWords);
   const Progress &saved = checkpoint.progress();
   DataOrder order = data;
   order.start = saved.data.start;
@@ -267,6 +267,9 @@ Progress Starter::forEvaluation(const std::string &path) {
   }
   Checkpoint checkpoint(path);
   checkpoint.verify(executor_.ranks());
+  const Changes changes(checkpoint, recipe_, identity_.fingerprints);
+  for (const char *key : {Changes::kWords, Changes::kClasses})
+    changes.requireSameNumbering(key);
   progress = checkpoint.progress();
   progress.data.seed = recipe_.seed;
   restore(checkpoint, Restore::Model, progress);

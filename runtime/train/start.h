@@ -13,16 +13,30 @@ struct Start {
   References references;
   /// For the user: where the state came from, unless it is first values.
   std::string note;
+  std::vector<std::string> warnings;
+  /// Whether the state is that of one of the run's own checkpoints.
+  bool isResumed = false;
+  /// The newer ones that were passed over, by step, and what is wrong with each.
+  std::map<int64_t, std::string, std::greater<>> damaged;
 };
 
 /// Every rank calls these. `data` is the order of the run's data, were it to begin at step 0.
 class Starter {
 public:
-  Starter(Executor &executor, const Recipe &recipe) : executor_(executor), recipe_(recipe) {}
+  /// What the job reads now, and how that may differ from what a checkpoint was trained on: see
+  /// Changes::requireSameSources. Only the first rank's counts.
+  struct Identity {
+    Fingerprints fingerprints;
+    std::vector<std::string> accepted;
+    Fingerprints known;
+  };
+
+  Starter(Executor &executor, const Recipe &recipe, Identity identity)
+      : executor_(executor), recipe_(recipe), identity_(std::move(identity)) {}
 
   Start fromFirstValues(const DataOrder &data);
-  /// From the newest intact checkpoint, setting newer ones aside. Nothing if the store is empty.
-  std::optional<Start> fromOwn(const CheckpointStore &store, const DataOrder &data);
+  /// From the newest intact checkpoint.
+  Start fromOwn(const CheckpointStore &store, const DataOrder &data);
   /// `path` is a checkpoint's folder.
   Start fromOther(const std::string &path, const DataOrder &data);
   /// Sets only what evaluation reads, from the checkpoint at `path` or, if that is empty, to first
@@ -38,12 +52,13 @@ private:
 
   Executor &executor_;
   const Recipe &recipe_;
+  Identity identity_;
 };
 
 /// The numbers that the plan's programs read at `progress`.
 Scalars scalarsAt(const Progress &progress);
-/// Throws an InputError if the schedule would begin only after a run that starts at `progress`.
-void checkScheduleStart(const Recipe &recipe, const Progress &progress);
+/// Throws an InputError if the schedule would begin only after the start.
+void checkSchedule(const Recipe &recipe, Start &start);
 
 /// What findCheckpoint gives on the first rank, so that all agree while a live run saves.
 std::string agreeOnCheckpoint(const std::string &source, Group &ranks);

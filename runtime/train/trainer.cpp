@@ -1,13 +1,12 @@
 #include "runtime/train/trainer.h"
 
-#include "runtime/checkpoint/saver.h"
 #include "runtime/device/cuda/cuda_device.h"
 #include "runtime/train/evaluate.h"
+#include "runtime/train/keeper.h"
+#include "runtime/train/outputs.h"
 #include "runtime/train/profiler.h"
 #include "runtime/train/reporter.h"
 #include "runtime/train/save_policy.h"
-#include "runtime/train/settings.h"
-#include "runtime/train/start.h"
 #include "runtime/train/summary.h"
 #include "runtime/train/trace.h"
 #include "support/text.h"
@@ -27,18 +26,12 @@ double secondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-Settings settingsForTraining(const fb::PlanT &plan, const RunOptions &options) {
-  Settings settings = Settings::of(plan, options.plan, options.overrides);
-  settings.recipe.checkRunnable();
-  checkBestMetric(settings.recipe, plan);
-  return settings;
-}
-
-/// The checkpoint that --from names; empty without one, or once the run has its own to resume.
-std::string findInherited(const RunOptions &options, Group &ranks) {
-  const bool hasOwn =
-      options.resume && ranks.rank() == 0 && !CheckpointStore::ofRun(options.out).steps().empty();
-  return options.from.empty() || ranks.any(hasOwn) ? "" : agreeOnCheckpoint(options.from, ranks);
+const Recipe &checkedForTraining(const Recipe &recipe, const fb::PlanT &plan,
+                                 const RunOptions &options) {
+  recipe.checkRunnable();
+  checkBestMetric(recipe, plan);
+  requireNotInRecipe(options.trace, recipe.toToml());
+  return recipe;
 }
 
 std::optional<Profiler> profilerFor(const fb::PlanT &plan, const RunOptions &options,
@@ -49,7 +42,7 @@ std::optional<Profiler> profilerFor(const fb::PlanT &plan, const RunOptions &opt
 }
 
 /// All ranks take the same path through this class: each decision rests on the recipe, on outputs
-/// that all ranks hold, or on a vote. Only the first has a `folder_` and a `reporter_`.
+/// that all ranks hold, or on a vote. Only the first has a `reporter_`.
 ///
 /// On a GPU a step starts before the one before it is finished, that is, checked and reported. So a
 /// step may run on state that has gone bad, but all are finished before state is evaluated or
@@ -57,49 +50,86 @@ std::optional<Profiler> profilerFor(const fb::PlanT &plan, const RunOptions &opt
 class Trainer {
 public:
   Trainer(const fb::PlanT &plan, const RunOptions &options, const Rank &rank)
-      : options_(options), rank_(rank), settings_(settingsForTraining(plan, options)),
-        recipe_(settings_.recipe), store_(CheckpointStore::ofRun(options.out)),
-        inherited_(findInherited(options, rank.ranks)),
+      : options_(options), rank_(rank), keeper_(plan, options, rank.ranks),
+        recipe_(checkedForTraining(keeper_.settings().recipe, plan, options)),
         profiler_(profilerFor(plan, options, recipe_, rank.ranks)),
         executor_(plan, rank.ranks,
                   {.path = options.plan,
                    .threads = options.threads,
                    .offloadFolder = recipe_.memory.offloadDir.empty() ? options.out
                                                                       : recipe_.memory.offloadDir}),
-        feeds_(executor_, recipe_, {.earlierRun = earlierRun()}), training_(*feeds_.training) {
-    for (const auto &[key, value] : settings_.hyperparameters)
+        feeds_(executor_, recipe_, {.earlierRun = keeper_.earlierRun()}),
+        training_(*feeds_.training) {
+    for (const auto &[key, value] : keeper_.settings().hyperparameters)
       executor_.setHyperparameter(key, value);
   }
 
   ExitStatus run() {
     begin();
-    // A signal may have cut short the validation of the step that was saved.
-    bool goesOn = progress_.step == progress_.inheritedSteps || validateIfDue();
-    while (goesOn && progress_.step < lastStep_ && !rank_.ranks.any(rank_.stopRequested)) {
-      beginProfileIfDue();
-      startStep();
-      if (training_.isFull())
-        finishStep();
-      saver_->check();
-      goesOn = validateIfDue();
-      if (recipe_.save.every && isDue(*recipe_.save.every))
-        save();
-      if (progress_.step == lastTimedStep_)
-        finishTiming();
+    bool goesOn = false;
+    try {
+      goesOn = takeSteps();
+    } catch (const BadBatch &error) {
+      endForBadData(error);
     }
     save(/*isLast=*/true);
     finishTiming();
     if (goesOn && feeds_.test && progress_.step == progress_.totalSteps)
-      goesOn = evaluateOn("test", *feeds_.test).has_value();
+      goesOn = test();
     const bool isInterrupted = !goesOn || progress_.step < lastStep_;
     finish(isInterrupted);
     return isInterrupted ? ExitStatus::Interrupted : ExitStatus::Done;
   }
 
 private:
-  std::string earlierRun() const {
-    return !inherited_.empty() ? runHolding(inherited_) : options_.resume ? options_.out : "";
+  /// Returns false if a signal cut a validation short.
+  bool takeSteps() {
+    // A signal may have cut short the validation of the step that was saved.
+    bool goesOn = progress_.step == progress_.inheritedSteps || validateIfDue();
+    while (goesOn && progress_.step < lastStep_) {
+      // In most steps, one vote settles both questions.
+      if (rank_.ranks.any(rank_.stopRequested || timer_.isDue())) {
+        if (rank_.ranks.any(rank_.stopRequested))
+          break;
+        save();
+      }
+      beginProfileIfDue();
+      startStep();
+      if (training_.isFull())
+        finishStep();
+      saver_->check();
+      if (savedStep_ > 0)
+        keeper_.noteSaves();
+      goesOn = validateIfDue();
+      if (recipe_.save.every && isDue(*recipe_.save.every))
+        save();
+      if (progress_.step == lastTimedStep_)
+        finishTiming();
+    }
+    finishAllSteps();
+    return goesOn;
   }
+
+  /// A GPU may have run the step after the bad one, and then the state is that of no step.
+  [[noreturn]] void endForBadData(const BadBatch &error) {
+    const bool hasRunAhead = training_.unfinished() > 0;
+    training_.abandonBatches();
+    if (feeds_.validation)
+      feeds_.validation->abandonBatches();
+    progress_.step = finishedStep_;
+    if (hasRunAhead)
+      saver_->settle();
+    else
+      save(/*isLast=*/true);
+    keeper_.follow(*saver_);
+    keeper_.expectMending();
+    if (savedStep_ == 0)
+      throw InputError("{}", error.what());
+    throw InputError("{}. The run is saved after step {}; --resume continues from there",
+                     error.what(), savedStep_);
+  }
+
+  const CheckpointStore &store() const { return saver_->store(); }
 
   DataOrder dataOrder() const {
     const DataOrder order{.seed = recipe_.seed,
@@ -113,53 +143,45 @@ private:
     return order;
   }
 
-  Start setUpState() {
-    const DataOrder data = dataOrder();
-    if (rank_.ranks.rank() == 0) {
-      folder_.emplace(options_.out, options_.resume).prepareCheckpoints(recipe_.save.dir);
-      store_.removeUnfinished();
-    }
-    Starter starter(executor_, recipe_);
-    if (std::optional<Start> resumed = starter.fromOwn(store_, data)) {
-      savedStep_ = resumed->progress.step;
-      return std::move(*resumed);
-    }
-    return inherited_.empty() ? starter.fromFirstValues(data) : starter.fromOther(inherited_, data);
-  }
-
   void begin() {
-    Start start = setUpState();
-    progress_ = std::move(start.progress);
-    checkScheduleStart(recipe_, progress_);
-    lastStep_ = std::min(progress_.totalSteps, options_.stopAfter.value_or(progress_.totalSteps));
-    saver_.emplace(executor_, store_, std::move(start.references), recipe_.save.keep);
+    const bool isFirst = rank_.ranks.rank() == 0;
+    Start start = keeper_.start(
+        executor_, {dataOrder(), isFirst ? feeds_.fingerprints() : Fingerprints(), feeds_.names()});
+    const int64_t first = start.progress.step, total = start.progress.totalSteps;
+    lastStep_ = std::min(total, options_.stopAfter.value_or(total));
+    saver_.emplace(executor_, CheckpointStore::ofRun(options_.out), std::move(start.references),
+                   recipe_.save.keep);
     if (!options_.trace.empty()) {
       trace_.emplace(options_.trace, executor_);
-      lastTimedStep_ = progress_.step + options_.traceSteps.value_or(kDefaultTimedSteps);
+      lastTimedStep_ = first + options_.traceSteps.value_or(kDefaultTimedSteps);
     }
     // The first step fills the caches and loads libraries, so it counts only if it is the last.
-    profileAfter_ = std::min(progress_.step + 1, lastStep_ - 1);
+    profileAfter_ = std::min(first + 1, lastStep_ - 1);
     if (profiler_)
       lastTimedStep_ = profileAfter_ + options_.profileSteps.value_or(kDefaultTimedSteps);
-    // A run that cannot start on some rank leaves the files of an earlier one as they are.
+    // The log is the last thing that may be refused, and is cut only once all ranks are ready.
     rank_.ranks.barrier();
-    if (folder_)
-      startReporting(start.note);
+    if (isFirst)
+      reporter_.emplace(*keeper_.folder(),
+                        Reporter::Run{start.progress, lastStep_, recipe_.log,
+                                      keeper_.settings().allHyperparameters(executor_.plan())},
+                        rank_.terminalColumns);
+    keeper_.begin(start);
+    progress_ = std::move(start.progress);
+    if (reporter_)
+      startReporting(*reporter_, start.note);
     allowRestarts();
     // With inherited state in a checkpoint of its own, the run no longer needs the other.
-    if (progress_.step != savedStep_)
-      saver_->save(progress_, /*inBackground=*/false);
-    savedStep_ = progress_.step;
+    if (first > 0 && !start.isResumed)
+      keeper_.save(*saver_, progress_, /*inBackground=*/false);
+    savedStep_ = finishedStep_ = first;
+    timer_.restart(Clock::now());
   }
 
-  void startReporting(const std::string &origin) {
+  void startReporting(Reporter &reporter, const std::string &origin) {
     const fb::PlanT &plan = executor_.plan();
-    Reporter &reporter = reporter_.emplace(
-        *folder_,
-        Reporter::Run{progress_, lastStep_, recipe_.log, settings_.allHyperparameters(plan)},
-        rank_.terminalColumns);
-    feeds_.keepNames(options_.out);
-    std::filesystem::remove(folder_->summaryPath());
+    reporter.begin(*keeper_.folder());
+    std::filesystem::remove(keeper_.folder()->summaryPath());
     const int ranks = rank_.ranks.size();
     reporter.note(fmt::format("Training {} steps of {} examples on {} rank{} ({}; {} planned)",
                               progress_.totalSteps, progress_.data.batchSize, ranks,
@@ -189,13 +211,12 @@ private:
     next.step = progress_.step + 1;
     try {
       training_.startTrainingBatch(next);
-    } catch (const InputError &) {
+    } catch (const BadBatch &) {
       // The steps before unreadable data still count, and so does a fault of theirs.
       finishAllSteps();
       throw;
     }
     ++progress_.step;
-    progress_.isValidated = false;
   }
 
   void finishAllSteps() {
@@ -207,7 +228,7 @@ private:
     saver_->settle();
     throw LastingError("step {}: {}{}", step, cause,
                        savedStep_ == 0 ? ""
-                                       : ". The last checkpoint is " + store_.pathOf(savedStep_));
+                                       : ". The last checkpoint is " + store().pathOf(savedStep_));
   }
 
   void finishStep() {
@@ -220,6 +241,8 @@ private:
                              std::isnan(loss) ? "NaN" : "infinite"));
     if (report.failure)
       fail(step, *report.failure);
+    finishedStep_ = step;
+    progress_.isValidated = false;
     trace(Trace::Activity::Step, step, stepStart_);
     report.seconds = secondsSince(std::exchange(stepStart_, Clock::now()));
     report.dataSeconds = training_.takeWaitSeconds();
@@ -235,19 +258,33 @@ private:
   }
 
   /// Nothing if a signal cut it short.
-  std::optional<Metrics> evaluateOn(const std::string &split, Feed &feed) {
+  std::optional<Metrics> evaluateOn(const std::string &split, Feed &feed,
+                                    std::optional<int64_t> bestStep = std::nullopt) {
     finishAllSteps();
     const Clock::time_point start = Clock::now();
-    std::optional<Metrics> metrics = evaluate(feed, scalarsAt(progress_), recipe_.eval, rank_);
+    Scalars scalars = scalarsAt(progress_);
+    scalars.step = bestStep.value_or(scalars.step);
+    std::optional<Metrics> metrics = evaluate(feed, scalars, recipe_.eval, rank_);
     trace(Trace::Activity::Evaluation, progress_.step, start);
     if (reporter_ && metrics)
-      reporter_->evaluated(split, progress_.step, *metrics, feed.examples().size());
+      reporter_->evaluated(split, progress_.step, *metrics, feed.examples().size(), bestStep);
     return metrics;
+  }
+
+  /// The test set measures the weights that the run has chosen, which with `save.best` replace the
+  /// last step's. Returns false if a signal cut it short.
+  bool test() {
+    std::optional<int64_t> bestStep;
+    if (recipe_.save.best && progress_.best)
+      bestStep = progress_.best->step;
+    if (bestStep && bestStep != progress_.step)
+      Starter(executor_, recipe_, {}).forEvaluation(store().pathOf(*bestStep));
+    return evaluateOn("test", *feeds_.test, bestStep).has_value();
   }
 
   /// Returns false if a signal cut the validation short.
   bool validateIfDue() {
-    if (!feeds_.validation || progress_.isValidated ||
+    if (!feeds_.validation || (progress_.isValidated && progress_.step == finishedStep_) ||
         !(isDue(recipe_.eval.every) || progress_.step == progress_.totalSteps))
       return true;
     const std::optional<Metrics> metrics = evaluateOn("validation", *feeds_.validation);
@@ -264,12 +301,14 @@ private:
 
   /// Records a validation that came after its step was saved.
   void amendCheckpoint() {
+    keeper_.follow(*saver_);
+    saver_->settle();
     if (!reporter_)
       return;
     reporter_->sync();
-    Manifest manifest = Manifest::read(store_.pathOf(savedStep_));
+    Manifest manifest = Manifest::read(store().pathOf(savedStep_));
     manifest.progress = progress_;
-    manifest.write(store_.pathOf(savedStep_));
+    manifest.write(store().pathOf(savedStep_));
   }
 
   /// After the last one there is no training left to hide the writing behind.
@@ -283,12 +322,16 @@ private:
       // Asked once, since later peaks include the copy.
       if (mayOverlap && !hasRoom_)
         hasRoom_ = hasRoomForCopy(executor_, recipe_, saver_->copyBytes());
-      saver_->save(progress_, mayOverlap && *hasRoom_);
+      keeper_.save(*saver_, progress_, mayOverlap && *hasRoom_);
       trace(Trace::Activity::Save, progress_.step, start);
       savedStep_ = progress_.step;
     }
-    if (isLast)
+    if (isLast) {
+      keeper_.follow(*saver_);
       saver_->settle();
+      keeper_.noteSaves();
+    }
+    timer_.restart(start);
     saveSeconds_ += secondsSince(start);
   }
 
@@ -313,8 +356,9 @@ private:
       return;
     const std::optional<Profile> profile = profiler_->finish();
     profiler_.reset();
+    keeper_.follow(*saver_);
     if (profile) {
-      writeFileAtomically(folder_->profilePath(), profile->asJson());
+      writeFileAtomically(keeper_.folder()->profilePath(), profile->asJson());
       reporter_->note(profile->asText());
     } else if (reporter_) {
       reporter_->warn("--profile: there was no step to time");
@@ -332,15 +376,16 @@ private:
                           .best = progress_.best};
     if (reporter_)
       reporter_->sync();
-    writeSummary(folder_ ? folder_->summaryPath() : "", summary, executor_);
+    keeper_.follow(*saver_);
+    writeSummary(reporter_ ? keeper_.folder()->summaryPath() : "", summary, executor_);
     if (!reporter_)
       return;
     if (const std::optional<Progress::Best> &best = progress_.best)
       reporter_->note(fmt::format("The best {} is {:#.4g}, in {}", best->metric, best->value,
-                                  store_.pathOf(best->step)));
+                                  store().pathOf(best->step)));
     if (progress_.step == progress_.totalSteps && !isInterrupted)
       reporter_->note(fmt::format("Done in {}; the weights are in {}",
-                                  formatDuration(summary.seconds), store_.pathOf(savedStep_)));
+                                  formatDuration(summary.seconds), store().pathOf(savedStep_)));
     else
       reporter_->note(fmt::format("Stopped after step {} of {}; --resume continues from there",
                                   progress_.step, progress_.totalSteps));
@@ -351,24 +396,24 @@ private:
   Clock::time_point stepStart_;
   const RunOptions &options_;
   const Rank &rank_;
-  Settings settings_;
+  Keeper keeper_;
   const Recipe &recipe_;
-  CheckpointStore store_;
-  std::string inherited_;
   std::optional<Profiler> profiler_;
   Executor executor_;
   Feeds feeds_;
   Feed &training_;
-  std::optional<RunFolder> folder_;
   std::optional<Reporter> reporter_;
-  /// After `folder_`, whose claim must outlast the writing.
+  /// After `keeper_`, whose claim must outlast the writing.
   std::optional<Saver> saver_;
   std::optional<Trace> trace_;
   int64_t profileAfter_ = 0;
   int64_t lastTimedStep_ = 0;
   Progress progress_;
+  /// The last one that has been checked and reported. `progress_` counts those that have started.
+  int64_t finishedStep_ = 0;
   int64_t lastStep_ = 0;
   int64_t savedStep_ = 0;
+  SaveTimer timer_{recipe_.save};
   std::optional<bool> hasRoom_;
   double saveSeconds_ = 0;
 };

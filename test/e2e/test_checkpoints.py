@@ -77,6 +77,16 @@ def test_the_best_checkpoint_stays_beside_the_newest(job, plan, mode, pick):
     np.testing.assert_equal(run.weights(step="best"), stopped.weights())
 
 
+def test_the_test_set_gets_the_best_weights(job, plan):
+    settings = {"data.test": "train.safetensors", "eval.every": 1, "optimizer.lr": 1.5}
+    run = run_plan(job, plan, {**settings, "save.best.metric": "loss", "save.best.mode": "max"})
+    best = max(run.lines("validation"), key=lambda line: line["loss"])
+    (test,) = run.lines("test")
+    assert (test["step"], test["best_step"], test["loss"]) == (6, best["step"], best["loss"])
+    assert best["step"] < 6
+    np.testing.assert_equal(run.weights(), run_plan(job, plan, settings).weights())
+
+
 def test_a_best_that_cannot_be_found_is_refused_before_training(job, plan):
     for settings, words in [
         ({"save.best.metric": "acuracy", "save.best.mode": "max"}, "it reports loss, accuracy"),
@@ -143,9 +153,12 @@ def test_frozen_weights_are_referred_to_by_their_hash(project):
     run = run_plan(project, plan, None, "--stop-after", 2, out=project.path / "job/run")
     assert sum(file.stat().st_size for file in run.path.glob("checkpoints/*/*")) < base.nbytes / 5
     np.testing.assert_equal(run.weights()["base"], base)
-    assert "need this file" in project.error(
+    assert "would be lost" in project.error(
         "dtc", "weights", run.path, "-o", "job/base.safetensors"
     )
+    # In a file that has been written again, the same values may lie elsewhere.
+    project.arrays("job/base.safetensors", before=np.ones(5), base=base)
+    np.testing.assert_equal(run.weights()["base"], base)
 
     project.arrays("job/base.safetensors", base=-base)
     resume = ["dtc-run", plan, "--out", run.path, "--resume"]

@@ -51,18 +51,18 @@ def test_a_group_behind_a_wider_one_is_named(job):
     assert "optimizer.groups.1: this group is empty" in warning
 
 
-def test_a_resumed_run_names_the_override_that_it_lost(job):
-    run = job.train({"optimizer.lr": 0.5}, "--stop-after", 2)
-    again = ["train", "recipe.toml", "--out", run.path, "--resume", "--stop-after"]
-    assert "optimizer.lr was 0.5 and is now 0.05" in job.run("dtc", *again, 3).stderr
-    assert "other settings" not in job.run("dtc", *again, 4).stderr
+def test_a_cosine_that_is_shorter_than_the_run_is_named(job):
+    plan = job.compile({"schedule.total_steps": 4})
+    for steps, climbs in {5: False, 6: True}.items():
+        flags = ["--out", job.fresh("run"), "--set", f"train.steps={steps}"]
+        assert ("the cosine climbs again" in job.run("dtc-run", plan, *flags).stderr) == climbs
 
 
 def test_a_run_resumes_into_and_out_of_f16(job):
     half = {"train.precision": "f16", "train.loss_scale.init_scale": 8}
     run = job.train(None, "--stop-after", 2)
     job.train(half, "--resume", "--stop-after", 4, out=run.path)
-    job.train(None, "--resume", out=run.path)
+    job.train({"train.precision": "f32"}, "--resume", out=run.path)
     assert [line.get("loss_scale") for line in run.lines()] == [None, None, 8, 8, None, None]
     np.testing.assert_allclose(run.losses(), job.train().losses(), rtol=1e-2)
 

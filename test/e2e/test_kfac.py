@@ -225,7 +225,7 @@ def test_stale_decompositions_resume_under_another_placement(job):
     first = layout(2, zero=3) | in_table({"comm_method": "mem_opt"})
     job.train(first, "--stop-after", 2, out="run")
     second = layout(3) | in_table({"distribute_layer_factors": True})
-    expect(job.train(second, "--resume", out="run"), {})
+    expect(job.train(second, "--resume", "--unset", "preconditioner.comm_method", out="run"), {})
 
 
 @pytest.mark.parametrize("settings", [layout(2), layout(2, 2) | {"train.accumulate": 2}], ids=str)

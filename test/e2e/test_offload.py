@@ -80,7 +80,8 @@ def test_weights_and_checkpoints_pass_in_and_out(project):
     expected = project.train(plain).losses()
 
     project.train({**offloaded, **layout(3, 3)}, "--stop-after", 2, out="moved")
-    project.train(plain, "--resume", "--stop-after", 4, out="moved")
+    resident = {**plain, **layout(1), "memory.offload": []}
+    project.train(resident, "--resume", "--stop-after", 4, out="moved")
     moved = project.train({**offloaded, **layout(2, 1)}, "--resume", out="moved")
     assert moved.losses() == pytest.approx(expected, rel=1e-5)
 

@@ -83,7 +83,8 @@ def test_steps_after_the_last_checkpoint_stand_once(job, plans):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "number"), [(1, signal.SIGINT), (2, signal.SIGTERM), (2, signal.SIGUSR1)]
+    ("ranks", "number"),
+    [(1, signal.SIGINT), (1, signal.SIGHUP), (2, signal.SIGTERM), (2, signal.SIGUSR1)],
 )
 def test_a_signal_saves_the_last_step_and_exits_3(job, plans, ranks, number):
     with endless_run(job, plans[ranks]) as (run, process):
@@ -109,7 +110,7 @@ def test_a_longer_run_says_that_its_schedule_changes(job, plans):
     flags = ["--resume", "--set", "train.steps=8"]
     assert "8 steps instead of 6" in job.run("dtc-run", plans[1], "--out", run.path, *flags).stdout
     assert [line["step"] for line in run.lines("test")] == [8]
-    assert "has done 8 steps, more than the 6" in refusal(run, plans[1])
+    assert "has done 8 steps, more than the 6" in refusal(run, plans[1], {"train.steps": 6})
 
 
 def test_a_resume_that_would_not_continue_the_run_is_refused(job, plans):

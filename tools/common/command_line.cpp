@@ -3,6 +3,7 @@
 #include "support/installation.h"
 #include "support/nearest_name.h"
 #include "support/outcome.h"
+#include "support/outputs.h"
 #include "support/versions.h"
 
 #include <fmt/format.h>
@@ -33,6 +34,15 @@ std::string describeMissingCommand(const CLI::App &app, std::string_view word) {
                      nearest ? fmt::format(" (did you mean '{}'?)", *nearest) : "");
 }
 
+int parseAndRun(CLI::App &app, int argc, const char *const *argv, FunctionRef<int()> body) {
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success &request) {
+    return app.exit(request);
+  }
+  return body();
+}
+
 } // namespace
 
 void addExamples(CLI::App &command, const std::vector<std::string> &examples) {
@@ -47,10 +57,10 @@ int runCommandLine(CLI::App &app, int argc, const char *const *argv, FunctionRef
   app.set_version_flag("--version", versionText(app.get_name()));
   app.footer(app.get_footer() + generalHelp());
   try {
-    app.parse(argc, argv);
-    return body();
-  } catch (const CLI::Success &request) {
-    return app.exit(request);
+    const int status = parseAndRun(app, argc, argv, body);
+    if (status == 0)
+      requireStandardOutputWritten();
+    return status;
   } catch (const CLI::ParseError &error) {
     std::string command = app.get_name();
     for (const CLI::App *subcommand : app.get_subcommands())

@@ -1,13 +1,15 @@
 #include "tools/common/run_flags.h"
 
 #include "runtime/comm/job.h"
+#include "runtime/plan/plan_file.h"
 #include "runtime/train/run_folder.h"
 #include "support/error.h"
+#include "support/home.h"
 #include "support/process.h"
 
 #include <charconv>
-#include <fcntl.h>
 #include <filesystem>
+#include <sys/mman.h>
 #include <unistd.h>
 
 namespace dtc {
@@ -32,26 +34,34 @@ CLI::Option *addCount(CLI::App &app, const std::string &flag, std::optional<Inte
   return app.add_option_function<std::string>(flag, parse, help)->type_name(name);
 }
 
-/// For a plan that no folder keeps. Its file has no name, and lasts as long as this process.
-std::string compileToNamelessFile(const std::function<void(const std::string &)> &compile) {
-  std::string path = std::filesystem::temp_directory_path() / "dtc-plan-XXXXXX";
-  if (!Descriptor(mkstemp(path.data())))
-    throw RunError("{}: cannot write: {}", path, systemError());
-  struct Remover {
-    ~Remover() { unlink(path.c_str()); }
-    const std::string &path;
-  } const remover{path};
-  compile(path);
-  return fmt::format("/proc/{}/fd/{}", getpid(), open(path.c_str(), O_RDONLY));
+/// Writes the plan to a file that has no name, and lasts as long as this process.
+std::string writeNamelessPlan(const fb::PlanT &plan) {
+  // Never closed: dtc-run, which this process becomes, reads it.
+  static const Descriptor kFile(memfd_create("dtc-plan", 0));
+  if (!kFile)
+    throw RunError("cannot hold the plan in memory: {}", systemError());
+  writeAll(kFile, "the plan", serializePlan(plan));
+  return fmt::format("/proc/{}/fd/{}", getpid(), kFile.get());
 }
 
 } // namespace
 
 CLI::Option *addPath(CLI::App &app, const std::string &flag, std::string &target,
                      const std::string &name, const std::string &help) {
-  return app.add_option(flag, target, help)->type_name(name)->check([](const std::string &path) {
-    return path.empty() ? "expected a path" : "";
-  });
+  auto take = [&target](const std::string &path) { target = expandHome(path); };
+  return app.add_option_function<std::string>(flag, take, help)
+      ->type_name(name)
+      ->check([](const std::string &path) { return path.empty() ? "expected a path" : ""; });
+}
+
+CLI::Option *addAcceptFlag(CLI::App &app, RunOptions &options) {
+  return app
+      .add_option("--accept", options.accept,
+                  "Go on though the model's or the data's files have changed since the checkpoint")
+      ->check(CLI::IsMember({"model", "data"}))
+      ->type_name("")
+      ->delimiter(',')
+      ->allow_extra_args(false);
 }
 
 void addStartFlags(CLI::App &app, RunOptions &options) {
@@ -69,6 +79,11 @@ std::vector<CLI::Option *> addTrainingFlags(CLI::App &app, RunOptions &options) 
                    "Save and stop after this step, without changing the schedule"),
           app.add_flag("--resume", options.resume,
                        "Continue from RUN's newest checkpoint, or from the start if it has none"),
+          app.add_option("--unset", options.unset, "End an override of an earlier command")
+              ->type_name("KEY")
+              ->allow_extra_args(false)
+              ->needs("--resume"),
+          addAcceptFlag(app, options)->needs("--resume"),
           addCount(app, "--max-restarts", options.maxRestarts, {0, kMaxRestarts}, "N",
                    "Resume by itself after a failure, up to N times"),
           addPath(app, "--trace", options.trace, "FILE",
@@ -101,6 +116,10 @@ std::vector<std::string> runArguments(const RunOptions &options) {
   };
   for (const std::string &assignment : options.overrides)
     arguments.push_back("--set=" + assignment);
+  for (const std::string &key : options.unset)
+    addText("unset", key);
+  for (const std::string &subject : options.accept)
+    addText("accept", subject);
   addText("out", options.out);
   addText("from", options.from);
   addText("trace", options.trace);
@@ -111,6 +130,8 @@ std::vector<std::string> runArguments(const RunOptions &options) {
   addNumber("max-restarts", options.maxRestarts);
   addNumber("trace-steps", options.traceSteps);
   addNumber("profile-steps", options.profileSteps);
+  if (options.keepsPlan)
+    arguments.emplace_back(kKeepPlanFlag);
   if (options.profile)
     arguments.emplace_back("--profile");
   if (options.resume)
@@ -121,17 +142,27 @@ std::vector<std::string> runArguments(const RunOptions &options) {
   return arguments;
 }
 
-void compileAndRun(RunOptions options,
-                   const std::function<void(const std::string &planPath)> &compile) {
-  options.plan =
-      options.trains() ? RunFolder::planPathIn(options.out) : compileToNamelessFile(compile);
-  // The other ranks read the plan only once all have joined the job, and so after this.
-  if (options.trains() && launcherRank().value_or(0) == 0) {
-    const RunFolder claim(options.out, options.resume);
-    compile(options.plan);
+std::string sharedPlanPathIn(const std::string &run) { return RunFolder::planPathIn(run) + ".new"; }
+
+void compileAndRun(RunOptions options, const std::function<fb::PlanT()> &compile) {
+  options.keepsPlan = options.trains();
+  // A launcher's ranks may be on other hosts, and share only the run's folder. They read the plan
+  // only once all have joined the job, and so after this.
+  const bool isShared = options.trains() && launcherRank();
+  if (isShared)
+    options.plan = sharedPlanPathIn(options.out);
+  if (!isShared || launcherRank() == 0) {
+    std::optional<RunFolder> claim;
+    if (options.trains())
+      claim.emplace(options.out, options.resume);
+    if (isShared)
+      writePlan(compile(), options.plan);
+    else
+      options.plan = writeNamelessPlan(compile());
   }
   // They are in the plan by now.
   options.overrides.clear();
+  options.unset.clear();
 
   std::vector<std::string> words = runArguments(options);
   words.insert(words.begin(), std::filesystem::path(executablePath()).replace_filename("dtc-run"));

@@ -1,7 +1,10 @@
 #include "runtime/plan/plan_file.h"
 #include "runtime/plan/shard.h"
 #include "runtime/train/inference.h"
+#include "runtime/train/outputs.h"
+#include "runtime/train/run_folder.h"
 #include "runtime/train/trainer.h"
+#include "support/outputs.h"
 #include "tools/common/command_line.h"
 #include "tools/common/run_flags.h"
 
@@ -21,9 +24,28 @@ void addFlags(CLI::App &app, RunOptions &options) {
   CLI::Option *predict = addPath(app, "--predict", options.predict, "FILE",
                                  "Write the tensors of eval.outputs, without training");
   addSplitFlag(app, options);
+  app.add_flag(kKeepPlanFlag, options.keepsPlan)->group("");
   evaluate->excludes(predict);
   for (CLI::Option *flag : training)
     flag->excludes(evaluate)->excludes(predict);
+}
+
+ExitStatus runRank(RunOptions options, const Rank &rank) {
+  const fb::PlanT plan = readPlan(options.plan);
+  if (options.keepsPlan) {
+    // The plan takes its place in the folder only once the run has accepted it.
+    rank.ranks.barrier();
+    if (rank.ranks.rank() == 0 && options.plan == sharedPlanPathIn(options.out))
+      std::filesystem::remove(options.plan);
+    options.plan = RunFolder::planPathIn(options.out);
+  }
+  if (options.maxRestarts > 0)
+    throw InputError("--max-restarts: only ranks that dtc-run has started can be restarted; "
+                     "under a launcher, run the same command again with --resume");
+  const ExitStatus status = (options.trains() ? train : infer)(plan, options, rank);
+  if (status == ExitStatus::Done)
+    requireStandardOutputWritten();
+  return status;
 }
 
 int run(const RunOptions &options) {
@@ -31,22 +53,21 @@ int run(const RunOptions &options) {
     throw CLI::RequiredError("--out");
   if (options.trains() && !options.split.empty())
     throw CLI::RequiresError("--split", "--evaluate or --predict");
+  guardOutput(options.trace, options.out);
+  guardOutput(options.predict);
   // Restarting is for the process that starts the ranks, so they are not told of it.
   RunOptions first = options;
   first.maxRestarts.reset();
   RunOptions again = first;
   again.resume = true;
+  again.unset.clear();
+  if (std::exchange(again.keepsPlan, false))
+    again.plan = RunFolder::planPathIn(options.out);
   const Restarts restarts{options.maxRestarts.value_or(0), runArguments(again)};
 
-  auto runRank = [&](const Rank &rank) {
-    if (restarts.most > 0)
-      throw InputError("--max-restarts: only ranks that dtc-run has started can be restarted; "
-                       "under a launcher, run the same command again with --resume");
-    return (options.trains() ? train : infer)(readPlan(options.plan), options, rank);
-  };
   return runJob(
-      runArguments(first), [&] { return Mesh::of(readPlan(options.plan)).ranks(); }, runRank,
-      restarts);
+      runArguments(first), [&] { return Mesh::of(readPlan(options.plan)).ranks(); },
+      [&](const Rank &rank) { return runRank(options, rank); }, restarts);
 }
 
 } // namespace

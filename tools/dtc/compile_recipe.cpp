@@ -7,11 +7,13 @@
 #include "frontends/step/inputs.h"
 #include "frontends/step/split_rules.h"
 #include "runtime/inspect/slow_paths.h"
+#include "runtime/train/provenance.h"
 #include "support/glob.h"
 #include "support/nearest_name.h"
 #include "tools/dtc/budget/fit.h"
 #include "tools/dtc/compile_options.h"
 #include "tools/dtc/micro_batches.h"
+#include "tools/dtc/model_files.h"
 
 #include <fmt/format.h>
 
@@ -110,8 +112,9 @@ std::string recordOf(const Recipe &settled) {
   return sizes.empty() ? settled.toToml() : Recipe::parse(settled.toToml(), "", sizes).toToml();
 }
 
-mlir::ModuleOp withJob(Compilation &job, const Recipe &settled) {
-  attachJob(*job.imported.module, recordOf(settled),
+mlir::ModuleOp withJob(Compilation &job, const Recipe &given, const Recipe &settled) {
+  const Provenance provenance{given.written, given.overrides, fingerprintSources(given)};
+  attachJob(*job.imported.module, recordOf(settled), provenance.toJson(),
             llvm::map_to_vector<0>(job.imported.hyperparameters, toPlan));
   return *job.imported.module;
 }
@@ -121,7 +124,7 @@ mlir::ModuleOp withJob(Compilation &job, const Recipe &settled) {
 fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder, FILE *report) {
   const Recipe settled = settle(recipe, report);
   Compilation job(settled, dumpFolder);
-  fb::PlanT plan = compile(withJob(job, settled), job.options, job.observer);
+  fb::PlanT plan = compile(withJob(job, recipe, settled), job.options, job.observer);
   for (const std::string &line : warnOfSlowPaths(plan))
     job.observer.warn(line);
   return plan;
@@ -132,7 +135,7 @@ std::string printRecipeStage(const Recipe &recipe, const std::string &stage,
   checkStageName(stage);
   const Recipe settled = settle(recipe, stderr);
   Compilation job(settled, dumpFolder);
-  return printStage(withJob(job, settled), job.options, stage, job.observer);
+  return printStage(withJob(job, recipe, settled), job.options, stage, job.observer);
 }
 
 } // namespace dtc

@@ -6,12 +6,16 @@
 #include "runtime/inspect/inspect.h"
 #include "runtime/inspect/page.h"
 #include "runtime/plan/plan_file.h"
+#include "runtime/train/changes.h"
+#include "runtime/train/keeper.h"
+#include "runtime/train/outputs.h"
 #include "support/file.h"
 #include "tools/common/command_line.h"
 #include "tools/common/run_flags.h"
 #include "tools/dtc/compile_dump.h"
 #include "tools/dtc/compile_recipe.h"
 #include "tools/dtc/init.h"
+#include "tools/dtc/model_files.h"
 
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -20,14 +24,18 @@
 namespace dtc {
 namespace {
 
-/// A plan stands for the recipe inside it.
-Recipe recipeIn(const std::string &path, const std::vector<std::string> &overrides = {}) {
+/// Nothing unless the file is a plan.
+std::optional<std::string> recipeOfPlan(const std::string &path) {
   if (hasExtension(path, ".mlir"))
     throw InputError("{}: a dump is no recipe; `dtc compile` makes a plan of it", path);
-  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored))
-    if (const std::optional<std::string> text = readRecipeInPlan(path))
-      return Recipe::parse(*text, path, overrides);
-  return Recipe::load(path, overrides);
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) ? readRecipeInPlan(path) : std::nullopt;
+}
+
+/// A plan stands for the recipe inside it.
+Recipe recipeIn(const std::string &path, const std::vector<std::string> &overrides = {}) {
+  const std::optional<std::string> text = recipeOfPlan(path);
+  return text ? Recipe::parse(*text, path, overrides) : Recipe::load(path, overrides);
 }
 
 /// What the commands that compile share.
@@ -42,8 +50,8 @@ struct RecipeFlags {
     command
         .add_option("--target", target, "cpu (default), cpu:x86-64-v3, cuda, cuda:sm_90 and so on")
         ->type_name("TARGET");
-    command.add_option("--dump-ir", dumpFolder, "Writes the IR after each pass to numbered files")
-        ->type_name("DIR");
+    addPath(command, "--dump-ir", dumpFolder, "DIR",
+            "Writes the IR after each pass to numbered files");
   }
 
   std::vector<std::string> allOverrides() const {
@@ -85,7 +93,7 @@ struct CompileCommand {
       : command(app.add_subcommand("compile", "Compiles a recipe into a plan")) {
     recipe.addTo(*command, "RECIPE",
                  "A TOML recipe, a .dt or .pt2 model, a plan to compile again, or a .mlir dump");
-    command->add_option("-o,--output", output, "Where to write the plan")->type_name("PLAN");
+    addPath(*command, "-o,--output", output, "PLAN", "Where to write the plan");
     command
         ->add_option("--emit", stage,
                      "Prints the IR after a stage: import, rows, precision, autodiff, accumulate, "
@@ -97,27 +105,29 @@ struct CompileCommand {
   }
 
   void run() const {
-    if (!output && !stage && recipe.dumpFolder.empty())
+    if (output.empty() && !stage && recipe.dumpFolder.empty())
       throw InputError("dtc compile: nothing to write; give -o PLAN, --emit or --dump-ir");
     const bool isDump = hasExtension(recipe.path, ".mlir");
     if (isDump && !recipe.allOverrides().empty())
       throw InputError("{}: --set and --target cannot change a dump; give them with its recipe",
                        recipe.path);
+    guardOutput(output);
     const std::optional<Recipe> loaded = isDump ? std::nullopt : std::optional(recipe.load());
     if (stage)
       fmt::print("{}", loaded ? printRecipeStage(*loaded, *stage, recipe.dumpFolder)
                               : printDumpStage(recipe.path, *stage, recipe.dumpFolder));
-    if (stage && !output)
+    if (stage && output.empty())
       return;
     const fb::PlanT plan = loaded ? compileRecipe(*loaded, recipe.dumpFolder)
                                   : compileDump(recipe.path, recipe.dumpFolder);
-    if (output)
-      writePlan(plan, *output);
+    requireNotInRecipe(output, plan.recipe);
+    if (!output.empty())
+      writePlan(plan, output);
   }
 
   CLI::App *command;
   RecipeFlags recipe;
-  std::optional<std::string> output;
+  std::string output;
   std::optional<std::string> stage;
 };
 
@@ -133,12 +143,32 @@ struct TrainCommand {
          "train model.pt2 --out run --set data.train=train.safetensors --set train.epochs=3"});
   }
 
-  void run() const {
-    compileAndRun(options, [&](const std::string &planPath) {
-      Recipe loaded = recipe.load();
+  /// Compiles the recipe with this command's overrides, and those that the run still has.
+  fb::PlanT compile() const {
+    RunOptions given = options;
+    given.overrides = recipe.allOverrides();
+    const std::optional<std::string> inPlan = recipeOfPlan(recipe.path);
+    const Overrides standing = standingOverridesOf(
+        given, inPlan ? parseToml(*inPlan, recipe.path) : Recipe::read(recipe.path),
+        inPlan.has_value());
+    Overrides all = standing;
+    all.insert(all.end(), given.overrides.begin(), given.overrides.end());
+    fb::PlanT plan;
+    explainingOverrides(standing, [&] {
+      Recipe loaded = recipeIn(recipe.path, all);
       loaded.checkRunnable();
-      writePlan(compileRecipe(loaded, recipe.dumpFolder), planPath);
+      // A plan does not tell whether the recipe's file has been edited since the run last read it.
+      if (const auto record =
+              inPlan && options.resume ? RunRecord::read(options.out) : std::nullopt)
+        loaded.written = record->provenance.written;
+      plan = compileRecipe(loaded, recipe.dumpFolder);
     });
+    return plan;
+  }
+
+  void run() const {
+    guardOutput(options.trace, options.out);
+    compileAndRun(options, [&] { return compile(); });
   }
 
   CLI::App *command;
@@ -156,6 +186,8 @@ struct InferenceCommand {
                     : app.add_subcommand("predict", "Writes a model's outputs, without training")) {
     recipe.addTo(*command, "SOURCE", "RUN[:STEP|:best], which knows its recipe; or a recipe");
     addStartFlags(*command, options);
+    addAcceptFlag(*command, options)
+        ->description("Use a run's model though its files have changed");
     addPath(*command, "--data", data, "PATH", "The data to use, in place of the recipe's")
         ->excludes(addSplitFlag(*command, options));
     options.evaluate = kind == Evaluate;
@@ -203,15 +235,24 @@ struct InferenceCommand {
   }
 
   void run() const {
+    guardOutput(options.predict);
     RunOptions resolved = options;
+    resolved.accept.clear();
     Recipe loaded = loadRecipe(resolved);
     if (!loaded.evaluates())
       throw loaded.error("data.test", "missing, as is data.validation; name the data with --data");
     if (!options.evaluate && loaded.eval.outputs.empty())
       throw loaded.error("eval.outputs", "missing; name the model's tensors with --outputs");
     loaded.eval.outputsOnly = !options.evaluate;
-    compileAndRun(resolved, [&](const std::string &planPath) {
-      writePlan(compileRecipe(loaded, recipe.dumpFolder, /*report=*/stderr), planPath);
+    compileAndRun(resolved, [&] {
+      fb::PlanT plan = compileRecipe(loaded, recipe.dumpFolder, /*report=*/stderr);
+      // With a recipe and --from, the user has chosen the model. A run stands for its own.
+      if (resolved.from != options.from) {
+        Fingerprints model = Provenance::of(plan, recipe.path).fingerprints;
+        std::erase_if(model, [](const auto &each) { return !each.first.starts_with("model."); });
+        Changes(Checkpoint(resolved.from), loaded, model).requireSameSources(options.accept);
+      }
+      return plan;
     });
   }
 
@@ -241,13 +282,13 @@ struct InspectCommand {
   }
 
   void run() const {
+    guardOutput(page);
     fb::PlanT plan = readPlan(path);
     if (page.empty()) {
       fmt::print("{}", asJson ? inspectAsJson(plan, assumed) : inspectAsText(plan, assumed));
       return;
     }
-    if (std::error_code ignored; std::filesystem::equivalent(path, page, ignored))
-      throw InputError("--html: {} is the plan itself", page);
+    requireNotInRecipe(page, plan.recipe);
     writeFileAtomically(page, inspectAsHtml(plan, path, assumed));
   }
 
@@ -262,8 +303,8 @@ struct WeightsCommand {
   explicit WeightsCommand(CLI::App &app)
       : command(app.add_subcommand("weights", "Exports a run's parameters and buffers")) {
     command->add_option("RUN", options.source, "A run's folder, RUN:STEP or RUN:best")->required();
-    command->add_option("-o,--output", options.output, "The safetensors file to write")
-        ->type_name("FILE")
+    options.listTensors = listTensors;
+    addPath(*command, "-o,--output", options.output, "FILE", "The safetensors file to write")
         ->required();
     command->add_option("--dtype", options.dtype, "The type of the floats (default: f32)");
     command->add_flag("--trainable", options.trainableOnly, "Only the trained parameters");
@@ -274,7 +315,14 @@ struct WeightsCommand {
                            "weights run:best --dtype bf16 -o best.safetensors"});
   }
 
-  void run() const { exportWeights(options); }
+  void run() const {
+    guardOutput(options.output);
+    // Resolved once, since a run that is still training may save another in the meantime.
+    ExportOptions resolved = options;
+    resolved.source = findCheckpoint(options.source);
+    requireNotInRecipe(options.output, Manifest::read(resolved.source).progress.recipe);
+    exportWeights(resolved);
+  }
 
   CLI::App *command;
   ExportOptions options;
@@ -307,7 +355,13 @@ struct DataCommand {
     addExamples(*command, {"data recipe.toml", "data recipe.toml --batches 20"});
   }
 
-  void run() const { data::previewData(recipeIn(path, overrides), options); }
+  void run() const {
+    const std::string &output = options.output.empty() ? options.captions : options.output;
+    guardOutput(output);
+    const Recipe recipe = recipeIn(path, overrides);
+    requireNotInRecipe(output, recipe.toToml());
+    data::previewData(recipe, options);
+  }
 
   CLI::App *command;
   std::string path;

@@ -1,6 +1,8 @@
 #include "runtime/data/image/picture.h"
 
 #include "runtime/data/damage.h"
+#include "support/checksum.h"
+#include "support/file_kind.h"
 
 namespace dtc::data {
 namespace {
@@ -38,13 +40,16 @@ int reductionFor(Extent from, Extent to, Interpolation filter) {
 
 } // namespace
 
-Picture::Picture(std::string file, int channels) {
+Picture::Picture(std::string file, int channels)
+    : fileChecksum_(checksumOf(file.data(), std::ssize(file))) {
   if (file.starts_with("\x89PNG")) {
     state_ = withChannels(decodePng(file), channels);
   } else if (file.starts_with("\xFF\xD8")) {
     Jpeg jpeg(std::move(file));
     const Box whole{.size = jpeg.size()};
     state_ = Encoded{std::move(jpeg), whole, channels};
+  } else if (const std::string_view kind = kindOfFile(file); !kind.empty()) {
+    throw Damage("the image is {}, but only JPEG and PNG are read", kind);
   } else {
     throw Damage("the image is {}", file.empty() ? "empty" : "neither JPEG nor PNG");
   }
@@ -65,6 +70,16 @@ ByteRaster &Picture::bytes() {
     state_ = withChannels(part.pixels.cropped(box), encoded->channels);
   }
   return std::get<ByteRaster>(state_);
+}
+
+uint64_t Picture::checksum() {
+  uint64_t result = fileChecksum_.value_or(0);
+  if (!fileChecksum_)
+    withRaster([&](const auto &raster) {
+      const auto pixels = std::as_bytes(std::span(raster.values));
+      result = checksumOf(pixels.data(), std::ssize(pixels));
+    });
+  return result;
 }
 
 Extent Picture::size() const {

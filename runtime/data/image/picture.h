@@ -2,6 +2,7 @@
 
 #include "runtime/data/image/decoders.h"
 
+#include <optional>
 #include <span>
 #include <variant>
 
@@ -19,6 +20,8 @@ public:
   Picture(std::string file, int channels);
 
   Extent size() const;
+  /// Of the file that it was read from, or else of its pixels.
+  uint64_t checksum();
 
   /// What lies outside the image becomes zero.
   void crop(const Box &box);
@@ -44,6 +47,7 @@ private:
   void withRaster(const Visit &visit);
 
   std::variant<ByteRaster, Raster<float>, Encoded> state_;
+  std::optional<uint64_t> fileChecksum_;
 };
 
 } // namespace dtc::data

@@ -101,25 +101,38 @@ TEST(MetricsFile, LeavesAHistoryThatItCannotReadAsItIs) {
   EXPECT_EQ(contentsOf(path), text);
 }
 
+void beginRun(const std::string &path, bool resume, const std::string &saveDir = "") {
+  RunFolder folder(path, resume);
+  folder.claimCheckpoints(saveDir);
+  folder.begin();
+}
+
 TEST(RunFolder, CountsAsNewUntilItHoldsResults) {
   const Scratch scratch;
   scratch.write("plan.dtc", "plan");
   scratch.write("metrics.jsonl", "");
-  EXPECT_NO_THROW(RunFolder(scratch.path(), /*resume=*/false).prepareCheckpoints(""));
+  EXPECT_NO_THROW(beginRun(scratch.path(), /*resume=*/false));
+  EXPECT_NO_THROW(beginRun(scratch.path(), /*resume=*/false));
   scratch.write("metrics.jsonl", "{}\n");
   EXPECT_THAT([&] { RunFolder(scratch.path(), /*resume=*/false); }, refuses("--resume"));
   EXPECT_NO_THROW(RunFolder(scratch.path(), /*resume=*/true));
 }
 
+TEST(RunFolder, LeavesNothingBehindUnlessItHasBegun) {
+  const Scratch scratch;
+  RunFolder(scratch / "runs/a", /*resume=*/false).claimCheckpoints(scratch / "saves/a");
+  EXPECT_TRUE(std::filesystem::is_empty(scratch.path()));
+}
+
 TEST(RunFolder, KeepsTwoRunsCheckpointsApart) {
   const Scratch scratch;
-  RunFolder(scratch / "a", /*resume=*/false).prepareCheckpoints(scratch / "saves");
+  beginRun(scratch / "a", /*resume=*/false, scratch / "saves");
   std::filesystem::create_directory(CheckpointStore(scratch / "saves").pathOf(7));
   EXPECT_THAT(CheckpointStore::ofRun(scratch / "a").steps(), ElementsAre(7));
-  EXPECT_THAT([&] { RunFolder(scratch / "b", false).prepareCheckpoints(scratch / "saves"); },
-              refuses("earlier run's checkpoints"));
-  EXPECT_THAT([&] { RunFolder(scratch / "a", true).prepareCheckpoints(scratch / "other"); },
-              refuses("save.dir is"));
+  for (const bool resume : {false, true})
+    EXPECT_THAT([&] { beginRun(scratch / "b", resume, scratch / "saves"); },
+                refuses("belongs to the run in"));
+  EXPECT_THAT([&] { beginRun(scratch / "a", true, scratch / "other"); }, refuses("save.dir is"));
 }
 
 } // namespace
