@@ -1,8 +1,7 @@
 #include "api/ranks.h"
 
 #include "runtime/comm/job.h"
-#include "runtime/comm/watchdog.h"
-#include "runtime/comm/world.h"
+#include "runtime/comm/launcher.h"
 #include "runtime/plan/shard.h"
 
 #include <cstdlib>
@@ -18,11 +17,9 @@ void leave(int status, void *joined) {
 }
 
 /// MPI cannot start twice in a process, so all sessions share this.
-World &world(int rank) {
-  static World *const kWorld = [&] {
-    World *joined = nullptr;
-    const Seconds timeout = peerTimeout();
-    Watchdog(rank, timeout).watch("MPI's start-up", [&] { joined = joinWorld(timeout).release(); });
+World &world() {
+  static World *const kWorld = [] {
+    World *joined = joinLaunchersWorld(peerTimeout()).release();
     on_exit(leave, joined);
     return joined;
   }();
@@ -35,12 +32,11 @@ Group &ranksFor(const fb::PlanT &plan, const std::string &path, SoloGroup &solo)
   const int ranks = Mesh::of(plan).ranks();
   if (ranks == 1)
     return solo;
-  const std::optional<int> rank = launcherRank();
-  if (!rank)
+  if (!launcherRank())
     throw InputError(
         "{0}: mesh: the plan is for {1} ranks; start this program with `mpirun -n {1}`", path,
         ranks);
-  return world(*rank).ranks();
+  return world().ranks();
 }
 
 } // namespace dtc::api

@@ -1,6 +1,6 @@
 find_package(MPI REQUIRED COMPONENTS C)
 
-add_library(dtc_mpi MODULE mpi_world.cpp shared_window.cpp)
+add_library(dtc_mpi MODULE mpi_window.cpp mpi_world.cpp shared_window.cpp)
 target_compile_definitions(dtc_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_link_libraries(dtc_mpi PRIVATE MPI::MPI_C)
 
@@ -8,7 +8,10 @@ add_library(dtc_comm STATIC
   group.cpp
   host_collectives.cpp
   job.cpp
+  launcher.cpp
+  local_world.cpp
   reduce.cpp
+  shared_window.cpp
   stop_signals.cpp
   supervisor.cpp
   timeout.cpp

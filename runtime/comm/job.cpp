@@ -1,15 +1,13 @@
 #include "runtime/comm/job.h"
 
+#include "runtime/comm/launcher.h"
+#include "runtime/comm/local_world.h"
 #include "runtime/comm/stop_signals.h"
 #include "runtime/comm/supervisor.h"
-#include "runtime/comm/watchdog.h"
-#include "runtime/comm/world.h"
 #include "support/process.h"
 
-#include <charconv>
 #include <csignal>
 #include <cstdlib>
-#include <cstring>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/ioctl.h>
@@ -17,14 +15,6 @@
 
 namespace dtc {
 namespace {
-
-std::optional<int> numberInEnvironment(const char *name) {
-  const char *text = std::getenv(name);
-  int value = 0;
-  if (!text || std::from_chars(text, text + std::strlen(text), value).ec != std::errc())
-    return std::nullopt;
-  return value;
-}
 
 std::optional<int> terminalColumns() {
   const char *kind = std::getenv("TERM");
@@ -35,10 +25,11 @@ std::optional<int> terminalColumns() {
 }
 
 /// If a standard stream were closed, the next file opened would receive what is meant for it.
+/// Writing to a closed standard output still fails, so that a result is not lost unseen.
 void occupyStandardDescriptors() {
   for (int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
     if (fcntl(number, F_GETFD) < 0)
-      open("/dev/null", O_RDWR);
+      open("/dev/null", number == STDOUT_FILENO ? O_RDONLY : O_RDWR);
 }
 
 /// Set once this process has joined a job that a supervisor started.
@@ -48,7 +39,7 @@ std::atomic<Mailbox *> supervisorsMailbox;
 [[noreturn]] void leaveAbsentRanks(const World::Verdict &verdict, int rank, const Outcome *cause,
                                    Seconds timeout) {
   if (rank != verdict.speaker) {
-    // The launcher ends all ranks when the first has gone, and that must be the speaker.
+    // All ranks are ended when the first has gone, and that must be the speaker.
     std::this_thread::sleep_for(gracePeriod(timeout));
     exitAtOnce(static_cast<int>(ExitStatus::Failed));
   }
@@ -71,24 +62,26 @@ Outcome outcomeOf(const std::exception &exception) {
 int runAloneUnder(Mailbox &mailbox, FunctionRef<ExitStatus(const Rank &)> body) {
   try {
     SoloGroup solo;
-    mailbox.post({body({solo, mailbox.stopRequested, mailbox.terminalColumns})});
+    mailbox.post({body({solo, mailbox.stopRequested, terminalColumns()})});
   } catch (const std::exception &exception) {
     mailbox.post(outcomeOf(exception));
   }
   return 0;
 }
 
-int runUnderLauncher(std::atomic<bool> &stopRequested, FunctionRef<ExitStatus(const Rank &)> body) {
+int runAmongOthers(std::atomic<bool> &stopRequested, FunctionRef<ExitStatus(const Rank &)> body) {
   Mailbox *mailbox = supervisorsMailbox;
   const Seconds timeout = peerTimeout();
-  std::unique_ptr<World> world;
-  Watchdog(*launcherRank(), timeout).watch("MPI's start-up", [&] { world = joinWorld(timeout); });
+  const std::unique_ptr<World> world =
+      mailbox
+          ? joinLocalWorld(mailbox->worldMemory, supervisedRank().value(), mailbox->ranks, timeout)
+          : joinLaunchersWorld(timeout);
   std::optional<Outcome> own;
   bool hasStalled = false;
   try {
     // A launcher gives its ranks a terminal of its own, wherever their output really goes.
     own = {body({world->ranks(), mailbox ? mailbox->stopRequested : stopRequested,
-                 mailbox ? mailbox->terminalColumns : std::nullopt})};
+                 mailbox ? terminalColumns() : std::nullopt})};
   } catch (const PeerFailed &) {
     own.reset();
   } catch (const Stalled &) {
@@ -113,7 +106,7 @@ int runUnderLauncher(std::atomic<bool> &stopRequested, FunctionRef<ExitStatus(co
     else
       own->report();
   }
-  // The supervisor has the status, and mpirun would only add words of its own to it.
+  // The supervisor has the status, and would take any other than 0 for a rank that has died.
   return mailbox ? 0 : static_cast<int>(verdict.status);
 }
 
@@ -132,15 +125,8 @@ void abandonJob(const Outcome &outcome) {
   exitAtOnce(static_cast<int>(outcome.status));
 }
 
-std::optional<int> launcherRank() {
-  if (const std::optional<int> rank = numberInEnvironment("OMPI_COMM_WORLD_RANK"))
-    return rank;
-  if (numberInEnvironment("PMI_SIZE") > 1)
-    return numberInEnvironment("PMI_RANK");
-  // A batch script or an interactive shell is a lone task of Slurm's, and no rank of anything.
-  if (numberInEnvironment("SLURM_STEP_NUM_TASKS") > 1)
-    return numberInEnvironment("SLURM_PROCID");
-  return std::nullopt;
+bool isFirstProcess() {
+  return (supervisedRank() ? supervisedRank() : launcherRank()).value_or(0) == 0;
 }
 
 int runJob(const std::vector<std::string> &arguments, FunctionRef<int()> countRanks,
@@ -157,15 +143,17 @@ int runJob(const std::vector<std::string> &arguments, FunctionRef<int()> countRa
     Mailbox *mailbox = supervisorsMailbox = attachToSupervisor();
     if (mailbox)
       recordStopSignalsIn(mailbox->stopRequested);
-    if (launcherRank())
-      return runUnderLauncher(stopRequested, body);
-    if (mailbox)
+    if (mailbox && mailbox->ranks == 1)
       return runAloneUnder(*mailbox, body);
+    if (mailbox || launcherRank())
+      return runAmongOthers(stopRequested, body);
     if (const int ranks = countRanks(); ranks > 1 || restarts.most > 0)
-      return superviseRanks(ranks, arguments, restarts, terminalColumns()).report();
+      return superviseRanks(ranks, arguments, restarts).report();
     SoloGroup solo;
     return static_cast<int>(body({solo, stopRequested, terminalColumns()}));
   } catch (const std::exception &exception) {
+    if (supervisorsMailbox)
+      abandonJob(Outcome::of(exception));
     return Outcome::of(exception).report();
   }
 }

@@ -36,11 +36,11 @@ public:
 /// Says that the job has begun, so that there is something for a restart to continue.
 void allowRestarts();
 
-/// This process's rank, if mpirun, srun or the like started it as one of a job's.
-std::optional<int> launcherRank();
+/// Whether this process is the job's first rank, or not a rank at all.
+bool isFirstProcess();
 
-/// Tells the user of a failure and ends this process at once, whereupon the launcher ends the other
-/// ranks. Any thread may call it. It is for when the ranks can no longer agree on an end.
+/// Tells the user of a failure and ends this process at once, whereupon the other ranks are
+/// ended too. Any thread may call it. It is for when the ranks can no longer agree on an end.
 [[noreturn]] void abandonJob(const Outcome &outcome);
 
 /// Runs `body` as a rank of the job, prints the job's one error if this process is the one to do

@@ -1,5 +1,5 @@
 // The MPI plugin. MPI's own errors keep their default handler, which ends the whole job.
-#include "runtime/comm/shared_window.h"
+#include "runtime/comm/mpi_window.h"
 #include "runtime/comm/world.h"
 
 #include <algorithm>
@@ -69,13 +69,10 @@ class MpiGroup final : public Group {
 public:
   MpiGroup(MPI_Comm communicator, Alarm &alarm, Seconds timeout)
       : communicator_(communicator), alarm_(alarm), timeout_(timeout) {
-    constexpr int64_t kOutboxBytes = int64_t{1} << 20;
-    constexpr int64_t kLeastShareBytes = int64_t{4} << 10;
     MPI_Comm_rank(communicator, &rank_);
     MPI_Comm_size(communicator, &size_);
-    const int64_t bytes = std::max(kOutboxBytes, size_ * kLeastShareBytes);
-    window_ = SharedWindow::open(communicator, bytes);
-    outbox_.resize(window_ ? 0 : bytes);
+    window_ = openMpiWindow(communicator);
+    outbox_.resize(window_ ? 0 : outboxBytesFor(size_));
     inbox_.resize(outbox_.size());
     parts_.resize(size_);
   }
@@ -113,11 +110,9 @@ private:
 
   /// This rank's part lies at `offset` in each outbox.
   Parts share(SharedWindow &window, int64_t offset) {
-    if (!window.publish([&](Seconds waited) { return isInterrupted(waited); }))
-      giveUp();
-    for (int i = 0; i < size_; ++i)
-      parts_[i] = window.published(i) + offset;
-    return parts_;
+    if (auto parts = window.exchange(offset, [&](Seconds waited) { return isInterrupted(waited); }))
+      return *parts;
+    giveUp();
   }
 
   Parts exchange(decltype(MPI_Iallgather) *start, int64_t bytes) {

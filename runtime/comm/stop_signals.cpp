@@ -1,30 +1,32 @@
 #include "runtime/comm/stop_signals.h"
 
+#include <array>
 #include <csignal>
 
 namespace dtc {
 namespace {
 
+/// Those of a terminal, of schedulers that warn of a time limit, and of a limit on processor time.
+constexpr std::array kStopSignals = {SIGINT, SIGHUP, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
+
 std::atomic<std::atomic<bool> *> stopFlag;
-std::atomic<bool> signalled;
 
-void onStopSignal(int /*signal*/) {
-  signalled = true;
-  stopFlag.load()->store(true);
-}
+void onStopSignal(int /*signal*/) { stopFlag.load()->store(true); }
 
-void maskTermination(int how) {
+void maskStopSignals(int how) {
   sigset_t signals;
   sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
+  for (int signal : kStopSignals)
+    sigaddset(&signals, signal);
   pthread_sigmask(how, &signals, nullptr);
 }
 
 } // namespace
 
 void recordStopSignalsIn(std::atomic<bool> &flag) {
-  stopFlag = &flag;
-  for (int signal : {SIGTERM, SIGUSR1, SIGUSR2, SIGINT, SIGHUP, SIGXCPU}) {
+  if (const std::atomic<bool> *earlier = stopFlag.exchange(&flag); earlier && *earlier)
+    flag = true;
+  for (int signal : kStopSignals) {
     struct sigaction action{};
     // Under nohup, a run outlives its terminal.
     if (signal == SIGHUP && sigaction(signal, nullptr, &action) == 0 &&
@@ -34,11 +36,9 @@ void recordStopSignalsIn(std::atomic<bool> &flag) {
     action.sa_flags = SA_RESTART | (signal == SIGINT ? static_cast<int>(SA_RESETHAND) : 0);
     sigaction(signal, &action, nullptr);
   }
-  maskTermination(SIG_UNBLOCK);
+  maskStopSignals(SIG_UNBLOCK);
 }
 
-bool wasSignalled() { return signalled; }
-
-void holdBackTermination() { maskTermination(SIG_BLOCK); }
+void holdBackStopSignals() { maskStopSignals(SIG_BLOCK); }
 
 } // namespace dtc

@@ -4,15 +4,13 @@
 
 namespace dtc {
 
-/// From now on SIGTERM, SIGUSR1 and SIGINT set `flag`, which must never be freed, instead of ending
-/// the process. A second SIGINT does end it, for the user who cannot wait.
+/// From now on the signals that ask a job to stop set `flag`, which must never be freed, instead of
+/// ending the process. So do those that an earlier call has recorded. A second SIGINT does end the
+/// process, for the user who cannot wait.
 void recordStopSignalsIn(std::atomic<bool> &flag);
 
-/// Whether one of those has reached this very process.
-bool wasSignalled();
-
-/// Keeps SIGTERM from this process, and from the programs that it becomes, until one of them calls
-/// recordStopSignalsIn.
-void holdBackTermination();
+/// Keeps those signals from this process, and from the programs that it becomes, until one of them
+/// calls recordStopSignalsIn.
+void holdBackStopSignals();
 
 } // namespace dtc

@@ -1,6 +1,5 @@
-// Starts a job's ranks on this host through mpirun, and stands between them and the user. mpirun
-// alone would answer a signal by killing the ranks before they could save, and would bury an error
-// under notices of its own.
+// Starts a job's ranks on this host, ends them all when one dies, and starts them again if asked
+// to. They stay in this process's group and share its output, so a terminal treats the job as one.
 #pragma once
 
 #include "runtime/comm/job.h"
@@ -19,7 +18,9 @@ public:
   /// See allowRestarts and LastingError.
   std::atomic<bool> hasBegun;
   std::atomic<bool> failsForGood;
-  std::optional<int> terminalColumns;
+  /// For joinLocalWorld.
+  int ranks = 0;
+  int worldMemory = -1;
 
   /// Only the first outcome counts.
   void post(const Outcome &outcome);
@@ -35,9 +36,11 @@ private:
 
 /// Runs this program on `ranks` ranks. They end when this process does, however it ends.
 Outcome superviseRanks(int ranks, const std::vector<std::string> &arguments,
-                       const Restarts &restarts, std::optional<int> terminalColumns);
+                       const Restarts &restarts);
 
-/// The mailbox of the supervisor that started this rank, or null if the user's own launcher did.
+/// This process's rank, if a supervisor started it.
+std::optional<int> supervisedRank();
+/// The mailbox of that supervisor, or null.
 Mailbox *attachToSupervisor();
 
 } // namespace dtc

@@ -6,10 +6,10 @@
 
 namespace dtc {
 
-std::unique_ptr<World> joinWorld(Seconds timeout) {
+std::unique_ptr<World> joinMpiWorld(Seconds timeout) {
   const std::string path = installationFolder() / "lib" / DTC_MPI_PLUGIN;
   const SharedLibrary plugin(path, SharedLibrary::Lifetime::Process,
-                             "a plan with several ranks needs MPI, which cannot be loaded");
+                             "ranks that a launcher starts need MPI, which cannot be loaded");
   auto *join = plugin.find<decltype(dtcJoinMpiWorld)>("dtcJoinMpiWorld");
   if (!join)
     throw RunError("{}: not dtc's MPI plugin", path);

@@ -1,4 +1,4 @@
-// All the processes of a job that a launcher started.
+// All the processes of a job that a launcher or dtc-run started.
 #pragma once
 
 #include "runtime/comm/group.h"
@@ -13,7 +13,7 @@ namespace dtc {
 /// of the other ranks with PeerFailed, and then all meet in `conclude`.
 class World {
 public:
-  /// Leaves the job. It returns once all ranks have got here.
+  /// Leaves the job, which may wait for all ranks to get here.
   virtual ~World() = default;
 
   virtual Group &ranks() = 0;
@@ -33,7 +33,7 @@ public:
 };
 
 /// Loads MPI and joins the job. A wait for other ranks ends with Stalled after `timeout`.
-std::unique_ptr<World> joinWorld(Seconds timeout);
+std::unique_ptr<World> joinMpiWorld(Seconds timeout);
 
 } // namespace dtc
 

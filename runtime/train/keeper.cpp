@@ -42,7 +42,7 @@ Overrides standingOverridesOf(const RunOptions &options, const Setting &now, boo
   // No error, since a scheduler repeats the same command for each allocation.
   for (const std::string &key : options.unset)
     if (std::erase_if(earlier, [&](const auto &each) { return keyOf(each) == key; }) == 0 &&
-        launcherRank().value_or(0) == 0)
+        isFirstProcess())
       fmt::print(stderr, "warning: --unset: {}: the run has no override of this key\n", key);
   const Setting before = parseToml(isOfPlan ? record->compiled : record->provenance.written,
                                    std::filesystem::path(options.out) / RunRecord::kFile);

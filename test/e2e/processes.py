@@ -33,7 +33,8 @@ def ranks_of(process):
             if Path(f"/proc/{each}/exe").readlink().name == "dtc-run":
                 entries = Path(f"/proc/{each}/environ").read_bytes().split(b"\0")
                 variables = dict(os.fsdecode(entry).partition("=")[::2] for entry in entries)
-                ranks[int(variables.get("OMPI_COMM_WORLD_RANK", 0))] = each
+                if rank := variables.get("DTC_RANK", variables.get("OMPI_COMM_WORLD_RANK")):
+                    ranks[int(rank)] = each
     return ranks
 
 

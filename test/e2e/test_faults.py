@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,11 +96,6 @@ def test_a_run_restarts_by_itself_until_it_has_done_so_too_often(job, target, ra
                 # One save may have been under way at the last kill.
                 wait_for(lambda before=before: newest(run) > before + 4)
                 victim = ranks_of(process)[ranks - 1]
-                if ranks > 1:
-                    # mpirun does this to the survivors, and they may or may not live to see it.
-                    os.kill(victim, signal.SIGSTOP)
-                    os.kill(ranks_of(process)[0], signal.SIGTERM)
-                    time.sleep(0.1)
                 os.kill(victim, signal.SIGKILL)
                 wait_for(
                     lambda victim=victim: (
@@ -127,7 +123,7 @@ def test_a_stalled_rank_is_named_and_leaves_no_process(job, monkeypatch):
     wait_for(lambda: not any(map(is_alive, family)))
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP])
 def test_a_schedulers_signal_to_every_process_saves_and_exits_3(job, number):
     with endless_run(job, job.compile(layout(2)), None, "--max-restarts", 1) as (run, process):
         for each in [*descendants(process.pid), process.pid]:
@@ -135,6 +131,28 @@ def test_a_schedulers_signal_to_every_process_saves_and_exits_3(job, number):
                 os.kill(each, number)
         assert process.wait(60) == 3
     assert saved_steps(run) == [run.lines()[-1]["step"]]
+
+
+def test_ranks_on_one_host_need_no_mpi_no_socket_and_no_file(job, monkeypatch):
+    plan = job.compile({**layout(4, zero=3), "parallel.shard_ranks": 2})
+    monkeypatch.setitem(ENVIRONMENT, "PATH", "/nowhere")
+    with endless_run(job, plan) as (_, process):
+        family = [process.pid, *descendants(process.pid)]
+        assert len(family) == 5
+        for each in family:
+            maps = Path(f"/proc/{each}/maps").read_text()
+            assert "libmpi" not in maps and "/dev/shm" not in maps
+            files = [file for file in Path(f"/proc/{each}/fd").iterdir() if int(file.name) > 2]
+            assert not any(file.is_socket() for file in files)
+            # The terminal sends Ctrl-Z and Ctrl-C to a process group.
+            assert os.getpgid(each) == os.getpgid(process.pid)
+
+
+def test_torchruns_workers_are_refused_before_they_compile(job, monkeypatch):
+    monkeypatch.setitem(ENVIRONMENT, "RANK", "1")
+    monkeypatch.setitem(ENVIRONMENT, "WORLD_SIZE", "2")
+    assert "torchrun" in job.error("dtc", "train", "recipe.toml", "--out", "unused")
+    assert not (job.path / "unused").exists()
 
 
 def test_the_count_of_overflows_in_a_row_survives_a_resume(job):

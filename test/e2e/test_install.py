@@ -78,7 +78,6 @@ def test_the_runtime_tarball_runs_where_there_is_only_the_c_library(project):
     call(*UNSHARE, "sh", "-ec", script, "sh", *flags, cwd=root)
     np.testing.assert_allclose(Run(job, job.path / "bare").losses(), run_plan(job, plan).losses())
 
-    # With the host's own MPI.
     plan = job.compile({"parallel.data": 2})
     assert "on 2 ranks" in job.run(runtime / "bin" / "dtc-run", plan, "--out", "two").stdout
 

@@ -1,6 +1,6 @@
 #include "tools/common/run_flags.h"
 
-#include "runtime/comm/job.h"
+#include "runtime/comm/launcher.h"
 #include "runtime/plan/plan_file.h"
 #include "runtime/train/run_folder.h"
 #include "support/error.h"
@@ -148,7 +148,7 @@ void compileAndRun(RunOptions options, const std::function<fb::PlanT()> &compile
   options.keepsPlan = options.trains();
   // A launcher's ranks may be on other hosts, and share only the run's folder. They read the plan
   // only once all have joined the job, and so after this.
-  const bool isShared = options.trains() && launcherRank();
+  const bool isShared = launcherRank() && options.trains();
   if (isShared)
     options.plan = sharedPlanPathIn(options.out);
   if (!isShared || launcherRank() == 0) {

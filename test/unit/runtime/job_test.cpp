@@ -1,4 +1,5 @@
-// Real processes and real MPI: whichever ranks fail, the job ends with one message and one status.
+// Real processes, and under a launcher real MPI: whichever ranks fail, the job ends with one
+// message and one status.
 #include "test/unit/support/scratch.h"
 
 #include <sys/wait.h>
@@ -6,10 +7,8 @@
 namespace dtc::test {
 namespace {
 
-using testing::AllOf;
 using testing::AnyOf;
 using testing::HasSubstr;
-using testing::Not;
 using testing::Pair;
 using testing::StartsWith;
 
@@ -29,9 +28,9 @@ std::string mpirun(int ranks) {
                      ranks);
 }
 
-TEST(Job, RunsOnOneRankWithoutMpiAndOnMoreRanksThanCores) {
+TEST(Job, RunsWithoutMpirunAndOnMoreRanksThanCores) {
   EXPECT_THAT(job("1", "PATH=/nowhere"), Pair(0, ""));
-  EXPECT_THAT(job("2"), Pair(0, ""));
+  EXPECT_THAT(job("2", "PATH=/nowhere"), Pair(0, ""));
   EXPECT_THAT(job("5"), Pair(0, ""));
 }
 
@@ -48,8 +47,7 @@ TEST(Job, SeveralErrorsGiveOneMessage) {
 }
 
 TEST(Job, NamesARankThatDies) {
-  EXPECT_THAT(job("3 die:1"), Pair(1, AllOf(StartsWith("error: rank 1 was ended by signal 9"),
-                                            Not(HasSubstr("mpirun")))));
+  EXPECT_THAT(job("3 die:1"), Pair(1, StartsWith("error: rank 1 was ended by signal 9")));
 }
 
 TEST(Job, NamesARankThatStalls) {
@@ -76,8 +74,20 @@ TEST(Job, JoinsTheRanksOfTheUsersLauncher) {
   EXPECT_THAT(job("3 stop:2", mpirun(3)), Pair(3, ""));
 }
 
-TEST(Job, SaysWhatToInstall) {
-  EXPECT_THAT(job("2", "PATH=/nowhere"), Pair(1, HasSubstr("openmpi-bin")));
+TEST(Job, NeverRunsOnceForEachProcessOfALauncherThatItCannotJoin) {
+  for (const char *variables :
+       {"RANK=1 WORLD_SIZE=2", "RANK=0 WORLD_SIZE=4 TORCHELASTIC_RUN_ID=none SLURM_PROCID=0 "
+                               "SLURM_STEP_NUM_TASKS=2"})
+    EXPECT_THAT(job("2", variables), Pair(2, HasSubstr("torchrun")));
+  // mpirun stands in for a launcher whose processes MPI takes for a job each.
+  EXPECT_THAT(job("1", mpirun(1) + " env -u OMPI_COMM_WORLD_RANK SLURM_PROCID=1 "
+                                   "SLURM_STEP_NUM_TASKS=2"),
+              Pair(2, HasSubstr("srun has started 2 processes, but MPI has joined only 1")));
+}
+
+TEST(Job, StartsItsOwnRanksAsTheOnlyProcessOfALauncher) {
+  EXPECT_THAT(job("2 fail-late:1", "RANK=0 WORLD_SIZE=1 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1"),
+              Pair(1, "error: rank 1 fails\n"));
 }
 
 } // namespace
