@@ -4,6 +4,7 @@ import lzma
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,7 +127,7 @@ def test_a_failed_write_to_standard_output_is_a_failure(job, run):
         ["dtc-run", two, "--evaluate"],
         ["dtc-run", two, "--out", trained.path],
     ]:
-        with open("/dev/full", "w") as full:
+        with Path("/dev/full").open("w") as full:
             pipes = {"stdout": full, "stderr": subprocess.PIPE}
             result = subprocess.run([BIN / program, *arguments], text=True, **pipes)
         assert (result.returncode, result.stderr.count("\n")) == (1, 1)

@@ -1,4 +1,4 @@
-"""A run keeps its settings, its model, its data and its checkpoints from one command to the next."""
+"""A run keeps its settings, model, data and checkpoints from one command to the next."""
 
 import json
 import shutil
