@@ -54,7 +54,7 @@ std::string otherOwnerOf(const CheckpointStore &store, const std::string &run) {
 } // namespace
 
 RunFolder::RunFolder(const std::string &path, bool resume)
-    : path_(path), resume_(resume), claim_(path), heldRun_(holdsRun(path)) {
+    : path_(path), claim_(path), heldRun_(holdsRun(path)) {
   for (const char *name : {kMetrics, kSummary, kProfile})
     requireFree(name);
   if (!resume && (hasContents(metricsPath()) || !CheckpointStore::ofRun(path).steps().empty()))

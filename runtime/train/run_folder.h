@@ -54,7 +54,6 @@ private:
   void requireOwnCheckpoints(const CheckpointStore &store, const std::vector<int64_t> &steps);
 
   std::string path_;
-  bool resume_;
   FolderClaim claim_;
   bool heldRun_;
   /// Its id is empty until `begin`, unless the run has one from before.
