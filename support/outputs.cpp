@@ -34,10 +34,13 @@ InputError wouldBeLost(const std::string &output, std::string_view what) {
 }
 
 void requireStandardOutputWritten() {
-  if (std::fflush(stdout) != 0)
-    throw RunError("standard output: cannot write: {}", systemError());
-  if (std::ferror(stdout) != 0)
-    throw RunError("standard output: cannot write, so some of it is lost");
+  const bool isFlushed = std::fflush(stdout) == 0;
+  if (isFlushed && std::ferror(stdout) == 0)
+    return;
+  // Each failure is reported once.
+  std::clearerr(stdout);
+  throw RunError("standard output: cannot write: {}",
+                 isFlushed ? "some of it is lost" : systemError());
 }
 
 } // namespace dtc

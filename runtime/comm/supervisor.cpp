@@ -51,7 +51,7 @@ public:
   std::optional<std::string> awaitFailure() {
     while (!ranks_.empty()) {
       int status = 0;
-      const auto child = static_cast<pid_t>(TEMP_FAILURE_RETRY(wait(&status)));
+      const pid_t child = awaitChild(status);
       if (child < 0)
         throw RunError("cannot wait for the ranks: {}", systemError());
       const auto ended = ranks_.extract(child);
@@ -69,6 +69,22 @@ public:
   }
 
 private:
+  /// Whoever wakes this process means the whole job, so that signal is passed on meanwhile.
+  pid_t awaitChild(int &status) const {
+    sigset_t signals, before;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGCONT);
+    pthread_sigmask(SIG_BLOCK, &signals, &before);
+    pid_t child = 0;
+    while ((child = waitpid(-1, &status, WNOHANG)) == 0)
+      if (sigwaitinfo(&signals, nullptr) == SIGCONT)
+        for (const auto &entry : ranks_)
+          kill(entry.first, SIGCONT);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    return child;
+  }
+
   std::map<pid_t, int> ranks_;
 };
 

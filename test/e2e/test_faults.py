@@ -148,6 +148,15 @@ def test_ranks_on_one_host_need_no_mpi_no_socket_and_no_file(job, monkeypatch):
             assert os.getpgid(each) == os.getpgid(process.pid)
 
 
+def test_waking_dtc_run_wakes_its_ranks(job):
+    with endless_run(job, job.compile(layout(2))) as (_, process):
+        for rank in ranks_of(process).values():
+            os.kill(rank, signal.SIGSTOP)
+        process.send_signal(signal.SIGCONT)
+        process.terminate()
+        assert process.wait(60) == 3
+
+
 def test_torchruns_workers_are_refused_before_they_compile(job, monkeypatch):
     monkeypatch.setitem(ENVIRONMENT, "RANK", "1")
     monkeypatch.setitem(ENVIRONMENT, "WORLD_SIZE", "2")

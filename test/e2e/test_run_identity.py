@@ -132,7 +132,7 @@ def test_words_keep_their_numbers_once_there_are_weights(project):
     project.write("t", "a b")
     run = project.train()
     project.write("t", "b b a")
-    kept = (run.path / "vocabulary.txt").rename(project.path / "words")
+    kept = (run.path / "vocabulary.txt").rename(project.path / "list.txt")
     assert "the words have other numbers" in refusal(project, "dtc", "evaluate", run.path)
 
     listed = project.train({"data.vocabulary": kept.name})
@@ -213,5 +213,5 @@ def test_fingerprints_are_those_that_earlier_releases_saved(project):
     project.arrays(x=np.arange(20000))
     run = project.train({"data.train": "train.safetensors", "train.steps": 1}, recipe="model.dt")
     (manifest,) = run.path.glob("checkpoints/*/manifest.json")
-    expected = {"model.source": {"": "MODELSUM"}, "data.train": {"x": "DATASUM"}}
+    expected = {"model.source": {"": "04590e63b36b4ec1"}, "data.train": {"x": "9e8e276d90dda277"}}
     assert json.loads(manifest.read_text())["fingerprints"] == expected
