@@ -14,15 +14,11 @@ struct Signature {
 };
 
 // Each is long or odd enough that no text begins so.
-constexpr std::array<Signature, 16> kSignatures = {{
-    {0, "\xFD\x37zXZ\0"sv, "compressed with xz"},
-    {4, "1AY&SY", "compressed with bzip2"},
-    {0, "\x28\xB5\x2F\xFD", "compressed with zstd"},
-    {0, "\x04\x22\x4D\x18", "compressed with lz4"},
-    {0, "PK\x03\x04", "a zip archive"},
-    {0, "7z\xBC\xAF\x27\x1C", "a 7z archive"},
-    {257, "ustar\0"sv, "a tar archive"},
-    {257, "ustar  \0"sv, "a tar archive"},
+constexpr std::array<Signature, 12> kSignatures = {{
+    {0, "PK\x03\x04", kArchiveKind},
+    {0, "7z\xBC\xAF\x27\x1C", kArchiveKind},
+    {257, "ustar\0"sv, kArchiveKind},
+    {257, "ustar  \0"sv, kArchiveKind},
     {0, "PAR1\x15", "a Parquet file"},
     {0, "ARROW1\0"sv, "an Arrow file"},
     {8, "WEBPVP8", "WebP"},

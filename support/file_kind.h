@@ -4,7 +4,9 @@
 
 namespace dtc {
 
-/// What a file's first bytes show it to be, such as "compressed with xz" or "WebP", for a message
+inline constexpr std::string_view kArchiveKind = "an archive of files";
+
+/// What a file's first bytes show it to be, such as "a Parquet file" or "WebP", for a message
 /// that refuses it. Empty if they show nothing, as those of a text do.
 std::string_view kindOfFile(std::string_view start);
 

@@ -1,6 +1,5 @@
 """Steps, files and results are not lost, and nothing on the command line means something else."""
 
-import lzma
 import os
 import signal
 import subprocess
@@ -191,11 +190,3 @@ def test_names_that_the_files_of_a_run_cannot_hold_are_refused_at_the_start(job)
     latin.mkdir()
     result = subprocess.run([BIN / "dtc", "data", "model.dt"], cwd=latin, capture_output=True)
     assert result.returncode == 2 and b"/model.dt is not UTF-8" in result.stderr
-
-
-def test_a_file_that_is_not_text_is_called_what_it_is(job):
-    (job.path / "text.xz").write_bytes(lzma.compress(b"a b c\n" * 50))
-    for vocabulary in ("words", "bytes"):
-        settings = {"data.format": "text", "data.train": "text.xz", "data.sequence_length": 2}
-        flags = set_flags({**settings, "data.vocabulary": vocabulary})
-        assert "is compressed with xz" in job.error("dtc", "data", "recipe.toml", *flags)

@@ -2,6 +2,7 @@
 
 #include "support/error.h"
 #include "support/file.h"
+#include "support/file_kind.h"
 
 #include <iconv.h>
 #include <utility>
@@ -11,13 +12,9 @@ namespace dtc::data {
 TextReader::TextReader(std::string path, bool anyBytes)
     : path_(std::move(path)), stream_(path_), decoder_(nullptr, iconv_close) {
   fill();
-  constexpr size_t kTarMark = 257;
-  const bool isTar =
-      raw_.find(std::string_view("ustar\0", 6)) == kTarMark || raw_.find("ustar  ") == kTarMark;
-  if (isTar || raw_.starts_with("PK\3\4") || raw_.starts_with("PAR1\x15"))
-    throw InputError("{}: byte 0: this is {}, not text; {}", path_,
-                     raw_.starts_with("PAR1") ? "a Parquet file" : "an archive of files",
-                     raw_.starts_with("PAR1") ? "save it as JSON Lines" : "unpack it");
+  if (const std::string_view kind = kindOfFile(raw_); !kind.empty())
+    throw InputError("{}: byte 0: this is {}, not text; {}", path_, kind,
+                     kind == kArchiveKind ? "unpack it" : "save it as JSON Lines");
   const bool isWide = raw_.starts_with("\xFF\xFE") || raw_.starts_with("\xFE\xFF");
   if (raw_.starts_with("\xEF\xBB\xBF"))
     raw_.erase(0, 3);
