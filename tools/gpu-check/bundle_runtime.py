@@ -17,8 +17,6 @@ def copy_runtime(build: Path, bundle: Path) -> str:
     fallback.mkdir(parents=True)
     (bundle / "bin").mkdir()
     program = Path(shutil.copy(build / "bin" / "dtc-run", bundle / "bin"))
-    # This one is loaded for several ranks only, and takes MPI from the machine.
-    shutil.copy(build / "lib" / "libdtc_mpi.so", lib)
     listing = subprocess.run(["ldd", program], check=True, capture_output=True, text=True).stdout
     for name, path in re.findall(r"^\s*(\S+) => (.+) \(0x", listing, re.MULTILINE):
         if not _GLIBC.match(name):

@@ -1,6 +1,6 @@
 """Gives dtc-run the shared libraries that it needs, from the bundle and from this Python.
 
-Those in lib/ are dtc's alone. MPI and NVIDIA's libraries share those in lib/fallback/, and may need
+Those in lib/ are dtc's alone. NVIDIA's libraries share those in lib/fallback/, and may need
 newer ones than the bundle has, so these stand in only where the machine's own are missing or old.
 """
 
