@@ -1,8 +1,11 @@
 """Generated GPU kernels at sizes where they sum columns in blocks and split their scatters."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
-from harness import MODELS
+from harness import MODELS, ROOT
 from simulator import CUDA, needs_simulator, simulated
 
 pytestmark = needs_simulator
@@ -40,3 +43,11 @@ def test_a_model_trains_on_skewed_tokens_like_the_cpu_and_repeats_its_bits(proje
     np.testing.assert_equal(weights_on_a_gpu(1), weights)
     for name, expected in project.train().weights().items():
         np.testing.assert_allclose(weights[name], expected, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("row", ["gpt2", "resnet", "vit", "llama"])
+def test_a_benchmark_without_dropout_moves_little_more_than_the_least(row):
+    script = ROOT / "tools" / "bench" / "gpu_traffic.py"
+    header, _, line = subprocess.check_output([sys.executable, script, row], text=True).splitlines()
+    cells = dict(zip(header.split("|"), line.split("|"), strict=True))
+    assert float(cells[" Ratio "]) <= 1.2
