@@ -6,6 +6,7 @@
 #include "compiler/passes.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/control.h"
+#include "dialects/graph/origin.h"
 #include "dialects/graph/tidy.h"
 
 using namespace mlir;
@@ -116,7 +117,13 @@ struct FormMatmuls : impl::FormMatmulsBase<FormMatmuls> {
     KernelTable table(getOperation());
     for (Block *code : blocksOf(getOperation())) {
       bool hasActivations = false;
-      for (DotOp dot : llvm::to_vector(code->getOps<DotOp>())) {
+      SmallVector<DotOp> dots = llvm::to_vector(code->getOps<DotOp>());
+      // GELU's gradient needs the input that the forward product stores, and a recomputed one may
+      // stand after it.
+      if (cublas)
+        llvm::stable_sort(
+            dots, [](DotOp x, DotOp y) { return phaseOf(x.getLoc()) < phaseOf(y.getLoc()); });
+      for (DotOp dot : dots) {
         if (!isMatrixProduct(dot)) {
           dot.emitOpError("is no product of matrices; run expand-primitives first");
           return signalPassFailure();

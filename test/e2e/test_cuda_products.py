@@ -13,15 +13,21 @@ from simulator import CUDA, Report, needs_simulator, simulated
 MODEL = """
     from nn import Dropout, Embedding, LayerNorm, Linear, cross_entropy, gelu
 
-    module Model(words=43, width=10, heads=2):
-        embedding = Embedding(words, width)
-        qkv = Linear(width, 3 * width)
-        norm = LayerNorm(width)
+    module Mlp(width):
         up = Linear(width, 21)
         middle = Linear(21, 13)
         # No input of the ReLU is so near zero that rounding would decide its gradient.
         middle.bias.copy_(4 * (arange(13) % 2) - 2.0)
         down = Linear(13, width, bias=False)
+
+        def forward(x):
+            return down(relu(middle(gelu(up(x), approximate="tanh"))))
+
+    module Model(words=43, width=10, heads=2):
+        embedding = Embedding(words, width)
+        qkv = Linear(width, 3 * width)
+        norm = LayerNorm(width)
+        mlp = Mlp(width)
         dropout = Dropout(0.25)
         head = Linear(width, words)
         head.weight = embedding.weight
@@ -32,8 +38,7 @@ MODEL = """
             query, key, value = [part.transpose(1, 2) for part in parts]
             mixed = softmax(query @ key.transpose(2, 3), -1) @ value
             x = norm(x + mixed.transpose(1, 2).flatten(2))
-            hidden = relu(middle(gelu(up(x.flatten(0, 1)), approximate="tanh")))
-            x = x + dropout(down(hidden).reshape(*x.shape))
+            x = x + dropout(mlp(x.flatten(0, 1)).reshape(*x.shape))
             return cross_entropy(head(x / 4).transpose(1, 2), labels)
 """
 RECIPE = """
@@ -85,12 +90,6 @@ def losses_of(run):
     return [line["loss"] for line in run.lines() + run.lines("test")]
 
 
-def kernels_of(job, settings):
-    flags = set_flags({**CUDA, **settings})
-    text = job.run("dtc", "compile", "recipe.toml", "--emit", "fusion", *flags).stdout
-    return re.findall(r"kernel\.matmul .*", text)
-
-
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_padding_changes_no_value(job, reference, name):
     """In f32 on the CPU, where no rounding of operands hides a small fault."""
@@ -124,9 +123,21 @@ def test_a_gpu_trains_odd_sizes_like_the_cpu(job, reference, first_weights, name
     assert_trains_alike(run, reference, first_weights, half)
 
 
-def test_products_take_in_the_activations(job):
-    found = re.findall(r"activation (\w+)", "\n".join(kernels_of(job, mixed("bf16"))))
-    assert set(found) == {"relu", "gelu", "gelu_gradient"}
+@pytest.mark.parametrize("recompute", ["none", ["mlp"]])
+def test_products_take_in_the_activations(job, recompute):
+    flags = set_flags({**CUDA, **mixed("bf16"), "memory.recompute": recompute})
+    text = job.run("dtc", "compile", "recipe.toml", "--emit", "fusion", *flags).stdout
+    assert set(re.findall(r"activation (\w+) unfused", text)) == {"relu", "gelu", "gelu_gradient"}
+
+
+@needs_simulator
+def test_recomputed_activations_have_the_bits_of_the_first(job):
+    with simulated():
+        kept, recomputed = (
+            job.train({**CUDA, **mixed("bf16"), "memory.recompute": policy})
+            for policy in ("none", ["mlp"])
+        )
+    np.testing.assert_equal(recomputed.weights(), kept.weights())
 
 
 @pytest.fixture(scope="module")
