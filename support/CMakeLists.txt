@@ -18,6 +18,7 @@ add_library(dtc_support STATIC
   source_file.cpp
   tensor_spec.cpp
   text.cpp
+  text_decoder.cpp
   versions.cpp
 )
 set_source_files_properties(versions.cpp PROPERTIES

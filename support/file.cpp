@@ -2,6 +2,7 @@
 
 #include "support/error.h"
 #include "support/outputs.h"
+#include "support/text_decoder.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -129,29 +130,14 @@ void writeFileAtomically(const std::string &path, std::string_view contents) {
 }
 
 std::string readTextFile(const std::string &path) {
-  InputFile file(path);
-  // A binary file is refused below, and may be huge.
-  constexpr int64_t kGlanceBytes = 4096;
-  std::string raw = file.read(0, std::min(file.size(), kGlanceBytes));
-  if (raw.find('\0') == std::string::npos)
-    raw = file.read(0, file.size());
-  // Without a mark, UTF-16 shows itself by the zero beside its first ASCII character.
-  if (raw.starts_with("\xFF\xFE") || raw.starts_with("\xFE\xFF") ||
-      (raw.size() >= 4 && (raw[0] == 0) != (raw[1] == 0) && (raw[0] == 0) == (raw[2] == 0) &&
-       (raw[1] == 0) == (raw[3] == 0)))
-    throw InputError("{}:1:1: the file is UTF-16; save it as UTF-8", path);
-
+  const InputFile file(path);
+  TextDecoder decoder(path, TextDecoder::Accepts::AnyButZero);
   std::string text;
-  text.reserve(raw.size());
-  for (size_t i = raw.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < raw.size(); ++i) {
-    if (raw[i] == 0)
-      throw InputError("{}:{}: not a text file: it holds a zero byte", path,
-                       std::ranges::count(text, '\n') + 1);
-    if (raw[i] != '\r')
-      text += raw[i];
-    else if (raw[i + 1] != '\n')
-      text += '\n';
-  }
+  // In parts, so that a huge binary file is refused before it is all in memory.
+  constexpr int64_t kPartBytes = 1 << 16;
+  for (int64_t at = 0; at < file.size(); at += kPartBytes)
+    decoder.add(file.read(at, std::min(kPartBytes, file.size() - at)), text);
+  decoder.finish();
   return text;
 }
 

@@ -23,7 +23,7 @@ constexpr int64_t kMaxSequenceLength = 1 << 24;
 
 /// The keys that only some formats take.
 const std::map<std::string, Names> kKeysOfFormat = {
-    {"arrays", {"fields.image", "fields.label", "fields.tokens", "contiguous"}},
+    {"arrays", {"channels", "fields.image", "fields.label", "fields.tokens", "contiguous"}},
     {"idx", {"channels"}},
     {"cifar", {"channels", "fields.label"}},
     {"image_folder", {"channels", "classes"}},
@@ -138,8 +138,8 @@ void readRecords(TableReader &table, const std::string &format, DataOptions &opt
       readChoice(fields, "label", {"fine", "coarse"}, options.fields["label"]);
     fields.finish();
   }
-  options.channels = table.integer("channels", 1, 3);
-  if (options.channels == 2)
+  options.channels = table.integer("channels", 1, format == "arrays" ? kMaxIds : 3);
+  if (options.channels == 2 && format != "arrays")
     throw table.expected("channels", "1 or 3");
   options.classes = table.integer("classes", 1, kMaxIds);
   options.firstLabel = table.integer("first_label", 0, kMaxIds);
@@ -190,8 +190,9 @@ void refuseIdleKeys(TableReader &table, const std::string &format, const DataOpt
           format == "image_folder" || format == "tfrecord" || format == "image_text",
           "a format whose records can be skipped: image_folder, tfrecord or image_text");
   if (format == "arrays") {
-    require("fields.image", names("image"),
-            training.mixup || !training.image.empty() || !evaluation.image.empty(),
+    const bool hasImages = training.mixup || !training.image.empty() || !evaluation.image.empty();
+    require("channels", options.channels.has_value(), hasImages, "transforms of images");
+    require("fields.image", names("image"), hasImages,
             "transforms of images; data.inputs says which array feeds the model");
     require("fields.label", names("label"), training.mixup.has_value(),
             "mixup; data.inputs says which array feeds the model");

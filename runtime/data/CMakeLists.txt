@@ -1,7 +1,13 @@
 find_library(ARCHIVE_LIBRARY archive REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
+find_library(STB_LIBRARY stb REQUIRED)
+find_library(WEBP_LIBRARY webp REQUIRED)
+find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
+find_package(GIF REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+find_package(TIFF 4.5 REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 add_library(dtc_data STATIC
   batches.cpp
@@ -14,16 +20,22 @@ add_library(dtc_data STATIC
   formats/image_folder.cpp
   formats/image_text.cpp
   formats/pair_tables.cpp
+  formats/source.cpp
   formats/text_files.cpp
   formats/tfrecord.cpp
   formats/token_streams.cpp
   formats/web_dataset.cpp
+  image/bmp.cpp
+  image/decoders.cpp
+  image/gif.cpp
   image/jpeg.cpp
   image/picture.cpp
   image/png.cpp
   image/rand_augment.cpp
   image/resize.cpp
   image/steps.cpp
+  image/tiff.cpp
+  image/webp.cpp
   input_loader.cpp
   io/bytes.cpp
   io/paths.cpp
@@ -48,6 +60,9 @@ add_library(dtc_data STATIC
   text/mask_tokens.cpp
   text/vocabulary.cpp
 )
+target_include_directories(dtc_data SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(dtc_data PUBLIC dtc_comm dtc_plan dtc_recipe
-                               PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB ${ARCHIVE_LIBRARY}
+                               PRIVATE GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF ${STB_LIBRARY}
+                                       ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY}
+                                       ZLIB::ZLIB ${ARCHIVE_LIBRARY}
                                        ${ZIP_LIBRARY} nlohmann_json::nlohmann_json)

@@ -19,9 +19,11 @@ int64_t partnerOf(int64_t row, int64_t rows) {
 } // namespace
 
 Batches::Batches(Catalog &catalog, Split split, Pipeline pipeline,
-                 const std::set<std::string> &wanted, int64_t batchSize)
+                 const std::set<std::string> &wanted, int64_t batchSize, bool feedsModel)
     : catalog_(catalog), training_(split == Split::Training), pipeline_(std::move(pipeline)),
       examples_(catalog.examples(split, pipeline_.prepare(wanted))), batchSize_(batchSize) {
+  if (training_ && feedsModel)
+    pipeline_.requireTargets(wanted);
   if (training_ && examples_.size() < batchSize)
     throw InputError("{}: its {} examples do not fill one batch; lower data.batch_size from {}",
                      pipeline_.path(), examples_.size(), batchSize);

@@ -48,7 +48,7 @@ public:
 
   /// Readies the `wanted` fields, which the pipeline has. `catalog` outlives the batches.
   Batches(Catalog &catalog, Split split, Pipeline pipeline, const std::set<std::string> &wanted,
-          int64_t batchSize);
+          int64_t batchSize, bool feedsModel = true);
 
   /// Evaluation cannot replace a damaged example, and each rank sees only its own rows. So if
   /// damage is skipped, the ranks first try every example between them, and drop those that fail.

@@ -74,6 +74,23 @@ std::string Pipeline::findArray(const std::string &role, const std::string &usua
                                   path_, fmt::join(suitable, ", ")));
 }
 
+bool Pipeline::hasChannelsFirst(const std::vector<int> &shape) const {
+  constexpr int kMostUsualChannels = 4;
+  auto couldCount = [&](int size) {
+    return options_.channels ? size == *options_.channels : size <= kMostUsualChannels;
+  };
+  const bool first = couldCount(shape[0]), last = couldCount(shape[2]);
+  if (first != last)
+    return first;
+  // Only with channels first would the image be square.
+  if (options_.channels ? first : shape[1] == shape[2])
+    return true;
+  throw recipe_.error("data.channels",
+                      fmt::format("an image of '{}' in {} is {}, with its channels first or last; "
+                                  "set this key to their number, {} or {}",
+                                  *image_, path_, fields_.at(*image_).str(), shape[0], shape[2]));
+}
+
 void Pipeline::setUpImages() {
   if (const std::optional<Dataset::Images> &images = dataset_.description().images) {
     image_ = field::kImage;
@@ -82,10 +99,12 @@ void Pipeline::setUpImages() {
     image_ = findArray(field::kImage, field::kImage, isImageArray, "images of bytes or floats");
     const TensorSpec &spec = fields_.at(*image_);
     std::vector<int> shape(spec.shape.begin(), spec.shape.end());
-    if (shape.size() == 2)
+    const bool isPlane = shape.size() == 2;
+    if (isPlane && options_.channels.value_or(1) != 1)
+      throw recipe_.error("data.channels", fmt::format("the images in {} have one", path_));
+    if (isPlane)
       shape.insert(shape.begin(), 1);
-    // Channels come first, as PyTorch has them, unless only the last size could count them.
-    array_ = {spec.dtype, shape[0] <= 4 || shape[2] > 4};
+    array_ = {spec.dtype, isPlane || hasChannelsFirst(shape)};
     stored_ = array_->inPlanes ? Dataset::Images{shape[0], Extent{shape[1], shape[2]}}
                                : Dataset::Images{shape[2], Extent{shape[0], shape[1]}};
     if (findStep<transform::RandAugment>(transforms_) &&
@@ -119,6 +138,12 @@ void Pipeline::setUpMasking() {
   for (const auto &[name, spec] :
        fieldsOfMasking(*transforms_.maskTokens, fields_.at(*tokens_).shape[0]))
     addField(name, spec, *tokens_);
+  const Fields &stored = dataset_.description().fields;
+  for (const std::string &input : {field::kAttentionMask, field::kSpecialTokensMask})
+    if (const auto found = stored.find(recipe_.data.fieldOf(input));
+        found != stored.end() && found->first != *tokens_ &&
+        found->second.shape == stored.at(*tokens_).shape)
+      barringFields_[found->first] = input == field::kAttentionMask;
 }
 
 void Pipeline::addField(const std::string &name, const TensorSpec &spec,
@@ -157,10 +182,36 @@ const Fields &Pipeline::fields() {
 int64_t Pipeline::prepare(const std::set<std::string> &wanted) {
   for (const std::string &name : wanted)
     prepared_.insert(origins_.contains(name) ? origins_.at(name) : name);
+  if (tokens_ && prepared_.contains(*tokens_))
+    for (const auto &barring : barringFields_)
+      prepared_.insert(barring.first);
   const int64_t rows = dataset_.prepare(prepared_);
   if (rows == 0)
     throw InputError("{}: it holds no examples", path_);
   return rows;
+}
+
+void Pipeline::requireTargets(const std::set<std::string> &taken) const {
+  if (transforms_.mixup && transforms_.mixup->probability > 0 && taken.contains(*image_) &&
+      taken.contains(*label_))
+    for (const std::string &name : {field::kMixLabel, field::kMixWeight})
+      if (!taken.contains(name))
+        throw recipe_.error(
+            transforms_.key,
+            fmt::format("mixup blends two images, but the model uses '{}' without '{}'; weigh the "
+                        "losses of {} and {} by {}, or remove mixup",
+                        *label_, name, *label_, field::kMixLabel, field::kMixWeight));
+  // Beside a target of any other kind, masking is noise that may well be meant.
+  auto couldBeTarget = [&](const std::string &name) {
+    return name != tokens_ && !barringFields_.contains(name) && name != field::kMaskedPositions &&
+           name != field::kLength && name != "token_type_ids";
+  };
+  if (tokens_ && taken.contains(*tokens_) && std::ranges::none_of(taken, couldBeTarget))
+    throw recipe_.error(
+        transforms_.key,
+        fmt::format("mask_tokens hides tokens of '{}', but the model does not use '{}', which "
+                    "holds them; give it that field, or remove mask_tokens",
+                    *tokens_, field::kLabels));
 }
 
 std::string Pipeline::placeOf(int64_t row, const std::string &field) const {
@@ -182,16 +233,29 @@ Picture Pipeline::pictureOf(const std::vector<std::byte> &array) const {
   return arrange(floats.data());
 }
 
+std::vector<bool> Pipeline::barredTokens(const Record &record) const {
+  std::vector<float> marks(fields_.at(*tokens_).elements());
+  std::vector<bool> barred(marks.size());
+  for (const auto &[name, byZero] : barringFields_) {
+    convertElements(fields_.at(name).dtype, record.fields.at(name).data(), DType::F32, marks.data(),
+                    std::ssize(marks));
+    for (size_t i = 0; i < marks.size(); ++i)
+      barred[i] = barred[i] || (marks[i] == 0) == byZero;
+  }
+  return barred;
+}
+
 void Pipeline::makeImage(int64_t row, const Random &random, Record &record) const {
   if (array_)
     record.picture = pictureOf(record.fields.at(*image_));
   const Extent size = transformImage(transforms_.image, random, record.picture, *size_,
                                      record.make<float>(*image_, fields_.at(*image_).elements()));
   if (size != *size_)
-    throw InputError("{}: the image comes out as {} x {} pixels, but the first as {} x {}; add a "
-                     "crop to {}, or a resize to [height, width]",
-                     placeOf(row, *image_), size.height, size.width, size_->height, size_->width,
-                     transforms_.key);
+    throw InputError(
+        "{}: the {} image comes out as {} x {} pixels, but the first as {} x {}; add a "
+        "crop to {}, or a resize to [height, width]",
+        placeOf(row, *image_), record.picture.fileType(), size.height, size.width, size_->height,
+        size_->width, transforms_.key);
 }
 
 void Pipeline::make(int64_t row, const Random &random, Record &record) const {
@@ -212,7 +276,8 @@ void Pipeline::make(int64_t row, const Random &random, Record &record) const {
   }
   if (isRead(tokens_)) {
     widenToI64(dataset_.description().fields.at(*tokens_).dtype, record.fields.at(*tokens_));
-    maskTokens(*transforms_.maskTokens, random.fork(kMaskStream), *tokens_, record);
+    maskTokens(*transforms_.maskTokens, random.fork(kMaskStream), *tokens_, barredTokens(record),
+               record);
   }
 }
 

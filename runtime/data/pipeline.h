@@ -26,6 +26,9 @@ public:
 
   /// Readies the fields for `make`, and returns the number of examples, which is above 0.
   int64_t prepare(const std::set<std::string> &wanted);
+  /// Throws an InputError if a model that trains on the `taken` fields would get changed examples,
+  /// but not the targets that go with the change.
+  void requireTargets(const std::set<std::string> &taken) const;
   /// Reads and transforms an example, on any thread. Throws Damage that names its place.
   void make(int64_t row, const Random &random, Record &record) const;
   std::string placeOf(int64_t row, const std::string &field) const;
@@ -43,6 +46,7 @@ private:
 
   std::string findArray(const std::string &role, const std::string &usual,
                         bool (*suits)(const TensorSpec &), std::string_view what) const;
+  bool hasChannelsFirst(const std::vector<int> &shape) const;
   void setUpImages();
   void setUpMixup();
   void setUpMasking();
@@ -50,6 +54,7 @@ private:
   void setSize(Extent size);
   Extent sizeOfFirstImage();
   Picture pictureOf(const std::vector<std::byte> &array) const;
+  std::vector<bool> barredTokens(const Record &record) const;
   void makeImage(int64_t row, const Random &random, Record &record) const;
 
   const Recipe &recipe_;
@@ -65,6 +70,8 @@ private:
 
   /// The fields that transforms work on.
   std::optional<std::string> image_, label_, tokens_;
+  /// The fields that mark which tokens masking must leave alone, and whether they do so by a zero.
+  std::map<std::string, bool> barringFields_;
   Dataset::Images stored_;
   std::optional<ArrayLayout> array_;
   /// Of a transformed image.

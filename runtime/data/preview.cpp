@@ -106,7 +106,8 @@ void load(Catalog &catalog, Split split, const PreviewOptions &options) {
   const int64_t workers = workersOf(recipe);
   Pipeline pipeline = catalog.pipeline(split);
   const Fields fields = chooseFields(pipeline, options.fields);
-  Batches batches(catalog, split, std::move(pipeline), namesOf(fields), batchSize);
+  Batches batches(catalog, split, std::move(pipeline), namesOf(fields), batchSize,
+                  /*feedsModel=*/false);
   SoloGroup alone;
   batches.dropDamaged(alone, workers);
   Loader loader(batches, inputsFor(fields, batchSize), workers, recipe.data.options->prefetch);

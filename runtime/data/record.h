@@ -15,6 +15,7 @@ inline const std::string kMixWeight = "mix_weight";
 inline const std::string kInputIds = "input_ids";
 inline const std::string kTargets = "targets";
 inline const std::string kAttentionMask = "attention_mask";
+inline const std::string kSpecialTokensMask = "special_tokens_mask";
 inline const std::string kLength = "length";
 inline const std::string kLabels = "labels";
 inline const std::string kMaskedPositions = "masked_positions";

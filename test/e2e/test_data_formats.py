@@ -161,6 +161,60 @@ def test_an_image_folder_takes_every_kind_of_jpeg_and_png(project):
     assert_array_equal(grey[4, ..., 0], rgb.convert("L"))
 
 
+def test_webp_bmp_gif_and_tiff_read_as_in_pillow(project):
+    rgb, rgba = Image.fromarray(pixels(0, 21, 21)), Image.fromarray(pixels(1, 21, 21, 4))
+    frames = {"save_all": True, "append_images": [rgb.rotate(90)]}
+    files = {
+        "lossy.webp": encoded(rgb, "WEBP"),
+        "alpha.webp": encoded(rgba, "WEBP", lossless=True),
+        "moving.webp": encoded(rgb, "WEBP", **frames),
+        "interlaced.gif": encoded(rgb, "GIF", transparency=3),
+        "moving.GIF": encoded(rgb, "GIF", interlace=False, **frames),
+        "alpha.bmp": encoded(rgba, "BMP"),
+        "alpha.tif": encoded(rgba, "TIFF"),
+        "pages.tiff": encoded(rgb, "TIFF", compression="tiff_lzw", **frames),
+    }
+    for mode in ("RGB", "L", "P", "1"):
+        files |= {f"{mode}.{kind}": encoded(rgb.convert(mode), kind) for kind in ("bmp", "tiff")}
+    for turn in range(2, 9):
+        files[f"turn{turn}.tif"] = encoded(
+            rgb, "TIFF", compression="tiff_lzw", tiffinfo={274: turn}
+        )
+    for name, contents in files.items():
+        save(project, f"images/a/{name}", contents)
+    images = as_bytes(load_all(project, "images", format="image_folder")["image"])
+    for image, name in zip(images, sorted(files), strict=True):
+        assert_array_equal(image, Image.open(io.BytesIO(files[name])).convert("RGB"), name)
+
+
+@pytest.mark.parametrize("kind", ["WEBP", "BMP", "GIF", "TIFF"])
+def test_a_truncated_image_is_refused(project, kind):
+    save(project, f"images/a/0.{kind}", encoded(pixels(0, 20, 20), kind)[:-40])
+    message = refusal(project, "images", format="image_folder")
+    assert message.lower().startswith(f"images/a/0.{kind}: the {kind} image".lower())
+
+
+def test_a_folder_of_images_tells_of_every_file_that_it_leaves_out(project):
+    for name in ("a/0.png", "a/unnamed", "loose.png"):
+        save(project, f"images/{name}", encoded(pixels(0)))
+    result = project.run("dtc", "data", recipe(project, format="image_folder", train="images"))
+    assert "1 examples" in result.stdout
+    assert "a/unnamed: it is not named as" in result.stderr and "loose.png" in result.stderr
+    save(project, "images/a/1.avif", b"")
+    assert refusal(project, "images", format="image_folder").startswith("images/a/1.avif: this")
+    save(project, "floats/a/0.tif", encoded(np.ones((2, 2), np.float32), "TIFF"))
+    assert "floating-point" in refusal(project, "floats", format="image_folder")
+
+
+def test_images_need_no_classes_where_no_label_is_read(project):
+    for number, name in enumerate(["new/any/0.png", "new/1.png", "train/cat/2.png"]):
+        save(project, name, encoded(pixels(number)))
+    keys = {"format": "image_folder", "train": "train", "test": "new"}
+    batch = load(project, "--split", "test", "--fields", "image", **keys)
+    assert_array_equal(as_bytes(batch["image"]), [pixels(0), pixels(1)])
+    assert "it holds no folders" in refusal(project, "new/any", format="image_folder")
+
+
 def test_classes_are_those_of_the_training_folder(project):
     for name in ("train/cat/0.png", "train/dog/0.png", "val/dog/0.png", "odd/cow/0.png"):
         save(project, name, encoded(pixels(0)))
@@ -171,7 +225,7 @@ def test_classes_are_those_of_the_training_folder(project):
         project, "val", classes=3, **keys
     )
     save(project, "val/dog/1.png", encoded(pixels(0, 7)))
-    assert refusal(project, "val", **keys).startswith("val/dog/1.png: the image comes out as 7 x 8")
+    assert refusal(project, "val", **keys).startswith("val/dog/1.png: the PNG image comes out as 7")
 
 
 CAPTIONS = ["a cat", 'a "big" dog, running; fast', "größer", "a"]
@@ -209,6 +263,58 @@ def test_web_dataset(project, form):
     assert list(batch["label"]) == [0, 1, 2, 3]
     assert_array_equal(as_bytes(batch["image"]), [pixels(number) for number in range(4)])
     assert_array_equal(batch["attention_mask"], np.arange(40) < batch["length"][:, None])
+
+
+def save_samples(project, name, stems):
+    members = {}
+    for number, stem in enumerate(stems):
+        members |= {f"{stem}.bmp": encoded(pixels(number), "BMP"), f"{stem}.txt": stem.encode()}
+    return save_tar(project, name, dict(sorted(members.items()))).read_bytes()
+
+
+def test_samples_may_have_dots_and_any_letters_in_their_names(project):
+    stems = ["2021.05.01", "2021.05.02", "St. Ives", "größer", "x_jpg.rf.3fa9"]
+    save_samples(project, "a.tar", stems)
+    batch = load_all(project, "a.tar", **PAIRS)
+    assert captions_of(batch) == stems
+    assert_array_equal(as_bytes(batch["image"]), [pixels(number) for number in range(5)])
+
+
+@pytest.mark.parametrize("names", [("0.bmp", "0.png"), ("0.left.png", "0.right.png")])
+def test_a_sample_whose_image_is_in_doubt_asks_for_the_key(project, names):
+    members = {name: encoded(pixels(number)) for number, name in enumerate(names)}
+    save_tar(project, "a.tar", members | {"0.txt": b"a", "1.txt": b"alone"})
+    assert "set data.fields.image" in refusal(project, "a.tar", **PAIRS)
+    batch = load_all(project, "a.tar", fields={"image": names[1][2:]}, **PAIRS)
+    assert_array_equal(as_bytes(batch["image"]), [pixels(1)])
+    assert "'1.txt' has no image beside it" in project.run("dtc", "data", "recipe.toml").stderr
+
+
+def test_shards_may_be_compressed_and_listed_in_braces(project):
+    packings = {"0.tar": gzip.compress, "1.tar.xz": lzma.compress, "2.tar": bytes}
+    for name, pack in packings.items():
+        shard = save_samples(project, "plain", [name[0] + "a", name[0] + "b"])
+        save(project, f"shards/{name}", pack(shard))
+    assert captions_of(load_all(project, "shards", **PAIRS)) == ["0a", "0b", "1a", "1b", "2a", "2b"]
+    listed = load_all(project, "shards/{{2,0}.tar,1.*}", **PAIRS)
+    assert captions_of(listed) == ["2a", "2b", "0a", "0b", "1a", "1b"]
+    assert refusal(project, "shards/{0,3}.tar", **PAIRS).startswith("shards/3.tar: cannot open")
+    save(project, "shards/more/3.tar", shard)
+    file = recipe(project, train="shards", **PAIRS)
+    assert "more/3.tar: it is compressed or in a sub" in project.run("dtc", "data", file).stderr
+
+
+def test_a_tar_file_never_ends_early_in_silence(project):
+    whole = save_samples(project, "a.tar", ["0", "1"])
+    for contents, cause in {
+        whole[:2048]: "byte 2048: the archive is truncated",
+        whole[:2048] + bytes(512) + whole[2560:]: "byte 2048: the archive ends, but more follows",
+        whole[:2048] + b"x" * 512 + whole[2560:]: "byte 2048: not a tar header",
+        whole + whole: "joined with cat",
+        gzip.compress(whole)[:-4]: "truncated or damaged",
+    }.items():
+        save(project, "b.tar", contents)
+        assert cause in refusal(project, "b.tar", **PAIRS)
 
 
 def table(delimiter=",", header=("filepath", "caption"), **options):

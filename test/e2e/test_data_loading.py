@@ -216,6 +216,53 @@ def test_masking_is_berts_and_is_drawn_afresh_each_epoch(project):
     assert (batch["masked_labels"][:, 6:] == -100).all()
 
 
+MASK = {"name": "mask_tokens", "mask_id": 1, "vocabulary_size": 9, "probability": 0.5}
+
+
+def test_masking_leaves_alone_what_the_data_marks_as_padding_or_special(project):
+    places = np.tile(np.arange(12), (50, 1))
+    project.arrays(input_ids=places, real=places < 7, special_tokens_mask=np.int32(places == 0))
+    keys = {"train": "train.safetensors", "batch_size": 50, "inputs": {"attention_mask": "real"}}
+    chosen = load(project, "--fields", "labels", transforms=[MASK], **keys)["labels"] != -100
+    assert (chosen.sum(1) == 3).all() and set(places[chosen]) == set(range(1, 7))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "transform", "missing"),
+    [
+        ("image, label", {"name": "mixup", "alpha": 1}, "without 'mix_label'"),
+        ("image, label, mix_label", {"name": "mixup", "alpha": 1}, "without 'mix_weight'"),
+        ("input_ids", MASK, "does not use 'labels'"),
+    ],
+)
+def test_a_model_must_take_the_targets_that_a_transform_makes(project, inputs, transform, missing):
+    project.arrays(image=np.ones((2, 5, 5)), label=np.arange(2), input_ids=np.ones((2, 3), int))
+    project.write(
+        "model.dt",
+        f"""
+        module Model():
+            w = Parameter(ones(1))
+
+            def forward({inputs}):
+                return sum([(w * float(x)).mean() for x in [{inputs}]])
+        """,
+    )
+    keys = {"train": "train.safetensors", "batch_size": 2, "transforms": [transform]}
+    file = recipe(project, "train.steps = 1", **keys)
+    assert missing in project.error("dtc", "train", file, "--out", "run")
+
+
+def test_channels_that_could_come_first_or_last_must_be_stated(project):
+    bands = np.random.default_rng(0).normal(size=(1, 8, 8, 6)).astype(np.float32)
+    project.arrays(x=bands)
+    keys = {"transforms": [{"name": "flip"}, {"name": "center_crop", "size": 6}]}
+    assert "data.channels" in refusal(project, "train.safetensors", **keys)
+    last = load_all(project, "train.safetensors", channels=6, **keys)["x"]
+    assert_array_equal(last, np.moveaxis(bands, 3, 1)[..., 1:7, 1:7])
+    first = load_all(project, "train.safetensors", channels=8, **keys)["x"]
+    assert_array_equal(first, bands[:, :, 1:7])
+
+
 def test_mixup_blends_two_examples_by_a_beta_weight(project):
     project.arrays(x=np.arange(5.0).reshape(5, 1, 1), y=np.arange(5))
     mixup = [{"name": "mixup", "alpha": 0.5}]

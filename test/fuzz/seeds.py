@@ -135,6 +135,8 @@ def data(project):
         yield joined("image", encoded(image.convert(mode), "JPEG", progressive=mode == "L"))
     for mode in "RGBA", "P", "1":
         yield joined("image", encoded(image.convert(mode)))
+    for kind in "WEBP", "BMP", "GIF", "TIFF":
+        yield joined("image", encoded(image, kind))
     record = with_checksum(struct.pack("<Q", len(example(png)))) + with_checksum(example(png))
     yield joined("tfrecord", record, f"0 {len(record)}\n")
     yield joined("example", example(png))

@@ -347,6 +347,8 @@ FAMILIES = {
         F.pad(img, (-1, 1, -2, 3), "circular"), F.pad(img, (7, -6, -2, 3), "replicate")
         F.max_unpool1d(*F.max_pool1d(seq, 3, 2, return_indices=True), 3, 2)
         x.scatter(1, i, y[:, :1].expand(-1, 4, -1)), x.index_fill(1, torch.tensor([1, 2, 1]), w())
+        x.scatter(1, i, y), x.index_copy(1, torch.tensor([1, 2, 1]), y[:, :3])
+        x[:, 0].scatter(1, i.flatten(1).repeat(1, 8), img.flatten(1)[:, :160])
         aten.native_layer_norm(x, [5], None, None, 0.1)
         aten.native_batch_norm(x, w(4), w(4), None, None, True, 0.1, 0.1)
         x.diff(0, 1, y, y), torch.tensordot(x, w(1, 3), ([2], [0]))
@@ -356,7 +358,7 @@ FAMILIES = {
         x[:, 0] @ y[:, 0].T, x.flip(0), x.roll(1, 0), x[1:], x[c], torch.cat([x, y]), x.cumsum(0)
         x.flatten().topk(3), x.softmax(0), x.masked_scatter(m, y)
         w(4, 5).index_add(0, c, x[:, 0]), w(4, 5).index_put((c,), x[:, 0], True)
-        x[:, i[0, 0, 0]]
+        x[:, i[0, 0, 0]], w(4, 5).index_put((c,), x[:, 0]), w(4).index_put((i,), y)
         F.embedding_bag(i[:, 0], w(4, 3), padding_idx=1)
         F.embedding_bag(i[:, 0], w(4, 3), mode="max")
         aten.embedding_bag(w(4, 3), i[0, 0], torch.tensor([0, 2, 2]), False, 0, False, w(5))[0]

@@ -27,7 +27,7 @@ POOL.Add(text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto()))
 Example = message_factory.GetMessageClass(POOL.FindMessageTypeByName("Example"))
 
 
-def write_shard(path, numbers, image="image/encoded", label="image/class/label"):
+def write_shard(path, numbers, image="image/encoded", label="image/class/label", copies=1):
     """Returns where each record starts, and where the last ends."""
     path.parent.mkdir(exist_ok=True)
     offsets = [0]
@@ -35,7 +35,7 @@ def write_shard(path, numbers, image="image/encoded", label="image/class/label")
         for number in numbers:
             values = {"image/object/bbox/xmin": 0.5, label: number, image: encoded(pixels(number))}
             features = [
-                {"key": key, "value": {type(value).__name__: {"value": [value]}}}
+                {"key": key, "value": {type(value).__name__: {"value": [value] * copies}}}
                 for key, value in values.items()
             ]
             RecordWriter(file).write(Example(features={"feature": features}).SerializeToString())
@@ -55,6 +55,15 @@ def test_imagenets_shards_count_from_one(project):
     assert list(batch["label"]) == [0, 1, 299, 999]
     assert_array_equal(as_bytes(batch["image"]), [pixels(n) for n in (1, 2, 300, 1000)])
     assert labels(project, "train/*-00001-*", first_label=0) == [1000]
+
+
+def test_labels_that_are_in_doubt_are_refused(project):
+    write_shard(project.path / "zero.tfrecord", [1, 0])
+    message = refusal(project, "zero.tfrecord", format="tfrecord", on_damage="skip")
+    assert "record 1" in message and "set data.first_label = 0" in message
+    assert labels(project, "zero.tfrecord", first_label=0) == [1, 0]
+    write_shard(project.path / "many.tfrecord", [1], copies=3)
+    assert "has 3 values" in refusal(project, "many.tfrecord", format="tfrecord")
 
 
 def test_features_may_have_other_names(project):

@@ -7,6 +7,22 @@
 
 namespace dtc::data {
 
+/// Counts what a reader does not take, so that one message can tell of it all.
+struct LeftOut {
+  /// What names the first of them.
+  std::string first;
+  int64_t count = 0;
+
+  void add(std::string name) { add(LeftOut{std::move(name), 1}); }
+  void add(const LeftOut &more) {
+    if (std::exchange(count, count + more.count) == 0)
+      first = more.first;
+  }
+  std::string counted(std::string_view noun) const {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  }
+};
+
 /// What a reader is to read. Everything that it refers to outlives the reader.
 struct Source {
   std::string path;
@@ -21,11 +37,10 @@ struct Source {
   std::vector<std::string> ownFiles(std::vector<std::string> files) const {
     return withoutFilesOf(heldOut, std::move(files));
   }
-  /// As listFiles.
+  /// As listFiles. Warns of the files in a folder that look like more of the data, but are not
+  /// taken.
   std::vector<std::string> files(std::string_view what,
-                                 const std::function<bool(const std::string &)> &belongs) const {
-    return ownFiles(listFiles(path, what, belongs));
-  }
+                                 const std::function<bool(const std::string &)> &belongs) const;
   int channelsOr(int otherwise) const {
     return static_cast<int>(options.channels.value_or(otherwise));
   }

@@ -1,5 +1,6 @@
 #include "frontends/recipe/recipe.h"
 #include "runtime/data/formats/formats.h"
+#include "runtime/data/image/file_names.h"
 #include "runtime/data/io/bytes.h"
 #include "runtime/data/io/paths.h"
 
@@ -8,16 +9,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool hasAnyExtension(std::string_view path, std::initializer_list<std::string_view> extensions) {
-  return std::ranges::any_of(extensions, [&](auto known) { return hasExtension(path, known); });
-}
-
 bool isFolder(const fs::directory_entry &entry) {
   std::error_code ignored;
   return entry.is_directory(ignored);
 }
 
 /// A folder for each class, in torchvision's order: by class, then by folder, then by name.
+/// Images outside those folders have no label, and come last.
 class ImageFolderDataset final : public Dataset {
 public:
   explicit ImageFolderDataset(const Source &source)
@@ -27,15 +25,24 @@ public:
 
   const Description &description() const override { return description_; }
 
-  int64_t prepare(const std::set<std::string> & /*wanted*/) override {
-    if (classes_.empty())
+  int64_t prepare(const std::set<std::string> &wanted) override {
+    if (!std::exchange(isIndexed_, true))
       index();
-    return files_.size();
+    if (wanted.contains(field::kLabel) && !std::exchange(readsLabel_, true))
+      numberClasses();
+    // Training shares its rows with a validation set that is a fraction, which may want labels.
+    const bool takesLoose = !readsLabel_ && (!source_.isTraining || loose_.count == files_.size());
+    if (takesLoose || loose_.count == 0)
+      return files_.size();
+    source_.warn(fmt::format("{}: it is in no class's folder; leaving out {}", loose_.first,
+                             loose_.counted("such image")));
+    return files_.size() - loose_.count;
   }
 
   void read(int64_t row, Record &record) const override {
-    record.make<int64_t>(field::kLabel)[0] =
-        std::prev(std::ranges::upper_bound(classes_, row, {}, &Class::firstRow))->label;
+    if (readsLabel_)
+      record.make<int64_t>(field::kLabel)[0] =
+          std::prev(std::ranges::upper_bound(classes_, row, {}, &Class::firstRow))->label;
     record.picture = readPicture(files_[row], description_.images->channels);
   }
 
@@ -48,19 +55,59 @@ public:
     for (const fs::directory_entry &entry : listFolder(source_.path))
       if (isFolder(entry))
         names.push_back(entry.path().filename());
-    if (names.empty())
-      throw InputError("{}: it holds no folders; each class needs one, with its images inside",
-                       source_.path);
     return names;
   }
 
 private:
   struct Class {
-    int64_t firstRow;
-    int64_t label;
+    fs::path folder;
+    int64_t firstRow = 0;
+    bool isEmpty = false;
+    int64_t label = 0;
   };
 
   void index() {
+    LeftOut unread, others;
+    auto add = [&](const fs::path &file) {
+      if (isNamedAsImage(file.native()))
+        files_.append(file.native());
+      else if (isNamedAsUnreadImage(file.native()))
+        unread.add(file);
+      else if (file.filename() != "Thumbs.db" && file.filename() != "desktop.ini")
+        others.add(file);
+    };
+    const std::vector<fs::directory_entry> entries = listFolder(source_.path);
+    for (const fs::directory_entry &entry : entries) {
+      if (!isFolder(entry))
+        continue;
+      const int64_t first = files_.size();
+      visitTree(entry.path(), add);
+      classes_.push_back({entry.path(), first, files_.size() == first});
+    }
+    // Other files beside the classes' folders describe the data, as a README does.
+    const bool isFlat = files_.size() == 0;
+    for (const fs::directory_entry &entry : entries) {
+      const bool isImage = isNamedAsImage(entry.path().native());
+      if (isFolder(entry) || !(isImage || isFlat))
+        continue;
+      add(entry.path());
+      if (isImage)
+        loose_.add(entry.path());
+    }
+    if (unread.count > 0)
+      source_.meet(
+          Damage("{}: this type of image is not read; convert it to {}", unread.first, kImageTypes),
+          unread.counted("such image"));
+    if (others.count > 0)
+      source_.warn(fmt::format("{}: it is not named as a {} file; leaving out {}", others.first,
+                               kImageTypes, others.counted("such file")));
+  }
+
+  void numberClasses() {
+    if (classes_.empty())
+      throw InputError(
+          "{}: it holds no folders; for labels, each class needs one with its images inside",
+          source_.path);
     const std::vector<std::string> &known = source_.names.classes();
     if (const auto stated = source_.options.classes; stated && *stated != std::ssize(known))
       throw InputError("{}: there are {} classes, but data.classes is {}", source_.path,
@@ -68,52 +115,25 @@ private:
     std::map<std::string_view, int64_t> labels;
     for (const std::string &name : known)
       labels.emplace(name, labels.size());
-    for (const std::string &name : classNames()) {
-      const std::string folder = fs::path(source_.path) / name;
-      if (!labels.contains(name))
-        throw InputError("{}: the training data has no class of this name", folder);
-      classes_.push_back({files_.size(), labels[name]});
-      addImages(folder, {});
+    for (Class &own : classes_) {
+      const auto label = labels.find(own.folder.filename().native());
+      if (label == labels.end())
+        throw InputError("{}: the training data has no class of this name", own.folder.native());
       // A stray folder would shift the labels of all classes after it.
-      if (source_.isTraining && files_.size() == classes_.back().firstRow)
-        throw InputError("{}: this class has no JPEG or PNG files; add some, or remove the folder",
-                         folder);
+      if (source_.isTraining && own.isEmpty)
+        throw InputError("{}: this class has no images; add some, or remove the folder",
+                         own.folder.native());
+      own.label = label->second;
     }
-    if (otherImages_ > 0)
-      source_.warn(fmt::format("{}: only JPEG and PNG files are read; leaving out {} image{} of "
-                               "other types",
-                               otherImage_, otherImages_, otherImages_ == 1 ? "" : "s"));
-  }
-
-  /// `outer` are the folders around this one, to which a link may lead back.
-  void addImages(const fs::path &folder, std::vector<fs::path> outer) {
-    std::error_code ignored;
-    if (std::ranges::any_of(outer,
-                            [&](auto &path) { return fs::equivalent(path, folder, ignored); }))
-      return;
-    outer.push_back(folder);
-    std::vector<fs::path> inner;
-    for (const fs::directory_entry &entry : listFolder(folder)) {
-      const std::string &path = entry.path().native();
-      if (isFolder(entry))
-        inner.push_back(entry.path());
-      else if (hasAnyExtension(path, {".jpg", ".jpeg", ".jpe", ".jfif", ".png"}))
-        files_.append(path);
-      else if (hasAnyExtension(path, {".avif", ".bmp", ".gif", ".heic", ".pgm", ".ppm", ".tif",
-                                      ".tiff", ".webp"}) &&
-               otherImages_++ == 0)
-        otherImage_ = path;
-    }
-    for (const fs::path &path : inner)
-      addImages(path, outer);
   }
 
   Source source_;
   Description description_;
   std::vector<Class> classes_;
   StringTable files_;
-  int64_t otherImages_ = 0;
-  std::string otherImage_;
+  LeftOut loose_;
+  bool isIndexed_ = false;
+  bool readsLabel_ = false;
 };
 
 } // namespace

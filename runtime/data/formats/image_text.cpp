@@ -1,6 +1,7 @@
 #include "frontends/recipe/recipe.h"
 #include "runtime/data/formats/pairs.h"
 #include "runtime/data/io/paths.h"
+#include "runtime/data/io/unpacker.h"
 #include "runtime/data/text/captions.h"
 
 #include <charconv>
@@ -9,11 +10,17 @@
 namespace dtc::data {
 namespace {
 
+bool isNamedAsTar(std::string_view path) {
+  return hasAnyExtension(withoutPacking(path), {".tar", ".tgz", ".txz", ".tbz2", ".tzst"});
+}
+
 /// A tar header has this mark, and text never holds its zeros.
 bool isTar(const std::string &path) {
-  const FileBytes file(path);
-  return hasExtension(path, ".tar") || (file.size() >= 512 && file.read(257, 5) == "ustar" &&
-                                        file.read(0, 256).find('\0') != std::string::npos);
+  if (isNamedAsTar(path))
+    return true;
+  std::string header(512, '\0');
+  Unpacker(path).read(header.data(), std::ssize(header));
+  return header.substr(257, 5) == "ustar" && header.find('\0') < 256;
 }
 
 class ImageTextDataset final : public Dataset {
@@ -70,16 +77,13 @@ private:
     // A folder of archives often has tables of metadata beside them.
     const bool hasArchives =
         isFolder(source_.path) && std::ranges::any_of(listFolder(source_.path), [](auto &entry) {
-          return hasExtension(entry.path().native(), ".tar");
+          return isNamedAsTar(entry.path().native());
         });
     const std::vector<std::string> paths =
         source_.files(".tar, .csv or .tsv files", [&](const std::string &name) {
-          return hasArchives ? hasExtension(name, ".tar")
-                             : hasExtension(name, ".csv") || hasExtension(name, ".tsv");
+          return hasArchives ? isNamedAsTar(name)
+                             : hasAnyExtension(withoutPacking(name), {".csv", ".tsv"});
         });
-    for (const std::string &path : paths)
-      if (hasExtension(path, ".tgz") || hasExtension(path, ".tar.gz"))
-        throw InputError("{}: byte 0: a compressed archive cannot be shuffled; gunzip it", path);
     pairs_ = isTar(paths.front()) ? openWebDataset(paths, source_) : openPairTables(paths, source_);
   }
 

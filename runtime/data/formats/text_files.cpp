@@ -9,34 +9,6 @@
 namespace dtc::data {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// Whether the name ends in one of the extensions, perhaps before that of a compression.
-bool hasKind(const std::string &path, std::initializer_list<std::string> extensions) {
-  return std::ranges::any_of(extensions, [&](const std::string &extension) {
-    return std::ranges::any_of(
-        std::array{"", ".gz", ".xz", ".bz2", ".zst"},
-        [&](const char *packing) { return hasExtension(path, extension + packing); });
-  });
-}
-
-/// `outer` are the folders around this one, to which a link may lead back.
-void listAll(const fs::path &folder, std::vector<fs::path> outer, std::vector<std::string> &files) {
-  std::error_code ignored;
-  auto isThis = [&](const fs::path &path) { return fs::equivalent(path, folder, ignored); };
-  // A run's folder may lie among the data, and holds a vocabulary and metrics.
-  const bool isRun = !outer.empty() && (fs::exists(folder / "recipe.resolved.toml", ignored) ||
-                                        fs::exists(folder / "metrics.jsonl", ignored));
-  if (isRun || std::ranges::any_of(outer, isThis))
-    return;
-  outer.push_back(folder);
-  for (const fs::directory_entry &entry : listFolder(folder))
-    if (isFolder(entry.path()))
-      listAll(entry.path(), outer, files);
-    else
-      files.push_back(entry.path());
-}
-
 std::string documentOf(std::string_view line, const std::string &key, const std::string &place) {
   nlohmann::json object;
   try {
@@ -96,11 +68,13 @@ std::vector<std::string> listTextFiles(const Source &source) {
   if (!isFolder(source.path))
     return source.ownFiles(listFiles(source.path, "text", {}));
   std::vector<std::string> all, texts, others;
-  listAll(source.path, {}, all);
+  visitTree(source.path, [&](const std::filesystem::path &file) { all.push_back(file); });
+  std::ranges::sort(all, std::less<std::filesystem::path>());
   // A plain .json file beside the data usually describes it. C4's shards are .json.gz.
   for (const std::string &path : source.ownFiles(all)) {
     const bool isText =
-        hasKind(path, {".txt", ".jsonl", ".ndjson", ".json"}) && !hasExtension(path, ".json");
+        hasAnyExtension(withoutPacking(path), {".txt", ".jsonl", ".ndjson", ".json"}) &&
+        !hasExtension(path, ".json");
     (isText ? texts : others).push_back(path);
   }
   if (texts.empty())
@@ -115,7 +89,7 @@ std::vector<std::string> listTextFiles(const Source &source) {
 
 void visitTextFile(const Source &source, const std::string &path,
                    const Dataset::TextVisitor &visit) {
-  if (hasKind(path, {".jsonl", ".ndjson", ".json"}))
+  if (hasAnyExtension(withoutPacking(path), {".jsonl", ".ndjson", ".json"}))
     visitJsonLines(source, path, visit);
   else
     visitPlainText(path, /*anyBytes=*/source.options.vocabulary == "bytes", visit);

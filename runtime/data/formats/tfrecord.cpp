@@ -56,8 +56,11 @@ void scan(const Bytes &file, const RecordIndex::Add &add) {
     uint64_t length = 0;
     std::memcpy(&length, header.data(), kLengthBytes);
     if (!isIntact(header) || length > kMaxRecordBytes)
-      throw Damage("record {} at byte {}: {}", number, offset,
-                   offset > 0 ? "its length is damaged" : "not an uncompressed TFRecord file");
+      throw Damage(
+          "record {} at byte {}: {}", number, offset,
+          offset > 0
+              ? "its length is damaged"
+              : "it is compressed, or no TFRecord file; shards must be unpacked to be shuffled");
     const int64_t bytes = static_cast<int64_t>(length) + kFrameBytes;
     if (bytes > file.size() - offset)
       throw Damage("record {} at byte {}: the file is truncated", number, offset);
@@ -102,14 +105,19 @@ public:
     if (readsLabel_) {
       // ImageNet's shards count from 1.
       constexpr std::string_view kImageNetLabel = "image/class/label";
-      const auto [name, label] = find(features, field::kLabel, kImageNetLabel, &Feature::integer);
+      const auto [name, label] = find(features, field::kLabel, kImageNetLabel, &Feature::integers);
       const int64_t first = source_.options.firstLabel.value_or(name == kImageNetLabel ? 1 : 0);
+      // That is no damage to skip, since every label would be off by one.
+      if (label == 0 && first == 1 && !source_.options.firstLabel)
+        throw InputError("{}: its label is 0, but '{}' counts from 1 in ImageNet's shards; set "
+                         "data.first_label = 0 if these count from 0",
+                         placeOf(row, field::kLabel), name);
       if (label < first)
         throw Damage("its label is {}, but data.first_label is {}", label, first);
       record.make<int64_t>(field::kLabel)[0] = label - first;
     }
     record.picture = {
-        std::string(find(features, field::kImage, "image/encoded", &Feature::bytes).second),
+        std::string(find(features, field::kImage, "image/encoded", &Feature::strings).second),
         description_.images->channels};
   }
 
@@ -124,14 +132,20 @@ private:
   /// The feature that the recipe names, or else ImageNet's, or else that of the field's own name.
   template <typename T>
   std::pair<std::string, T> find(const Features &features, const std::string &field,
-                                 std::string_view usual, std::optional<T> Feature::*value) const {
+                                 std::string_view usual, std::vector<T> Feature::*values) const {
     const std::string name =
         source_.options.fieldOr(field, features.contains(usual) ? std::string(usual) : field);
-    if (const auto found = features.find(name); found != features.end() && found->second.*value)
-      return {name, *(found->second.*value)};
+    const auto found = features.find(name);
+    const size_t count = found == features.end() ? 0 : (found->second.*values).size();
+    if (count == 1)
+      return {name, (found->second.*values)[0]};
+    if (count > 1)
+      throw Damage("its feature '{}' has {} values, but an example has one {}; data.fields.{} may "
+                   "name another feature",
+                   name, count, field, field);
     std::vector<std::string_view> names;
     for (const auto &feature : features)
-      if (feature.second.*value)
+      if ((feature.second.*values).size() == 1)
         names.push_back(feature.first);
     throw Damage("it has no {} in a feature '{}'; data.fields.{} may name one of: {}", field, name,
                  field, fmt::join(names, ", "));

@@ -1,4 +1,4 @@
-// Decoding JPEG and PNG files that lie in memory. Everything here throws Damage.
+// Decoding image files that lie in memory. Everything here throws Damage.
 #pragma once
 
 #include "runtime/data/image/resize.h"
@@ -7,9 +7,30 @@
 
 namespace dtc::data {
 
-/// Grey or RGB, whichever is nearer to the file. Alpha is dropped, and 16 bits become their
-/// upper 8.
+/// For messages.
+inline constexpr std::string_view kImageTypes = "JPEG, PNG, WebP, BMP, GIF or TIFF";
+
+/// The size that a header states, if an image may have it.
+Extent checkedSize(int64_t height, int64_t width);
+
+struct ImageType {
+  std::string_view name;
+  /// Where its files have the mark.
+  size_t offset;
+  std::string_view mark;
+  /// Null for JPEG, which is decoded in parts.
+  ByteRaster (*decode)(std::string_view bytes);
+};
+
+/// What a file's first bytes show it to be.
+const ImageType &imageTypeOf(std::string_view bytes);
+
+/// Each gives the first frame or page in grey or RGB. Alpha is dropped, and 16 bits become 8.
 ByteRaster decodePng(std::string_view bytes);
+ByteRaster decodeWebp(std::string_view bytes);
+ByteRaster decodeBmp(std::string_view bytes);
+ByteRaster decodeGif(std::string_view bytes);
+ByteRaster decodeTiff(std::string_view bytes);
 
 /// A JPEG file whose header has been read, so that only a part need be decoded.
 class Jpeg {

@@ -64,9 +64,7 @@ Jpeg::Jpeg(std::string bytes) : decoder_(std::make_unique<Decoder>()) {
   info.progress = &decoder_->progress;
   jpeg_mem_src(&info, reinterpret_cast<const uint8_t *>(file.data()), file.size());
   jpeg_read_header(&info, TRUE);
-  if (int64_t{info.image_height} * info.image_width > kMaxPixels)
-    throw Damage("the image is {} x {} pixels, which is too large", info.image_height,
-                 info.image_width);
+  checkedSize(info.image_height, info.image_width);
   // A crop may end before the file does, so look for its last marker now.
   if (std::string_view(file).substr(file.size() - info.src->bytes_in_buffer).rfind("\xFF\xD9") ==
       std::string_view::npos)

@@ -1,8 +1,6 @@
 #include "runtime/data/image/picture.h"
 
-#include "runtime/data/damage.h"
 #include "support/checksum.h"
-#include "support/file_kind.h"
 
 namespace dtc::data {
 namespace {
@@ -42,16 +40,14 @@ int reductionFor(Extent from, Extent to, Interpolation filter) {
 
 Picture::Picture(std::string file, int channels)
     : fileChecksum_(checksumOf(file.data(), std::ssize(file))) {
-  if (file.starts_with("\x89PNG")) {
-    state_ = withChannels(decodePng(file), channels);
-  } else if (file.starts_with("\xFF\xD8")) {
+  const ImageType &type = imageTypeOf(file);
+  fileType_ = type.name;
+  if (type.decode == nullptr) {
     Jpeg jpeg(std::move(file));
     const Box whole{.size = jpeg.size()};
     state_ = Encoded{std::move(jpeg), whole, channels};
-  } else if (const std::string_view kind = kindOfFile(file); !kind.empty()) {
-    throw Damage("the image is {}, but only JPEG and PNG are read", kind);
   } else {
-    throw Damage("the image is {}", file.empty() ? "empty" : "neither JPEG nor PNG");
+    state_ = withChannels(type.decode(file), channels);
   }
 }
 

@@ -16,10 +16,12 @@ public:
   Picture() = default;
   template <typename T>
   explicit Picture(Raster<T> raster) : state_(std::move(raster)) {}
-  /// A JPEG or PNG file, to become grey or RGB. Its contents say which, since names often lie.
+  /// An image file, to become grey or RGB. Its contents tell its type, since names often lie.
   Picture(std::string file, int channels);
 
   Extent size() const;
+  /// Such as "PNG". Empty unless it was read from a file of its own.
+  std::string_view fileType() const { return fileType_; }
   /// Of the file that it was read from, or else of its pixels.
   uint64_t checksum();
 
@@ -48,6 +50,7 @@ private:
 
   std::variant<ByteRaster, Raster<float>, Encoded> state_;
   std::optional<uint64_t> fileChecksum_;
+  std::string_view fileType_;
 };
 
 } // namespace dtc::data

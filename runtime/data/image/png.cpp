@@ -37,10 +37,8 @@ ByteRaster decodePng(std::string_view bytes) {
   // Leaves comments, colour profiles and the like unread.
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
   png_read_info(png, decoder.info);
-  const Extent size{static_cast<int>(png_get_image_height(png, decoder.info)),
-                    static_cast<int>(png_get_image_width(png, decoder.info))};
-  if (int64_t{size.height} * size.width > kMaxPixels)
-    throw Damage("the image is {} x {} pixels, which is too large", size.height, size.width);
+  const Extent size =
+      checkedSize(png_get_image_height(png, decoder.info), png_get_image_width(png, decoder.info));
 
   png_set_expand(png);
   png_set_strip_16(png);

@@ -25,15 +25,18 @@ public:
   /// Lists a file's records in order. Damage that it throws hides the rest of the file.
   using Scan = std::function<void(const Bytes &file, const Add &add)>;
 
-  /// `damaged` gets the damage of each file in order, and throws it or returns.
+  /// `damaged` gets the damage of each file in order, and throws it or returns. With `unpacks`,
+  /// compressed files are unpacked into a spool, and offsets count there.
   RecordIndex(const std::vector<std::string> &paths, const Scan &scan,
-              const std::function<void(const Damage &)> &damaged);
+              const std::function<void(const Damage &)> &damaged, bool unpacks = false);
 
   int64_t size() const { return ranges_.size() / static_cast<int64_t>(sizeof(Range)); }
   Record operator[](int64_t index) const;
 
 private:
-  std::vector<std::unique_ptr<FileBytes>> files_;
+  /// One for all the compressed files, which could else use up the descriptors.
+  Spool unpacked_;
+  std::vector<std::unique_ptr<Bytes>> files_;
   /// The index of each file's first record.
   std::vector<int64_t> firsts_;
   Spool ranges_;

@@ -29,6 +29,11 @@ Unpacker::Unpacker(std::string path)
     refuse();
 }
 
+bool Unpacker::isPacked() const {
+  return gzdirect(file_.get()) == 0 ||
+         archive_filter_code(archive_.get(), 0) != ARCHIVE_FILTER_NONE;
+}
+
 int64_t Unpacker::read(char *target, int64_t count) {
   const int64_t got = isEmpty_ ? 0 : archive_read_data(archive_.get(), target, count);
   int code = Z_OK;

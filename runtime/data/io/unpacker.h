@@ -17,6 +17,7 @@ public:
   Unpacker(const Unpacker &) = delete;
   Unpacker &operator=(const Unpacker &) = delete;
 
+  bool isPacked() const;
   /// Gives `count` bytes, or fewer at the end. Throws an InputError if the file is damaged.
   int64_t read(char *target, int64_t count);
 

@@ -2,111 +2,96 @@
 
 #include "runtime/data/damage.h"
 
-#include <charconv>
+#include <archive.h>
+#include <archive_entry.h>
 
 namespace dtc::data {
 namespace {
 
-constexpr int64_t kBlockBytes = 512;
+constexpr int64_t kHeaderBytes = 512;
 
-std::string_view untilZero(std::string_view text) { return text.substr(0, text.find('\0')); }
-
-/// Octal, or GNU's big-endian binary for large values. Negative if it is neither.
-int64_t parseNumber(std::string_view field) {
-  int64_t value = 0;
-  if (field.front() == '\x80') {
-    for (const char byte : field.substr(1)) {
-      if (value >> 55 != 0)
-        return -1;
-      value = value << 8 | static_cast<uint8_t>(byte);
-    }
-    return value;
-  }
-  field.remove_prefix(std::min(field.find_first_not_of(' '), field.size()));
-  const auto parsed = std::from_chars(field.data(), field.data() + field.size(), value, 8);
-  return parsed.ec == std::errc() || field.starts_with('\0') ? value : -1;
-}
-
-bool hasRightChecksum(std::string_view header) {
-  constexpr size_t kStart = 148, kBytes = 8;
-  int64_t sum = 0;
-  for (size_t i = 0; i < header.size(); ++i)
-    sum += i >= kStart && i < kStart + kBytes ? ' ' : static_cast<uint8_t>(header[i]);
-  return sum == parseNumber(header.substr(kStart, kBytes));
-}
-
-std::string nameIn(std::string_view header) {
-  const std::string name(untilZero(header.substr(0, 100)));
-  const std::string_view folder =
-      untilZero(header.substr(257, 6)) == "ustar" ? untilZero(header.substr(345, 155)) : "";
-  return folder.empty() ? name : fmt::format("{}/{}", folder, name);
-}
-
-/// What the headers before a member's own say about it.
-struct Extension {
-  std::optional<std::string> name;
-  std::optional<int64_t> bytes;
-
-  /// Records of the form "LENGTH KEY=VALUE\n". False if they are not.
-  bool readPax(std::string_view records) {
-    while (!records.empty()) {
-      size_t length = 0;
-      const char *space =
-          std::from_chars(records.data(), records.data() + records.size(), length).ptr;
-      const size_t start = space - records.data() + 1;
-      if (length <= start || length > records.size())
-        return false;
-      const std::string_view record = records.substr(start, length - start - 1);
-      if (record.starts_with("path="))
-        name = record.substr(5);
-      else if (record.starts_with("size="))
-        std::from_chars(record.data() + 5, record.data() + record.size(), bytes.emplace(-1));
-      records.remove_prefix(length);
-    }
-    return true;
-  }
-};
-
-TarMember::Kind kindOf(char type) {
-  if (type == '0' || type == '\0' || type == '7')
-    return TarMember::Kind::File;
-  return type == '1' || type == '2' ? TarMember::Kind::Link : TarMember::Kind::Other;
+TarMember::Kind kindOf(archive_entry *entry) {
+  if (archive_entry_hardlink(entry) != nullptr || archive_entry_filetype(entry) == AE_IFLNK)
+    return TarMember::Kind::Link;
+  return archive_entry_filetype(entry) == AE_IFREG ? TarMember::Kind::File : TarMember::Kind::Other;
 }
 
 } // namespace
 
-std::optional<TarMember> readTarMember(const Bytes &archive, int64_t offset) {
-  constexpr int64_t kMaxExtensionBytes = 1 << 20;
-  for (Extension extension;;) {
-    if (archive.size() - offset < kBlockBytes)
-      throw Damage("byte {}: the archive is truncated", archive.size());
-    const std::string block = archive.read(offset, kBlockBytes);
-    const std::string_view header = block;
-    if (header.find_first_not_of('\0') == std::string_view::npos) {
-      // The mark is two such blocks. One, with more behind it, is a header that was wiped.
-      const int64_t rest = std::min(kBlockBytes, archive.size() - offset - kBlockBytes);
-      if (archive.read(offset + kBlockBytes, rest).find_first_not_of('\0') == std::string::npos)
-        return std::nullopt;
-    }
-    const char type = header[156];
-    const bool extends = type == 'x' || type == 'L' || type == 'K';
-    const int64_t stated = parseNumber(header.substr(124, 12));
-    const int64_t bytes = extends ? stated : extension.bytes.value_or(stated);
-    if (!hasRightChecksum(header) || bytes < 0 || (extends && bytes > kMaxExtensionBytes))
-      throw Damage("byte {}: not a tar header; the archive is damaged", offset);
-    const int64_t start = offset + kBlockBytes;
-    const std::string name = extension.name.value_or(nameIn(header));
-    if (bytes > archive.size() - start)
-      throw Damage("byte {}: the archive is truncated inside '{}'", archive.size(), name);
-    const int64_t end = start + (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
-    if (!extends)
-      return TarMember{name, kindOf(type), start, bytes, end};
-    if (type == 'L')
-      extension.name = untilZero(archive.read(start, bytes));
-    else if (type == 'x' && !extension.readPax(archive.read(start, bytes)))
-      throw Damage("byte {}: not a pax header; the archive is damaged", start);
-    offset = end;
+TarReader::TarReader(const Bytes &file, int64_t offset)
+    : file_(file), start_(offset), supplied_(offset),
+      archive_(archive_read_new(), archive_read_free) {
+  auto supplier = [](archive *, void *self, const void **block) -> la_ssize_t {
+    return static_cast<TarReader *>(self)->supply(block);
+  };
+  auto skipper = [](archive *, void *self, la_int64_t count) -> la_int64_t {
+    auto &reader = *static_cast<TarReader *>(self);
+    count = std::min<int64_t>(count, reader.file_.size() - reader.supplied_);
+    reader.supplied_ += count;
+    return count;
+  };
+  archive_read_support_format_tar(archive_.get());
+  if (archive_read_open2(archive_.get(), this, nullptr, supplier, skipper, nullptr) != ARCHIVE_OK)
+    refuse(offset);
+}
+
+int64_t TarReader::supply(const void **block) {
+  try {
+    block_ = file_.read(supplied_, std::min(blockBytes_, file_.size() - supplied_));
+  } catch (...) {
+    failure_ = std::current_exception();
+    return ARCHIVE_FATAL;
   }
+  *block = block_.data();
+  supplied_ += std::ssize(block_);
+  return std::ssize(block_);
+}
+
+std::optional<TarMember> TarReader::next() {
+  archive_entry *entry = nullptr;
+  const int status = archive_read_next_header(archive_.get(), &entry);
+  const int64_t offset = start_ + archive_read_header_position(archive_.get());
+  if (status == ARCHIVE_EOF) {
+    requireEnd(offset);
+    return std::nullopt;
+  }
+  // It warns of a name that is not in the locale's characters, and then gives its bytes.
+  if ((status != ARCHIVE_OK && status != ARCHIVE_WARN) || !archive_entry_pathname(entry))
+    refuse(offset);
+  TarMember member{archive_entry_pathname(entry), kindOf(entry), offset, archive_entry_size(entry)};
+  if (archive_entry_sparse_count(entry) == 0 &&
+      member.bytes > file_.size() - start_ - archive_filter_bytes(archive_.get(), 0))
+    throw Damage("byte {}: the archive is truncated inside '{}'", file_.size(), member.name);
+  return member;
+}
+
+std::string TarReader::contents(const TarMember &member) {
+  blockBytes_ = std::max(blockBytes_, member.bytes);
+  std::string bytes(member.bytes, '\0');
+  if (archive_read_data(archive_.get(), bytes.data(), bytes.size()) < 0)
+    refuse(member.offset);
+  return bytes;
+}
+
+/// libarchive also stops where a file is cut between members, and at a header that was wiped.
+void TarReader::requireEnd(int64_t offset) const {
+  constexpr int64_t kPartBytes = 1 << 16;
+  if (file_.size() - offset < kHeaderBytes)
+    refuse(offset);
+  for (int64_t at = offset; at < file_.size(); at += kPartBytes)
+    if (file_.read(at, std::min(kPartBytes, file_.size() - at)).find_first_not_of('\0') !=
+        std::string::npos)
+      throw Damage("byte {}: the archive ends, but more follows; it is damaged, or was joined "
+                   "with cat where tar --concatenate is needed",
+                   offset);
+}
+
+void TarReader::refuse(int64_t offset) const {
+  if (failure_)
+    std::rethrow_exception(failure_);
+  if (file_.size() - offset < kHeaderBytes)
+    throw Damage("byte {}: the archive is truncated", file_.size());
+  throw Damage("byte {}: not a tar header; the archive is damaged", offset);
 }
 
 } // namespace dtc::data

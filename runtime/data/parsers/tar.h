@@ -1,8 +1,12 @@
-// Tar archives in the ustar, GNU and pax forms. Archive libraries only stream, whereas shuffling
-// needs to start at any member.
+// Uncompressed tar archives, through libarchive. Reading can start at any member, as shuffling
+// needs.
 #pragma once
 
 #include "runtime/data/io/bytes.h"
+
+#include <memory>
+
+struct archive;
 
 namespace dtc::data {
 
@@ -11,15 +15,39 @@ struct TarMember {
 
   std::string name;
   Kind kind = Kind::Other;
-  /// Of its contents.
+  /// Where its headers start.
   int64_t offset = 0;
+  /// Of its contents.
   int64_t bytes = 0;
-  /// Where the next member's headers start.
-  int64_t end = 0;
 };
 
-/// The member whose headers start at `offset`. Empty at the mark that ends the archive. Throws
-/// Damage that names the byte.
-std::optional<TarMember> readTarMember(const Bytes &archive, int64_t offset);
+/// Everything here throws Damage that names the byte.
+class TarReader {
+public:
+  /// `offset` is that of a member.
+  explicit TarReader(const Bytes &file, int64_t offset = 0);
+  TarReader(const TarReader &) = delete;
+  TarReader &operator=(const TarReader &) = delete;
+
+  /// Empty at the end of the archive.
+  std::optional<TarMember> next();
+  /// Of the member that `next` gave last.
+  std::string contents(const TarMember &member);
+
+private:
+  int64_t supply(const void **block);
+  void requireEnd(int64_t offset) const;
+  [[noreturn]] void refuse(int64_t offset) const;
+
+  const Bytes &file_;
+  int64_t start_;
+  /// How far libarchive has been given the file, and how much it gets at once.
+  int64_t supplied_;
+  int64_t blockBytes_ = 2048;
+  std::string block_;
+  /// What reading the file threw, which must not pass through libarchive.
+  std::exception_ptr failure_;
+  std::unique_ptr<archive, int (*)(archive *)> archive_;
+};
 
 } // namespace dtc::data

@@ -1,17 +1,17 @@
-// TensorFlow's `Example` message. Its few fields are read from protobuf's wire format in place.
+// TensorFlow's `Example` message, read in place.
 #pragma once
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string_view>
+#include <vector>
 
 namespace dtc::data {
 
-/// The first value of a feature, if it is a list of strings or of integers.
+/// The values of a feature, if it is a list of strings or of integers.
 struct Feature {
-  std::optional<std::string_view> bytes;
-  std::optional<int64_t> integer;
+  std::vector<std::string_view> strings;
+  std::vector<int64_t> integers;
 };
 
 /// The features by name, as views of `message`. Throws Damage.

@@ -2,21 +2,10 @@
 
 #include "runtime/data/damage.h"
 #include "support/safetensors.h"
-
-#include <iconv.h>
+#include "support/text_decoder.h"
 
 namespace dtc::data {
 namespace {
-
-bool isUtf8(std::string text) {
-  thread_local const std::unique_ptr<void, int (*)(iconv_t)> decoder(iconv_open("UTF-8", "UTF-8"),
-                                                                     iconv_close);
-  std::string copy = text;
-  char *source = text.data(), *target = copy.data();
-  size_t sourceLeft = text.size(), targetLeft = copy.size();
-  iconv(decoder.get(), &source, &sourceLeft, &target, &targetLeft);
-  return sourceLeft == 0 && text.find('\0') == std::string::npos;
-}
 
 /// FNV-1a, which the Python helper computes without a library.
 int64_t hashOf(std::string_view caption) {
@@ -33,15 +22,18 @@ int64_t integerAt(const StoredArray &array, int64_t index) {
 } // namespace
 
 std::string tidyCaption(std::string_view caption) {
-  if (caption.starts_with("\xEF\xBB\xBF"))
-    caption.remove_prefix(3);
-  std::string line(caption), tidy;
+  std::string line, tidy;
+  try {
+    TextDecoder decoder("", TextDecoder::Accepts::Utf8);
+    decoder.add(caption, line);
+    decoder.finish();
+  } catch (const InputError &) {
+    throw Damage("the caption is not UTF-8");
+  }
   std::ranges::replace(line, '\n', ' ');
   WordSplitter().add(line + " ", [&](const std::string &word) {
     tidy.append(tidy.empty() ? "" : " ").append(word);
   });
-  if (!isUtf8(tidy))
-    throw Damage("the caption is not UTF-8");
   return tidy;
 }
 

@@ -13,12 +13,16 @@ Fields fieldsOfMasking(const transform::MaskTokens &step, int64_t length) {
 }
 
 void maskTokens(const transform::MaskTokens &step, Random random, const std::string &tokens,
-                Record &record) {
+                const std::vector<bool> &barred, Record &record) {
   // The label that cross-entropy ignores.
   constexpr int64_t kIgnored = -100;
   const std::span<int64_t> ids = record.get<int64_t>(tokens);
-  auto isOrdinary = [&](int64_t id) { return std::ranges::count(step.special, id) == 0; };
-  int64_t candidates = std::ranges::count_if(ids, isOrdinary);
+  auto isOrdinary = [&](size_t i) {
+    return !barred[i] && std::ranges::count(step.special, ids[i]) == 0;
+  };
+  int64_t candidates = 0;
+  for (size_t i = 0; i < ids.size(); ++i)
+    candidates += isOrdinary(i) ? 1 : 0;
   int64_t wanted = std::llround(step.probability * static_cast<double>(candidates));
   wanted = std::min(std::max<int64_t>(wanted, step.probability > 0 ? 1 : 0),
                     step.maxPredictions.value_or(candidates));
@@ -27,7 +31,7 @@ void maskTokens(const transform::MaskTokens &step, Random random, const std::str
   std::vector<int64_t> positions;
   for (size_t i = 0; i < ids.size(); ++i) {
     labels[i] = kIgnored;
-    if (!isOrdinary(ids[i]) || random.below(candidates--) >= wanted - std::ssize(positions))
+    if (!isOrdinary(i) || random.below(candidates--) >= wanted - std::ssize(positions))
       continue;
     positions.push_back(static_cast<int64_t>(i));
     labels[i] = ids[i];

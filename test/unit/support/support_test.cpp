@@ -98,7 +98,8 @@ TEST(File, NamesWhatCannotBeRead) {
 TEST(File, TextLosesItsMarkAndItsCarriageReturns) {
   const Scratch scratch;
   EXPECT_EQ(readTextFile(scratch.write("a", "\xEF\xBB\xBFx\r\ny\rz\n")), "x\ny\nz\n");
-  EXPECT_THAT([&] { readTextFile(scratch.write("b", "\xFF\xFEx")); }, refuses("UTF-16"));
+  EXPECT_THAT([&] { readTextFile(scratch.write("b", "\xFF\xFEx")); }, refuses("not UTF-8"));
+  EXPECT_EQ(readTextFile(scratch.write("c", "\xFF\xFE\xAC\x20")), "€");
 }
 
 std::string writeSample(const Scratch &scratch) {
