@@ -372,7 +372,7 @@ Recipe Recipe::resolve(Setting settings, const std::string &path,
   for (const std::string &assignment : overrides) {
     const std::string key = keyOf(assignment);
     const Setting *value = recipe.find(key);
-    addOverride(recipe.overrides, value ? key + "=" + value->str() : assignment);
+    addOverride(recipe.overrides, value ? fmt::format("{}={}", key, value->str()) : assignment);
   }
   return recipe;
 }

@@ -60,11 +60,11 @@ std::optional<SharedWindow> openMpiWindow(MPI_Comm ranks) {
                                               static_cast<void *>(&start), &window) == MPI_SUCCESS))
     return std::nullopt;
   std::fill_n(start, bytes, std::byte{0});
-  std::vector<std::byte *> blocks;
+  std::vector<std::byte *> blocks(size);
   for (int rank = 0; rank < size; ++rank) {
     MPI_Win_shared_query(window, rank, &granted, &unit, static_cast<void *>(&start));
     // Mappings start at pages, so all ranks round alike.
-    blocks.push_back(start + -std::bit_cast<uintptr_t>(start) % SharedWindow::kAlignment);
+    blocks[rank] = start + -std::bit_cast<uintptr_t>(start) % SharedWindow::kAlignment;
   }
   // Counting the cores also keeps each rank from the window until all have cleared it.
   return SharedWindow(own, std::move(blocks), coresOf(host) >= std::max(size, ranksOnHost()));

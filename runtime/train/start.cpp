@@ -99,11 +99,12 @@ void checkSchedule(const Recipe &recipe, Start &start) {
   const int64_t last = (progress.totalSteps - recipe.schedule.restartAfter - 1) / unit;
   if (const std::optional<double> length = recipe.number("schedule.total_steps");
       length && static_cast<double>(last) > *length)
-    start.warnings.push_back(recipe
-                                 .error("schedule.total_steps",
-                                        "the run is longer, and past it the cosine climbs again, "
-                                        "as PyTorch's does; leave the key out to span the run")
-                                 .what());
+    start.warnings.emplace_back(
+        recipe
+            .error("schedule.total_steps",
+                   "the run is longer, and past it the cosine climbs again, "
+                   "as PyTorch's does; leave the key out to span the run")
+            .what());
 }
 
 std::string agreeOnCheckpoint(const std::string &source, Group &ranks) {

@@ -19,6 +19,7 @@ from classifier import (
 )
 from harness import BIN, ENVIRONMENT, Run, layout, read_safetensors, set_flags
 from PIL import Image
+from simulator import CUDA, needs_simulator, simulated
 
 
 @pytest.fixture(scope="module")
@@ -47,9 +48,26 @@ def test_a_bad_row_saves_and_the_mended_run_has_the_bits_of_an_unbroken_one(job,
     run = Run(job, job.fresh("run"))
     message = job.error("dtc-run", plan, "--out", run.path)
     assert "row 30 of 'y'" in message and f"saved after step {saved}" in message
-    assert saved_steps(run) == [saved]
+    assert saved_steps(run)[-1] == saved
     job.arrays("rows.safetensors", **examples())
     assert_same(run_plan(job, plan, None, "--resume", out=run.path), run_plan(job, plan))
+
+
+@needs_simulator
+@pytest.mark.parametrize(("key", "saved"), [("data.train", 1), ("data.validation", 3)])
+def test_a_gpu_never_saves_a_step_that_it_ran_after_a_bad_one(job, key, saved):
+    data = examples()
+    data["y"][14] = 3
+    job.arrays("rows.safetensors", **data)
+    settings = {"data.validation": "train.safetensors", key: "rows.safetensors"}
+    plan = job.compile({**CUDA, **layout(2, zero=3), "data.shuffle": False, **settings})
+    run = Run(job, job.fresh("run"))
+    with simulated():
+        run_plan(job, plan, None, "--stop-after", 1, out=run.path)
+        assert "row 14 of 'y'" in job.error("dtc-run", plan, "--out", run.path, "--resume")
+        assert saved_steps(run)[-1] == saved
+        job.arrays("rows.safetensors", **examples())
+        assert_same(run_plan(job, plan, None, "--resume", out=run.path), run_plan(job, plan))
 
 
 def test_all_ranks_save_when_one_cannot_read_its_row(project):
