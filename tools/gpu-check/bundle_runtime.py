@@ -16,7 +16,8 @@ def copy_runtime(build: Path, bundle: Path) -> str:
     lib, fallback = bundle / "lib", bundle / "lib" / "fallback"
     fallback.mkdir(parents=True)
     (bundle / "bin").mkdir()
-    program = Path(shutil.copy(build / "bin" / "dtc-run", bundle / "bin"))
+    program = bundle / "bin" / "dtc-run"
+    subprocess.run(["strip", "-o", program, build / "bin" / "dtc-run"], check=True)
     listing = subprocess.run(["ldd", program], check=True, capture_output=True, text=True).stdout
     for name, path in re.findall(r"^\s*(\S+) => (.+) \(0x", listing, re.MULTILINE):
         if not _GLIBC.match(name):
@@ -30,7 +31,7 @@ def copy_runtime(build: Path, bundle: Path) -> str:
         needs += f", or 2.{_glibc_of(*newer)} if its own {names} is missing or too old"
     # Unpacked, these would be most of the bundle.
     for file in list(fallback.iterdir()):
-        packed = gzip.compress(file.read_bytes(), compresslevel=1, mtime=0)
+        packed = gzip.compress(file.read_bytes(), compresslevel=4, mtime=0)
         file.with_name(f"{file.name}.gz").write_bytes(packed)
         file.unlink()
     return needs

@@ -16,6 +16,8 @@ class Case:
     loss_tolerance: float = 1e-4
     state_tolerance: float = 1e-3
     repeats: bool = False
+    like: str = ""
+    """Another check whose result on the CPU serves for this one too."""
 
     def plus(self, settings: Settings) -> "Case":
         return replace(self, settings=self.settings | settings)
@@ -32,7 +34,17 @@ def in_f16(recipe: str) -> Case:
 
 
 # With a large eps, the roots do not blow up the rounding errors of small eigenvalues.
-SHAMPOO = {"optimizer.name": "shampoo", "optimizer.eps": 1e-2, "optimizer.lr": 1e-3}
+SHAMPOO = {
+    "model.args.vocabulary": 257,
+    "model.args.depth": 1,
+    "optimizer.name": "shampoo",
+    "optimizer.eps": 1e-2,
+    "optimizer.lr": 1e-3,
+    # No block may hold only the bias of the keys, whose gradient is rounding error.
+    "optimizer.max_preconditioner_dim": 48,
+}
+
+OFFLOADED = ["optimizer", "parameters", "activations"]
 
 CHECKS = {
     "gpt2": Case("gpt2"),
@@ -40,8 +52,8 @@ CHECKS = {
     # Rounding can move an input of a ReLU across zero, and then that element's gradient differs.
     "resnet": Case("resnet", state_tolerance=2e-2),
     # TF32 keeps 10 bits of each factor. ViT has both products and a convolution, and no ReLU.
-    "vit-tf32": Case("vit", {"train.precision": "tf32"}, 5e-3, 5e-2),
-    "gpt2-offload": Case("gpt2", {"memory.offload": ["optimizer", "parameters", "activations"]}),
+    "vit-tf32": Case("vit", {"train.precision": "tf32"}, 5e-3, 5e-2, like="vit"),
+    "gpt2-offload": Case("gpt2", {"memory.offload": OFFLOADED}, like="gpt2"),
     "gpt2-shampoo": Case("gpt2", SHAMPOO),
     "llama-bf16": in_bf16("llama", repeats=True),
     "bert-f16": in_f16("bert"),

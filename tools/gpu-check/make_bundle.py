@@ -25,7 +25,7 @@ from jobs import CHECKS, FULL_SIZE_CHECKS, LAYOUTS, SMALL_TIMINGS, TIMINGS, Case
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = ROOT / "build"
-MOST_BYTES = 60 * 2**20
+MOST_BYTES = 64 * 2**20
 SECONDS_TO_COMPILE = 600
 SECONDS_FOR_THE_CPU = 1200
 # The driver compiles this PTX for any newer GPU too.
@@ -42,7 +42,7 @@ class Planner:
         self._commands: dict[Path, list[str | Path]] = {}
 
     def checks(self) -> list[Check]:
-        checks = [self._check(name, name, case) for name, case in self.cases.items()]
+        checks = [self._check(name, case.like or name, case) for name, case in self.cases.items()]
         for ranks in self.rank_counts:
             for model, zero, block in LAYOUTS[:4] if self.small else LAYOUTS:
                 settings = {
@@ -59,6 +59,7 @@ class Planner:
         return [
             self._job("cpu", name, self._recipe("check", c.recipe), c.settings | {"target": "cpu"})
             for name, c in self.cases.items()
+            if not c.like
         ]
 
     def all_reduces(self) -> list[AllReduce]:
