@@ -15,6 +15,10 @@ using namespace graph;
 
 namespace {
 
+bool isOneNumber(Operation *op) {
+  return op->getNumResults() == 1 && typeOf(op->getResult(0)).getNumElements() == 1;
+}
+
 Tensor exchangeInSequence(CollectiveOp op, Tensor x) {
   int64_t count = op.getAxis().getRanks();
   auto ownEntry = [](Tensor all) { return gather(all, iteration(all.builder()), /*batchDims=*/0); };
@@ -59,16 +63,22 @@ Ancestry::Ancestry(ProgramOp program) {
       for (DenseSet<Operation *> *descendants : {&fromParameters, &fromInputs})
         if (!isa<CountOp>(op) && descendants->contains(operand.getDefiningOp()))
           descendants->insert(&op);
+    if (isOneNumber(&op) && appliesParameters(&op))
+      scales.insert(&op);
   }
 }
 
-bool Ancestry::isLayer(Operation *op) const {
-  return phaseOf(op->getLoc()) == Phase::Forward && fromInputs.contains(op) &&
-         op->getNumResults() > 0 && typeOf(op->getResult(0)).getNumElements() > 1 &&
-         llvm::any_of(op->getOperands(), [&](Value operand) {
-           return hasParameters(operand.getDefiningOp()) &&
-                  !fromInputs.contains(operand.getDefiningOp());
+bool Ancestry::appliesParameters(Operation *op) const {
+  return fromInputs.contains(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
+           Operation *source = operand.getDefiningOp();
+           return scales.contains(source) ||
+                  (hasParameters(source) && !fromInputs.contains(source));
          });
+}
+
+bool Ancestry::isLayer(Operation *op) const {
+  return phaseOf(op->getLoc()) == Phase::Forward && op->getNumResults() > 0 && !isOneNumber(op) &&
+         appliesParameters(op);
 }
 
 MicroAxis::MicroAxis(ProgramOp program, int64_t count)

@@ -17,7 +17,12 @@ public:
   bool isLayer(mlir::Operation *op) const;
 
 private:
+  bool appliesParameters(mlir::Operation *op) const;
+
   llvm::DenseSet<mlir::Operation *> fromParameters, fromInputs;
+  /// Single numbers to which parameters were applied. One may be a weighted loss, or the scale of
+  /// a norm of one channel; only the second goes on into a larger tensor.
+  llvm::DenseSet<mlir::Operation *> scales;
 };
 
 class MicroAxis {
