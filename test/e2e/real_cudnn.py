@@ -31,11 +31,9 @@ def kernels_of_cudnn(gpu, *plans):
     return [word for word in result.stdout.split() if word.startswith("cudnn_generated")]
 
 
-def assert_on_tensor_cores(report):
-    """Of what `dtc inspect` lists, only the work that cuDNN has no input for may remain."""
-    expected = (
-        "attention's dropout",
-        "attention reads a number",
-        "the gradient of attention's bias",
-    )
-    assert [path for path in report["slow_paths"] if not path["cause"].startswith(expected)] == []
+def assert_on_tensor_cores(report, has_preconditioner=False):
+    """Only what cuDNN has no input for may be slow, and a preconditioner's own f32 products."""
+    expected = ["attention's dropout", "attention reads a number", "gradient of attention's bias"]
+    expected += ["its operands are f32"] * has_preconditioner
+    causes = [path["cause"] for path in report["slow_paths"]]
+    assert [cause for cause in causes if not any(words in cause for words in expected)] == []

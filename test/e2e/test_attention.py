@@ -319,8 +319,13 @@ def test_memory_and_launches_grow_with_the_length_and_not_with_its_square(projec
 @pytest.mark.parametrize(
     ("settings", "args", "cause"),
     [
-        ({"target": "cuda:sm_90"}, {}, "cuDNN takes only bf16 and f16"),
+        (H100 | {"train.precision": "tf32"}, {}, "cuDNN takes only bf16 and f16"),
         (H100 | CUDA, {"heads": 1}, "cuDNN takes heads up to 128 wide on sm_80, and these are 256"),
+        (
+            H100 | {"train.keep_f32": ["*.out_proj"]},
+            {"width": 1024, "heads": 8},
+            "operands are f32",
+        ),
         (H100, {"dropout": 0.1}, "dropout goes through memory"),
         (H100, {"packed": True}, "cuDNN takes no segments"),
     ],
@@ -328,7 +333,7 @@ def test_memory_and_launches_grow_with_the_length_and_not_with_its_square(projec
 def test_a_slow_path_is_reported_with_its_place_and_its_cost(project, settings, args, cause):
     report, warnings = compile_layer(project, 4096, settings, **args)
     assert re.fullmatch(
-        rf"warning: \S*model.dt:\d+:\d+: in 'attention', .*{cause}.*; that is an estimated "
+        rf"warning: \S*model.dt:\d+:\d+: in 'attention\S*', .*{cause}.*; that is an estimated "
         r"[\d.]+ ms of a step's [\d.]+\n",
         warnings,
     )

@@ -49,9 +49,7 @@ def gpu_plan(project, recipe):
     """For the oldest GPU, so that it runs on all."""
     if recipe.stem.endswith("-small"):
         assert prepare(recipe).returncode == 0
-    text = recipe.read_text()
-    half = {} if "loss_scale" in text else {"train.precision": "bf16"}
-    return project.compile({"target": "cuda"} | half, recipe=recipe)
+    return project.compile({"target": "cuda", "train.precision": "bf16"}, recipe=recipe)
 
 
 @needs_simulator
@@ -64,7 +62,8 @@ def test_a_full_size_recipe_compiles_without_its_data(shared_project, name):
 @needs_simulator
 @pytest.mark.parametrize("recipe", ALL_RECIPES, ids=lambda recipe: recipe.stem)
 def test_a_recipe_takes_the_fast_paths_of_a_gpu(shared_project, recipe):
-    assert_on_tensor_cores(shared_project.inspect(gpu_plan(shared_project, recipe)))
+    report, keys = shared_project.inspect(gpu_plan(shared_project, recipe)), recipe.read_text()
+    assert_on_tensor_cores(report, "[preconditioner]" in keys or 'name = "shampoo"' in keys)
 
 
 @needs_cudnn
