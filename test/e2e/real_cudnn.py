@@ -22,8 +22,6 @@ def kernels_of_cudnn(gpu, *plans):
     # Only the driver comes from the simulator.
     folders = [WHEELS / "cudnn" / "lib", WHEELS / "cu13" / "lib", SIMULATOR]
     environment = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(map(str, folders))}
-    # If that has a GPU, NVRTC asks it for private functions, and crashes without them.
-    environment["CUDA_VISIBLE_DEVICES"] = ""
     result = subprocess.run(
         [CHECKER, gpu, *plans], env=environment, capture_output=True, text=True, timeout=900
     )

@@ -128,7 +128,7 @@ TEST(Recipe, ErrorsInOverrides) {
       {"sede=1", "--set: sede: unknown key; did you mean 'seed'?"},
       {"model.frozen=[a]", "--set: model.frozen: [a] is not a TOML value"},
       {"optimizer.betas.2=1", "--set: optimizer.betas.2: [0.9, 0.99] has no entry '2'"},
-      {"model.source=", ":1:1: model.source: missing"},
+      {"model.source=", "--set: model.source: the value is missing"},
   };
   for (const auto &[assignment, expected] : cases)
     EXPECT_THAT(errorOf(kFull, {assignment}), StartsWith(expected));

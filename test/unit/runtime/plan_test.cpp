@@ -69,7 +69,7 @@ TEST(PlanFile, SaysWhatIsWrong) {
   EXPECT_THAT(read("[model]\n"), refuses("not a plan"));
   EXPECT_THAT(read(newer.substr(0, 100)), refuses("byte 100", "truncated"));
   ++newer[8];
-  EXPECT_THAT(read(newer), refuses("format version 2"));
+  EXPECT_THAT(read(newer), refuses("format version 3"));
 }
 
 TEST(Validate, NamesThePlaceOfEachFault) {
