@@ -20,7 +20,8 @@ Interpreter::Arrays reference(uint64_t seed) {
 Interpreter::Arrays executeTwoSteps(const fb::PlanT &plan, const Interpreter::Arrays &inputs) {
   Interpreter::Arrays results;
   auto runRank = [&](Group &ranks) {
-    Executor executor(plan, ranks, {.threads = 2, .poisonArena = true});
+    Executor executor(plan, ranks,
+                      {.threads = 2, .poisonArena = true, .offloadFolder = testing::TempDir()});
     executor.run(*plan.init);
     for (int64_t step : {1, 2}) {
       for (const auto &input : plan.train->inputs) {
@@ -58,6 +59,19 @@ TEST_P(Partitioned, EqualsOneDevice) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Partitioned, testing::Range<uint64_t>(0, 300));
+
+class MixedPrecision : public testing::TestWithParam<uint64_t> {};
+
+// The interpreter rounds nothing, so what is left of mixed precision must be the same mathematics.
+TEST_P(MixedPrecision, ChangesOnlyTheRounding) {
+  RandomStep step(GetParam());
+  CompileOptions options = randomLayout(GetParam());
+  options.precision = "bf16";
+  lowerThrough(*step.module, options, "control");
+  EXPECT_TRUE(areClose(interpretTwoSteps(*step.module, step.inputs), reference(GetParam()), 1e-10));
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, MixedPrecision, testing::Range<uint64_t>(2000, 2100));
 
 class Compiled : public testing::TestWithParam<uint64_t> {};
 

@@ -307,6 +307,9 @@ CompileOptions randomLayout(uint64_t seed) {
     options.recomputeLevel = static_cast<double>(random.below(4)) / 4;
   // Cut after autodiff, even a step that couples examples equals the whole batch.
   options.accumulate = random.below(2) ? 1 : random.between(2, 4);
+  options.offloadOptimizer = random.below(3) == 0;
+  options.offloadParameters = random.below(3) == 0;
+  options.offloadActivations = random.below(3) == 0;
   return options;
 }
 
