@@ -1,5 +1,4 @@
-// The file is a TFRecord stream of tensorflow.Event messages. Few of their fields are needed, so
-// they are encoded here, which spares dtc-run a protobuf library.
+// The file is a TFRecord stream of tensorflow.Event messages.
 #include "runtime/train/tensorboard.h"
 
 #include "support/crc32c.h"
@@ -7,11 +6,13 @@
 
 #include <fcntl.h>
 #include <filesystem>
+#include <protozero/pbf_writer.hpp>
 
 namespace dtc {
 namespace {
 
 namespace fs = std::filesystem;
+using protozero::pbf_writer;
 
 // Field numbers, from event.proto, summary.proto and tensor.proto.
 constexpr int kEventWallTime = 1, kEventStep = 2, kEventFileVersion = 3, kEventSummary = 5,
@@ -26,25 +27,6 @@ constexpr int kSessionStart = 1, kStringType = 7;
 template <typename T>
 std::string rawBytes(T value) {
   return {reinterpret_cast<const char *>(&value), sizeof value};
-}
-
-std::string varint(uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7)
-    bytes += static_cast<char>(value | 0x80);
-  return bytes + static_cast<char>(value);
-}
-
-std::string integerField(int number, uint64_t value) { return varint(number << 3) + varint(value); }
-std::string doubleField(int number, double value) {
-  return varint(number << 3 | 1) + rawBytes(value);
-}
-std::string floatField(int number, float value) {
-  return varint(number << 3 | 5) + rawBytes(value);
-}
-/// For a string or a message.
-std::string bytesField(int number, std::string_view bytes) {
-  return varint(number << 3 | 2) + varint(bytes.size()) + std::string(bytes);
 }
 
 double secondsSinceEpoch() {
@@ -67,9 +49,10 @@ TensorBoardFile::TensorBoardFile(const std::string &folder, int64_t startStep)
       file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
   if (!file_)
     throw RunError("{}: cannot write: {}", path_, systemError());
-  addEvent(0, bytesField(kEventFileVersion, "brain.Event:2"));
-  addEvent(startStep + 1,
-           bytesField(kEventSessionLog, integerField(kSessionLogStatus, kSessionStart)));
+  addEvent(0, kEventFileVersion, "brain.Event:2");
+  std::string log;
+  pbf_writer(log).add_enum(kSessionLogStatus, kSessionStart);
+  addEvent(startStep + 1, kEventSessionLog, log);
 }
 
 TensorBoardFile::~TensorBoardFile() {
@@ -80,9 +63,12 @@ TensorBoardFile::~TensorBoardFile() {
   }
 }
 
-void TensorBoardFile::addEvent(int64_t step, const std::string &what) {
-  const std::string event =
-      doubleField(kEventWallTime, secondsSinceEpoch()) + integerField(kEventStep, step) + what;
+void TensorBoardFile::addEvent(int64_t step, int field, const std::string &bytes) {
+  std::string event;
+  pbf_writer writer(event);
+  writer.add_double(kEventWallTime, secondsSinceEpoch());
+  writer.add_int64(kEventStep, step);
+  writer.add_bytes(field, bytes);
   const std::string length = rawBytes<uint64_t>(event.size());
   pending_ += length + rawBytes(maskedCrc32c(length)) + event + rawBytes(maskedCrc32c(event));
   constexpr size_t kMostPendingBytes = size_t{64} << 10;
@@ -92,10 +78,11 @@ void TensorBoardFile::addEvent(int64_t step, const std::string &what) {
 
 void TensorBoardFile::append(const Record &record) {
   std::string summary;
-  auto add = [&](const std::string &name, double value) {
-    summary +=
-        bytesField(kSummaryValue, bytesField(kValueTag, record.split + "/" + name) +
-                                      floatField(kValueSimpleValue, static_cast<float>(value)));
+  pbf_writer values(summary);
+  auto add = [&](const std::string &name, double number) {
+    pbf_writer value(values, kSummaryValue);
+    value.add_string(kValueTag, record.split + "/" + name);
+    value.add_float(kValueSimpleValue, static_cast<float>(number));
   };
   for (const auto &[name, count] : record.counts)
     add(name, static_cast<double>(count));
@@ -103,16 +90,24 @@ void TensorBoardFile::append(const Record &record) {
     add(name, value);
   if (record.isSkipped)
     add("skipped", 1);
-  addEvent(record.step, bytesField(kEventSummary, summary));
+  addEvent(record.step, kEventSummary, summary);
 }
 
 void TensorBoardFile::appendText(int64_t step, std::string_view tag, std::string_view markdown) {
-  const std::string plugin = bytesField(kMetadataPluginData, bytesField(kPluginName, "text"));
-  const std::string tensor = integerField(kTensorType, kStringType) + bytesField(kTensorShape, "") +
-                             bytesField(kTensorStrings, markdown);
-  const std::string value = bytesField(kValueTag, tag) + bytesField(kValueMetadata, plugin) +
-                            bytesField(kValueTensor, tensor);
-  addEvent(step, bytesField(kEventSummary, bytesField(kSummaryValue, value)));
+  std::string summary;
+  pbf_writer values(summary);
+  pbf_writer value(values, kSummaryValue);
+  value.add_string(kValueTag, tag.data(), tag.size());
+  pbf_writer metadata(value, kValueMetadata);
+  pbf_writer(metadata, kMetadataPluginData).add_string(kPluginName, "text");
+  metadata.commit();
+  pbf_writer tensor(value, kValueTensor);
+  tensor.add_enum(kTensorType, kStringType);
+  tensor.add_message(kTensorShape, std::string());
+  tensor.add_bytes(kTensorStrings, markdown.data(), markdown.size());
+  tensor.commit();
+  value.commit();
+  addEvent(step, kEventSummary, summary);
 }
 
 void TensorBoardFile::flush() {

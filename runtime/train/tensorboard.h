@@ -22,8 +22,8 @@ public:
   void flush();
 
 private:
-  /// `what` is one encoded field of an Event.
-  void addEvent(int64_t step, const std::string &what);
+  /// `bytes` are the string or the encoded message in that field of the Event.
+  void addEvent(int64_t step, int field, const std::string &bytes);
 
   std::string path_;
   Descriptor file_;
