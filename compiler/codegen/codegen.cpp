@@ -93,8 +93,7 @@ fb::AttentionT describe(kernel::AttentionOp op) {
   attention.scale = op.getScale().convertToDouble();
   attention.causal = op.getRight().has_value();
   attention.right = op.getRight().value_or(0);
-  if (std::optional<int64_t> left = op.getLeft())
-    attention.left = *left;
+  attention.left = op.getLeft();
   attention.positions = op.getPositions();
   attention.segments = op.getSegments();
   attention.group = op.getGroup();

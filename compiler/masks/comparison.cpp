@@ -72,8 +72,10 @@ std::optional<ComparisonReader::Bound> ComparisonReader::whereNotNegative(const 
   Bound bound;
   int64_t ofQuery = sum.ofQuery, ofKey = sum.ofKey;
   if (!sum.others.empty()) {
-    if (sum.others.size() != 2 || ofQuery != 0 || ofKey != 0 ||
-        !(bound.positions = asLabels(sum.others[0].second, sum.others[1].second)))
+    if (sum.others.size() != 2 || ofQuery != 0 || ofKey != 0)
+      return std::nullopt;
+    bound.positions = asLabels(sum.others[0].second, sum.others[1].second);
+    if (!bound.positions)
       return std::nullopt;
     for (const auto &[sign, labels] : sum.others)
       (labels.variesAlong(queryDim) ? ofQuery : ofKey) = sign;

@@ -92,8 +92,12 @@ private:
         positional.emplace_back(*bound, condition);
       else
         x.band = x.band.intersectedWith(bound->band);
-    } else if (segments || !(segments = comparisons.asSegments(condition.test, condition.wanted))) {
+    } else if (segments) {
       return false;
+    } else {
+      segments = comparisons.asSegments(condition.test, condition.wanted);
+      if (!segments)
+        return false;
     }
     return hasFoundAny = true;
   }

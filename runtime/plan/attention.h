@@ -7,21 +7,21 @@
 namespace dtc {
 
 inline AttentionShape shapeOf(const fb::AttentionT &attention, bool isCuda) {
-  return {.dtype = toDType(attention.dtype),
-          .isGradient = attention.gradient,
-          .queries = attention.queries,
-          .keys = attention.keys,
-          .keyWidth = attention.key_width,
-          .valueWidth = attention.value_width,
-          .band = {attention.left ? std::optional(*attention.left) : std::nullopt,
-                   attention.causal ? std::optional(attention.right) : std::nullopt},
-          .mask = attention.mask ? std::optional(toDType(*attention.mask)) : std::nullopt,
-          .hasPositions = attention.positions,
-          .hasSegments = attention.segments,
-          .drops = attention.dropout > 0,
-          .group = attention.group,
-          .joinsGradients = attention.joined,
-          .isCudnn = isCuda};
+  return {
+      .dtype = toDType(attention.dtype),
+      .isGradient = attention.gradient,
+      .queries = attention.queries,
+      .keys = attention.keys,
+      .keyWidth = attention.key_width,
+      .valueWidth = attention.value_width,
+      .band = {attention.left, attention.causal ? std::optional(attention.right) : std::nullopt},
+      .mask = attention.mask ? std::optional(toDType(*attention.mask)) : std::nullopt,
+      .hasPositions = attention.positions,
+      .hasSegments = attention.segments,
+      .drops = attention.dropout > 0,
+      .group = attention.group,
+      .joinsGradients = attention.joined,
+      .isCudnn = isCuda};
 }
 
 /// The element at which the matrix with this row-major `index` in the batch starts.

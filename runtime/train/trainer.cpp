@@ -26,8 +26,9 @@ double secondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-const Recipe &checkedForTraining(const Recipe &recipe, const fb::PlanT &plan,
+const Recipe &checkedForTraining(const Keeper &keeper, const fb::PlanT &plan,
                                  const RunOptions &options) {
+  const Recipe &recipe = keeper.settings().recipe;
   recipe.checkRunnable();
   checkBestMetric(recipe, plan);
   requireNotInRecipe(options.trace, recipe.toToml());
@@ -51,7 +52,7 @@ class Trainer {
 public:
   Trainer(const fb::PlanT &plan, const RunOptions &options, const Rank &rank)
       : options_(options), rank_(rank), keeper_(plan, options, rank.ranks),
-        recipe_(checkedForTraining(keeper_.settings().recipe, plan, options)),
+        recipe_(checkedForTraining(keeper_, plan, options)),
         profiler_(profilerFor(plan, options, recipe_, rank.ranks)),
         executor_(plan, rank.ranks,
                   {.path = options.plan,

@@ -207,7 +207,7 @@ def test_only_the_gradients_of_parameters_are_compressed(project, half):
     sent = re.findall(r"all_reduce sum .* -> tensor<(\S+)>", code)
     assert [kind for kind in sent if not kind.endswith("f32")] == [f"2x2x{half}"]
     # Batch norm's statistics, and their gradients.
-    assert sent.count("2xf32") >= 4
+    assert sent.count("2xf32") + sent.count("1x2xf32") >= 4
 
 
 def test_compression_on_one_rank_is_pointed_out(project):

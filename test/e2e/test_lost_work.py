@@ -76,11 +76,12 @@ def test_all_ranks_save_when_one_cannot_read_its_row(project):
     (project.path / "images/a").mkdir(parents=True)
     for n in range(6):
         Image.new("RGB", (2, 2), "red").save(project.path / f"images/a/{n}.png")
-    Image.new("RGB", (2, 2)).save(project.path / "images/a/5.png", "GIF", comment="GIF89a")
+    last = project.path / "images/a/5.png"
+    last.write_bytes(last.read_bytes()[:45])
     settings = {"data.format": "image_folder", "data.train": "images", "data.shuffle": False}
     settings |= {"data.batch_size": 2, "train.steps": 3, **layout(2, zero=3)}
     message = project.error("dtc", "train", "model.dt", "--out", "run", *set_flags(settings))
-    assert "5.png: the image is GIF" in message
+    assert "5.png: the PNG image is truncated" in message
     assert saved_steps(Run(project, project.path / "run")) == [2]
 
 

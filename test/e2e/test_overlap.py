@@ -6,12 +6,12 @@ import re
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 from classifier import run_plan
 from harness import BIN, ENVIRONMENT, MODELS, Run, layout, set_flags
+from processes import ranks_of
 
 MIB = 1 << 20
 DEPTH = 6
@@ -68,10 +68,6 @@ def test_kernels_run_between_a_collective_and_the_wait_for_it(vit):
     assert sum(hidden) > 0.8 * len(hidden)
 
 
-def children_of(pid):
-    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
 def test_a_late_rank_and_the_size_of_buckets_change_no_bit(vit, plans):
     late = Run(vit, vit.fresh("run"))
     command = [BIN / "dtc-run", plans[8 * MIB], "--out", late.path]
@@ -80,7 +76,7 @@ def test_a_late_rank_and_the_size_of_buckets_change_no_bit(vit, plans):
         while supervisor.poll() is None:
             time.sleep(0.005)
             try:
-                rank = chance.choice(children_of(children_of(supervisor.pid)[0]))
+                rank = chance.choice(list(ranks_of(supervisor).values()))
                 os.kill(rank, signal.SIGSTOP)
                 time.sleep(0.005)
                 os.kill(rank, signal.SIGCONT)

@@ -201,5 +201,5 @@ def test_bad_requests_leave_no_page(project, plan):
 
     assert "absent/page.html" in error("absent/page.html")
     assert "--device" in error("page.html", "--device", "h100")
-    assert "is the plan itself" in error(plan)
+    assert "is an input of the command" in error(plan)
     assert list(project.path.iterdir()) == []

@@ -45,7 +45,7 @@ std::string escapeExistingFolders(const std::string &pattern) {
 std::vector<std::string> numbersIn(std::string_view text) {
   int64_t first = 0, last = 0;
   const char *end = text.data() + text.size();
-  const auto from = std::from_chars(text.data(), end, first);
+  const auto from = std::from_chars(text.data(), text.data() + text.size(), first);
   if (from.ec != std::errc() || !std::string_view(from.ptr, end).starts_with(".."))
     return {};
   const auto to = std::from_chars(from.ptr + 2, end, last);

@@ -152,7 +152,8 @@ protected:
   template <typename T>
   static void set(Descriptor descriptor, cudnnBackendAttributeName_t name,
                   cudnnBackendAttributeType_t type, std::initializer_list<T> values) {
-    OK(cudnnBackendSetAttribute(descriptor, name, type, values.size(), values.begin()));
+    OK(cudnnBackendSetAttribute(descriptor, name, type, values.size(),
+                                static_cast<const void *>(values.begin())));
   }
 
   /// Its size is its id too.
