@@ -2,7 +2,7 @@
 // reduction gets a state that holds it over all the batches so far, and the function is applied to
 // those. So after the last batch the program gives the metric of the whole set.
 #include "compiler/passes.h"
-#include "compiler/rows/row_analysis.h"
+#include "compiler/rows/draws.h"
 #include "dialects/graph/broadcasted.h"
 #include "dialects/graph/carried.h"
 #include "dialects/graph/casts.h"
@@ -24,7 +24,11 @@ enum class Kind : uint8_t {
   Fixed,
   /// It is a sum of what each row contributes, so it grows with the number of rows.
   Total,
+  /// It has rows, or is another function of reductions over them.
   Other,
+  /// It depends on the batch by neither way, as x[0] does, or a draw that is tied to no row. Such
+  /// a value has no counterpart for the whole set.
+  OfBatch,
 };
 
 /// The number that fills a tensor, though constants have not been folded yet.
@@ -49,7 +53,7 @@ class MetricTotaller {
 public:
   explicit MetricTotaller(ProgramOp program)
       : program(program), batchSize(program.getBatchSize()), rows(program),
-        b(program.getLoc(), program.getContext()) {
+        draws(drawnPositionsIn(program)), b(program.getLoc(), program.getContext()) {
     for (Operation &op : *program.getBody())
       kinds[&op] = classify(&op);
   }
@@ -71,7 +75,13 @@ private:
     if (countsRows(op))
       return Kind::Total;
     auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return kindOf(v); });
-    if (bringsRows(op) || llvm::is_contained(operands, Kind::Other))
+    auto hasRows = [&](Value v) { return !rows.rowsOf(v).empty(); };
+    if (bringsRows(op) || llvm::is_contained(draws, op) ||
+        llvm::is_contained(operands, Kind::OfBatch) ||
+        llvm::any_of(op->getOperands(),
+                     [&](Value v) { return kindOf(v) == Kind::Other && hasRows(v); }))
+      return llvm::any_of(op->getResults(), hasRows) ? Kind::Other : Kind::OfBatch;
+    if (llvm::is_contained(operands, Kind::Other))
       return Kind::Other;
     if (!llvm::is_contained(operands, Kind::Total))
       return Kind::Fixed;
@@ -148,11 +158,12 @@ private:
       return running(*cuts.front().reduction, x);
     if (countsRows(op))
       return convert(real(x) / size * real(allRows()), widened(x.elementType()));
-    // What picks single rows, as x[0] does, has no value for the set. It is averaged.
-    if (bringsRows(op) || op->getNumResults() > 1 ||
-        llvm::any_of(op->getOperands(), [&](Value operand) {
-          return kindOf(operand) == Kind::Other && !rows.rowsOf(operand).empty();
-        }))
+    // Averaged over the batches, but term by term, since other terms may have a value for the set.
+    auto map = dyn_cast<MapOp>(op);
+    const bool hasTerms =
+        map && (map.getFunction() == Function::Add || map.getFunction() == Function::Sub);
+    if ((kindOf(x) == Kind::OfBatch && !hasTerms) || !rows.rowsOf(x).empty() ||
+        op->getNumResults() > 1)
       return convert(running(Reduction::Sum, real(x) * real(realRows(b))) / real(allRows()),
                      widened(x.elementType()));
 
@@ -170,6 +181,7 @@ private:
   ProgramOp program;
   int64_t batchSize;
   RowAnalysis rows;
+  SmallVector<IotaOp> draws;
   Builder b;
   DenseMap<Operation *, Kind> kinds;
   DenseMap<Value, Tensor> wholes;

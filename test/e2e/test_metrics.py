@@ -128,3 +128,34 @@ def test_each_example_has_its_own_draws_at_every_evaluation_and_batch_size(proje
     np.testing.assert_equal(draws(1)["noise"], whole["noise"])
     losses = [line["loss"] for line in project.train().lines("validation")]
     assert losses == pytest.approx([(X * whole["noise"]).mean()] * 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_what_has_no_value_for_the_set_is_averaged_over_batches(project, ranks):
+    project.write(
+        "model.dt",
+        """
+        module Model():
+            w = Parameter(ones(3))
+
+            def forward(x):
+                jumps = square(x[1:] - x[:-1]).mean()
+                return {"loss": (w * x).amax() + jumps, "power": square(rand_like(x)).mean()}
+        """,
+    )
+    x = X[:8]
+    project.arrays(x=x)
+    project.write(
+        "recipe.toml",
+        """
+        model.source = "model.dt"
+        data = { train = "train.safetensors", validation = "train.safetensors", batch_size = 4 }
+        train.steps = 1
+        optimizer.lr = 0.0
+        """,
+    )
+    (batched,) = project.train(layout(ranks)).lines("validation")
+    (whole,) = project.train({"eval.batch_size": 8}).lines("validation")
+    jumps = np.mean(np.diff(x.reshape(2, 4, 3), axis=1) ** 2)
+    assert batched["loss"] == pytest.approx(x.max() + jumps, rel=1e-5)
+    assert batched["power"] == pytest.approx(whole["power"], rel=1e-5)
