@@ -1,4 +1,8 @@
-find_library(ARCHIVE_LIBRARY archive REQUIRED)
+# The shared libarchive loads libxml2 and 35 MB of ICU, for formats that dtc does not read.
+find_library(STATIC_ARCHIVE_LIBRARY libarchive.a REQUIRED)
+find_package(BZip2 REQUIRED)
+find_package(LibLZMA REQUIRED)
+find_library(ZSTD_LIBRARY zstd REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
 find_library(STB_LIBRARY stb REQUIRED)
 find_library(WEBP_LIBRARY webp REQUIRED)
@@ -64,5 +68,6 @@ target_include_directories(dtc_data SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(dtc_data PUBLIC dtc_comm dtc_plan dtc_recipe
                                PRIVATE GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF ${STB_LIBRARY}
                                        ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY}
-                                       ZLIB::ZLIB ${ARCHIVE_LIBRARY}
+                                       ${STATIC_ARCHIVE_LIBRARY} BZip2::BZip2 LibLZMA::LibLZMA
+                                       ${ZSTD_LIBRARY} ZLIB::ZLIB
                                        ${ZIP_LIBRARY} nlohmann_json::nlohmann_json)

@@ -25,7 +25,8 @@ from jobs import CHECKS, FULL_SIZE_CHECKS, LAYOUTS, SMALL_TIMINGS, TIMINGS, Case
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = ROOT / "build"
-MOST_BYTES = 64 * 2**20
+# With the sources beside it, the bundle then fits an upload of 64 MiB.
+MOST_BYTES = 48 * 2**20
 SECONDS_TO_COMPILE = 600
 SECONDS_FOR_THE_CPU = 1200
 # The driver compiles this PTX for any newer GPU too.
