@@ -10,10 +10,13 @@ include(cmake/layers.cmake)
 enable_testing()
 
 add_subdirectory(support)
+add_subdirectory(formats)
 add_subdirectory(runtime)
+add_subdirectory(report)
 add_subdirectory(dialects)
 add_subdirectory(compiler)
 add_subdirectory(frontends)
+add_subdirectory(driver)
 add_subdirectory(tools)
 add_subdirectory(api)
 add_subdirectory(examples/own-batches EXCLUDE_FROM_ALL) # For linting; a test builds it as users do.

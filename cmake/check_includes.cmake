@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 include(${CMAKE_CURRENT_LIST_DIR}/layers.cmake)
 
 set(patterns)
-foreach(folder api compiler dialects frontends runtime support tools)
+foreach(folder api compiler dialects driver formats frontends report runtime support tools)
   list(APPEND patterns ${ROOT}/${folder}/*.h ${ROOT}/${folder}/*.cpp ${ROOT}/${folder}/*.td)
 endforeach()
 file(GLOB_RECURSE sources RELATIVE ${ROOT} ${patterns})

@@ -32,7 +32,7 @@ install(DIRECTORY examples DESTINATION share/dtc)
 install(DIRECTORY docs DESTINATION share/doc/dtc)
 install(FILES README.md DESTINATION share/doc/dtc)
 
-install(DIRECTORY api/include/ DESTINATION include)
+install(DIRECTORY api/cpp/include/ DESTINATION include)
 install(EXPORT dtc NAMESPACE dtc:: FILE dtc-config.cmake DESTINATION lib/cmake/dtc)
 write_basic_package_version_file(dtc-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/dtc-config-version.cmake DESTINATION lib/cmake/dtc)

@@ -19,6 +19,7 @@ file(CONFIGURE OUTPUT mlir_pch.cpp CONTENT "")
 add_library(dtc_mlir_pch OBJECT ${PROJECT_BINARY_DIR}/mlir_pch.cpp)
 target_link_libraries(dtc_mlir_pch PRIVATE dtc_mlir)
 target_precompile_headers(dtc_mlir_pch PRIVATE ${CMAKE_CURRENT_LIST_DIR}/mlir_pch.h)
+add_dependencies(dtc_mlir_pch dtc_graph_generated dtc_graph_base_generated)
 
 # dtc_mlir_library(NAME SOURCES file... [LINKS target...] [DEPENDS tablegen-target...])
 function(dtc_mlir_library name)
@@ -29,6 +30,12 @@ function(dtc_mlir_library name)
   if(ARG_DEPENDS)
     add_dependencies(${name} ${ARG_DEPENDS})
   endif()
+endfunction()
+
+# The same for a folder of the compiler that declares passes in its passes.td.
+function(dtc_pass_library name)
+  dtc_tablegen(${name}_generated passes.td "passes.h.inc -gen-pass-decls")
+  dtc_mlir_library(${name} ${ARGN} DEPENDS ${name}_generated)
 endfunction()
 
 # dtc_tablegen(TARGET FILE.td "OUTPUT FLAG..."...): one quoted argument for each generated file.

@@ -1,6 +1,8 @@
 // Precompiled for every library that uses MLIR: parsing these headers would dominate the build.
 #pragma once
 
+#include "dialects/graph/graph.h"
+
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinAttributes.h"

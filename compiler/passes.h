@@ -1,14 +1,14 @@
-// Declares every pass; passes.td describes them.
+// Declares every pass.
 #pragma once
 
-#include "dialects/kernel/kernel.h"
-#include "dialects/plan/plan.h"
-
-#include "mlir/Pass/Pass.h"
-
-namespace dtc {
-
-#define GEN_PASS_DECL
-#include "compiler/passes.h.inc"
-
-} // namespace dtc
+#include "compiler/autodiff/passes.h"
+#include "compiler/batch/passes.h"
+#include "compiler/buffers/passes.h"
+#include "compiler/fusion/passes.h"
+#include "compiler/masks/passes.h"
+#include "compiler/precision/passes.h"
+#include "compiler/remat/passes.h"
+#include "compiler/schedule/passes.h"
+#include "compiler/sharding/passes.h"
+#include "compiler/simplify/passes.h"
+#include "compiler/structure/passes.h"

@@ -1,6 +1,6 @@
 #include "compiler/pipeline.h"
 
-#include "compiler/accumulation/micro_axis.h"
+#include "compiler/batch/micro_axis.h"
 #include "compiler/codegen/codegen.h"
 #include "compiler/dumps.h"
 #include "compiler/emit/emit.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/sharding/mesh.h"
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectRegistry.h"

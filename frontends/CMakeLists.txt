@@ -1,5 +1,3 @@
-add_subdirectory(recipe)
 add_subdirectory(lang)
 add_subdirectory(torch)
-add_subdirectory(weights)
 add_subdirectory(step)

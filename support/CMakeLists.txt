@@ -13,7 +13,6 @@ add_library(dtc_support STATIC
   outcome.cpp
   outputs.cpp
   process.cpp
-  safetensors.cpp
   shared_library.cpp
   source_file.cpp
   tensor_spec.cpp

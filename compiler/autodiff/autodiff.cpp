@@ -1,12 +1,12 @@
 #include "compiler/autodiff/observers.h"
-#include "compiler/passes.h"
+#include "compiler/autodiff/passes.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
 
 namespace dtc {
 #define GEN_PASS_DEF_AUTODIFF
-#include "compiler/passes.h.inc"
+#include "compiler/autodiff/passes.h.inc"
 
 namespace {
 

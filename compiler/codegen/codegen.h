@@ -1,7 +1,7 @@
 // The last lowering: from target-neutral kernels to the code in a plan.
 #pragma once
 
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

@@ -1,12 +1,12 @@
 #include "compiler/emit/emit.h"
 
+#include "compiler/buffers/arena.h"
 #include "compiler/emit/members.h"
-#include "compiler/memory/arena.h"
-#include "compiler/slow_paths.h"
+#include "compiler/target/slow_paths.h"
 #include "dialects/graph/origin.h"
 #include "dialects/kernel/kernel.h"
 #include "dialects/plan/plan.h"
-#include "runtime/plan/traffic.h"
+#include "formats/plan/traffic.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 

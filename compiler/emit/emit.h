@@ -1,7 +1,7 @@
 // From the plan dialect to the plan's schema.
 #pragma once
 
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

@@ -1,7 +1,7 @@
 // What a plan holds besides its programs. A module carries it along, so that a dump lacks nothing.
 #pragma once
 
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/plan/shard.h"
+#include "formats/plan/shard.h"
 
 namespace dtc {
 

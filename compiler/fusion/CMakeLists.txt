@@ -1,38 +1,38 @@
-dtc_mlir_library(dtc_fusion
+dtc_pass_library(dtc_fusion
   SOURCES
     access.cpp
-    activation.cpp
-    attention/call.cpp
-    attention/chunks.cpp
-    attention/cudnn.cpp
-    attention/destination.cpp
-    attention/expand_attention.cpp
-    attention/form_attention.cpp
     batch_calls.cpp
-    epilogue.cpp
-    channels_last.cpp
-    correlation.cpp
-    cpu_convolution.cpp
-    cudnn_convolution.cpp
     expand_convolution.cpp
     expand_primitives.cpp
     expand_sequences.cpp
-    form_convolutions.cpp
-    form_decompositions.cpp
-    form_matmuls.cpp
-    fuse_loops.cpp
-    grouping.cpp
-    inline_groups.cpp
     kernel_table.cpp
-    linked_dims.cpp
-    loop_builder.cpp
-    merge_groups.cpp
-    merge_siblings.cpp
-    pad_products.cpp
+    libraries/activation.cpp
+    libraries/attention/call.cpp
+    libraries/attention/chunks.cpp
+    libraries/attention/cudnn.cpp
+    libraries/attention/destination.cpp
+    libraries/attention/expand_attention.cpp
+    libraries/attention/form_attention.cpp
+    libraries/channels_last.cpp
+    libraries/correlation.cpp
+    libraries/cpu_convolution.cpp
+    libraries/cudnn_convolution.cpp
+    libraries/epilogue.cpp
+    libraries/form_convolutions.cpp
+    libraries/form_decompositions.cpp
+    libraries/form_matmuls.cpp
+    libraries/linked_dims.cpp
+    libraries/merge_siblings.cpp
+    libraries/pad_products.cpp
+    libraries/product_layout.cpp
+    loops/fuse_loops.cpp
+    loops/grouping.cpp
+    loops/inline_groups.cpp
+    loops/loop_builder.cpp
+    loops/merge_groups.cpp
+    loops/shift_variances.cpp
+    loops/split_reductions.cpp
+    loops/split_scatters.cpp
     pipeline.cpp
-    product_layout.cpp
-    shift_variances.cpp
     space.cpp
-    split_reductions.cpp
-    split_scatters.cpp
-  LINKS dtc_pass_declarations dtc_slow_paths)
+  LINKS dtc_analysis dtc_target)

@@ -2,7 +2,7 @@
 // Ops of one depth do not depend on each other, so sorting by depth brings equal calls together.
 // That also keeps all their results alive at once. So where libraries make large ones, as for a
 // preconditioner, the ops go in waves, and each wave begins at the depth where the last one ended.
-#include "compiler/passes.h"
+#include "compiler/fusion/passes.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 
@@ -10,7 +10,7 @@ using namespace mlir;
 
 namespace dtc {
 #define GEN_PASS_DEF_BATCHCALLS
-#include "compiler/passes.h.inc"
+#include "compiler/fusion/passes.h.inc"
 
 namespace fusion {
 namespace {

@@ -1,8 +1,8 @@
 // A convolution is a product of its weight with a window over its input. Within this file, images
 // are [batch, groups, channels, positions...], and filters are [groups, outputs..., channels,
 // taps...].
-#include "compiler/fusion/correlation.h"
 #include "compiler/fusion/expansions.h"
+#include "compiler/fusion/libraries/correlation.h"
 
 using namespace mlir;
 

@@ -1,5 +1,5 @@
 #include "compiler/fusion/expansions.h"
-#include "compiler/passes.h"
+#include "compiler/fusion/passes.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
@@ -8,7 +8,7 @@ using namespace mlir;
 
 namespace dtc {
 #define GEN_PASS_DEF_EXPANDPRIMITIVES
-#include "compiler/passes.h.inc"
+#include "compiler/fusion/passes.h.inc"
 
 namespace fusion {
 namespace {

@@ -1,6 +1,8 @@
-// The passes of fusion, in the order in which they run.
+// Fusion, in the order in which its passes run.
 
-def MergeSiblings : Pass<"merge-siblings", "::mlir::ModuleOp"> {
+include "compiler/pass_base.td"
+
+def MergeSiblings : ModulePass<"merge-siblings"> {
   let summary = "Makes one product of those that share an activation, where that saves traffic";
   let description = [{
     Their other operands and their biases are concatenated, and their results become slices. It runs
@@ -11,7 +13,7 @@ def MergeSiblings : Pass<"merge-siblings", "::mlir::ModuleOp"> {
   ];
 }
 
-def FormConvolutions : Pass<"form-convolutions", "::mlir::ModuleOp"> {
+def FormConvolutions : ModulePass<"form-convolutions"> {
   let summary = "Gives convolutions to the target's kernels, and keeps images with their channels last";
   let description = [{
     The transposes between one convolution and the next sink through the ops there, and cancel. The
@@ -25,7 +27,7 @@ def FormConvolutions : Pass<"form-convolutions", "::mlir::ModuleOp"> {
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
-def FormAttention : Pass<"form-attention", "::mlir::ModuleOp"> {
+def FormAttention : ModulePass<"form-attention"> {
   let summary = "Turns attention into calls of a kernel.attention, where the target has one for it";
   let description = [{
     Views of the operands become strides, and so do the transposes and the concatenation that the
@@ -40,18 +42,18 @@ def FormAttention : Pass<"form-attention", "::mlir::ModuleOp"> {
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
-def ExpandAttention : Pass<"expand-attention", "::mlir::ModuleOp"> {
+def ExpandAttention : ModulePass<"expand-attention"> {
   let summary = "Rewrites attention as products, for a bounded number of queries at a time";
   let options = [Option<"rows", "rows", "int64_t", "256", "The queries of one chunk">];
 }
 
-def FormDecompositions : Pass<"form-decompositions", "::mlir::ModuleOp"> {
+def FormDecompositions : ModulePass<"form-decompositions"> {
   let summary = "Turns each graph.decompose into a call of a kernel.decomposition";
   let options = [Option<"gpu", "gpu", "bool", "false", "Plan the scratch memory of cuSOLVER">];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
-def ExpandPrimitives : Pass<"expand-primitives", "::mlir::ModuleOp"> {
+def ExpandPrimitives : ModulePass<"expand-primitives"> {
   let summary = "Rewrites the primitives that have no kernel form in terms of those that do";
   let description = [{
     Afterwards there is no convolution, sort or running sum, and each `graph.dot` is an f32 product
@@ -64,7 +66,7 @@ def ExpandPrimitives : Pass<"expand-primitives", "::mlir::ModuleOp"> {
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
-def PadProducts : Pass<"pad-products", "::mlir::ModuleOp"> {
+def PadProducts : ModulePass<"pad-products"> {
   let summary = "Pads the products that are for tensor cores, until their rows are aligned";
   let description = [{
     Afterwards each such product has a layout in which all contiguous rows start and end at multiples
@@ -82,7 +84,7 @@ def PadProducts : Pass<"pad-products", "::mlir::ModuleOp"> {
   let options = [Option<"tf32", "tf32", "bool", "false", "Products in f32 are for tensor cores too">];
 }
 
-def FormMatmuls : Pass<"form-matmuls", "::mlir::ModuleOp"> {
+def FormMatmuls : ModulePass<"form-matmuls"> {
   let summary = "Turns each graph.dot into a call of a kernel.matmul";
   let description = [{
     Views of the operands and transposes of the result become strides. An operand that no strides
@@ -99,7 +101,7 @@ def FormMatmuls : Pass<"form-matmuls", "::mlir::ModuleOp"> {
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
-def SplitScatters : Pass<"split-scatters", "::mlir::ModuleOp"> {
+def SplitScatters : ModulePass<"split-scatters"> {
   let summary = "Scatters in two stages, so that an index that repeats is not a long serial sum";
   let description = [{
     Segments of the entries are summed by index side by side, and then added to the rows in order.
@@ -107,7 +109,7 @@ def SplitScatters : Pass<"split-scatters", "::mlir::ModuleOp"> {
   }];
 }
 
-def SplitReductions : Pass<"split-reductions", "::mlir::ModuleOp"> {
+def SplitReductions : ModulePass<"split-reductions"> {
   let summary = "Reduces in two stages where one would leave threads without work";
   let options = [
     Option<"enoughRows", "enough-rows", "int64_t", "16", "This many rows keep the target busy">,
@@ -115,7 +117,7 @@ def SplitReductions : Pass<"split-reductions", "::mlir::ModuleOp"> {
   ];
 }
 
-def ShiftVariances : Pass<"shift-variances", "::mlir::ModuleOp"> {
+def ShiftVariances : ModulePass<"shift-variances"> {
   let summary = "Lets a variance that is summed in parts share its pass over a tensor with the mean";
   let description = [{
     Each part sums the distances from one of its own elements, and their squares. Only the small
@@ -123,7 +125,7 @@ def ShiftVariances : Pass<"shift-variances", "::mlir::ModuleOp"> {
   }];
 }
 
-def FuseLoops : Pass<"fuse-loops", "::mlir::ModuleOp"> {
+def FuseLoops : ModulePass<"fuse-loops"> {
   let summary = "Gathers the remaining primitives into calls of kernel.loops";
   let description = [{
     Afterwards the only primitives are `graph.reshape`, `graph.barrier` and `graph.constant`.
@@ -136,6 +138,6 @@ def FuseLoops : Pass<"fuse-loops", "::mlir::ModuleOp"> {
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
-def BatchCalls : Pass<"batch-calls", "::mlir::ModuleOp"> {
+def BatchCalls : ModulePass<"batch-calls"> {
   let summary = "Merges the update's independent calls of each kernel";
 }

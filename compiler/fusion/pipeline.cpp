@@ -1,6 +1,6 @@
 #include "compiler/fusion/pipeline.h"
 
-#include "compiler/passes.h"
+#include "compiler/fusion/passes.h"
 
 namespace dtc::fusion {
 

@@ -3,7 +3,7 @@
 
 #include "compiler/masks/affine.h"
 #include "dialects/graph/broadcasted.h"
-#include "support/band.h"
+#include "formats/plan/band.h"
 
 namespace dtc {
 

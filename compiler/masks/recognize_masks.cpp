@@ -6,7 +6,7 @@
 // The first two conditions become the band `left 3 right 0`. What is left is the mask, which no
 // longer depends on the query, so that nothing of the size of the scores is ever made.
 #include "compiler/masks/comparison.h"
-#include "compiler/passes.h"
+#include "compiler/masks/passes.h"
 #include "dialects/graph/attention.h"
 #include "dialects/graph/functions.h"
 #include "dialects/graph/tidy.h"
@@ -15,7 +15,7 @@ using namespace mlir;
 
 namespace dtc {
 #define GEN_PASS_DEF_RECOGNIZEMASKS
-#include "compiler/passes.h.inc"
+#include "compiler/masks/passes.h.inc"
 
 namespace {
 

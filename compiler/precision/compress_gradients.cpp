@@ -1,4 +1,4 @@
-#include "compiler/passes.h"
+#include "compiler/precision/passes.h"
 #include "dialects/graph/carried.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/observers.h"
@@ -7,7 +7,7 @@ using namespace mlir;
 
 namespace dtc {
 #define GEN_PASS_DEF_COMPRESSGRADIENTS
-#include "compiler/passes.h.inc"
+#include "compiler/precision/passes.h.inc"
 
 namespace {
 

@@ -1,4 +1,4 @@
-#include "compiler/passes.h"
+#include "compiler/precision/passes.h"
 #include "compiler/precision/rounding.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/copies.h"
@@ -8,7 +8,7 @@ using namespace mlir;
 
 namespace dtc {
 #define GEN_PASS_DEF_LOWERPRECISION
-#include "compiler/passes.h.inc"
+#include "compiler/precision/passes.h.inc"
 
 namespace {
 

@@ -1,7 +1,7 @@
 // Ops are visited in order. A widening sinks below the ops that only move elements, until it meets
 // a product or a narrowing, which both absorb it. A narrowing rises above views, which a product
 // then follows with its strides.
-#include "compiler/passes.h"
+#include "compiler/precision/passes.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 
@@ -11,7 +11,7 @@ using namespace mlir;
 
 namespace dtc {
 #define GEN_PASS_DEF_NARROWPRODUCTS
-#include "compiler/passes.h.inc"
+#include "compiler/precision/passes.h.inc"
 
 namespace {
 

@@ -1,4 +1,6 @@
-// The passes of mixed precision. compiler/passes.td includes them.
+// Mixed precision.
+
+include "compiler/pass_base.td"
 
 def LowerPrecision : ModulePass<"lower-precision"> {
   let summary = "Rounds what enters and leaves the model's products to 16 bits";

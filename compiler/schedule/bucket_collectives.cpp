@@ -1,6 +1,6 @@
-#include "compiler/memory/aliases.h"
-#include "compiler/passes.h"
-#include "compiler/schedule/memory_use.h"
+#include "compiler/analysis/aliases.h"
+#include "compiler/analysis/memory_use.h"
+#include "compiler/schedule/passes.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 
@@ -10,7 +10,7 @@ using namespace mlir;
 
 namespace dtc {
 #define GEN_PASS_DEF_BUCKETCOLLECTIVES
-#include "compiler/passes.h.inc"
+#include "compiler/schedule/passes.h.inc"
 
 namespace {
 

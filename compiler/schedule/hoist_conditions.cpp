@@ -3,17 +3,17 @@
 // to do during that round trip. If it is computed first, the host reads it while the GPU is busy:
 //
 //   forward, limit, loop(limit), backward  =>  limit, forward, loop(limit), backward
-#include "compiler/fusion/grouping.h"
-#include "compiler/memory/aliases.h"
-#include "compiler/passes.h"
-#include "compiler/schedule/memory_use.h"
+#include "compiler/analysis/aliases.h"
+#include "compiler/analysis/memory_use.h"
+#include "compiler/fusion/loops/grouping.h"
+#include "compiler/schedule/passes.h"
 #include "dialects/graph/control.h"
 
 using namespace mlir;
 
 namespace dtc {
 #define GEN_PASS_DEF_HOISTCONDITIONS
-#include "compiler/passes.h.inc"
+#include "compiler/schedule/passes.h.inc"
 
 namespace {
 

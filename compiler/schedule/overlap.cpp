@@ -4,9 +4,9 @@
 // A sweep keeps a queue of steps that it has put off, and lets later steps overtake the queue. At
 // all times, emptying the queue stays within the memory limit. Lives and conflicts are the same
 // when time runs backward, so a sweep from the end makes the steps that it puts off start early.
-#include "compiler/memory/aliases.h"
-#include "compiler/passes.h"
-#include "compiler/schedule/memory_use.h"
+#include "compiler/analysis/aliases.h"
+#include "compiler/analysis/memory_use.h"
+#include "compiler/schedule/passes.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 #include "dialects/transfer/transfer.h"
@@ -17,7 +17,7 @@ using namespace mlir;
 
 namespace dtc {
 #define GEN_PASS_DEF_OVERLAP
-#include "compiler/passes.h.inc"
+#include "compiler/schedule/passes.h.inc"
 
 namespace {
 

@@ -1,4 +1,14 @@
-// The passes that move tensors while kernels run, in the order in which pipeline.cpp runs them.
+// The order of kernels and transfers.
+
+include "compiler/pass_base.td"
+
+def Schedule : ModulePass<"schedule"> {
+  let summary = "Reorders ops so that less memory is live";
+  let description = [{
+    An op that frees more than it allocates runs as early as it can. One that allocates at least as
+    much as it holds on to runs just before its first use. The rest keep their order.
+  }];
+}
 
 def BucketCollectives : ModulePass<"bucket-collectives"> {
   let summary = "Merges neighbouring collectives of one kind that are small or serve one layer";

@@ -1,6 +1,6 @@
-#include "compiler/control/region_body.h"
-#include "compiler/memory/aliases.h"
-#include "compiler/passes.h"
+#include "compiler/analysis/aliases.h"
+#include "compiler/analysis/op_cost.h"
+#include "compiler/schedule/passes.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 
@@ -8,7 +8,7 @@ using namespace mlir;
 
 namespace dtc {
 #define GEN_PASS_DEF_SCHEDULE
-#include "compiler/passes.h.inc"
+#include "compiler/schedule/passes.h.inc"
 
 namespace {
 

@@ -1,6 +1,6 @@
 #include "compiler/sharding/mesh.h"
 
-#include "compiler/passes.h"
+#include "compiler/sharding/passes.h"
 
 #include <numeric>
 

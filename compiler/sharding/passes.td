@@ -1,4 +1,6 @@
-// The passes of sharding. mesh.cpp runs them, once for each axis of the mesh.
+// Sharding. mesh.cpp runs these once for each axis of the mesh.
+
+include "compiler/pass_base.td"
 
 def FindExperts : ModulePass<"find-experts"> {
   let summary = "Pins the parameters that are stacks of experts, unless the user has pinned some";

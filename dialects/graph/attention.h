@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dialects/graph/graph.h"
-#include "support/attention_buffers.h"
+#include "formats/plan/attention_buffers.h"
 
 namespace dtc::graph {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dialects/graph/tensor.h"
-#include "support/philox.h"
+#include "formats/plan/philox.h"
 
 namespace dtc::graph {
 

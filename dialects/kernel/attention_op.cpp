@@ -1,5 +1,5 @@
 #include "dialects/kernel/kernel.h"
-#include "support/attention_buffers.h"
+#include "formats/plan/attention_buffers.h"
 
 using namespace mlir;
 

@@ -1,4 +1,4 @@
-// The plan dialect: commands over one arena. It mirrors the plan's schema, runtime/plan/plan.fbs.
+// The plan dialect: commands over one arena. It mirrors the plan's schema, formats/plan/plan.fbs.
 #ifndef DTC_PLAN
 #define DTC_PLAN
 

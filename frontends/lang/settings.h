@@ -1,8 +1,8 @@
 // A recipe's keys as the arguments of a model, an optimizer or a schedule.
 #pragma once
 
+#include "formats/recipe/recipe.h"
 #include "frontends/lang/eval/interpreter.h"
-#include "frontends/recipe/recipe.h"
 
 #include <set>
 

@@ -3,7 +3,7 @@
 #include "dialects/graph/carried.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/micro_batches.h"
-#include "frontends/recipe/data_options.h"
+#include "formats/recipe/data_options.h"
 
 namespace dtc {
 

@@ -2,6 +2,7 @@
 
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
+#include "formats/plan/output_names.h"
 #include "frontends/lang/language_model.h"
 #include "frontends/step/carried_state.h"
 #include "frontends/step/inputs.h"
@@ -11,7 +12,6 @@
 #include "frontends/step/published_weights.h"
 #include "frontends/step/update.h"
 #include "frontends/torch/torch_model.h"
-#include "runtime/plan/output_names.h"
 
 #include "mlir/IR/Verifier.h"
 

@@ -1,8 +1,8 @@
 // From a recipe to the graph dialect.
 #pragma once
 
+#include "formats/recipe/recipe.h"
 #include "frontends/lang/hyperparameter.h"
-#include "frontends/recipe/recipe.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "dialects/graph/graph.h"
+#include "formats/recipe/recipe.h"
 #include "frontends/lang/hyperparameter.h"
-#include "frontends/recipe/recipe.h"
 
 namespace dtc {
 

@@ -1,6 +1,6 @@
 #include "frontends/step/metrics.h"
 
-#include "runtime/plan/output_names.h"
+#include "formats/plan/output_names.h"
 #include "support/nearest_name.h"
 
 #include <fmt/format.h>

@@ -1,7 +1,7 @@
 // What `[eval]` asks of the model's outputs, beyond its own scalars.
 #pragma once
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "frontends/step/model.h"
 
 namespace dtc {

@@ -1,7 +1,7 @@
 #include "frontends/step/published_weights.h"
 
+#include "formats/weights/locate.h"
 #include "frontends/step/parameters.h"
-#include "frontends/weights/locate.h"
 #include "support/glob.h"
 
 #include <filesystem>

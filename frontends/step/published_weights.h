@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dialects/graph/graph.h"
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 
 namespace dtc {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

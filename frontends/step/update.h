@@ -3,8 +3,8 @@
 #pragma once
 
 #include "dialects/graph/graph.h"
+#include "formats/recipe/recipe.h"
 #include "frontends/lang/hyperparameter.h"
-#include "frontends/recipe/recipe.h"
 #include "frontends/step/layers.h"
 
 namespace dtc {

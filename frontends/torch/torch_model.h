@@ -1,7 +1,7 @@
 // Models that PyTorch's torch.export.save wrote.
 #pragma once
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "frontends/step/model.h"
 
 #include <memory>

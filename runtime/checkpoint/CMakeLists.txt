@@ -7,6 +7,5 @@ add_library(dtc_checkpoint STATIC
   references.cpp
   saver.cpp
   store.cpp
-  stored_part.cpp
 )
-target_link_libraries(dtc_checkpoint PUBLIC dtc_executor PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(dtc_checkpoint PUBLIC dtc_executor dtc_launch dtc_weights PRIVATE nlohmann_json::nlohmann_json)

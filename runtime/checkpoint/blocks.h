@@ -1,7 +1,7 @@
 // Moves tensors a few MiB at a time, so that loading and saving add little to a rank's memory.
 #pragma once
 
-#include "runtime/checkpoint/stored_part.h"
+#include "formats/weights/stored_part.h"
 #include "runtime/executor/executor.h"
 
 namespace dtc {

@@ -2,9 +2,9 @@
 // something to save. It holds state under logical names and whole shapes, so any layout loads it.
 #pragma once
 
+#include "formats/weights/safetensors.h"
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/executor/executor.h"
-#include "support/safetensors.h"
 
 namespace dtc {
 

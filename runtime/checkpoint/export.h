@@ -1,7 +1,7 @@
 // `dtc weights`: a model's tensors from a checkpoint, whole and under the model's own names.
 #pragma once
 
-#include "runtime/checkpoint/stored_part.h"
+#include "formats/weights/stored_part.h"
 
 #include <functional>
 #include <map>

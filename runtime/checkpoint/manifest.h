@@ -1,7 +1,7 @@
 // manifest.json, which says what a checkpoint holds and where. docs/checkpoints.md gives its form.
 #pragma once
 
-#include "runtime/checkpoint/stored_part.h"
+#include "formats/weights/stored_part.h"
 #include "support/error.h"
 
 #include <map>

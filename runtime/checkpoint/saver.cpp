@@ -1,7 +1,7 @@
 #include "runtime/checkpoint/saver.h"
 
 #include "runtime/checkpoint/blocks.h"
-#include "runtime/comm/job.h"
+#include "runtime/launch/job.h"
 
 #include <algorithm>
 #include <cmath>

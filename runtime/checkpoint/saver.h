@@ -1,9 +1,9 @@
 #pragma once
 
+#include "formats/weights/safetensors.h"
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/checkpoint/store.h"
 #include "runtime/executor/executor.h"
-#include "support/safetensors.h"
 
 #include <future>
 

@@ -7,15 +7,10 @@ target_link_libraries(dtc_mpi PRIVATE MPI::MPI_C)
 add_library(dtc_comm STATIC
   group.cpp
   host_collectives.cpp
-  job.cpp
-  launcher.cpp
   local_world.cpp
   reduce.cpp
   shared_window.cpp
-  stop_signals.cpp
-  supervisor.cpp
   timeout.cpp
-  watchdog.cpp
   world.cpp
 )
 target_compile_definitions(dtc_comm PRIVATE DTC_MPI_PLUGIN="$<TARGET_FILE_NAME:dtc_mpi>")

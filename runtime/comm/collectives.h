@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
 
 #include <cstddef>
 

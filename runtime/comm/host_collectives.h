@@ -1,8 +1,8 @@
 #pragma once
 
+#include "formats/plan/shard.h"
 #include "runtime/comm/collectives.h"
 #include "runtime/comm/group.h"
-#include "runtime/plan/shard.h"
 
 namespace dtc {
 

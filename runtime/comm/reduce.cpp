@@ -1,6 +1,6 @@
 #include "runtime/comm/reduce.h"
 
-#include "runtime/plan/shard.h"
+#include "formats/plan/shard.h"
 #include "support/convert.h"
 
 #include <array>

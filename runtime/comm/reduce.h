@@ -1,7 +1,7 @@
 #pragma once
 
+#include "formats/plan/plan_generated.h"
 #include "runtime/comm/group.h"
-#include "runtime/plan/plan_generated.h"
 
 namespace dtc {
 

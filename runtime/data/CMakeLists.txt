@@ -65,7 +65,7 @@ add_library(dtc_data STATIC
   text/vocabulary.cpp
 )
 target_include_directories(dtc_data SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
-target_link_libraries(dtc_data PUBLIC dtc_comm dtc_plan dtc_recipe
+target_link_libraries(dtc_data PUBLIC dtc_comm dtc_plan dtc_recipe dtc_weights
                                PRIVATE GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF ${STB_LIBRARY}
                                        ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY}
                                        ${STATIC_ARCHIVE_LIBRARY} BZip2::BZip2 LibLZMA::LibLZMA

@@ -1,10 +1,10 @@
 #include "runtime/data/preview.h"
 
+#include "formats/weights/safetensors.h"
 #include "runtime/data/io/bytes.h"
 #include "runtime/data/loader.h"
 #include "runtime/data/resources.h"
 #include "support/nearest_name.h"
-#include "support/safetensors.h"
 
 #include <chrono>
 #include <fmt/format.h>

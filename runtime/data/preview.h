@@ -1,7 +1,7 @@
 // `dtc data`: what a recipe's data holds and what the loader makes of it, without a model.
 #pragma once
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 
 namespace dtc::data {
 

@@ -1,7 +1,7 @@
 #include "runtime/data/resources.h"
 
-#include "frontends/recipe/data_options.h"
-#include "runtime/plan/shard.h"
+#include "formats/plan/shard.h"
+#include "formats/recipe/data_options.h"
 
 namespace dtc::data {
 namespace {

@@ -1,8 +1,8 @@
 // The threads and the memory that loading data takes on each rank, as the recipe decides them.
 #pragma once
 
-#include "frontends/recipe/recipe.h"
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
+#include "formats/recipe/recipe.h"
 
 namespace dtc::data {
 

@@ -1,7 +1,7 @@
 // What a Decomposition means on every device, given a library that does the arithmetic.
 #pragma once
 
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
 
 #include <algorithm>
 #include <cmath>

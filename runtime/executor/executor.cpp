@@ -1,8 +1,8 @@
 #include "runtime/executor/executor.h"
 
+#include "formats/plan/traffic.h"
 #include "runtime/device/cpu/cpu_device.h"
 #include "runtime/device/cuda/cuda_device.h"
-#include "runtime/plan/traffic.h"
 #include "support/convert.h"
 #include "support/error.h"
 

@@ -1,10 +1,10 @@
 // Runs the programs of a plan on one rank.
 #pragma once
 
+#include "formats/plan/shard.h"
 #include "runtime/comm/group.h"
 #include "runtime/device/device.h"
 #include "runtime/executor/segments.h"
-#include "runtime/plan/shard.h"
 
 #include <deque>
 #include <map>

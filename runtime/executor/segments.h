@@ -1,7 +1,7 @@
 // Cuts a list of commands into the pieces that the host issues one at a time.
 #pragma once
 
-#include "runtime/plan/shard.h"
+#include "formats/plan/shard.h"
 
 #include <optional>
 #include <span>

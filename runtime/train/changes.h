@@ -1,7 +1,7 @@
 // How a job differs from the one that saved a checkpoint.
 #pragma once
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "runtime/checkpoint/checkpoint.h"
 
 namespace dtc {

@@ -1,6 +1,6 @@
 #include "runtime/train/evaluate.h"
 
-#include "runtime/plan/output_names.h"
+#include "formats/plan/output_names.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/comm/job.h"
+#include "runtime/launch/job.h"
 #include "runtime/train/feed.h"
 #include "runtime/train/metrics.h"
 #include "runtime/train/retrieval.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/data/earlier_run.h"
 #include "runtime/data/examples.h"

@@ -1,8 +1,8 @@
 // Runs a model over a data set without training it: `dtc evaluate` and `dtc predict`.
 #pragma once
 
-#include "runtime/comm/job.h"
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
+#include "runtime/launch/job.h"
 #include "runtime/train/run_options.h"
 
 namespace dtc {

@@ -1,7 +1,7 @@
 #include "runtime/train/keeper.h"
 
-#include "runtime/comm/job.h"
-#include "runtime/plan/plan_file.h"
+#include "formats/plan/plan_file.h"
+#include "runtime/launch/job.h"
 
 #include <algorithm>
 

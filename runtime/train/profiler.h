@@ -1,8 +1,8 @@
 // --profile: times the commands of some steps on all ranks.
 #pragma once
 
+#include "report/profile/profile.h"
 #include "runtime/executor/executor.h"
-#include "runtime/inspect/profile.h"
 #include "runtime/train/step_report.h"
 
 namespace dtc {

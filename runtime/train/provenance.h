@@ -2,7 +2,7 @@
 // changed underneath.
 #pragma once
 
-#include "frontends/recipe/overrides.h"
+#include "formats/recipe/overrides.h"
 #include "runtime/checkpoint/manifest.h"
 
 namespace dtc {

@@ -1,6 +1,6 @@
 #include "runtime/train/reporter.h"
 
-#include "runtime/plan/output_names.h"
+#include "formats/plan/output_names.h"
 #include "support/text.h"
 
 #include <bit>

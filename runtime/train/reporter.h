@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/train/console.h"
 #include "runtime/train/run_folder.h"

@@ -1,7 +1,7 @@
 #include "runtime/train/run_folder.h"
 
-#include "runtime/comm/job.h"
 #include "runtime/data/names.h"
+#include "runtime/launch/job.h"
 #include "support/outputs.h"
 
 #include <algorithm>

@@ -1,8 +1,8 @@
 #include "runtime/train/save_policy.h"
 
+#include "formats/plan/overhead.h"
 #include "runtime/data/resources.h"
 #include "runtime/device/cpu/host.h"
-#include "runtime/plan/overhead.h"
 #include "runtime/train/evaluate.h"
 
 #include <cmath>

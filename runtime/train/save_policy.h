@@ -2,7 +2,7 @@
 // the background.
 #pragma once
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/executor/executor.h"
 #include "runtime/train/metrics.h"

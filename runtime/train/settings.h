@@ -1,8 +1,8 @@
 // The recipe that a run follows: the plan's, with the run's own overrides.
 #pragma once
 
-#include "frontends/recipe/recipe.h"
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
+#include "formats/recipe/recipe.h"
 #include "runtime/train/metrics.h"
 
 namespace dtc {

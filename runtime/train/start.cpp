@@ -1,6 +1,6 @@
 #include "runtime/train/start.h"
 
-#include "frontends/weights/locate.h"
+#include "formats/weights/locate.h"
 #include "runtime/checkpoint/references.h"
 #include "runtime/train/changes.h"
 

@@ -1,7 +1,7 @@
 // Gives a run its state: first values, its own newest checkpoint, or another run's.
 #pragma once
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "runtime/checkpoint/checkpoint.h"
 #include "runtime/checkpoint/store.h"
 

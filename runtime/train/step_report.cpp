@@ -1,6 +1,6 @@
 #include "runtime/train/step_report.h"
 
-#include "runtime/plan/output_names.h"
+#include "formats/plan/output_names.h"
 
 #include <fmt/format.h>
 #include <sstream>

@@ -1,7 +1,7 @@
 // What the outputs of one training step say.
 #pragma once
 
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
 #include "runtime/train/metrics.h"
 
 #include <optional>

@@ -1,6 +1,6 @@
 #include "runtime/train/trace.h"
 
-#include "runtime/inspect/work.h"
+#include "report/cost/work.h"
 
 #include <array>
 #include <cmath>

@@ -1,8 +1,8 @@
 // The training loop.
 #pragma once
 
-#include "runtime/comm/job.h"
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
+#include "runtime/launch/job.h"
 #include "runtime/train/run_options.h"
 
 namespace dtc {

@@ -3,9 +3,9 @@
 // Has the real cuDNN build every graph of the plans, through the runtime's own code, for a GPU that
 // is only described to it. That shows whether it accepts them within the planned workspace, and
 // which kernels it chooses. Nothing runs, so it shows neither results nor speed.
+#include "formats/plan/plan_file.h"
 #include "runtime/device/cuda/attention.h"
 #include "runtime/device/cuda/convolution.h"
-#include "runtime/plan/plan_file.h"
 
 #include <map>
 #include <nlohmann/json.hpp>

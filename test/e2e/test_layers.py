@@ -13,7 +13,7 @@ from harness import ROOT
         ("runtime/executor/x.h", "compiler/pipeline.h"),
         ("compiler/x.cpp", "runtime/executor/executor.h"),
         ("dialects/graph/x.td", "compiler/passes.td"),
-        ("support/x.h", "../runtime/plan/shard.h"),
+        ("support/x.h", "../formats/plan/shard.h"),
     ],
 )
 def test_the_build_refuses_an_include_against_the_layers(project, source, header):

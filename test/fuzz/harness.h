@@ -1,7 +1,7 @@
 // What the fuzz targets share. An input may be refused with an InputError; all else is a fault.
 #pragma once
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 
 #include <string>
 #include <string_view>

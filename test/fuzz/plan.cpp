@@ -1,7 +1,7 @@
 // A plan, which is loaded and inspected. It never runs: its machine code is trusted.
-#include "runtime/inspect/inspect.h"
-#include "runtime/inspect/page.h"
-#include "runtime/plan/plan_file.h"
+#include "formats/plan/plan_file.h"
+#include "report/inspect.h"
+#include "report/page/page.h"
 #include "support/checksum.h"
 #include "test/fuzz/harness.h"
 

@@ -1,7 +1,7 @@
 #include "tools/common/run_flags.h"
 
-#include "runtime/comm/launcher.h"
-#include "runtime/plan/plan_file.h"
+#include "formats/plan/plan_file.h"
+#include "runtime/launch/launcher.h"
 #include "runtime/train/run_folder.h"
 #include "support/error.h"
 #include "support/home.h"

@@ -1,7 +1,7 @@
 // The flags of dtc-run, which `dtc train`, `dtc evaluate` and `dtc predict` take too.
 #pragma once
 
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
 #include "runtime/train/run_options.h"
 
 #include <CLI/CLI.hpp>

@@ -1,5 +1,5 @@
-#include "runtime/plan/plan_file.h"
-#include "runtime/plan/shard.h"
+#include "formats/plan/plan_file.h"
+#include "formats/plan/shard.h"
 #include "runtime/train/inference.h"
 #include "runtime/train/outputs.h"
 #include "runtime/train/run_folder.h"

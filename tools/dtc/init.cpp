@@ -1,7 +1,7 @@
 #include "tools/dtc/init.h"
 
+#include "formats/recipe/recipe.h"
 #include "frontends/lang/eval/interpreter.h"
-#include "frontends/recipe/recipe.h"
 #include "support/file.h"
 #include "support/nearest_name.h"
 

@@ -1,21 +1,21 @@
 // The dtc command: init, compile, train, evaluate, predict, inspect, weights and data.
+#include "driver/compile_dump.h"
+#include "driver/compile_recipe.h"
+#include "driver/model_files.h"
+#include "formats/plan/plan_file.h"
+#include "report/inspect.h"
+#include "report/page/page.h"
 #include "runtime/checkpoint/export.h"
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/checkpoint/store.h"
 #include "runtime/data/preview.h"
-#include "runtime/inspect/inspect.h"
-#include "runtime/inspect/page.h"
-#include "runtime/plan/plan_file.h"
 #include "runtime/train/changes.h"
 #include "runtime/train/keeper.h"
 #include "runtime/train/outputs.h"
 #include "support/file.h"
 #include "tools/common/command_line.h"
 #include "tools/common/run_flags.h"
-#include "tools/dtc/compile_dump.h"
-#include "tools/dtc/compile_recipe.h"
 #include "tools/dtc/init.h"
-#include "tools/dtc/model_files.h"
 
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>

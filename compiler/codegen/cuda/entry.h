@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dialects/kernel/kernel.h"
-#include "runtime/plan/plan_generated.h"
+#include "formats/plan/plan_generated.h"
 
 namespace dtc::codegen::cuda {
 

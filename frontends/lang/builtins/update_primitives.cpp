@@ -1,9 +1,9 @@
 // The functions of `graph` that only optimizers may call, since no gradient flows through them.
 #include "dialects/graph/control.h"
+#include "formats/plan/decomposition_scratch.h"
 #include "frontends/lang/builtins/builtins.h"
 #include "frontends/lang/eval/conditions.h"
 #include "frontends/lang/eval/tensor_math.h"
-#include "runtime/plan/decomposition_scratch.h"
 
 namespace dtc::lang {
 namespace {

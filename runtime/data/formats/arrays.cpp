@@ -1,9 +1,9 @@
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
+#include "formats/weights/safetensors.h"
 #include "runtime/data/formats/formats.h"
 #include "runtime/data/io/paths.h"
 #include "runtime/data/parsers/npy.h"
 #include "runtime/data/parsers/npz.h"
-#include "support/safetensors.h"
 
 namespace dtc::data {
 namespace {

@@ -1,4 +1,4 @@
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "runtime/data/formats/formats.h"
 #include "runtime/data/image/file_names.h"
 #include "runtime/data/io/bytes.h"

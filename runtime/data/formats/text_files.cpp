@@ -1,6 +1,6 @@
 #include "runtime/data/formats/text_files.h"
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "runtime/data/io/paths.h"
 #include "runtime/data/io/text_reader.h"
 

@@ -1,5 +1,5 @@
 // The formats "tokens" and "text": one long stream of tokens, cut into examples.
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "runtime/data/formats/formats.h"
 #include "runtime/data/formats/text_files.h"
 #include "runtime/data/parsers/npy.h"

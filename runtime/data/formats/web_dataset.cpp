@@ -1,4 +1,4 @@
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "runtime/data/formats/pairs.h"
 #include "runtime/data/image/file_names.h"
 #include "runtime/data/io/record_index.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontends/recipe/data_options.h"
+#include "formats/recipe/data_options.h"
 
 #include <algorithm>
 #include <vector>

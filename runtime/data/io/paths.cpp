@@ -1,6 +1,6 @@
 #include "runtime/data/io/paths.h"
 
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 #include "support/error.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "runtime/data/text/captions.h"
 
+#include "formats/weights/safetensors.h"
 #include "runtime/data/damage.h"
-#include "support/safetensors.h"
 #include "support/text_decoder.h"
 
 namespace dtc::data {

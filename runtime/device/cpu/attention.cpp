@@ -1,8 +1,8 @@
 #include "runtime/device/cpu/attention.h"
 
+#include "formats/plan/attention.h"
 #include "runtime/device/cpu/mapped_memory.h"
 #include "runtime/device/cpu/vector/kernels.h"
-#include "runtime/plan/attention.h"
 
 #include <memory>
 

@@ -1,8 +1,8 @@
 #include "runtime/device/cpu/correlation.h"
 
+#include "formats/plan/shard.h"
 #include "runtime/device/cpu/mapped_memory.h"
 #include "runtime/device/cpu/vector/kernels.h"
-#include "runtime/plan/shard.h"
 
 #include <memory>
 

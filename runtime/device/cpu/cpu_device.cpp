@@ -1,5 +1,6 @@
 #include "runtime/device/cpu/cpu_device.h"
 
+#include "formats/plan/shard.h"
 #include "runtime/comm/host_collectives.h"
 #include "runtime/device/cpu/attention.h"
 #include "runtime/device/cpu/correlation.h"
@@ -10,7 +11,6 @@
 #include "runtime/device/cpu/matmul.h"
 #include "runtime/device/cpu/offload_file.h"
 #include "runtime/device/cpu/streams.h"
-#include "runtime/plan/shard.h"
 #include "support/error.h"
 #include "support/halves.h"
 #include "support/text.h"

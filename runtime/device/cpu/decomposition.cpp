@@ -1,7 +1,7 @@
 #include "runtime/device/cpu/decomposition.h"
 
+#include "formats/plan/decomposition_scratch.h"
 #include "runtime/device/decomposer.h"
-#include "runtime/plan/decomposition_scratch.h"
 #include "support/error.h"
 #include "support/shared_library.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "formats/plan/plan_generated.h"
 #include "runtime/device/cpu/thread_pool.h"
-#include "runtime/plan/plan_generated.h"
 
 namespace dtc::cpu {
 

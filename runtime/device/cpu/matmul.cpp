@@ -1,9 +1,9 @@
 #include "runtime/device/cpu/matmul.h"
 
+#include "formats/plan/shard.h"
 #include "runtime/device/cpu/half_gemm.h"
 #include "runtime/device/cpu/mapped_memory.h"
 #include "runtime/device/cpu/vector/kernels.h"
-#include "runtime/plan/shard.h"
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
 #include "runtime/device/cuda/attention.h"
 
+#include "formats/plan/attention.h"
 #include "runtime/device/cuda/cudnn_graph.h"
-#include "runtime/plan/attention.h"
 
 #include <numeric>
 

@@ -1,7 +1,7 @@
 #include "runtime/device/cuda/convolution.h"
 
+#include "formats/plan/shard.h"
 #include "runtime/device/cuda/cudnn_graph.h"
-#include "runtime/plan/shard.h"
 
 #include <algorithm>
 #include <fmt/format.h>

@@ -1,12 +1,12 @@
 #include "runtime/device/cuda/cuda_device.h"
 
+#include "formats/plan/traffic.h"
 #include "runtime/device/cuda/gpu.h"
 #include "runtime/device/cuda/kernels.h"
 #include "runtime/device/cuda/nccl_collectives.h"
 #include "runtime/device/cuda/offload_memory.h"
 #include "runtime/device/cuda/staging.h"
 #include "runtime/device/cuda/stream_clock.h"
-#include "runtime/plan/traffic.h"
 #include "support/process.h"
 
 #include <nvtx3/nvToolsExt.h>

@@ -1,6 +1,6 @@
 #include "runtime/device/cuda/cudnn_graph.h"
 
-#include "runtime/plan/shard.h"
+#include "formats/plan/shard.h"
 #include "support/text.h"
 
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "formats/plan/plan_generated.h"
 #include "runtime/device/cuda/driver.h"
-#include "runtime/plan/plan_generated.h"
 
 #include <limits>
 

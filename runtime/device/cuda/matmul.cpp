@@ -1,6 +1,6 @@
 #include "runtime/device/cuda/matmul.h"
 
-#include "runtime/plan/shard.h"
+#include "formats/plan/shard.h"
 #include "support/function_ref.h"
 
 #include <algorithm>

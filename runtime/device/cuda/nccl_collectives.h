@@ -1,10 +1,10 @@
 #pragma once
 
+#include "formats/plan/shard.h"
 #include "runtime/comm/collectives.h"
 #include "runtime/comm/group.h"
-#include "runtime/comm/watchdog.h"
 #include "runtime/device/cuda/streams.h"
-#include "runtime/plan/shard.h"
+#include "runtime/launch/watchdog.h"
 
 struct ncclComm;
 

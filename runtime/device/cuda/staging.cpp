@@ -1,6 +1,6 @@
 #include "runtime/device/cuda/staging.h"
 
-#include "runtime/plan/traffic.h"
+#include "formats/plan/traffic.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "formats/plan/plan_generated.h"
 #include "runtime/comm/timeout.h"
 #include "runtime/device/cuda/driver.h"
-#include "runtime/plan/plan_generated.h"
 #include "support/function_ref.h"
 
 #include <array>

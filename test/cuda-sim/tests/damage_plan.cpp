@@ -1,6 +1,6 @@
 // damage-plan KIND PLAN OUTPUT: gives a CUDA plan a fault that a wrong compiler could have made,
 // and that the plan's own validation cannot see.
-#include "runtime/plan/plan_file.h"
+#include "formats/plan/plan_file.h"
 
 #include <fmt/format.h>
 

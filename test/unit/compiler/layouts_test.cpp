@@ -1,6 +1,6 @@
 // Random steps give the same numbers under every layout, interpreted and compiled.
+#include "formats/plan/validate.h"
 #include "runtime/executor/executor.h"
-#include "runtime/plan/validate.h"
 #include "test/unit/compiler/random_step.h"
 #include "test/unit/runtime/thread_ranks.h"
 

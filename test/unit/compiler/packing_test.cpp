@@ -1,4 +1,4 @@
-#include "compiler/memory/packing.h"
+#include "compiler/buffers/packing.h"
 #include "test/unit/compiler/graph_test_support.h"
 
 namespace dtc::test {

@@ -1,4 +1,4 @@
-#include "frontends/recipe/recipe.h"
+#include "formats/recipe/recipe.h"
 
 #include <filesystem>
 #include <gmock/gmock.h>

@@ -19,7 +19,7 @@ dtc_unit_test(runtime_test
 
 # One folder below the build's root, like bin/, so that it finds the MPI plugin in lib/.
 add_executable(sample_job sample_job.cpp)
-target_link_libraries(sample_job PRIVATE dtc_comm)
+target_link_libraries(sample_job PRIVATE dtc_launch)
 set_target_properties(sample_job PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
 
 dtc_unit_test(job_test SOURCES job_test.cpp LINKS dtc_support)

@@ -1,5 +1,5 @@
 // A test on four simulated GPUs: every collective of the schema gives what it gives on the CPU.
-#include "runtime/comm/job.h"
+#include "runtime/launch/job.h"
 #include "support/error.h"
 #include "test/unit/runtime/twin_plans.h"
 

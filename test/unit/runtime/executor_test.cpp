@@ -1,7 +1,7 @@
+#include "formats/plan/validate.h"
 #include "runtime/device/cpu/host.h"
 #include "runtime/device/cpu/thread_pool.h"
 #include "runtime/executor/executor.h"
-#include "runtime/plan/validate.h"
 #include "test/unit/runtime/plan_builder.h"
 #include "test/unit/runtime/thread_ranks.h"
 #include "test/unit/support/scratch.h"

@@ -1,8 +1,8 @@
+#include "formats/plan/slow_product.h"
+#include "formats/plan/validate.h"
 #include "runtime/comm/group.h"
 #include "runtime/device/cpu/host.h"
 #include "runtime/executor/executor.h"
-#include "runtime/plan/slow_product.h"
-#include "runtime/plan/validate.h"
 #include "test/unit/runtime/plan_builder.h"
 
 #include <gtest/gtest.h>

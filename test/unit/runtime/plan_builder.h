@@ -1,7 +1,7 @@
 // Plans written by hand, so that the runtime is tested without the compiler.
 #pragma once
 
-#include "runtime/plan/shard.h"
+#include "formats/plan/shard.h"
 
 namespace dtc::test {
 

@@ -1,6 +1,6 @@
-#include "runtime/inspect/inspect.h"
-#include "runtime/plan/plan_file.h"
-#include "runtime/plan/validate.h"
+#include "formats/plan/plan_file.h"
+#include "formats/plan/validate.h"
+#include "report/inspect.h"
 #include "test/unit/runtime/plan_builder.h"
 #include "test/unit/support/scratch.h"
 

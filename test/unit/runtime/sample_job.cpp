@@ -1,8 +1,8 @@
 // A job for job_test.cpp: sample_job RANKS [ACTION:RANK]...
 // It sums over all ranks, does each action on its rank, and sums again.
 #include "runtime/comm/host_collectives.h"
-#include "runtime/comm/job.h"
-#include "runtime/comm/watchdog.h"
+#include "runtime/launch/job.h"
+#include "runtime/launch/watchdog.h"
 #include "support/error.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "test/unit/runtime/twin_plans.h"
 
-#include "runtime/plan/traffic.h"
-#include "runtime/plan/validate.h"
+#include "formats/plan/traffic.h"
+#include "formats/plan/validate.h"
 
 #include <random>
 

@@ -1,7 +1,7 @@
+#include "formats/weights/safetensors.h"
 #include "support/convert.h"
 #include "support/nearest_name.h"
 #include "support/outcome.h"
-#include "support/safetensors.h"
 #include "support/text.h"
 #include "test/unit/support/scratch.h"
 

@@ -1,9 +1,9 @@
 // Attention for one index of the batch, on the calling thread.
 #pragma once
 
+#include "formats/plan/attention_buffers.h"
+#include "formats/plan/philox.h"
 #include "runtime/device/cpu/vector/matrix.h"
-#include "support/attention_buffers.h"
-#include "support/philox.h"
 
 #include <array>
 #include <cmath>

@@ -1,8 +1,8 @@
 // One call of a correlation, and the work items that it is cut into.
 #pragma once
 
+#include "formats/plan/plan_generated.h"
 #include "runtime/device/cpu/vector/matrix.h"
-#include "runtime/plan/plan_generated.h"
 
 #include <array>
 

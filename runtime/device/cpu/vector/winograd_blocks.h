@@ -2,12 +2,12 @@
 // element of a transform, which makes a plane. Include it as simd.h says.
 #pragma once
 
+#include "formats/plan/winograd.h"
 #include "runtime/device/cpu/vector/correlation_blocks.h"
-#include "support/winograd.h"
 
 namespace dtc::cpu {
 
-/// The transforms along one dimension, for the points of support/winograd.h.
+/// The transforms along one dimension, for the points of formats/plan/winograd.h.
 template <typename Floats, int Tile>
 struct WinogradLine {
   static constexpr int kSide = Tile + 2;

@@ -1,0 +1,15 @@
+// What an op costs, for the passes that choose whether to repeat it.
+#pragma once
+
+#include "dialects/graph/graph.h"
+
+namespace dtc {
+
+/// Whether fusion repeats the op in its users, so that it takes neither time nor memory of its own.
+bool isFree(mlir::Operation *op);
+/// Whether the op only names memory that is set before its block runs.
+bool isGiven(mlir::Operation *op);
+/// Whether it is either, or works on one number.
+bool isSlight(mlir::Operation *op);
+
+} // namespace dtc

@@ -1,0 +1,47 @@
+// Which parts of which tensors run over the rows of the batch.
+#pragma once
+
+#include "compiler/analysis/parts.h"
+
+namespace dtc {
+
+/// Follows dimension 0 of the inputs through the ops' factors, forwards and backwards, so that a
+/// tensor such as arange(batch) has rows once it meets one that does. Run it before CSE, which
+/// makes unrelated tensors of equal sizes one.
+///
+/// Where the model has reshaped its rows into groups, the part that counts the groups stands for
+/// the rows, and another counts the members of a group.
+class RowAnalysis {
+public:
+  explicit RowAnalysis(graph::ProgramOp program);
+
+  /// There are two in a matrix that scores examples against each other.
+  llvm::ArrayRef<graph::DimPart> rowsOf(mlir::Value tensor) const;
+  /// The cuts of `op` that reduce over rows.
+  llvm::SmallVector<Cut> reductionsOverRows(mlir::Operation *op) const;
+  /// How many of the row parts of its operand a count runs over.
+  int64_t rowPartsIn(graph::CountOp count) const;
+
+  /// Leaves out those that lie within a part of rowsOf.
+  llvm::ArrayRef<graph::DimPart> membersOf(mlir::Value tensor) const;
+  /// The cuts of `op` that reduce over the members of each group.
+  llvm::SmallVector<Cut> reductionsOverMembers(mlir::Operation *op) const;
+
+  /// The rows in one position of a part that rowsOf gave.
+  int64_t rowsPerPosition(graph::DimPart part) const { return batchSize / part.size; }
+  /// Each element's row by such a part, as i64. Of a group, that is its first.
+  graph::Tensor rowAt(graph::Builder &b, mlir::Value tensor, graph::DimPart part) const;
+  /// Each element's row by a part that membersOf gave.
+  graph::Tensor rowOfMember(graph::Builder &b, mlir::Value tensor, graph::DimPart member) const;
+
+  using Parts = llvm::DenseMap<mlir::Value, llvm::SmallVector<graph::DimPart, 1>>;
+
+private:
+  int64_t batchSize;
+  Parts rows, groups, members;
+};
+
+/// How many leading rows of an evaluation batch are real, as an i64 scalar.
+graph::Tensor realRows(graph::Builder &b);
+
+} // namespace dtc

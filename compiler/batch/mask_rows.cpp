@@ -1,0 +1,155 @@
+#include "compiler/analysis/row_analysis.h"
+#include "compiler/batch/draws.h"
+#include "compiler/batch/passes.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_MASKROWS
+#include "compiler/batch/passes.h.inc"
+
+namespace {
+
+using namespace graph;
+
+SmallVector<DimPart> countedAmong(ArrayRef<DimPart> parts, CountOp count) {
+  return llvm::filter_to_vector(
+      parts, [&](DimPart part) { return llvm::is_contained(count.getDims(), part.dim); });
+}
+
+/// The parts of a count that have only as many positions as the real rows take up.
+struct Counted {
+  Counted() = default;
+  Counted(CountOp count, const RowAnalysis &analysis)
+      : members(countedAmong(analysis.membersOf(count.getInput()), count)) {
+    for (DimPart part : countedAmong(analysis.rowsOf(count.getInput()), count)) {
+      int64_t unit = analysis.rowsPerPosition(part);
+      // Groups and their members together are the rows.
+      if (unit > 1 && !members.empty())
+        unit /= members.pop_back_val().size;
+      units.push_back(unit);
+    }
+  }
+
+  /// For each such part, the rows in one position.
+  SmallVector<int64_t> units;
+  /// Those counted without their groups, which have no one number of real rows.
+  SmallVector<DimPart> members;
+};
+
+void foldCount(CountOp count, const Counted &counted, int64_t batchSize) {
+  Builder b(count.getLoc(), count);
+  auto others = static_cast<double>(product(pick(shapeOf(count.getInput()), count.getDims())));
+  for (int64_t unit : counted.units)
+    others = others * static_cast<double>(unit) / static_cast<double>(batchSize);
+  Type type = count.getType().getElementType();
+  Tensor total = constant(b, others, type);
+  for (int64_t unit : counted.units) {
+    Tensor real = realRows(b);
+    if (unit > 1)
+      real = map(Function::Quot, {real + integer(b, unit - 1), integer(b, unit)});
+    total = total * convert(real, type);
+  }
+  count.replaceAllUsesWith(total.value());
+  count.erase();
+}
+
+/// Whether rows enter `op` and come out neither as rows nor reduced. A mean within each group loses
+/// them too, and so does a reshape into groups of another size.
+bool losesRows(Operation *op, const RowAnalysis &analysis) {
+  if (auto count = dyn_cast<CountOp>(op))
+    return !Counted(count, analysis).members.empty();
+  if (isa<ReshapeOp>(op))
+    for (DimPart part : analysis.rowsOf(op->getOperand(0)))
+      if (!cutThrough(op, 0, part) && analysis.membersOf(op->getResult(0)).empty())
+        return true;
+  auto hasRows = [&](Value tensor) { return !analysis.rowsOf(tensor).empty(); };
+  return isa<Shardable>(op) && llvm::any_of(op->getOperands(), hasRows) &&
+         llvm::none_of(op->getResults(), hasRows) && analysis.reductionsOverRows(op).empty();
+}
+
+/// An operand of a reduction, with the row of each of its elements.
+struct Mask {
+  OpOperand *operand;
+  Value rows;
+  Reduction reduction;
+};
+
+void findMasks(Operation *op, const RowAnalysis &analysis, SmallVectorImpl<Mask> &masks) {
+  Builder b(op->getLoc(), op);
+  auto add = [&](ArrayRef<Cut> cuts, auto rowsBy) {
+    for (const Cut &cut : cuts)
+      for (auto [operand, part] : llvm::zip(op->getOpOperands(), cut.parts))
+        if (part)
+          masks.push_back({&operand, (analysis.*rowsBy)(b, operand.get(), *part), *cut.reduction});
+  };
+  add(analysis.reductionsOverRows(op), &RowAnalysis::rowAt);
+  add(analysis.reductionsOverMembers(op), &RowAnalysis::rowOfMember);
+}
+
+void maskEvaluation(ProgramOp program) {
+  RowAnalysis analysis(program);
+  // The analysis knows nothing of new values, so all questions come before any operand changes.
+  SmallVector<Mask> masks;
+  SmallVector<std::pair<CountOp, Counted>> counts;
+  Operation *firstLoss = nullptr;
+  for (Operation &op : *program.getBody()) {
+    if (auto count = dyn_cast<CountOp>(op))
+      counts.emplace_back(count, Counted(count, analysis));
+    findMasks(&op, analysis, masks);
+    if (!firstLoss && !isOpTriviallyDead(&op) && losesRows(&op, analysis))
+      firstLoss = &op;
+  }
+  if (firstLoss)
+    emitWarning(firstLoss->getLoc())
+        << "this mixes the rows of a batch in a way that evaluation cannot mask, so the rows that "
+           "fill up its last batch may count; an eval.batch_size that divides the data avoids that";
+
+  for (auto [operand, rows, reduction] : masks) {
+    Builder b(operand->getOwner()->getLoc(), operand->getOwner());
+    Tensor x(b, operand->get());
+    Tensor identity = constant(b, identityOf(reduction, x.elementType()), x.elementType());
+    operand->set(select(x.wrap(rows) < realRows(b), x, identity));
+  }
+  for (auto &[count, counted] : counts)
+    foldCount(count, counted, program.getBatchSize());
+}
+
+/// A draw follows from the example's place in the set, as if the set were one batch. One that is
+/// not made for each row differs from batch to batch.
+void drawByExample(ProgramOp program) {
+  constexpr int64_t kMostExamples = int64_t{1} << 31;
+  const SmallVector<IotaOp> draws = drawnPositionsIn(program);
+  if (draws.empty())
+    return;
+  const RowAnalysis analysis(program);
+  auto batchIndex = [](Builder &b) { return runtimeScalar(b, "batch_index", b.getI64Type()); };
+  for (IotaOp positions : draws) {
+    if (ArrayRef<DimPart> rows = analysis.rowsOf(positions); !rows.empty()) {
+      continueDraws(positions, rows.front(), kMostExamples, batchIndex);
+      continue;
+    }
+    Builder b(positions.getLoc(), positions.getContext());
+    b.setInsertionPointAfter(positions);
+    const Tensor first = batchIndex(b) * integer(b, positions.getType().getNumElements());
+    const Value shifted = Tensor(b, positions) + first;
+    positions.getResult().replaceAllUsesExcept(shifted, shifted.getDefiningOp());
+  }
+}
+
+struct MaskRows : impl::MaskRowsBase<MaskRows> {
+  void runOnOperation() override {
+    for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
+      if (program.getName() == ProgramOp::kEvaluate) {
+        if (program.getBatchSize() > 1)
+          maskEvaluation(program);
+        drawByExample(program);
+      }
+      for (CountOp count : llvm::to_vector(program.getOps<CountOp>()))
+        foldCount(count, Counted(), /*batchSize=*/1);
+    }
+  }
+};
+
+} // namespace
+} // namespace dtc

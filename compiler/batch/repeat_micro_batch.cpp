@@ -1,0 +1,167 @@
+#include "compiler/batch/draws.h"
+#include "compiler/batch/micro_axis.h"
+#include "compiler/batch/passes.h"
+#include "compiler/batch/shares.h"
+#include "dialects/graph/carried.h"
+#include "dialects/graph/origin.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_REPEATMICROBATCH
+#include "compiler/batch/passes.h.inc"
+
+namespace {
+
+using namespace graph;
+
+bool isIn(Phase phase, Operation *op) { return phaseOf(op->getLoc()) == phase; }
+
+/// Gives the users that `value` has now what `change` makes of it.
+void interpose(Value value, function_ref<Tensor(Tensor)> change) {
+  auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
+  Builder b(value.getLoc(), value.getContext());
+  b.setInsertionPointAfterValue(value);
+  Value changed = change({b, value});
+  for (OpOperand *use : uses)
+    use->set(changed);
+}
+
+/// Where the model's new value of a buffer enters its write, or the guards before that. Null for
+/// the writes of the update.
+OpOperand *newValueIn(WriteOp write) {
+  OpOperand *use = &write.getValueMutable();
+  while (isIn(Phase::Update, use->get().getDefiningOp())) {
+    auto guard = use->get().getDefiningOp<MapOp>();
+    if (!guard || guard.getFunction() != Function::Select)
+      return nullptr;
+    use = &guard->getOpOperand(1);
+  }
+  return use;
+}
+
+class Repeater {
+public:
+  explicit Repeater(ProgramOp program)
+      : program(program), count(microBatchesOf(program)), rows(program) {}
+
+  void run() {
+    SmallVector<Operation *> normalisers = findNormalisers();
+    carryBuffers();
+    for (Operation *op : normalisers)
+      interpose(op->getResult(0), [](Tensor x) { return accumulate(Reduction::Sum, x); });
+    shareOutputs();
+    // Random numbers follow from positions in the whole batch.
+    for (IotaOp positions : drawnPositionsIn(program))
+      if (ArrayRef<DimPart> parts = rows.rowsOf(positions); !parts.empty())
+        continueDraws(positions, parts.front(), parts.front().size * count, iteration);
+    accumulateForUpdate();
+  }
+
+private:
+  SmallVector<WriteOp> bufferWrites() {
+    SymbolTable states(program->getParentOp());
+    return llvm::filter_to_vector(program.getOps<WriteOp>(), [&](WriteOp write) {
+      return states.lookup<StateOp>(write.getState()).getRole() == Role::Buffer &&
+             newValueIn(write);
+    });
+  }
+
+  /// See MicroAxis::findCoupling.
+  SmallVector<Operation *> findNormalisers() {
+    Ancestry ancestry(program);
+    DenseSet<Operation *> feedsModel;
+    for (WriteOp write : bufferWrites())
+      feedsModel.insert(newValueIn(write)->get().getDefiningOp());
+    for (WriteOp write : program.getOps<WriteOp>())
+      if (namesCarriedState(write.getState()))
+        feedsModel.insert(write);
+    SmallVector<Operation *> normalisers;
+    for (Operation &op : llvm::reverse(*program.getBody())) {
+      if (ancestry.isLayer(&op) || feedsModel.contains(&op)) {
+        for (Value operand : op.getOperands())
+          feedsModel.insert(operand.getDefiningOp());
+        continue;
+      }
+      SmallVector<Cut> cuts = rows.reductionsOverRows(&op);
+      if (!cuts.empty() && cuts.front().reduction == Reduction::Sum && isIn(Phase::Forward, &op) &&
+          !ancestry.hasParameters(&op) && rows.rowsOf(op.getResult(0)).empty())
+        normalisers.push_back(&op);
+    }
+    return normalisers;
+  }
+
+  /// Each micro-batch sees the buffers that the one before it left.
+  void carryBuffers() {
+    for (WriteOp write : bufferWrites()) {
+      OpOperand *next = newValueIn(write);
+      auto b = Builder::atBlockBegin(next->get().getLoc(), program.getBody());
+      Type type = next->get().getType();
+      Value current = CarriedOp::create(b, type, ReadOp::create(b, type, write.getStateAttr()));
+      for (ReadOp read : program.getOps<ReadOp>())
+        if (read.getState() == write.getState() && isIn(Phase::Forward, read))
+          read.getResult().replaceUsesWithIf(current, [&](OpOperand &use) {
+            return use.getOwner() != current.getDefiningOp() &&
+                   isIn(Phase::Forward, use.getOwner());
+          });
+      b.setInsertionPoint(next->getOwner());
+      next->set(CarryOp::create(b, type, current, next->get()));
+    }
+  }
+
+  void shareOutputs() {
+    Shares shares(program, rows);
+    GradientOp gradient = *program.getOps<GradientOp>().begin();
+    gradient.getLossMutable().set(shares.shareOf(gradient.getLoss()));
+    for (OutputOp output : program.getOps<OutputOp>()) {
+      Builder b(output.getLoc(), output);
+      if (output.getName() == "loss")
+        output.getValueMutable().set(
+            accumulate(Reduction::Sum, {b, shares.shareOf(output.getValue())}));
+      else if (output->isBeforeInBlock(gradient))
+        output.getValueMutable().set(shares.wholeOf(output.getValue()));
+    }
+  }
+
+  /// The update gets sums: of gradients, and of what a preconditioner takes from the backward pass.
+  void accumulateForUpdate() {
+    for (CountOp examples : llvm::to_vector(program.getOps<CountOp>()))
+      if (isIn(Phase::Backward, examples))
+        interpose(examples, [&](Tensor x) { return x * static_cast<double>(count); });
+    DenseSet<Operation *> varying;
+    DenseMap<Value, Value> sums;
+    for (Operation &op : *program.getBody()) {
+      if (isa<GradientOp>(op) || bringsRows(&op))
+        varying.insert(&op);
+      for (OpOperand &operand : op.getOpOperands()) {
+        if (isa<AccumulateOp, CarryOp, CountOp>(op) ||
+            !varying.contains(operand.get().getDefiningOp()))
+          continue;
+        if (!isIn(Phase::Update, &op)) {
+          varying.insert(&op);
+          continue;
+        }
+        Builder b(op.getLoc(), &op);
+        Value &sum = sums[operand.get()];
+        if (!sum)
+          sum = accumulate(Reduction::Sum, {b, operand.get()});
+        operand.set(sum);
+      }
+    }
+  }
+
+  ProgramOp program;
+  int64_t count;
+  RowAnalysis rows;
+};
+
+struct RepeatMicroBatch : impl::RepeatMicroBatchBase<RepeatMicroBatch> {
+  void runOnOperation() override {
+    ProgramOp train = ProgramOp::find(getOperation(), ProgramOp::kTrain);
+    if (train && microBatchesOf(train) > 1 && !train.getOps<GradientOp>().empty())
+      Repeater(train).run();
+  }
+};
+
+} // namespace
+} // namespace dtc

@@ -1,0 +1,9 @@
+dtc_pass_library(dtc_buffers
+  SOURCES
+    arena.cpp
+    assign_buffers.cpp
+    assign_streams.cpp
+    packing.cpp
+    squeeze.cpp
+    transfer_commands.cpp
+  LINKS dtc_analysis dtc_plan_dialect dtc_target)

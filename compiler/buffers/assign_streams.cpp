@@ -1,0 +1,170 @@
+#include "compiler/buffers/passes.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_ASSIGNSTREAMS
+#include "compiler/buffers/passes.h.inc"
+
+namespace {
+
+using namespace plan;
+
+struct Access {
+  int64_t begin, end;
+  bool writes;
+  bool isOffloaded = false;
+};
+
+struct Command {
+  Operation *op;
+  SmallVector<Access> accesses;
+
+  bool conflictsWith(const Command &other) const {
+    for (const Access &a : accesses)
+      for (const Access &b : other.accesses)
+        if ((a.writes || b.writes) && a.isOffloaded == b.isOffloaded && a.begin < b.end &&
+            b.begin < a.end)
+          return true;
+    return false;
+  }
+};
+
+bool isWritten(OpOperand &operand, SymbolTableCollection &symbols) {
+  Operation *op = operand.getOwner();
+  if (isa<FetchOp, StashOp>(op))
+    return isa<FetchOp>(op);
+  int64_t index = operand.getOperandNumber(), operands = op->getNumOperands();
+  auto launch = dyn_cast<LaunchOp>(op);
+  if (!launch)
+    return index >= operands / 2; // Sources, then as many targets.
+  int64_t perCall = operands / std::ssize(launch.getExtents());
+  Operation *kernel = symbols.lookupNearestSymbolFrom(op, launch.getKernelAttr());
+  if (auto library = dyn_cast<kernel::Library>(kernel))
+    return index % perCall >= perCall - library.getNumOutputs();
+  return index % perCall >= cast<kernel::LoopsOp>(kernel).getInputs();
+}
+
+Command commandOf(Operation *op, SymbolTableCollection &symbols) {
+  Command command{op};
+  for (OpOperand &operand : op->getOpOperands()) {
+    auto buffer = operand.get().getDefiningOp<BufferOp>();
+    command.accesses.push_back(
+        {buffer.getOffset(), buffer.getOffset() + buffer.getBytes(), isWritten(operand, symbols)});
+  }
+  auto addOffloaded = [&](int64_t offset) {
+    Access own = command.accesses.front();
+    command.accesses.push_back(
+        {offset, offset + own.end - own.begin, !own.writes, /*isOffloaded=*/true});
+  };
+  if (auto fetch = dyn_cast<FetchOp>(op))
+    addOffloaded(fetch.getSource());
+  if (auto stash = dyn_cast<StashOp>(op))
+    addOffloaded(stash.getTarget());
+  return command;
+}
+
+Stream assignStream(Operation *op) {
+  auto put = [](auto command, Stream stream) {
+    command.setStream(stream);
+    return stream;
+  };
+  if (auto collective = dyn_cast<CollectiveOp>(op))
+    return put(collective, Stream::Communication);
+  if (auto fetch = dyn_cast<FetchOp>(op))
+    return put(fetch, Stream::Copy);
+  if (auto stash = dyn_cast<StashOp>(op))
+    return put(stash, Stream::CopyBack);
+  return Stream::Compute;
+}
+
+/// Adds the events of a run of commands with no loop or conditional among them.
+class Segment {
+public:
+  /// `first` is the op at which it starts, and `events` counts those of the program.
+  Segment(Operation *first, int64_t &events) : first(first), events(events) {}
+
+  void add(Command command, Stream stream) {
+    const auto own = static_cast<size_t>(stream);
+    // Compute is asked last, since waiting for another stream may imply waiting for it.
+    for (size_t other = kStreams; other-- > 0;) {
+      size_t count = other == own ? 0 : lanes[other].size();
+      while (count > known[own][other] && !lanes[other][count - 1].command.conflictsWith(command))
+        --count;
+      if (count > known[own][other])
+        await(own, other, count, OpBuilder(command.op));
+    }
+    if (own != kCompute && known[own] == Clock{})
+      connect(OpBuilder(first), kCompute, OpBuilder(command.op), own, command.op->getLoc());
+    ++known[own][own];
+    lanes[own].push_back({std::move(command), known[own]});
+  }
+
+  /// Makes Compute wait for all commands.
+  void join(const OpBuilder &end) {
+    for (size_t other = kCompute + 1; other < kStreams; ++other)
+      if (lanes[other].size() > known[kCompute][other])
+        await(kCompute, other, lanes[other].size(), end);
+  }
+
+private:
+  static constexpr size_t kCompute = 0, kStreams = getMaxEnumValForStream() + 1;
+  /// For each stream, how many of its commands are known to be done.
+  using Clock = std::array<size_t, kStreams>;
+
+  struct Entry {
+    Command command;
+    Clock after;
+  };
+
+  /// Makes stream `own` wait for the first `count` commands of `other`.
+  void await(size_t own, size_t other, size_t count, const OpBuilder &waitAt) {
+    const auto &[command, after] = lanes[other][count - 1];
+    connect({command.op->getBlock(), std::next(command.op->getIterator())}, other, waitAt, own,
+            command.op->getLoc());
+    for (size_t i = 0; i < kStreams; ++i)
+      known[own][i] = std::max(known[own][i], after[i]);
+  }
+
+  void connect(OpBuilder signalAt, size_t from, OpBuilder waitAt, size_t to, Location location) {
+    SignalOp::create(signalAt, location, events, static_cast<Stream>(from));
+    WaitOp::create(waitAt, location, events++, static_cast<Stream>(to));
+  }
+
+  Operation *first;
+  int64_t &events;
+  std::array<std::vector<Entry>, kStreams> lanes;
+  /// As each stream's next command will see it.
+  std::array<Clock, kStreams> known{};
+};
+
+void assignStreams(Block &code, int64_t &events, SymbolTableCollection &symbols) {
+  std::optional<Segment> segment;
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(code))) {
+    if (!segment)
+      segment.emplace(op, events);
+    if (isa<LaunchOp, CopyOp, CollectiveOp, FetchOp, StashOp>(op)) {
+      segment->add(commandOf(op, symbols), assignStream(op));
+    } else if (isa<RepeatOp, IfOp, TemporaryOp>(op)) {
+      segment->join(OpBuilder(op));
+      segment.reset();
+      for (Region &body : op->getRegions())
+        assignStreams(body.front(), events, symbols);
+    }
+  }
+  if (segment)
+    segment->join(OpBuilder::atBlockEnd(&code));
+}
+
+struct AssignStreams : impl::AssignStreamsBase<AssignStreams> {
+  void runOnOperation() override {
+    SymbolTableCollection symbols;
+    for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
+      int64_t events = 0;
+      assignStreams(*program.getBody(), events, symbols);
+    }
+  }
+};
+
+} // namespace
+} // namespace dtc

@@ -1,0 +1,1 @@
+dtc_mlir_library(dtc_emit SOURCES emit.cpp job.cpp members.cpp LINKS dtc_buffers dtc_plan)

@@ -1,0 +1,46 @@
+#include "compiler/fusion/kernel_table.h"
+#include "compiler/fusion/passes.h"
+#include "formats/plan/decomposition_scratch.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_FORMDECOMPOSITIONS
+#include "compiler/fusion/passes.h.inc"
+
+namespace fusion {
+namespace {
+
+using namespace graph;
+
+void replaceWithCall(DecomposeOp op, bool isGpu, KernelTable &table) {
+  // Each thread that works on a call needs scratch memory of its own.
+  constexpr int64_t kMostThreads = 8;
+  DimsRef shape = op.getType().getShape();
+  int64_t batch = product(shape.drop_back(2)), size = shape.back();
+  int64_t scratch =
+      decompositionScratchBytes(size, isGpu) * (isGpu ? 1 : std::min(batch, kMostThreads));
+  Builder b(op.getLoc(), op.getContext());
+  StringRef name = table.add(kernel::DecompositionOp::create(b, stringifyEnum(op.getKind()),
+                                                             op.getType().getElementType(),
+                                                             op.getKind(), batch, size, scratch)
+                                 .getOperation());
+  b.setInsertionPoint(op);
+  SmallVector<Type> results = {op.getType(), RankedTensorType::get({scratch}, b.getI8Type())};
+  op.replaceAllUsesWith(
+      kernel::CallOp::create(b, results, name, op->getOperands(), {1}).getResult(0));
+  op.erase();
+}
+
+struct FormDecompositions : impl::FormDecompositionsBase<FormDecompositions> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    KernelTable table(getOperation());
+    getOperation().walk([&](DecomposeOp op) { replaceWithCall(op, gpu, table); });
+  }
+};
+
+} // namespace
+} // namespace fusion
+} // namespace dtc

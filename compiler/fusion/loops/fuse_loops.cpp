@@ -1,0 +1,55 @@
+#include "compiler/fusion/kernel_table.h"
+#include "compiler/fusion/loops/loop_builder.h"
+#include "compiler/fusion/passes.h"
+#include "dialects/graph/control.h"
+#include "dialects/graph/tidy.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_FUSELOOPS
+#include "compiler/fusion/passes.h.inc"
+
+namespace fusion {
+namespace {
+
+/// Replaces each group's outputs with those of a call. The members stay behind, dead.
+void callKernels(const Grouping &grouping, KernelTable &table) {
+  SmallVector<kernel::CallOp> calls;
+  for (const Group &group : grouping.groups) {
+    BuiltLoops built = buildLoops(group, grouping.inlined);
+    graph::Builder b(group.place->getLoc(), group.place);
+    calls.push_back(kernel::CallOp::create(b, ValueRange(group.outputs).getTypes(),
+                                           table.add(built.kernel.release().getOperation()),
+                                           built.inputs, {built.extent}));
+  }
+  for (auto [group, call] : llvm::zip_equal(grouping.groups, calls))
+    IRRewriter(call).replaceAllUsesWith(group.outputs, call.getResults());
+}
+
+/// Calls have moved past the ops that cost nothing: sources go before them, and the rest after.
+void restoreOrder(Block &program) {
+  auto sources = llvm::filter_to_vector(llvm::make_pointer_range(program), isSource);
+  for (Operation *source : llvm::reverse(sources))
+    source->moveBefore(&program, program.begin());
+  graph::restoreDataflowOrder(program);
+}
+
+struct FuseLoops : impl::FuseLoopsBase<FuseLoops> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    KernelTable table(getOperation());
+    for (Block *code : graph::blocksOf(getOperation())) {
+      Block &body = *code;
+      graph::eraseUnusedOps(body);
+      callKernels(findGroups(body, mergesNeighbours), table);
+      restoreOrder(body);
+      graph::eraseUnusedOps(body);
+    }
+  }
+};
+
+} // namespace
+} // namespace fusion
+} // namespace dtc

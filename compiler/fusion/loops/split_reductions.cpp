@@ -1,0 +1,111 @@
+#include "compiler/fusion/loops/pattern.h"
+#include "compiler/fusion/passes.h"
+#include "dialects/graph/control.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_SPLITREDUCTIONS
+#include "compiler/fusion/passes.h.inc"
+
+namespace fusion {
+namespace {
+
+using namespace graph;
+
+/// Below this many elements, one thread is done before another could help.
+constexpr int64_t kSmallestInput = 1 << 15;
+/// Rows that lie along memory are split if there are too few, into parts of this length.
+constexpr int64_t kRowPart = 1 << 13;
+/// Columns are split into parts of this height, so that a thread stays within a few pages.
+constexpr int64_t kColumnPart = 64;
+/// On a GPU a part is at least this high, and higher once there are enough parts to fill the GPU
+/// and they have this many results. More would only be more partial results to store and read.
+constexpr int64_t kGpuColumnPart = 32, kEnoughResults = 1 << 16;
+/// A second stage of up to this height takes less time than the launch of a third.
+constexpr int64_t kGpuSecondStage = 1 << 10;
+/// A part is at most this many times longer or shorter than wanted.
+constexpr int64_t kSlack = 16;
+
+/// The divisor of `size` that is the least factor away from `wanted`.
+int64_t nearestDivisor(int64_t size, double wanted) {
+  auto distance = [&](int64_t n) { return std::abs(std::log(static_cast<double>(n) / wanted)); };
+  int64_t best = 1;
+  for (int64_t divisor = 1; divisor * divisor <= size; ++divisor)
+    for (int64_t candidate : {divisor, size / divisor})
+      if (size % divisor == 0 && distance(candidate) < distance(best))
+        best = candidate;
+  return best;
+}
+
+/// How many parts the reduction should ideally have; 1 if it should stay whole.
+double idealParts(ReduceOp op, const SplitReductionsOptions &options, bool isSecondStage) {
+  const Pattern pattern(op);
+  const int64_t length = pattern.foldedSize(), results = op.getType().getNumElements();
+  auto partsOf = [&](int64_t part) {
+    return static_cast<double>(length) / static_cast<double>(part);
+  };
+  if (pattern.isIdentity() || length * results < kSmallestInput)
+    return 1;
+  if (pattern.runs.back().isFolded)
+    return length < 4 * kRowPart || results >= options.enoughRows ? 1 : partsOf(kRowPart);
+  if (length < 4 * kColumnPart)
+    return 1;
+  if (!options.gpu)
+    return partsOf(kColumnPart);
+  if (isSecondStage && length <= kGpuSecondStage)
+    return 1;
+  const int64_t columns = pattern.runs.back().size;
+  const int64_t enough = std::max(options.enoughRows * columns, kEnoughResults) / results;
+  return std::min(partsOf(kGpuColumnPart), static_cast<double>(enough));
+}
+
+/// reduce(x) => reduce(reduce(x in parts)), cutting the outermost run that is reduced. Returns the
+/// second stage, or null if the op stays.
+ReduceOp split(ReduceOp op, double ideal) {
+  if (ideal <= 1)
+    return nullptr;
+  Pattern pattern(op);
+  int64_t cut = pattern.runs.front().isFolded ? 0 : 1, size = pattern.runs[cut].size;
+  int64_t parts = nearestDivisor(size, ideal);
+  // Parts of whole rows spare the views and gathers in front of the sum a division for each
+  // element.
+  const int64_t rows = std::gcd(size, shapeOf(op.getInput()).front());
+  if (const int64_t whole = nearestDivisor(rows, ideal);
+      cut == 0 && 2 * whole > parts && whole < 2 * parts)
+    parts = whole;
+  const int64_t shortest = (pattern.runs.back().isFolded ? kRowPart : kColumnPart) / kSlack;
+  if (parts == 1 || pattern.foldedSize() / parts < shortest)
+    return nullptr;
+  Dims shape, folded;
+  for (auto [number, run] : llvm::enumerate(pattern.runs)) {
+    bool isCut = std::cmp_equal(number, cut);
+    if (isCut)
+      shape.push_back(parts);
+    if (run.isFolded)
+      folded.push_back(std::ssize(shape));
+    shape.push_back(isCut ? size / parts : run.size);
+  }
+
+  Builder b(op.getLoc(), op);
+  Tensor partial = reduce(op.getReduction(), reshape({b, op.getInput()}, shape), folded);
+  Tensor total = reduce(op.getReduction(), partial, {cut});
+  op.replaceAllUsesWith(reshape(total, shapeOf(op)).value());
+  op.erase();
+  return total.value().getDefiningOp<ReduceOp>();
+}
+
+struct SplitReductions : impl::SplitReductionsBase<SplitReductions> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    for (Block *code : blocksOf(getOperation()))
+      for (ReduceOp op : llvm::to_vector(code->getOps<ReduceOp>()))
+        for (bool isSecondStage = false; op; isSecondStage = true)
+          op = split(op, idealParts(op, {enoughRows, gpu}, isSecondStage));
+  }
+};
+
+} // namespace
+} // namespace fusion
+} // namespace dtc

@@ -1,0 +1,13 @@
+// Declares the passes that passes.td describes.
+#pragma once
+
+#include "dialects/kernel/kernel.h"
+
+#include "mlir/Pass/Pass.h"
+
+namespace dtc {
+
+#define GEN_PASS_DECL
+#include "compiler/fusion/passes.h.inc"
+
+} // namespace dtc

@@ -1,0 +1,1 @@
+dtc_mlir_library(dtc_interpreter SOURCES interpreter.cpp LINKS dtc_dist)

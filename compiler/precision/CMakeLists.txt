@@ -1,0 +1,7 @@
+dtc_pass_library(dtc_precision
+  SOURCES
+    compress_gradients.cpp
+    lower_precision.cpp
+    narrow_products.cpp
+    rounding.cpp
+  LINKS dtc_analysis)

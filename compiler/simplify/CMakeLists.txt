@@ -1,0 +1,12 @@
+dtc_pass_library(dtc_simplify
+  SOURCES
+    chunk_rows.cpp
+    head.cpp
+    hoist_products.cpp
+    join_products.cpp
+    row_cut.cpp
+    selection.cpp
+    simplify.cpp
+    skip_unread.cpp
+    thin_scatters.cpp
+  LINKS dtc_structure)

@@ -1,0 +1,319 @@
+// The rows are put in an *order*, with those first that the head's support covers. Each iteration
+// of a loop gathers the next chunk of them from the head's inputs, runs the head on it, and adds
+// the results to its outputs.
+#include "compiler/simplify/head.h"
+#include "compiler/simplify/passes.h"
+#include "compiler/simplify/tally.h"
+#include "compiler/structure/region_body.h"
+#include "dialects/graph/casts.h"
+#include "dialects/graph/distinct_indices.h"
+#include "dialects/graph/functions.h"
+#include "dialects/graph/micro_batches.h"
+#include "dialects/graph/origin.h"
+#include "dialects/graph/tidy.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_CHUNKROWS
+#include "compiler/simplify/passes.h.inc"
+
+namespace {
+
+using namespace graph;
+
+/// Whether both are one value, or are gathered from the same shards of a weight.
+bool areEqual(Value a, Value b) {
+  Operation *first = a.getDefiningOp(), *second = b.getDefiningOp();
+  return a == b || (isa<dist::CollectiveOp, View>(first) && first->getNumResults() == 1 &&
+                    OperationEquivalence::isEquivalentTo(
+                        first, second, [](Value x, Value y) { return success(areEqual(x, y)); },
+                        /*markEquivalent=*/nullptr, OperationEquivalence::IgnoreLocations));
+}
+
+/// The scatter of rows that each have a place of their own, but for the filling of the last chunk.
+Tensor putInPlaces(Tensor updates, Tensor places, int64_t rows) {
+  Tensor table = scatter(updates, places, /*batchDims=*/0, rows);
+  table.value().getDefiningOp()->setAttr(kDistinctIndices, updates.builder().getUnitAttr());
+  return table;
+}
+
+class Chunker {
+public:
+  Chunker(DotOp product, const Head &head, int64_t rows, int64_t size)
+      : head(head), product(product), rows(rows), size(size),
+        chunks(llvm::divideCeilSigned(rows, size)), outer(product.getLoc(), product),
+        body(product.getLoc()), b(body.builder()) {
+    for (Operation *op : llvm::make_first_range(head.members))
+      hasBackward |= phaseOf(op->getLoc()) == Phase::Backward;
+  }
+
+  void run() {
+    SmallVector<Total> totals;
+    for (Operation *output : head.outputs)
+      totals.push_back(startTotal(output));
+    auto [order, limit] = head.support.isAll() ? Order() : orderRows();
+    findChunk(order);
+
+    shareGathers();
+    // First, so that the kernels of the loss need not wait for its masks.
+    for (const auto &[op, cut] : head.members)
+      for (auto [operand, digits] : llvm::zip(op->getOperands(), cut.rows))
+        if (!head.members.contains(operand.getDefiningOp()))
+          chunkOf(operand, digits);
+    for (const auto &[op, cut] : head.members)
+      results[op] = copy(op, cut);
+    SmallVector<Value> yielded;
+    for (const Total &total : totals)
+      yielded.push_back(advance(total));
+
+    SmallVector<Value> inputs(body.inputs());
+    if (limit)
+      inputs.push_back(limit);
+    outer.setLoc(placeOf(product.getLoc()));
+    auto loop = LoopOp::create(outer, ValueRange(yielded).getTypes(), inputs, chunks,
+                               std::ssize(totals), /*limited=*/limit != nullptr, /*resident=*/true);
+    body.finish(loop, yielded);
+    eraseUnusedOps(bodyOf(loop));
+    for (auto [total, result] : llvm::zip_equal(totals, loop.getResults()))
+      finish(total, {outer, result});
+    restoreDataflowOrder(*loop->getBlock());
+    eraseUnusedOps(*loop->getBlock());
+  }
+
+private:
+  /// What the loop carries for an output: a reduction, or a table of all rows.
+  struct Total {
+    Operation *output;
+    Value replaced, current;
+  };
+
+  struct Order {
+    /// The row at each place, and how many chunks hold a row that counts.
+    Value rows, limit;
+  };
+
+  /// Fusion keeps phases apart, but the loss and its gradient should share a pass over the logits.
+  Location placeOf(Location location) const {
+    return hasBackward ? withPhase(location, Phase::Backward) : location;
+  }
+
+  //===--- Before and after the loop ---===//
+
+  Total startTotal(Operation *output) {
+    const RowCut &cut = head.members.find(output)->second;
+    Value value = output->getResult(0);
+    // What the micro-batches have added up so far can be added to in place.
+    auto sum = value.hasOneUse() ? dyn_cast<MapOp>(*value.user_begin()) : MapOp();
+    if (cut.reduction == Reduction::Sum && sum && sum.getFunction() == Function::Add)
+      for (Value earlier : sum.getInputs())
+        if (earlier.getDefiningOp<ArgumentOp>())
+          return {output, sum, body.carry(earlier)};
+
+    Type type = typeOf(value).getElementType();
+    Dims shape(shapeOf(value));
+    if (!cut.reduction) {
+      shape = {rows, graph::product(shape) / rows};
+      type = isHalf(value) ? b.getF32Type() : type.isInteger(1) ? b.getI8Type() : type;
+    }
+    outer.setLoc(placeOf(output->getLoc()));
+    Tensor first = constant(outer, identityOf(cut.reduction.value_or(Reduction::Sum), type), type);
+    return {output, value, body.carry(broadcastTo(first, shape))};
+  }
+
+  void finish(const Total &total, Tensor result) {
+    const RowCut &cut = head.members.find(total.output)->second;
+    Value value = total.replaced;
+    outer.setLoc(placeOf(value.getLoc()));
+    if (!cut.reduction)
+      result = fromTable(convert(result, typeOf(value).getElementType()), shapeOf(value),
+                         cut.rows.back());
+    value.replaceAllUsesWith(result);
+  }
+
+  /// 1 for the rows that the support covers, and 0 for the others.
+  Tensor coveredRows() {
+    auto all = [&](bool truth) {
+      return broadcastTo(constant(outer, Number::ofInteger(truth), outer.getI1Type()), {rows});
+    };
+    Tensor covered = all(false);
+    for (uint64_t term : head.support.terms) {
+      Tensor inTerm = all(true);
+      for (auto [number, mask] : llvm::enumerate(head.masks))
+        if (term >> number & 1) {
+          Tensor values = reshape(toTable({outer, mask.value}, mask.rows), {rows});
+          inTerm = map(Function::And, {inTerm, convert(values, outer.getI1Type())});
+        }
+      covered = map(Function::Or, {covered, inTerm});
+    }
+    return convert(covered, outer.getI32Type());
+  }
+
+  /// Ranks that meet in the loop take the same rows, and all ranks then run as many chunks.
+  Order orderRows() {
+    outer.setLoc(placeOf(product.getLoc()));
+    llvm::SmallSetVector<dist::AxisAttr, 2> met;
+    for (Operation *op : llvm::make_first_range(head.members))
+      if (auto collective = dyn_cast<dist::CollectiveOp>(op))
+        met.insert(collective.getAxis());
+    auto greatest = [&](Tensor x, dist::AxisAttr axis) {
+      return x.wrap(dist::CollectiveOp::create(outer, dist::CollectiveKind::AllReduce,
+                                               Reduction::Max, axis, ValueRange(x.value()))
+                        .getResult(0));
+    };
+    Tensor covered = coveredRows();
+    for (dist::AxisAttr axis : met)
+      covered = greatest(covered, axis);
+    Tensor sums = convert(tally(covered), outer.getI64Type()), row = iota(outer, {rows});
+    Tensor count = reshape(sliceAlong(sums, 0, rows - 1, 1), {});
+    Tensor place = select(covered > 0, sums - 1, count + row - sums);
+    Tensor limit = map(Function::Quot, {count + integer(outer, size - 1), integer(outer, size)});
+    for (dist::AxisAttr axis : dist::meshOf(product->getParentOfType<ModuleOp>()))
+      if (!met.empty() && !met.contains(axis) && axis.getRanks() > 1)
+        limit = greatest(limit, axis);
+    return {putInPlaces(row, place, rows), limit};
+  }
+
+  /// A weight that is gathered again for the backward pass would exist twice during the loop.
+  void shareGathers() {
+    SmallVector<Value> known;
+    for (const auto &[op, cut] : head.members)
+      for (auto [operand, digits] : llvm::zip(op->getOperands(), cut.rows)) {
+        Value source = operand;
+        while (source.getDefiningOp<View>() || isWidening(source.getDefiningOp()))
+          source = source.getDefiningOp()->getOperand(0);
+        if (!source.getDefiningOp<dist::CollectiveOp>() ||
+            head.members.contains(source.getDefiningOp()))
+          continue;
+        auto *first = llvm::find_if(known, [&](Value other) { return areEqual(other, source); });
+        if (first == known.end())
+          known.push_back(source);
+        else
+          body.map(source, body.lookup(*first));
+      }
+  }
+
+  //===--- The body ---===//
+
+  /// Places past the end repeat the last row, since indices are clamped.
+  void findChunk(Value order) {
+    b.setLoc(placeOf(product.getLoc()));
+    Tensor places = iteration(b) * integer(b, size) + iota(b, {size});
+    indices = order ? gather({b, body.lookup(order)}, places, /*batchDims=*/0) : places;
+    if (chunks * size > rows)
+      isReal = places < integer(b, rows);
+  }
+
+  /// `chunk`, with the identity of `reduction` in the rows that only repeat another.
+  Value withoutRepeats(Value chunk, const Rows &digits, Reduction reduction) {
+    if (!isReal.value())
+      return chunk;
+    Tensor x(b, chunk);
+    Tensor mask = broadcast(isReal, {size, graph::product(x.shape()) / size}, {0});
+    return select(fromTable(mask, x.shape(), chunkRows(digits, size)), x,
+                  constant(b, identityOf(reduction, x.elementType()), x.elementType()));
+  }
+
+  Value chunkOf(Value value, const Rows &digits) {
+    Operation *op = value.getDefiningOp();
+    if (Value result = results.lookup(op))
+      return result;
+    if (digits.empty())
+      return body.lookup(value);
+    for (const auto &[knownDigits, chunk] : inputs[value])
+      if (knownDigits == digits)
+        return chunk;
+    std::optional<RowCut> cut;
+    if (Head::isRepeatable(op))
+      cut = cutRows(op, op->getNumOperands(), digits);
+    Value chunk = cut ? copy(op, *cut) : gatherChunk(value, digits);
+    inputs[value].emplace_back(digits, chunk);
+    return chunk;
+  }
+
+  Value gatherChunk(Value value, const Rows &digits) {
+    Tensor table = toTable({b, body.lookup(value)}, digits);
+    return fromTable(gather(table, indices, /*batchDims=*/0),
+                     chunkShape(shapeOf(value), digits, size), chunkRows(digits, size));
+  }
+
+  Value copy(Operation *op, const RowCut &cut) {
+    SmallVector<Value> operands;
+    for (auto [operand, digits] : llvm::zip(op->getOperands(), cut.rows))
+      operands.push_back(chunkOf(operand, digits));
+    b.setLoc(isa<DotOp>(op) ? op->getLoc() : placeOf(op->getLoc()));
+    if (cut.reduction) {
+      // Of a product's operands, one is enough.
+      bool isSecond = bytesOf(operands.back()) < bytesOf(operands.front());
+      operands[isSecond] = withoutRepeats(operands[isSecond], cut.rows[isSecond], *cut.reduction);
+    }
+    Operation *chunk = b.insert(op->cloneWithoutRegions());
+    chunk->setOperands(operands);
+    chunk->setLoc(b.getLoc());
+    Value result = chunk->getResult(0);
+    result.setType(typeOf(result).clone(chunkShape(shapeOf(result), cut.rows.back(), size)));
+    return result;
+  }
+
+  Value advance(const Total &total) {
+    const RowCut &cut = head.members.find(total.output)->second;
+    Tensor current(b, total.current), chunk(b, results.at(total.output));
+    b.setLoc(placeOf(total.output->getLoc()));
+    if (cut.reduction)
+      return convert(map(combinerOf(*cut.reduction), {current, chunk}), current.elementType());
+    chunk = chunk.wrap(withoutRepeats(chunk, cut.rows.back(), Reduction::Sum));
+    Tensor table = convert(toTable(chunk, chunkRows(cut.rows.back(), size)), current.elementType());
+    return current + putInPlaces(table, indices, rows);
+  }
+
+  const Head &head;
+  DotOp product;
+  int64_t rows, size, chunks;
+  bool hasBackward = false;
+  Builder outer;
+  RegionBody body;
+  Builder &b;
+  /// The chunk's rows; and which of them are no repeats, unless all chunks are full.
+  Tensor indices, isReal;
+  DenseMap<Operation *, Value> results;
+  DenseMap<Value, SmallVector<std::pair<Rows, Value>, 1>> inputs;
+};
+
+struct ChunkRows : impl::ChunkRowsBase<ChunkRows> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    for (Block *code : blocksOf(getOperation())) {
+      DenseSet<Operation *> tried;
+      while (chunkOneHead(*code, tried)) {
+      }
+    }
+  }
+
+  /// Each chunk reads the weight twice and its gradient once more, which enough rows hide.
+  int64_t chunksFor(int64_t rows, int64_t columns) const {
+    constexpr int64_t kCpuRows = 256, kCpuLogits = 1 << 21, kGpuRows = 2048, kGpuLogits = 1 << 25;
+    if (mostRows > 0)
+      return llvm::divideCeilSigned(rows, mostRows.getValue());
+    int64_t wanted =
+        gpu ? std::max(kGpuRows, kGpuLogits / columns) : std::max(kCpuRows, kCpuLogits / columns);
+    return (rows + wanted / 2) / wanted;
+  }
+
+  bool chunkOneHead(Block &code, DenseSet<Operation *> &tried) const {
+    for (DotOp product : code.getOps<DotOp>()) {
+      Rows digits = tried.insert(product).second ? rowsOfLogits(product) : Rows();
+      int64_t rows = countOf(digits),
+              chunks = chunksFor(rows, product.getType().getNumElements() / rows);
+      std::optional<Head> head = chunks > 1 ? findHead(product, digits) : std::nullopt;
+      if (!head)
+        continue;
+      Chunker(product, *head, rows, llvm::divideCeilSigned(rows, chunks)).run();
+      return true;
+    }
+    return false;
+  }
+};
+
+} // namespace
+} // namespace dtc

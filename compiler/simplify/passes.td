@@ -1,0 +1,52 @@
+// Doing less work for the same result.
+
+include "compiler/pass_base.td"
+
+def Simplify : ModulePass<"simplify"> {
+  let summary = "Merges equal ops, applies the ops' own rewrites, and removes what is unused";
+}
+
+def SkipUnread : ModulePass<"skip-unread"> {
+  let summary = "Computes products only at the positions that slices and gathers read";
+  let description = [{
+    Where only a class token leaves a transformer, its last queries and MLP are those of that
+    token alone. Only the layers that a `graph.gradient` asks about keep their `graph.layer`.
+  }];
+}
+
+def HoistProducts : ModulePass<"hoist-products"> {
+  let summary = "Multiplies a tensor once, where a loop multiplies each of its slices by one weight";
+  let description = "So a loop over a recurrent cell keeps only the products with its state.";
+}
+
+def JoinProducts : ModulePass<"join-products"> {
+  let summary = "Turns a sum of many short products into one product of stacked operands";
+  let description = [{
+    The gradient of a recurrent weight is then one product over all time steps, and that of its
+    bias one reduction.
+  }];
+}
+
+def ThinScatters : ModulePass<"thin-scatters"> {
+  let summary = "Keeps only the rows of an embedding's gradient that were looked up";
+  let description = [{
+    Where a scatter leaves most rows zero, ranks exchange its entries instead of its result, and the
+    update gathers from a table of the other rows. One that is added to a tensor is added last.
+  }];
+  let options = [Option<"compacts", "compacts", "bool", "true", "Let the update gather">];
+  let dependentDialects = ["dist::DistDialect"];
+}
+
+def ChunkRows : ModulePass<"chunk-rows"> {
+  let summary = "Computes logits, their loss and their gradients for a chunk of rows at a time";
+  let description = [{
+    The row-wise ops around a product with a wide result move into a `graph.loop`, unless a wide
+    tensor is needed as a whole. If masks show that some rows add nothing to any result, the others
+    come first, and the loop stops after them.
+  }];
+  let options = [
+    Option<"mostRows", "rows", "int64_t", "0", "The most of one chunk; 0 for what suits the target">,
+    Option<"gpu", "gpu", "bool", "false", "Whether the target is a GPU">,
+  ];
+  let dependentDialects = ["dist::DistDialect"];
+}

@@ -1,0 +1,141 @@
+#include "driver/compile_recipe.h"
+
+#include "compiler/codegen/codegen.h"
+#include "compiler/emit/job.h"
+#include "compiler/remat/segments.h"
+#include "driver/budget/fit.h"
+#include "driver/compile_options.h"
+#include "driver/micro_batches.h"
+#include "driver/model_files.h"
+#include "frontends/step/import.h"
+#include "frontends/step/inputs.h"
+#include "frontends/step/split_rules.h"
+#include "report/cost/slow_paths.h"
+#include "runtime/train/provenance.h"
+#include "support/glob.h"
+#include "support/nearest_name.h"
+
+#include <fmt/format.h>
+
+namespace dtc {
+namespace {
+
+void checkModuleGlobs(const Recipe &recipe, std::string_view key, llvm::ArrayRef<std::string> globs,
+                      mlir::ModuleOp module, bool lists = false) {
+  std::vector<std::string> names =
+      moduleNames(graph::ProgramOp::find(module, graph::ProgramOp::kTrain), lists);
+  for (const std::string &glob : globs)
+    if (llvm::none_of(names, [&](const std::string &name) { return matchesGlob(glob, name); }))
+      throw recipe.error(key,
+                         fmt::format("'{}' matches neither the class nor the name of any module "
+                                     "that takes part in training{}",
+                                     glob, didYouMean(glob, names)));
+}
+
+fb::HyperparameterT toPlan(const lang::Hyperparameter &hyperparameter) {
+  fb::HyperparameterT result;
+  result.key = hyperparameter.key;
+  result.value = hyperparameter.value;
+  for (const lang::Guard &guard : hyperparameter.guards)
+    result.guards.push_back(std::make_unique<fb::GuardT>(
+        fb::GuardT{.comparison = static_cast<fb::Comparison>(guard.comparison),
+                   .bound = guard.bound,
+                   .message = guard.message}));
+  return result;
+}
+
+/// An imported and checked recipe, ready for the compiler.
+struct Compilation {
+  Compilation(const Recipe &recipe, const std::string &dumpFolder, bool warns = true)
+      : context(dialectRegistry(), mlir::MLIRContext::Threading::DISABLED),
+        options(optionsOf(recipe)), observer(observerOf(dumpFolder, warns)) {
+    context.loadAllAvailableDialects();
+    if (codegen::isCuda(recipe.target) && !recipe.memory.offloadDir.empty())
+      observer.warn(recipe.origin("memory.offload_dir") +
+                    ": memory.offload_dir: not used, since a GPU offloads to host memory");
+    else if (!recipe.memory.offloadDir.empty() && !options.offloadOptimizer &&
+             !options.offloadParameters && !options.offloadActivations && !recipe.memory.budget)
+      observer.warn(recipe.origin("memory.offload_dir") +
+                    ": memory.offload_dir: this has no effect without memory.offload");
+    mlir::ScopedDiagnosticHandler importWarnings(&context, [&](mlir::Diagnostic &diagnostic) {
+      if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Warning)
+        return mlir::failure();
+      observer.warn(diagnostic.str());
+      return mlir::success();
+    });
+    imported = importForMicroBatches(context, recipe, observer.warn);
+    checkModuleGlobs(recipe, "memory.recompute", recipe.memory.recompute, *imported.module,
+                     /*lists=*/true);
+    checkModuleGlobs(recipe, "train.keep_f32", recipe.train.keepF32, *imported.module);
+    applySplitRules(recipe, *imported.module);
+  }
+
+  mlir::MLIRContext context;
+  CompileOptions options;
+  CompileObserver observer;
+  ImportedRecipe imported;
+};
+
+/// The recipe with the choices that its budget calls for, which are printed to `report`.
+Recipe withinBudget(const Recipe &recipe, FILE *report) {
+  if (!recipe.memory.budget)
+    return recipe;
+  Compilation job(recipe, /*dumpFolder=*/"", /*warns=*/false);
+  mlir::ModuleOp module = *job.imported.module;
+  budget::Fit fit = budget::fit(
+      recipe,
+      [&](const Recipe &variant) {
+        mlir::OwningOpRef<mlir::ModuleOp> copy = module.clone();
+        return sketch(*copy, optionsOf(variant));
+      },
+      [&](int64_t microBatches) { return !findCoupling(module, microBatches); });
+  fmt::print(report, "{}", fit.report);
+  std::fflush(report);
+  return std::move(fit.recipe);
+}
+
+/// The recipe with what it leaves to the data and to the budget decided.
+Recipe settle(const Recipe &recipe, FILE *report) {
+  const Recipe sized = withSizesOfData(recipe);
+  Recipe settled = withinBudget(sized, report);
+  settled.model.args = sized.model.args;
+  return settled;
+}
+
+/// With the sizes that the data gave, so that a run's model can be compiled again without it.
+std::string recordOf(const Recipe &settled) {
+  std::vector<std::string> sizes;
+  for (const auto &[name, argument] : settled.model.args)
+    if (const Setting *written = settled.find("model.args." + name);
+        written && written->value.index() != argument.value.index())
+      sizes.push_back(fmt::format("model.args.{}={}", name, argument.str()));
+  return sizes.empty() ? settled.toToml() : Recipe::parse(settled.toToml(), "", sizes).toToml();
+}
+
+mlir::ModuleOp withJob(Compilation &job, const Recipe &given, const Recipe &settled) {
+  const Provenance provenance{given.written, given.overrides, fingerprintSources(given)};
+  attachJob(*job.imported.module, recordOf(settled), provenance.toJson(),
+            llvm::map_to_vector<0>(job.imported.hyperparameters, toPlan));
+  return *job.imported.module;
+}
+
+} // namespace
+
+fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder, FILE *report) {
+  const Recipe settled = settle(recipe, report);
+  Compilation job(settled, dumpFolder);
+  fb::PlanT plan = compile(withJob(job, recipe, settled), job.options, job.observer);
+  for (const std::string &line : warnOfSlowPaths(plan))
+    job.observer.warn(line);
+  return plan;
+}
+
+std::string printRecipeStage(const Recipe &recipe, const std::string &stage,
+                             const std::string &dumpFolder) {
+  checkStageName(stage);
+  const Recipe settled = settle(recipe, stderr);
+  Compilation job(settled, dumpFolder);
+  return printStage(withJob(job, recipe, settled), job.options, stage, job.observer);
+}
+
+} // namespace dtc
