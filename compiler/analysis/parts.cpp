@@ -26,13 +26,13 @@ std::optional<DimPart> locate(DimsRef shape, const FactorUse &use, int64_t size,
 }
 
 std::optional<Cut> cutAlong(Operation *op, const Factor &factor, int64_t size, int64_t stride) {
-  if (factor.granule % (size * stride) != 0)
+  if (factor.splittableSize % (size * stride) != 0)
     return std::nullopt;
   Cut cut{.reduction = factor.reduction, .isLookedUp = factor.isLookedUp};
   cut.parts.resize(op->getNumOperands() + op->getNumResults());
   for (const FactorUse &use : factor.uses) {
-    cut.parts[use.tensor] = locate(shapeOf(tensorOf(op, use.tensor)), use, size, stride);
-    if (!cut.parts[use.tensor])
+    cut.parts[use.tensorIndex] = locate(shapeOf(tensorOf(op, use.tensorIndex)), use, size, stride);
+    if (!cut.parts[use.tensorIndex])
       return std::nullopt;
   }
   return cut;
@@ -52,7 +52,7 @@ std::optional<Cut> cutThrough(Operation *op, unsigned tensor, DimPart part, bool
   DimsRef shape = shapeOf(tensorOf(op, tensor));
   for (const Factor &factor : shardable.getFactors())
     for (const FactorUse &use : factor.uses)
-      if (use.tensor == tensor && use.first <= part.dim && part.dim < use.first + use.count &&
+      if (use.tensorIndex == tensor && use.first <= part.dim && part.dim < use.first + use.count &&
           (withLookups || !factor.isLookedUp))
         return cutAlong(op, factor, part.size, part.stride * innerSize(shape, use, part.dim));
   return std::nullopt;

@@ -48,9 +48,9 @@ fb::MatmulT describe(kernel::MatmulOp op) {
 
 fb::ConvolutionT describe(kernel::ConvolutionOp op) {
   using Kind = fb::ConvolutionKind;
-  return {.kind = op.getUnknown() == graph::Unknown::Output  ? Kind::Forward
-                  : op.getUnknown() == graph::Unknown::Input ? Kind::InputGradient
-                                                             : Kind::WeightGradient,
+  return {.kind = op.getComputed() == graph::ConvolutionTensor::Output  ? Kind::Forward
+                  : op.getComputed() == graph::ConvolutionTensor::Input ? Kind::InputGradient
+                                                                        : Kind::WeightGradient,
           .dtype = static_cast<fb::DType>(graph::dtypeOf(op.getType())),
           .x_shape = op.getX(),
           .w_shape = op.getW(),

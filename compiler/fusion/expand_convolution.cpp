@@ -81,28 +81,31 @@ Tensor findInput(Tensor filters, Tensor output, DimsRef sizes, const Sliding &fo
 } // namespace
 
 Tensor expand(ConvolveOp op, Builder &b) {
-  auto sizesOf = [&](Unknown which) { return Dims(shapeOf(op.getTensor(which)).drop_front(2)); };
-  auto inGroups = [&](Unknown which) {
+  auto sizesOf = [&](ConvolutionTensor which) {
+    return Dims(shapeOf(op.getTensor(which)).drop_front(2));
+  };
+  auto inGroups = [&](ConvolutionTensor which) {
     Tensor tensor(b, op.getTensor(which));
     Dims shape(tensor.shape());
-    int64_t dim = which == Unknown::Weight ? 0 : 1;
+    int64_t dim = which == ConvolutionTensor::Weight ? 0 : 1;
     shape[dim] /= op.getGroups();
     shape.insert(shape.begin() + dim, op.getGroups());
     return reshape(tensor, shape);
   };
-  Sliding sliding{sizesOf(Unknown::Output), sizesOf(Unknown::Weight), Dims(op.getStrides()),
-                  Dims(op.getDilations()), Dims(op.getPadding())};
+  Sliding sliding{sizesOf(ConvolutionTensor::Output), sizesOf(ConvolutionTensor::Weight),
+                  Dims(op.getStrides()), Dims(op.getDilations()), Dims(op.getPadding())};
   Type type = op.getType().getElementType();
   Tensor result;
-  if (op.getUnknown() == Unknown::Output) {
-    Tensor filters = inGroups(Unknown::Weight);
-    result = slide(filters, inGroups(Unknown::Input), sliding, type);
-  } else if (op.getUnknown() == Unknown::Input) {
-    Tensor filters = inGroups(Unknown::Weight);
-    result = findInput(filters, inGroups(Unknown::Output), sizesOf(Unknown::Input), sliding, type);
+  if (op.getComputed() == ConvolutionTensor::Output) {
+    Tensor filters = inGroups(ConvolutionTensor::Weight);
+    result = slide(filters, inGroups(ConvolutionTensor::Input), sliding, type);
+  } else if (op.getComputed() == ConvolutionTensor::Input) {
+    Tensor filters = inGroups(ConvolutionTensor::Weight);
+    result = findInput(filters, inGroups(ConvolutionTensor::Output),
+                       sizesOf(ConvolutionTensor::Input), sliding, type);
   } else {
-    Tensor output = inGroups(Unknown::Output);
-    Tensor patches = patchesOf(inGroups(Unknown::Input), kFirstPosition, sliding);
+    Tensor output = inGroups(ConvolutionTensor::Output);
+    Tensor patches = patchesOf(inGroups(ConvolutionTensor::Input), kFirstPosition, sliding);
     result = summedAs(type, dot(output, patches, {1}, {1},
                                 join({{0}, range(kFirstPosition, output.rank())}),
                                 join({{0}, range(output.rank(), patches.rank())})));

@@ -89,9 +89,9 @@ Tensor ConcatOp::pullBack(unsigned operand, Tensor gradient) {
 
 SmallVector<Factor, 4> ConcatOp::getFactors() {
   SmallVector<Factor, 4> factors = elementwiseFactors(getType().getShape(), getNumOperands() + 1);
-  int64_t &granule = factors[getDim()].granule;
+  int64_t &splittableSize = factors[getDim()].splittableSize;
   for (Value input : getInputs())
-    granule = std::gcd(granule, shapeOf(input)[getDim()]);
+    splittableSize = std::gcd(splittableSize, shapeOf(input)[getDim()]);
   return factors;
 }
 

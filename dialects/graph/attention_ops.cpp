@@ -42,7 +42,8 @@ SmallVector<Factor, 4> batchFactors(Operation *op, const Attention &x) {
       elementwiseFactors(x.batch(), op->getNumOperands() + op->getNumResults());
   for (Factor &factor : factors)
     llvm::erase_if(factor.uses, [&](FactorUse use) {
-      return use.tensor < op->getNumOperands() && shapeOf(op->getOperand(use.tensor)).empty();
+      return use.tensorIndex < op->getNumOperands() &&
+             shapeOf(op->getOperand(use.tensorIndex)).empty();
     });
   return factors;
 }

@@ -7,19 +7,19 @@ using namespace mlir;
 namespace dtc::graph {
 namespace {
 
-using enum Unknown;
+using enum ConvolutionTensor;
 
-constexpr std::array kUnknowns = {Input, Weight, Output};
+constexpr std::array kTensors = {Input, Weight, Output};
 
 /// The number of a tensor among the op's operands and then its result.
-unsigned numberOf(ConvolveOp op, Unknown which) {
-  return which == op.getUnknown() ? 2 : static_cast<unsigned>(which) - (which > op.getUnknown());
+unsigned numberOf(ConvolveOp op, ConvolutionTensor which) {
+  return which == op.getComputed() ? 2 : static_cast<unsigned>(which) - (which > op.getComputed());
 }
 
 } // namespace
 
-Value ConvolveOp::getTensor(Unknown which) {
-  return which == getUnknown() ? getResult() : getOperand(numberOf(*this, which));
+Value ConvolveOp::getTensor(ConvolutionTensor which) {
+  return which == getComputed() ? getResult() : getOperand(numberOf(*this, which));
 }
 
 LogicalResult ConvolveOp::verify() {
@@ -60,24 +60,25 @@ std::vector<Array> ConvolveOp::evaluate(ArrayRef<Array> arrays) {
 }
 
 Tensor ConvolveOp::pullBack(unsigned operand, Tensor gradient) {
-  Unknown wanted = Input;
+  ConvolutionTensor wanted = Input;
   SmallVector<Value, 2> known;
-  for (Unknown which : kUnknowns)
+  for (ConvolutionTensor which : kTensors)
     if (numberOf(*this, which) == operand)
       wanted = which;
     else
-      known.push_back(which == getUnknown() ? gradient.value() : getTensor(which));
+      known.push_back(which == getComputed() ? gradient.value() : getTensor(which));
   return gradient.wrap(create(gradient.builder(), getOperand(operand).getType(), wanted, known[0],
                               known[1], getStrides(), getPadding(), getDilations(), getGroups()));
 }
 
 // Groups tie the channels together, which leaves only the batch.
 SmallVector<Factor, 4> ConvolveOp::getFactors() {
-  auto shared = [&](Unknown first, int64_t firstDim, Unknown second, int64_t secondDim) {
+  auto shared = [&](ConvolutionTensor first, int64_t firstDim, ConvolutionTensor second,
+                    int64_t secondDim) {
     Factor factor{{{numberOf(*this, first), firstDim}, {numberOf(*this, second), secondDim}},
                   shapeOf(getTensor(first))[firstDim]};
-    llvm::sort(factor.uses, [](FactorUse a, FactorUse b) { return a.tensor < b.tensor; });
-    if (first != getUnknown() && second != getUnknown())
+    llvm::sort(factor.uses, [](FactorUse a, FactorUse b) { return a.tensorIndex < b.tensorIndex; });
+    if (first != getComputed() && second != getComputed())
       factor.reduction = Reduction::Sum;
     return factor;
   };

@@ -19,9 +19,9 @@ struct DimPart {
 };
 
 /// The consecutive dimensions [first, first + count) of an operand or a result, taken as one.
-/// Operands are numbered first, and results after them.
+/// `tensorIndex` counts the op's operands first, and its results after them.
 struct FactorUse {
-  unsigned tensor;
+  unsigned tensorIndex;
   int64_t first;
   int64_t count = 1;
 };
@@ -32,7 +32,7 @@ struct FactorUse {
 struct Factor {
   llvm::SmallVector<FactorUse, 3> uses;
   /// A part's period must divide this: the factor's length, or less for ops that cut or join it.
-  int64_t granule;
+  int64_t splittableSize;
   std::optional<Reduction> reduction;
   /// Whether another operand holds positions along it. Only `localize` makes sense of a part of
   /// such a factor, and that skips the padding by itself.

@@ -48,7 +48,8 @@ def Graph_Function : Graph_Enum<"Function", "elementwise function", [
 def Graph_Reduction : Graph_Enum<"Reduction", "reduction", ["Sum", "Max", "Min", "Product"]>;
 def Graph_Role : Graph_Enum<"Role", "role of state",
     ["Parameter", "Buffer", "Optimizer", "Constant", "Copy", "Carried", "Transient"]>;
-def Graph_Unknown : Graph_Enum<"Unknown", "tensor of a convolution", ["Input", "Weight", "Output"]>;
+def Graph_ConvolutionTensor : Graph_Enum<"ConvolutionTensor", "tensor of a convolution",
+    ["Input", "Weight", "Output"]>;
 def Graph_Decomposition : Graph_Enum<"Decomposition", "decomposition", ["Eigh", "Qr"]>;
 def Graph_Phase : Graph_Enum<"Phase", "phase of a step",
     ["Forward", "Recompute", "Backward", "Update"]>;

@@ -340,7 +340,7 @@ def Graph_ConvolveOp : Graph_ProductOp<"convolve"> {
   let description = [{
     The input is [batch, channels, positions...], the weight [filters, channels / groups, taps...]
     and the output [batch, filters, positions...]. Output position t and tap k meet the input at
-    `t * stride + k * dilation - padding`, if that is inside it. The op gives the `unknown` one of
+    `t * stride + k * dilation - padding`, if that is inside it. The op gives the `computed` one of
     the three as a sum of products of the other two, which it takes in the order above.
 
     ```mlir
@@ -348,16 +348,16 @@ def Graph_ConvolveOp : Graph_ProductOp<"convolve"> {
         : (tensor<8x3x10xf32>, tensor<4x3x3xf32>) -> tensor<8x4x5xf32>
     ```
   }];
-  let arguments = (ins Graph_Unknown:$unknown, Graph_FloatTensor:$lhs, Graph_FloatTensor:$rhs,
-                       DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$padding,
-                       DenseI64ArrayAttr:$dilations, SI64Attr:$groups);
+  let arguments = (ins Graph_ConvolutionTensor:$computed, Graph_FloatTensor:$lhs,
+                       Graph_FloatTensor:$rhs, DenseI64ArrayAttr:$strides,
+                       DenseI64ArrayAttr:$padding, DenseI64ArrayAttr:$dilations, SI64Attr:$groups);
   let assemblyFormat = [{
-    $unknown `from` $lhs `,` $rhs `strides` $strides `padding` $padding `dilations` $dilations
+    $computed `from` $lhs `,` $rhs `strides` $strides `padding` $padding `dilations` $dilations
     `groups` $groups attr-dict `:` functional-type(operands, results)
   }];
   let extraClassDeclaration = [{
     /// An operand, or the result.
-    ::mlir::Value getTensor(Unknown which);
+    ::mlir::Value getTensor(ConvolutionTensor which);
   }];
 }
 

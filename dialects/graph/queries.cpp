@@ -42,7 +42,7 @@ DenseSet<Value> reachedByGradient(Value loss) {
 SmallVector<Factor, 4> elementwiseFactors(DimsRef shape, unsigned tensors) {
   SmallVector<Factor, 4> factors;
   for (int64_t dim : range(0, std::ssize(shape))) {
-    Factor &factor = factors.emplace_back(Factor{.granule = shape[dim]});
+    Factor &factor = factors.emplace_back(Factor{.splittableSize = shape[dim]});
     for (unsigned tensor = 0; tensor < tensors; ++tensor)
       factor.uses.push_back({tensor, dim});
   }

@@ -438,11 +438,11 @@ static void checkConvolution(Tensor x, Tensor weight, const Convolution &how) {
     refuse("the weight {} does not divide into {} groups", weight.str(), how.groups);
 }
 
-static Tensor createConvolution(Unknown unknown, Tensor lhs, Tensor rhs, const Convolution &how,
-                                DimsRef shape) {
+static Tensor createConvolution(ConvolutionTensor computed, Tensor lhs, Tensor rhs,
+                                const Convolution &how, DimsRef shape) {
   Type type = promotedType({lhs, rhs});
   lhs = convert(lhs, type);
-  return create<ConvolveOp>(lhs.builder(), shape, type, unknown, lhs.value(),
+  return create<ConvolveOp>(lhs.builder(), shape, type, computed, lhs.value(),
                             convert(rhs, type).value(), DimsRef(how.strides), DimsRef(how.padding),
                             DimsRef(how.dilations), how.groups);
 }
@@ -462,7 +462,7 @@ Tensor convolve(Tensor x, Tensor weight, const Convolution &how) {
              show(how.padding), show(weight.shape().drop_front(2)), show(how.dilations));
     shape.push_back(room / stride + 1);
   }
-  return createConvolution(Unknown::Output, x, weight, how, shape);
+  return createConvolution(ConvolutionTensor::Output, x, weight, how, shape);
 }
 
 Tensor convolveTransposed(Tensor x, Tensor weight, const Convolution &how, DimsRef sizes) {
@@ -472,7 +472,7 @@ Tensor convolveTransposed(Tensor x, Tensor weight, const Convolution &how, DimsR
            x.str());
   if (sizes.size() != how.strides.size())
     refuse("the output size must be {} numbers, not {}", how.strides.size(), show(sizes));
-  return createConvolution(Unknown::Input, weight, x, how,
+  return createConvolution(ConvolutionTensor::Input, weight, x, how,
                            join({{x.shape()[0], weight.shape()[1] * how.groups}, sizes}));
 }
 

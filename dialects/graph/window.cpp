@@ -31,7 +31,8 @@ Dims Window::outerIndex(DimsRef innerIndex) const {
 llvm::SmallVector<Factor, 4> Window::factors() const {
   llvm::SmallVector<Factor, 4> factors = elementwiseFactors(outer, 2);
   for (auto [factor, length, start, step] : llvm::zip_equal(factors, inner, starts, steps))
-    factor.granule = step == 1 ? std::gcd(factor.granule, std::gcd(start, length)) : 1;
+    factor.splittableSize =
+        step == 1 ? std::gcd(factor.splittableSize, std::gcd(start, length)) : 1;
   return factors;
 }
 

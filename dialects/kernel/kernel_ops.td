@@ -144,13 +144,13 @@ def Kernel_ConvolutionOp : Kernel_LibraryOp<"convolution"> {
         strides [1, 1] padding [1, 1] dilations [1, 1] groups 1
     ```
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type, Graph_Unknown:$unknown,
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type, Graph_ConvolutionTensor:$computed,
                        DenseI64ArrayAttr:$x, DenseI64ArrayAttr:$w, DenseI64ArrayAttr:$y,
                        DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$padding,
                        DenseI64ArrayAttr:$dilations, SI64Attr:$groups, UnitAttr:$tf32,
                        UnitAttr:$channels_last, DefaultValuedAttr<SI64Attr, "0">:$workspace);
   let assemblyFormat = [{
-    $sym_name $type $unknown `x` $x `w` $w `y` $y `strides` $strides `padding` $padding
+    $sym_name $type $computed `x` $x `w` $w `y` $y `strides` $strides `padding` $padding
     `dilations` $dilations `groups` $groups (`tf32` $tf32^)? (`channels_last` $channels_last^)?
     attr-dict
   }];

@@ -97,7 +97,7 @@ LogicalResult ConvolutionOp::verify() {
 
 Dims ConvolutionOp::getBufferSizes() {
   Dims sizes = {graph::product(getX()), graph::product(getW()), graph::product(getY())};
-  std::swap(sizes[static_cast<int>(getUnknown())], sizes.back());
+  std::swap(sizes[static_cast<int>(getComputed())], sizes.back());
   return sizes;
 }
 

@@ -8,7 +8,7 @@ namespace dtc::fusion {
 namespace {
 
 using namespace graph;
-using enum Unknown;
+using enum ConvolutionTensor;
 
 /// The input's gradient takes a kernel for each phase of the strides.
 constexpr int64_t kMostPhases = 16;
@@ -16,7 +16,7 @@ constexpr int64_t kMostPhases = 16;
 bool suits(ConvolveOp op) {
   return !op.getType().getElementType().isF64() &&
          std::ssize(op.getStrides()) <= kernel::CorrelationOp::kRank &&
-         (op.getUnknown() != Input || product(op.getStrides()) <= kMostPhases);
+         (op.getComputed() != Input || product(op.getStrides()) <= kMostPhases);
 }
 
 class Former {
@@ -30,11 +30,11 @@ public:
   void run() {
     // A weight is [groups, outputs, channels, taps...].
     Dims taps = range(3, rank + 3);
-    if (op.getUnknown() == Output) {
+    if (op.getComputed() == Output) {
       Tensor filters = transpose(weight(), join({{0}, taps, {2, 1}}));
       return twins.replace(op, correlate(image(Input), filters, sliding, type, table), 1);
     }
-    if (op.getUnknown() == Input)
+    if (op.getComputed() == Input)
       return twins.replace(op, findInput(transpose(weight(), join({{0}, taps, {1, 2}}))), 1);
     Tensor filters = findFilters(image(Input), image(Output), op.getGroups(), sliding, table);
     filters = transpose(filters, join({{0, rank + 2, rank + 1}, range(1, rank + 1)}));
@@ -43,8 +43,8 @@ public:
   }
 
 private:
-  Dims sizesOf(Unknown which) { return Dims(shapeOf(op.getTensor(which)).drop_front(2)); }
-  Tensor image(Unknown which) { return twins.of({b, op.getTensor(which)}, 1); }
+  Dims sizesOf(ConvolutionTensor which) { return Dims(shapeOf(op.getTensor(which)).drop_front(2)); }
+  Tensor image(ConvolutionTensor which) { return twins.of({b, op.getTensor(which)}, 1); }
   Tensor weight() {
     Tensor all(b, op.getTensor(Weight));
     return reshape(

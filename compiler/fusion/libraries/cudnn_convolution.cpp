@@ -24,7 +24,7 @@ namespace dtc::fusion {
 namespace {
 
 using namespace graph;
-using enum Unknown;
+using enum ConvolutionTensor;
 
 /// Tensor cores take channels in multiples of this.
 constexpr int64_t kAlignment = 8;
@@ -45,7 +45,7 @@ Tensor padEnds(Tensor x, DimsRef shape) {
 class Problem {
 public:
   Problem(std::array<Tensor, 3> tensors, ConvolveOp op, bool tf32, bool isChannelsLast)
-      : x(tensors[0]), w(tensors[1]), y(tensors[2]), unknown(op.getUnknown()),
+      : x(tensors[0]), w(tensors[1]), y(tensors[2]), unknown(op.getComputed()),
         strides(op.getStrides()), padding(op.getPadding()), dilations(op.getDilations()),
         groups(op.getGroups()), rank(std::ssize(strides)), tf32(tf32),
         isChannelsLast(isChannelsLast) {}
@@ -259,7 +259,7 @@ private:
   }
 
   Tensor x, w, y;
-  Unknown unknown;
+  ConvolutionTensor unknown;
   Dims strides, padding, dilations;
   int64_t groups, rank;
   bool tf32, isChannelsLast;
@@ -298,9 +298,9 @@ bool formCudnnConvolution(ConvolveOp op, bool tf32, ChannelsLast &twins, KernelT
   Builder b(op.getLoc(), op);
   auto placeholder = UnrealizedConversionCastOp::create(
       b, RankedTensorType::get(pick(shapeOf(op), order), type), ValueRange());
-  auto tensorOf = [&](Unknown which) {
-    Tensor tensor(b, which == op.getUnknown() ? placeholder.getResult(0) : op.getTensor(which));
-    return isChannelsLast && which != op.getUnknown() ? twins.of(tensor, 1) : tensor;
+  auto tensorOf = [&](ConvolutionTensor which) {
+    Tensor tensor(b, which == op.getComputed() ? placeholder.getResult(0) : op.getTensor(which));
+    return isChannelsLast && which != op.getComputed() ? twins.of(tensor, 1) : tensor;
   };
   Problem problem({tensorOf(Input), tensorOf(Weight), tensorOf(Output)}, op, tf32, isChannelsLast);
   problem.rewrite();
@@ -310,7 +310,7 @@ bool formCudnnConvolution(ConvolveOp op, bool tf32, ChannelsLast &twins, KernelT
                                placeholder.getResult(0));
   placeholder.erase();
 
-  if (isChannelsLast && op.getUnknown() != Weight) {
+  if (isChannelsLast && op.getComputed() != Weight) {
     twins.replace(op, convert(result, resultType), 1);
     return true;
   }

@@ -88,14 +88,15 @@ void LinkedDims::addFactors(Operation *op) {
   for (const Factor &factor : cast<Shardable>(op).getFactors()) {
     // Not along a dimension that the op cuts or joins, nor along the indices of a lookup.
     const bool runsThrough = llvm::all_of(factor.uses, [&](FactorUse use) {
-      return use.count == 1 && shapeOf(tensors[use.tensor])[use.first] == factor.granule &&
-             !(isa<GatherOp, ScatterOp>(op) && use.tensor == 1);
+      return use.count == 1 &&
+             shapeOf(tensors[use.tensorIndex])[use.first] == factor.splittableSize &&
+             !(isa<GatherOp, ScatterOp>(op) && use.tensorIndex == 1);
     });
     if (!runsThrough || (factor.isLookedUp && isa<GatherOp>(op)))
       continue;
     const int64_t axis = newAxis();
     for (FactorUse use : factor.uses)
-      axes[use.tensor][use.first] = axis;
+      axes[use.tensorIndex][use.first] = axis;
   }
   for (auto [use, own] : llvm::zip(op->getOpOperands(), axes))
     uses[&use] = own;

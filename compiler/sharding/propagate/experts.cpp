@@ -144,14 +144,14 @@ struct FindExperts : impl::FindExpertsBase<FindExperts> {
   static void pinStackedWeights(Shardable layer, const WeightAnalysis &analysis,
                                 const StoredState &stored) {
     for (const Factor &factor : layer.getFactors()) {
-      if (factor.uses.size() <= layer->getNumOperands() || factor.granule < 2)
+      if (factor.uses.size() <= layer->getNumOperands() || factor.splittableSize < 2)
         continue;
       for (const FactorUse &use : factor.uses) {
-        Value tensor = tensorOf(layer, use.tensor);
+        Value tensor = tensorOf(layer, use.tensorIndex);
         if (tensor.getDefiningOp() == layer)
           tensor = addedTo(tensor);
         auto source = tensor && analysis.isWeight(tensor)
-                          ? traceToRead(tensor, {.dim = use.first, .size = factor.granule})
+                          ? traceToRead(tensor, {.dim = use.first, .size = factor.splittableSize})
                           : std::nullopt;
         if (source && !pinnedDim(stored.of(source->first), kExpertAxis))
           pinDim(stored.of(source->first), kExpertAxis, source->second);
