@@ -82,7 +82,7 @@ bool Ancestry::isLayer(Operation *op) const {
 }
 
 MicroAxis::MicroAxis(ProgramOp program, int64_t count)
-    : program(program), axis(AxisAttr::get(program.getContext(), "micro_batch", count)),
+    : program(program), axis(AxisAttr::get(program.getContext(), "micro_batch", count, 0)),
       solver(*program.getBody(), axis) {
   copyPerUse(*program.getBody());
   splitRowsIntoRuns(program, solver);

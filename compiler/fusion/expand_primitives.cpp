@@ -97,7 +97,7 @@ Value expansionOf(Operation *op, Builder &b, int64_t tinyFlops) {
       .Case([&](ConcatOp all) {
         return all.getNumOperands() > kMostParts ? concatInStages(all, b) : Tensor();
       })
-      .Case<LayerOp, DealOp>([&](auto mark) { return mark.getInput(); })
+      .Case<LayerOp, DistributeOp>([&](auto mark) { return mark.getInput(); })
       .Default(Value());
 }
 

@@ -17,7 +17,7 @@ using namespace graph;
 bool sumsOverRows(Operation *op) {
   auto collective = dyn_cast<CollectiveOp>(op);
   return collective && collective.getReduction() == Reduction::Sum &&
-         sumsOverBatch(collective.getAxis());
+         collective.getAxis().splitsInputs();
 }
 
 /// The backward pass's sums over the batch that no computation on rows waits for, but for a
@@ -79,7 +79,7 @@ struct CompressGradients : impl::CompressGradientsBase<CompressGradients> {
       return;
     double ranks = 1;
     for (AxisAttr axis : meshOf(getOperation()))
-      if (sumsOverBatch(axis))
+      if (axis.splitsInputs())
         ranks *= static_cast<double>(axis.getRanks());
     SmallVector<CollectiveOp> sums = findGradientSums(program);
     for (CollectiveOp sum : sums)

@@ -19,6 +19,7 @@ namespace {
 
 constexpr StringLiteral kPlacement = "dist.placement", kMesh = "dist.mesh", kForced = "dist.forced";
 constexpr StringLiteral kWhole = "dist.whole", kSplits = "dist.splits", kPins = "dist.pins";
+constexpr StringLiteral kJobs = "dist.jobs";
 
 /// Prints each split once, under an alias, instead of on every op.
 struct PlacementAliases : OpAsmDialectInterface {
@@ -118,6 +119,7 @@ LogicalResult DistDialect::verifyOperationAttribute(Operation *op, NamedAttribut
   auto type = dyn_cast<TypeAttr>(value);
   if ((name == kMesh && isArrayOf<AxisAttr>(value)) || (name == kForced && isa<UnitAttr>(value)) ||
       (name == kPins && arePinsOf(op, value)) || (name == kSplits && isArrayOf<SplitAttr>(value)) ||
+      (name == kJobs && isa<JobsAttr>(value) && isa<graph::StateOp>(op)) ||
       (name == kWhole && type && isa<RankedTensorType>(type.getValue())))
     return success();
   return op->emitOpError() << "has an unknown or malformed attribute '" << name << "'";
@@ -125,7 +127,10 @@ LogicalResult DistDialect::verifyOperationAttribute(Operation *op, NamedAttribut
 
 //===--- Attributes ---===//
 
-LogicalResult AxisAttr::verify(function_ref<InFlightDiagnostic()> error, StringRef, int64_t ranks) {
+LogicalResult AxisAttr::verify(function_ref<InFlightDiagnostic()> error, StringRef, int64_t ranks,
+                               int64_t inputDim) {
+  if (inputDim < kNoDim)
+    return error() << "an axis splits a dimension of the inputs, or -1 for none";
   return ranks >= 1 ? success() : error() << "an axis needs at least one rank";
 }
 
@@ -161,6 +166,15 @@ void pinDim(graph::StateOp state, StringRef axis, int64_t dim) {
   NamedAttrList pins(state->getAttrOfType<DictionaryAttr>(kPins));
   pins.set(axis, Builder(state).getI64IntegerAttr(dim));
   state->setAttr(kPins, pins.getDictionary(state.getContext()));
+}
+
+JobsAttr jobsOf(graph::StateOp state) { return state->getAttrOfType<JobsAttr>(kJobs); }
+
+void setJobs(graph::StateOp state, JobsAttr jobs) {
+  if (jobs)
+    state->setAttr(kJobs, jobs);
+  else
+    state->removeAttr(kJobs);
 }
 
 Placement placementOf(Operation *op) { return placementOfResult(op, 0); }
@@ -208,6 +222,31 @@ void Layout::attachTo(Operation *op) const {
 std::string rankScalarName(AxisAttr axis) { return "rank." + axis.getName().str(); }
 
 //===--- Ops ---===//
+
+/// Whether both tensors have a dimension 0, and equal entries along it.
+static bool haveEqualEntries(Value a, Value b) {
+  graph::DimsRef first = graph::shapeOf(a), second = graph::shapeOf(b);
+  return !first.empty() && !second.empty() && first.drop_front() == second.drop_front();
+}
+
+LogicalResult StackOp::verify() {
+  int64_t entries = 1;
+  for (Value input : getInputs()) {
+    if (!haveEqualEntries(input, getResult()))
+      return emitOpError() << "cannot take entries of " << input.getType();
+    entries += graph::shapeOf(input).front();
+  }
+  if (getInputs().empty() || graph::shapeOf(getResult()).front() != entries)
+    return emitOpError("needs inputs, and one more entry than they have");
+  return success();
+}
+
+LogicalResult UnstackOp::verify() {
+  if (!haveEqualEntries(getInput(), getResult()) || getFirst() < 0 ||
+      getFirst() + graph::shapeOf(getResult()).front() >= graph::shapeOf(getInput()).front())
+    return emitOpError("must take whole entries from before the blank one");
+  return success();
+}
 
 LogicalResult ReshardOp::verify() {
   if (failed(verifyPlacement(*this, getFrom())) || failed(verifyPlacement(*this, getTo())))

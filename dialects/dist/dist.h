@@ -19,7 +19,8 @@ using Placement = mlir::Attribute;
 
 //===--- Before propagation ---===//
 
-/// The ways of splitting a parameter that a user can ask for. The mesh's axes have these names too.
+/// The ways of splitting a parameter that a user can ask for. Each axis says which of them it
+/// serves.
 constexpr llvm::StringLiteral kDataAxis = "data", kExpertAxis = "expert", kTensorAxis = "tensor";
 /// The pin of a parameter that must not be split.
 constexpr int64_t kNoDim = -1;
@@ -27,6 +28,11 @@ constexpr int64_t kNoDim = -1;
 /// The dimension of `state` that must be split along `axis`, if that is not left to the compiler.
 std::optional<int64_t> pinnedDim(graph::StateOp state, llvm::StringRef axis);
 void pinDim(graph::StateOp state, llvm::StringRef axis, int64_t dim);
+
+/// Null unless `state` is a stack of jobs that have no owners yet.
+JobsAttr jobsOf(graph::StateOp state);
+/// Null removes the attribute.
+void setJobs(graph::StateOp state, JobsAttr jobs);
 
 //===--- Between propagation and partitioning ---===//
 
@@ -47,8 +53,6 @@ bool takeForced(mlir::Operation *op);
 llvm::SmallVector<AxisAttr> meshOf(mlir::ModuleOp module);
 /// Makes `axis` the outermost.
 void addAxis(mlir::ModuleOp module, AxisAttr axis);
-/// Whether the ranks along `axis` hold different rows of the batch.
-inline bool sumsOverBatch(AxisAttr axis) { return axis.getName() != kTensorAxis; }
 
 /// How the local tensor of a state or an input comes from the whole one.
 struct Layout {

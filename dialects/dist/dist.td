@@ -22,6 +22,7 @@ def Dist_Dialect : Dialect {
     - `dist.mesh`, on the module: the axes so far, the outermost first.
     - `dist.whole` and `dist.splits`, on a state or an input that was split: its whole type, and the
       splits that lead from that to its local type.
+    - `dist.jobs`, on a state: it is a stack of these jobs; see `dist.stack`.
   }];
   let useDefaultAttributePrinterParser = 1;
   let hasOperationAttrVerify = 1;
@@ -34,9 +35,38 @@ class Dist_Attr<string name, string attrMnemonic> : AttrDef<Dist_Dialect, name> 
 
 def Dist_AxisAttr : Dist_Attr<"Axis", "axis"> {
   let summary = "An axis of the mesh, and how many ranks lie along it";
-  let parameters = (ins StringRefParameter<>:$name, "int64_t":$ranks);
-  let assemblyFormat = "`<` $name `=` $ranks `>`";
+  let description = [{
+    `input_dim` is the dimension of the inputs that the axis splits: 0, the rows of the batch, unless
+    it says otherwise, or -1 if all its ranks see the same inputs. The name is only a label.
+
+    ```mlir
+    #dist.axis<"data" = 8>
+    #dist.axis<"tensor" = 2, input_dim -1>
+    ```
+  }];
+  let parameters = (ins StringRefParameter<>:$name, "int64_t":$ranks,
+                        DefaultValuedParameter<"int64_t", "0">:$inputDim);
+  let assemblyFormat = "`<` $name `=` $ranks (`,` `input_dim` $inputDim^)? `>`";
   let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// If so, each rank computes one term of a parameter's gradient.
+    bool splitsInputs() const { return getInputDim() >= 0; }
+  }];
+}
+
+def Dist_JobsAttr : Dist_Attr<"Jobs", "jobs"> {
+  let summary = "Equal pieces of work that need not run on every rank; see `dist.stack`";
+  let description = [{
+    `cost` is the work of one job, in any unit that all groups share. Each job runs on the
+    `fraction` of the ranks, rounded to a number from one to all. Stacks of one `group` hold the
+    same jobs, and if those run on equally many ranks, they run on the same ones.
+
+    ```mlir
+    #dist.jobs<group 0, cost 4096, fraction 0.25>
+    ```
+  }];
+  let parameters = (ins "int64_t":$group, "int64_t":$cost, "::mlir::FloatAttr":$fraction);
+  let assemblyFormat = "`<` `group` $group `,` `cost` $cost `,` `fraction` $fraction `>`";
 }
 
 def Dist_ReplicatedAttr : Dist_Attr<"Replicated", "replicated"> {
@@ -57,7 +87,7 @@ def Dist_SplitAttr : Dist_Attr<"Split", "split"> {
   let assemblyFormat = "`<` $axis `,` `dim` $dim `,` `size` $size `,` `stride` $stride `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
-    /// Gives all even splits that deal out the same elements one spelling: size = ranks.
+    /// Gives all even splits that give the ranks the same elements one spelling: size = ranks.
     static SplitAttr of(AxisAttr axis, ::dtc::graph::DimPart part);
     ::dtc::graph::DimPart getPart() const { return {getDim(), getSize(), getStride()}; }
     int64_t getLocalSize() const { return ::llvm::divideCeilSigned(getSize(), getAxis().getRanks()); }
@@ -74,6 +104,40 @@ def Dist_PendingAttr : Dist_Attr<"Pending", "pending"> {
 }
 
 def Dist_Placement : AnyAttrOf<[Dist_ReplicatedAttr, Dist_SplitAttr, Dist_PendingAttr]>;
+
+def Dist_StackOp : Op<Dist_Dialect, "stack", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Joins the inputs of a group of jobs along dimension 0, and appends a blank entry";
+  let description = [{
+    Each input holds the next few jobs along its dimension 0. The blank entry is all zeros. The ops
+    that follow must treat the entries one by one, because `assign-owners` reorders them and repeats
+    or drops the blank one, so that each rank gets equally many.
+
+    ```mlir
+    %stack = dist.stack %a, %b of <group 0, cost 64, fraction 0.0>
+        : (tensor<2x4x4xf32>, tensor<1x4x4xf32>) -> tensor<4x4x4xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<Graph_Tensor>:$inputs, Dist_JobsAttr:$jobs);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "$inputs `of` $jobs attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def Dist_UnstackOp : Op<Dist_Dialect, "unstack", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "The entries of a stack of jobs, from the job `first` on";
+  let description = [{
+    The result's type says how many.
+
+    ```mlir
+    %b = dist.unstack %stack from 2 of <group 0, cost 64, fraction 0.0>
+        : tensor<4x4x4xf32> -> tensor<1x4x4xf32>
+    ```
+  }];
+  let arguments = (ins Graph_Tensor:$input, SI64Attr:$first, Dist_JobsAttr:$jobs);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "$input `from` $first `of` $jobs attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+}
 
 def Dist_ReshardOp : Op<Dist_Dialect, "reshard", [AllTypesMatch<["input", "result"]>]> {
   let summary = "The same tensor under another placement";

@@ -126,15 +126,15 @@ int64_t DecomposeOp::getFlops() {
   return product(shape.drop_back(2)) * flopsOf(getKind(), shape.back());
 }
 
-//===--- graph.deal ---===//
+//===--- graph.distribute ---===//
 
-LogicalResult DealOp::verify() {
-  return getType().getRank() > 0 ? success() : emitOpError("needs a dimension to deal out");
+LogicalResult DistributeOp::verify() {
+  return getType().getRank() > 0 ? success() : emitOpError("needs a dimension to distribute");
 }
 
-std::vector<Array> DealOp::evaluate(ArrayRef<Array> arrays) { return {arrays[0]}; }
+std::vector<Array> DistributeOp::evaluate(ArrayRef<Array> arrays) { return {arrays[0]}; }
 
-SmallVector<Factor, 4> DealOp::getFactors() {
+SmallVector<Factor, 4> DistributeOp::getFactors() {
   return elementwiseFactors(getType().getShape().take_front(), 2);
 }
 

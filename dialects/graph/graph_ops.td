@@ -19,8 +19,8 @@ def Graph_StateOp : Graph_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     rows of `train`'s batch, and that of `transient` state the rows of `evaluate`'s.
 
     A state with the attribute `members` is a stack: each entry along dimension 0 is saved under
-    the name given there, or not at all if that is empty. Equal names are copies. If it is `dealt`,
-    it lies as the result of a `graph.deal` does; otherwise every rank keeps all of it.
+    the name given there, or not at all if that is empty. Equal names are copies. If it is
+    `distributed`, it lies as the result of a `graph.distribute` does; otherwise it is replicated.
 
     ```mlir
     graph.state @fc.weight parameter trainable : tensor<4x2xf32>
@@ -31,10 +31,10 @@ def Graph_StateOp : Graph_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
                        OptionalAttr<TypedArrayAttrBase<Graph_PieceAttr, "pieces">>:$pieces);
   let assemblyFormat = "$sym_name $role (`trainable` $trainable^)? `:` $type attr-dict";
   let extraClassDeclaration = [{
-    static constexpr ::llvm::StringLiteral kMembers = "members", kDealt = "dealt";
+    static constexpr ::llvm::StringLiteral kMembers = "members", kDistributed = "distributed";
     /// Null unless it is a stack.
     ::mlir::ArrayAttr getMembers() { return (*this)->getAttrOfType<::mlir::ArrayAttr>(kMembers); }
-    bool isDealt() { return (*this)->hasAttr(kDealt); }
+    bool isDistributed() { return (*this)->hasAttr(kDistributed); }
   }];
   let hasVerifier = 1;
 }
@@ -469,7 +469,7 @@ def Graph_DecomposeOp : Graph_Primitive<"decompose", [Costed, SameElements]> {
   }];
 }
 
-def Graph_DealOp : Graph_Primitive<"deal", [AllTypesMatch<["input", "result"]>]> {
+def Graph_DistributeOp : Graph_Primitive<"distribute", [AllTypesMatch<["input", "result"]>]> {
   let summary = "Its operand, with dimension 0 split over all the ranks";
   let description = "Work on whole entries then has one owner for each. Sharding removes it.";
   let arguments = (ins Graph_Tensor:$input);

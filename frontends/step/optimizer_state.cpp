@@ -35,7 +35,7 @@ void OptimizerState::add(const lang::Trace::Slot &slot) {
     state->setAttr(graph::StateOp::kMembers,
                    init.getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(slot.members)));
   if (slot.isDealt)
-    state->setAttr(graph::StateOp::kDealt, init.getUnitAttr());
+    state->setAttr(graph::StateOp::kDistributed, init.getUnitAttr());
   graph::WriteOp::create(init, slot.state, first);
   firstValues[slot.state] = first;
   graph::WriteOp::create(train, slot.state, slot.next);

@@ -40,7 +40,7 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
       getOperation().emitError("needs at least one rank, and a ZeRO stage from 0 to 3");
       return signalPassFailure();
     }
-    auto axis = AxisAttr::get(&getContext(), axisName, ranks);
+    auto axis = AxisAttr::get(&getContext(), axisName, ranks, /*inputDim=*/0);
     addAxis(getOperation(), axis);
     if (ranks == 1)
       return;
@@ -146,7 +146,7 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
     int64_t batch = llvm::divideCeilSigned(program.getBatchSize(), microBatchesOf(program));
     int64_t sharers = 1;
     for (AxisAttr axis : meshOf(getOperation()))
-      sharers *= sumsOverBatch(axis) ? axis.getRanks() : 1;
+      sharers *= axis.splitsInputs() ? axis.getRanks() : 1;
     if (sharers / ranks <= batch && batch < sharers)
       emitWarning(program.getLoc()) << "a batch of " << batch << " leaves some of " << sharers
                                     << " ranks without rows of their own";

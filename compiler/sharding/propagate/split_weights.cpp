@@ -24,7 +24,7 @@ bool isForward(Operation *op) { return phaseOf(op->getLoc()) == Phase::Forward; 
 /// Where the axes that come later will split the batch.
 PlacementSolver findRows(ProgramOp program) {
   // With more ranks than rows, no split is even, so each names all the rows.
-  auto axis = AxisAttr::get(program.getContext(), kDataAxis, program.getBatchSize() + 1);
+  auto axis = AxisAttr::get(program.getContext(), kDataAxis, program.getBatchSize() + 1, 0);
   PlacementSolver rows(*program.getBody(), axis);
   splitRows(program, rows);
   return rows;
@@ -277,7 +277,7 @@ struct SplitWeights : impl::SplitWeightsBase<SplitWeights> {
       getOperation().emitError("needs at least two ranks");
       return signalPassFailure();
     }
-    auto axis = AxisAttr::get(&getContext(), kTensorAxis, ranks);
+    auto axis = AxisAttr::get(&getContext(), kTensorAxis, ranks, kNoDim);
     addAxis(getOperation(), axis);
     StoredState stored(getOperation());
     stored.placeStacks(axis);

@@ -24,7 +24,7 @@ dist::SplitAttr slicesOf(RankedTensorType stack, dist::AxisAttr axis) {
 } // namespace
 
 void moveStacksInSlices(ProgramOp program, PlacementSolver &solver, bool bothWays) {
-  for (DealOp deal : program.getOps<DealOp>()) {
+  for (DistributeOp deal : program.getOps<DistributeOp>()) {
     if (deal.getType().getRank() < 2)
       continue;
     auto slice = [&](Operation *op, unsigned tensor) {
@@ -41,7 +41,7 @@ void moveStacksInSlices(ProgramOp program, PlacementSolver &solver, bool bothWay
 
 void sendOnlyNeededEntries(ProgramOp program, PlacementSolver &solver) {
   const PlacementSolver withLookups(*program.getBody(), solver.getAxis(), /*splitsTables=*/true);
-  for (DealOp deal : program.getOps<DealOp>()) {
+  for (DistributeOp deal : program.getOps<DistributeOp>()) {
     SmallVector<GatherOp> lookups;
     int64_t needed = 0;
     for (Operation *user : deal->getUsers()) {

@@ -56,12 +56,12 @@ void StoredState::place(StateOp state, Placement placement) {
 void StoredState::placeStacks(AxisAttr axis) {
   for (StateOp state : cast<ModuleOp>(states.getOp()).getOps<StateOp>())
     if (state.getMembers())
-      place(state, state.isDealt() ? splitAlong(state.getType(), 0, axis)
-                                   : Placement(ReplicatedAttr::get(axis.getContext())));
+      place(state, state.isDistributed() ? splitAlong(state.getType(), 0, axis)
+                                         : Placement(ReplicatedAttr::get(axis.getContext())));
 }
 
 void StoredState::fixAccesses(ProgramOp program, PlacementSolver &solver) const {
-  for (DealOp deal : program.getOps<DealOp>()) {
+  for (DistributeOp deal : program.getOps<DistributeOp>()) {
     Placement entries = splitAlong(deal.getType(), 0, solver.getAxis());
     solver.fix(deal, {{entries}, {entries}});
   }

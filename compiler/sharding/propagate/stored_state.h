@@ -34,7 +34,7 @@ public:
   /// Deals out the entries of the stacks that ask for it, and keeps the other stacks whole.
   void placeStacks(dist::AxisAttr axis);
 
-  /// Fixes the reads and the writes of the states that are placed, and each graph.deal.
+  /// Fixes the reads and the writes of the states that are placed, and each graph.distribute.
   void fixAccesses(graph::ProgramOp program, PlacementSolver &solver) const;
   /// Spreads the splits of the placed states through the update, and places the others whose new
   /// values come out split. So a parameter's moments lie where it does, whatever their shape.

@@ -31,7 +31,7 @@ Value deal(Interpreter &in, Operands x) {
   graph::Tensor input = in.tensor(x[0], "the operand");
   if (input.rank() == 0)
     throw Error("a scalar has no dimension to deal out");
-  return Tensor{graph::DealOp::create(in.builder(), input.type(), input.value())};
+  return Tensor{graph::DistributeOp::create(in.builder(), input.type(), input.value())};
 }
 
 Value when(Interpreter &in, Operands x) {

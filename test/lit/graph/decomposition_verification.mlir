@@ -26,6 +26,6 @@ graph.program "train" batch 4 {
 
 graph.program "train" batch 4 {
   %x = graph.constant dense<1.0> : tensor<f32>
-  // expected-error @+1 {{needs a dimension to deal out}}
-  %y = graph.deal %x : tensor<f32>
+  // expected-error @+1 {{needs a dimension to distribute}}
+  %y = graph.distribute %x : tensor<f32>
 }

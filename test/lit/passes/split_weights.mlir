@@ -1,10 +1,10 @@
 // RUN: dtc-opt %s --split-weights='ranks=2' | FileCheck %s --implicit-check-not=dist.reshard
 
-// CHECK-DAG: #[[ROWS:.*]] = #dist.split<<"tensor" = 2>, dim 0, size 2, stride 8>
-// CHECK-DAG: #[[COLUMNS:.*]] = #dist.split<<"tensor" = 2>, dim 1, size 2, stride 8>
-// CHECK-DAG: #[[WORDS:.*]] = #dist.split<<"tensor" = 2>, dim 0, size 9, stride 1>
-// CHECK-DAG: #[[HIDDEN:.*]] = #dist.split<<"tensor" = 2>, dim 2, size 2, stride 8>
-// CHECK-DAG: #[[SEQUENCE:.*]] = #dist.split<<"tensor" = 2>, dim 1, size 2, stride 3>
+// CHECK-DAG: #[[ROWS:.*]] = #dist.split<<"tensor" = 2, input_dim -1>, dim 0, size 2, stride 8>
+// CHECK-DAG: #[[COLUMNS:.*]] = #dist.split<<"tensor" = 2, input_dim -1>, dim 1, size 2, stride 8>
+// CHECK-DAG: #[[WORDS:.*]] = #dist.split<<"tensor" = 2, input_dim -1>, dim 0, size 9, stride 1>
+// CHECK-DAG: #[[HIDDEN:.*]] = #dist.split<<"tensor" = 2, input_dim -1>, dim 2, size 2, stride 8>
+// CHECK-DAG: #[[SEQUENCE:.*]] = #dist.split<<"tensor" = 2, input_dim -1>, dim 1, size 2, stride 3>
 
 // CHECK: graph.state @words {{.*}} {dist.placement = #[[WORDS]]}
 graph.state @words parameter : tensor<9x4xf32>
