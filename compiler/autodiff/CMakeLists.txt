@@ -2,4 +2,5 @@ dtc_pass_library(dtc_autodiff
   SOURCES
     autodiff.cpp
     observers.cpp
+    reverse_sweep.cpp
   LINKS dtc_analysis)

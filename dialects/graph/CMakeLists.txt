@@ -13,6 +13,8 @@ dtc_mlir_library(dtc_graph
     attention.cpp
     attention_ops.cpp
     broadcasted.cpp
+    call_ops.cpp
+    calls.cpp
     contraction_ops.cpp
     control_ops.cpp
     convolution_ops.cpp

@@ -28,8 +28,9 @@ std::vector<Array> PadOp::evaluate(ArrayRef<Array> arrays) {
   return {result};
 }
 
-Tensor PadOp::pullBack(unsigned, Tensor gradient) {
-  return slice(gradient, getStarts(), getSteps(), shapeOf(getInput()));
+SmallVector<Value> PadOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool>) {
+  Tensor gradient(b, cotangents[0]);
+  return {slice(gradient, getStarts(), getSteps(), shapeOf(getInput()))};
 }
 
 SmallVector<Factor, 4> PadOp::getFactors() { return windowOf(*this).factors(); }
@@ -80,11 +81,14 @@ std::vector<Array> ConcatOp::evaluate(ArrayRef<Array> arrays) {
   return {result};
 }
 
-Tensor ConcatOp::pullBack(unsigned operand, Tensor gradient) {
-  int64_t start = 0;
-  for (Value earlier : getInputs().take_front(operand))
-    start += shapeOf(earlier)[getDim()];
-  return sliceAlong(gradient, getDim(), start, shapeOf(getInputs()[operand])[getDim()]);
+SmallVector<Value> ConcatOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool> wanted) {
+  Tensor gradient(b, cotangents[0]);
+  return forEachWanted(wanted, [&](unsigned operand) {
+    int64_t start = 0;
+    for (Value earlier : getInputs().take_front(operand))
+      start += shapeOf(earlier)[getDim()];
+    return sliceAlong(gradient, getDim(), start, shapeOf(getInputs()[operand])[getDim()]);
+  });
 }
 
 SmallVector<Factor, 4> ConcatOp::getFactors() {

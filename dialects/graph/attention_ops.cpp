@@ -120,19 +120,25 @@ std::vector<Array> AttentionOp::evaluate(ArrayRef<Array> arrays) {
 }
 
 // The three operands' gradients come from equal ops, which simplifying merges.
-Tensor AttentionOp::pullBack(unsigned operand, Tensor gradient) {
-  Builder &b = gradient.builder();
-  if (operand < 3)
-    return {b, AttentionGradientOp::create(b, getQuery().getType(), getKey().getType(),
+SmallVector<Value> AttentionOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool> wanted) {
+  Tensor gradient(b, cotangents[0]);
+  SmallVector<Value> gradients(getNumOperands());
+  if (llvm::is_contained(wanted.take_front(3), true))
+    llvm::copy(AttentionGradientOp::create(b, getQuery().getType(), getKey().getType(),
                                            getValue().getType(), getQuery(), getKey(), getValue(),
                                            getMask(), getPositions(), getSegments(), getCounters(),
                                            getSeed(), getScaleAttr(), getLeftAttr(), getRightAttr(),
                                            getDropoutAttr(), getOutput(), getStatistics(), gradient)
-                   .getResult(operand)};
-  Attention x = Attention::of(*this);
-  AttentionRows all(b, x, 0, x.queries());
-  Tensor seen = all.backward(getOutput(), getStatistics(), gradient).ofScores;
-  return convert(all.padToAllKeys(seen, seen.rank() - 1), getMask().getType().getElementType());
+                   .getResults(),
+               gradients.begin());
+  if (getMask() && wanted[3]) {
+    Attention x = Attention::of(*this);
+    AttentionRows all(b, x, 0, x.queries());
+    Tensor seen = all.backward(getOutput(), getStatistics(), gradient).ofScores;
+    gradients[3] =
+        convert(all.padToAllKeys(seen, seen.rank() - 1), getMask().getType().getElementType());
+  }
+  return gradients;
 }
 
 SmallVector<Factor, 4> AttentionOp::getFactors() {

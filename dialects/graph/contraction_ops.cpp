@@ -35,7 +35,8 @@ std::vector<Array> ReduceOp::evaluate(ArrayRef<Array> arrays) {
   return {result};
 }
 
-Tensor ReduceOp::pullBack(unsigned, Tensor gradient) {
+SmallVector<Value> ReduceOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool>) {
+  Tensor gradient(b, cotangents[0]);
   Tensor x = gradient.wrap(getInput()), y = gradient.wrap(getResult());
   auto spread = [&](Tensor reduced) { return broadcast(reduced, x.shape(), keptDims(*this)); };
   auto howMany = [&](Tensor mask) {
@@ -43,11 +44,11 @@ Tensor ReduceOp::pullBack(unsigned, Tensor gradient) {
   };
   switch (getReduction()) {
   case Reduction::Sum:
-    return spread(gradient);
+    return {spread(gradient)};
   case Reduction::Max:
   case Reduction::Min: {
     Tensor wins = equal(x, spread(y));
-    return select(wins, spread(gradient / howMany(wins)), fullLike(x, 0));
+    return {select(wins, spread(gradient / howMany(wins)), fullLike(x, 0))};
   }
   case Reduction::Product: {
     // The product of the other elements, found without dividing by zero.
@@ -55,7 +56,7 @@ Tensor ReduceOp::pullBack(unsigned, Tensor gradient) {
     Tensor nonzero = select(isZero, fullLike(x, 1), x);
     Tensor others = spread(gradient * reduce(Reduction::Product, nonzero, getDims())) / nonzero;
     Tensor noOtherZero = equal(spread(howMany(isZero)), convert(isZero, x.elementType()));
-    return select(noOtherZero, others, fullLike(x, 0));
+    return {select(noOtherZero, others, fullLike(x, 0))};
   }
   }
   llvm_unreachable("unknown reduction");
@@ -139,20 +140,23 @@ std::vector<Array> DotOp::evaluate(ArrayRef<Array> arrays) {
 }
 
 // Contracts the gradient with the other operand, over that operand's free dimensions.
-Tensor DotOp::pullBack(unsigned operand, Tensor gradient) {
-  Side own(*this, operand), other(*this, 1 - operand);
-  Dims batch = range(0, std::ssize(own.batch));
-  int64_t first = std::ssize(batch) + (operand == 0 ? std::ssize(own.free) : 0);
-  Dims shared = range(first, first + std::ssize(other.free));
-  Dims contracted = pick(own.contracted, sortingOrder(other.contracted));
+SmallVector<Value> DotOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool> wanted) {
+  Tensor gradient(b, cotangents[0]);
+  return forEachWanted(wanted, [&](unsigned operand) {
+    Side own(*this, operand), other(*this, 1 - operand);
+    Dims batch = range(0, std::ssize(own.batch));
+    int64_t first = std::ssize(batch) + (operand == 0 ? std::ssize(own.free) : 0);
+    Dims shared = range(first, first + std::ssize(other.free));
+    Dims contracted = pick(own.contracted, sortingOrder(other.contracted));
 
-  // Of the two orders of the product, take the one that ends in the operand's last dimension.
-  Tensor partner = gradient.wrap(other.value);
-  if (llvm::is_contained(own.free, typeOf(own.value).getRank() - 1))
-    return transpose(dot(partner, gradient, other.batch, batch, other.free, shared),
-                     sortingOrder(join({own.batch, contracted, own.free})));
-  return transpose(dot(gradient, partner, batch, other.batch, shared, other.free),
-                   sortingOrder(join({own.batch, own.free, contracted})));
+    // Of the two orders of the product, take the one that ends in the operand's last dimension.
+    Tensor partner = gradient.wrap(other.value);
+    if (llvm::is_contained(own.free, typeOf(own.value).getRank() - 1))
+      return transpose(dot(partner, gradient, other.batch, batch, other.free, shared),
+                       sortingOrder(join({own.batch, contracted, own.free})));
+    return transpose(dot(gradient, partner, batch, other.batch, shared, other.free),
+                     sortingOrder(join({own.batch, own.free, contracted})));
+  });
 }
 
 SmallVector<Factor, 4> DotOp::getFactors() {

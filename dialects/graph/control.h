@@ -8,7 +8,7 @@ namespace dtc::graph {
 /// A graph.when. `predicate` is a bool scalar; the other two are promoted and broadcast.
 Tensor when(Tensor predicate, Tensor value, Tensor otherwise);
 
-/// The code of every program and every region in `root`, each block before those inside it.
+/// The code of every program, function and region in `root`, each block before those inside it.
 llvm::SmallVector<mlir::Block *> blocksOf(mlir::Operation *root);
 
 mlir::Block &bodyOf(Control op);

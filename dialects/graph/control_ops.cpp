@@ -101,7 +101,7 @@ LogicalResult LoopOp::verifyRegions() {
 SmallVector<Block *> blocksOf(Operation *root) {
   SmallVector<Block *> blocks;
   root->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (isa<ProgramOp, Control>(op))
+    if (isa<ProgramOp, FuncOp, Control>(op))
       blocks.push_back(&op->getRegion(0).front());
   });
   return blocks;

@@ -59,16 +59,19 @@ std::vector<Array> ConvolveOp::evaluate(ArrayRef<Array> arrays) {
   return {result};
 }
 
-Tensor ConvolveOp::pullBack(unsigned operand, Tensor gradient) {
-  ConvolutionTensor wanted = Input;
-  SmallVector<Value, 2> known;
-  for (ConvolutionTensor which : kTensors)
-    if (numberOf(*this, which) == operand)
-      wanted = which;
-    else
-      known.push_back(which == getComputed() ? gradient.value() : getTensor(which));
-  return gradient.wrap(create(gradient.builder(), getOperand(operand).getType(), wanted, known[0],
-                              known[1], getStrides(), getPadding(), getDilations(), getGroups()));
+SmallVector<Value> ConvolveOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool> wanted) {
+  Tensor gradient(b, cotangents[0]);
+  return forEachWanted(wanted, [&](unsigned operand) {
+    ConvolutionTensor sought = Input;
+    SmallVector<Value, 2> known;
+    for (ConvolutionTensor which : kTensors)
+      if (numberOf(*this, which) == operand)
+        sought = which;
+      else
+        known.push_back(which == getComputed() ? gradient.value() : getTensor(which));
+    return gradient.wrap(create(b, getOperand(operand).getType(), sought, known[0], known[1],
+                                getStrides(), getPadding(), getDilations(), getGroups()));
+  });
 }
 
 // Groups tie the channels together, which leaves only the batch.

@@ -108,11 +108,15 @@ std::vector<Array> MapOp::evaluate(ArrayRef<Array> arrays) {
   return {result};
 }
 
-bool MapOp::passesGradientTo(unsigned) { return infoOf(getFunction()).pullBack != nullptr; }
+bool MapOp::passesGradientTo(unsigned) { return infoOf(getFunction()).vjp != nullptr; }
 
-Tensor MapOp::pullBack(unsigned operand, Tensor gradient) {
-  auto inputs = llvm::map_to_vector(getInputs(), [&](Value input) { return gradient.wrap(input); });
-  return infoOf(getFunction()).pullBack(operand, inputs, gradient.wrap(getResult()), gradient);
+SmallVector<Value> MapOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool> wanted) {
+  Tensor gradient(b, cotangents[0]);
+  return forEachWanted(wanted, [&](unsigned operand) {
+    auto inputs =
+        llvm::map_to_vector(getInputs(), [&](Value input) { return gradient.wrap(input); });
+    return infoOf(getFunction()).vjp(operand, inputs, gradient.wrap(getResult()), gradient);
+  });
 }
 
 SmallVector<Factor, 4> MapOp::getFactors() {
@@ -247,7 +251,9 @@ LogicalResult MapOp::canonicalize(MapOp op, PatternRewriter &rewriter) {
 
 std::vector<Array> BarrierOp::evaluate(ArrayRef<Array> arrays) { return {arrays.front()}; }
 
-Tensor BarrierOp::pullBack(unsigned, Tensor gradient) { return gradient; }
+SmallVector<Value> BarrierOp::vjp(Builder &, ArrayRef<Value> cotangents, ArrayRef<bool>) {
+  return {cotangents[0]};
+}
 
 SmallVector<Factor, 4> BarrierOp::getFactors() {
   return elementwiseFactors(getType().getShape(), 2);
@@ -255,7 +261,9 @@ SmallVector<Factor, 4> BarrierOp::getFactors() {
 
 std::vector<Array> LayerOp::evaluate(ArrayRef<Array> arrays) { return {arrays.front()}; }
 
-Tensor LayerOp::pullBack(unsigned, Tensor gradient) { return gradient; }
+SmallVector<Value> LayerOp::vjp(Builder &, ArrayRef<Value> cotangents, ArrayRef<bool>) {
+  return {cotangents[0]};
+}
 
 SmallVector<Factor, 4> LayerOp::getFactors() {
   SmallVector<Factor, 4> factors = elementwiseFactors(getType().getShape(), 1);

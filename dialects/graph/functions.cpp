@@ -29,11 +29,11 @@ Tensor where(Tensor condition, Tensor x) { return select(condition, x, fullLike(
 Tensor unless(Tensor condition, Tensor x) { return select(condition, fullLike(x, 0), x); }
 Tensor isZero(Tensor x) { return equal(x, fullLike(x, 0)); }
 
-Tensor pullBackExtremum(Tensor loses, Operands x, Tensor g) {
+Tensor vjpOfExtremum(Tensor loses, Operands x, Tensor g) {
   return unless(loses, select(equal(x[0], x[1]), g * 0.5, g));
 }
 
-Tensor pullBackPow(unsigned i, Operands x, Tensor y, Tensor g) {
+Tensor vjpOfPow(unsigned i, Operands x, Tensor y, Tensor g) {
   if (i == 0)
     return unless(isZero(x[1]), g * x[1] * map(Pow, {x[0], x[1] - 1}));
   return unless(isZero(x[0]), g * y * map(Log, {x[0]}));
@@ -67,10 +67,10 @@ const FunctionInfo kFunctions[] = {
    GRADIENT(i ? -(g * map(Round, {(x[0] - y) / x[1]})) : g)},
   // Both pass NaN on.
   {Max, 2, Signature::Any, BOTH(a > b || std::isnan(a) ? a : b),
-   GRADIENT(pullBackExtremum(x[i] < x[1 - i], x, g))},
+   GRADIENT(vjpOfExtremum(x[i] < x[1 - i], x, g))},
   {Min, 2, Signature::Any, BOTH(a < b || std::isnan(a) ? a : b),
-   GRADIENT(pullBackExtremum(x[i] > x[1 - i], x, g))},
-  {Pow, 2, FLOAT(std::pow(a, b)), pullBackPow},
+   GRADIENT(vjpOfExtremum(x[i] > x[1 - i], x, g))},
+  {Pow, 2, FLOAT(std::pow(a, b)), vjpOfPow},
   {Atan2, 2, FLOAT(std::atan2(a, b)), GRADIENT(g * (i ? -x[0] : x[1]) / (x[0] * x[0] + x[1] * x[1]))},
 
   {Neg, 1, Signature::Numeric, WRAPPING(-a), GRADIENT(-g), Linearity::First},

@@ -36,7 +36,7 @@ struct FunctionInfo {
   int64_t (*onIntegers)(int64_t, int64_t);
   /// The gradient of operand `i`, given the operands `x`, the result `y` and its gradient `g`; null
   /// if none flows.
-  Tensor (*pullBack)(unsigned i, llvm::ArrayRef<Tensor> x, Tensor y, Tensor g) = nullptr;
+  Tensor (*vjp)(unsigned i, llvm::ArrayRef<Tensor> x, Tensor y, Tensor g) = nullptr;
   Linearity linearity = Linearity::None;
 };
 

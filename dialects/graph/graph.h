@@ -37,7 +37,11 @@ bool areAscendingDims(DimsRef dims, int64_t rank);
 /// The number that fills `tensor`, if it is a scalar constant or the broadcast of one.
 std::optional<Number> matchSplat(mlir::Value tensor);
 
-/// Whether the gradient of its owner's result flows to this operand.
+/// For a `vjp` that builds the gradient of each operand by itself.
+llvm::SmallVector<mlir::Value> forEachWanted(llvm::ArrayRef<bool> wanted,
+                                             llvm::function_ref<Tensor(unsigned)> gradientOf);
+
+/// Whether the gradients of its owner's results flow to this operand.
 bool carriesGradient(mlir::OpOperand &operand);
 /// The values that the gradient of `loss` reaches, `loss` included.
 llvm::DenseSet<mlir::Value> reachedByGradient(mlir::Value loss);

@@ -1,3 +1,4 @@
 // All of the graph dialect's ops.
 include "dialects/graph/graph_ops.td"
 include "dialects/graph/control_ops.td"
+include "dialects/graph/call_ops.td"

@@ -99,13 +99,16 @@ def Graph_Interpretable : Graph_Interface<"Interpretable"> {
 }
 
 def Graph_Differentiable : Graph_Interface<"Differentiable"> {
-  let description = "An op through whose first result gradients flow to its float operands.";
+  let description = "An op through whose float results gradients flow to its float operands.";
   let methods = [
-    InterfaceMethod<"Whether the result's gradient reaches the given float operand.",
+    InterfaceMethod<"Whether the results' gradients reach the given float operand.",
                     "bool", "passesGradientTo", (ins "unsigned":$operand), "", "return true;">,
-    InterfaceMethod<"Builds the gradient of one operand from that of the result.",
-                    "::dtc::graph::Tensor", "pullBack",
-                    (ins "unsigned":$operand, "::dtc::graph::Tensor":$gradient)>
+    InterfaceMethod<[{
+        The vector-Jacobian product. Takes the gradient of each result, or null for zero, and builds
+        that of each wanted operand. The others are null or left out at the end.
+      }], "::llvm::SmallVector<::mlir::Value>", "vjp",
+      (ins "::dtc::graph::Builder &":$b, "::llvm::ArrayRef<::mlir::Value>":$cotangents,
+           "::llvm::ArrayRef<bool>":$wanted)>
   ];
 }
 

@@ -97,9 +97,10 @@ std::vector<Array> GatherOp::evaluate(ArrayRef<Array> arrays) {
   return {result};
 }
 
-Tensor GatherOp::pullBack(unsigned, Tensor gradient) {
-  return scatter(gradient, gradient.wrap(getIndices()), getBatchDims(),
-                 shapeOf(getTable())[getBatchDims()]);
+SmallVector<Value> GatherOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool>) {
+  Tensor gradient(b, cotangents[0]);
+  return {scatter(gradient, gradient.wrap(getIndices()), getBatchDims(),
+                  shapeOf(getTable())[getBatchDims()])};
 }
 
 SmallVector<Factor, 4> GatherOp::getFactors() {
@@ -136,8 +137,9 @@ std::vector<Array> ScatterOp::evaluate(ArrayRef<Array> arrays) {
   return {result};
 }
 
-Tensor ScatterOp::pullBack(unsigned, Tensor gradient) {
-  return gather(gradient, gradient.wrap(getIndices()), getBatchDims());
+SmallVector<Value> ScatterOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool>) {
+  Tensor gradient(b, cotangents[0]);
+  return {gather(gradient, gradient.wrap(getIndices()), getBatchDims())};
 }
 
 SmallVector<Factor, 4> ScatterOp::getFactors() {

@@ -22,10 +22,18 @@ std::optional<Number> matchSplat(Value tensor) {
   return constant.evaluate({}).front().elements.front();
 }
 
+SmallVector<Value> forEachWanted(ArrayRef<bool> wanted, function_ref<Tensor(unsigned)> gradientOf) {
+  SmallVector<Value> gradients(wanted.size());
+  for (auto [operand, isWanted] : llvm::enumerate(wanted))
+    if (isWanted)
+      gradients[operand] = gradientOf(operand);
+  return gradients;
+}
+
 bool carriesGradient(OpOperand &operand) {
   auto op = dyn_cast<Differentiable>(operand.getOwner());
   auto isFloat = [](Value value) { return isa<FloatType>(typeOf(value).getElementType()); };
-  return op && isFloat(op->getResult(0)) && isFloat(operand.get()) &&
+  return op && llvm::any_of(op->getResults(), isFloat) && isFloat(operand.get()) &&
          op.passesGradientTo(operand.getOperandNumber());
 }
 

@@ -36,8 +36,9 @@ std::vector<Array> CumsumOp::evaluate(ArrayRef<Array> arrays) {
   return {result};
 }
 
-Tensor CumsumOp::pullBack(unsigned, Tensor gradient) {
-  return flip(cumsum(flip(gradient, getDim()), getDim()), getDim());
+SmallVector<Value> CumsumOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool>) {
+  Tensor gradient(b, cotangents[0]);
+  return {flip(cumsum(flip(gradient, getDim()), getDim()), getDim())};
 }
 
 SmallVector<Factor, 4> CumsumOp::getFactors() { return factorsBut(getResult(), getDim()); }

@@ -61,8 +61,9 @@ std::vector<Array> BroadcastOp::evaluate(ArrayRef<Array> arrays) {
   return rearrange(arrays[0], getType(), [&](DimsRef index) { return pick(index, getDims()); });
 }
 
-Tensor BroadcastOp::pullBack(unsigned, Tensor gradient) {
-  return reduce(Reduction::Sum, gradient, otherDims(getType().getRank(), getDims()));
+SmallVector<Value> BroadcastOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool>) {
+  Tensor gradient(b, cotangents[0]);
+  return {reduce(Reduction::Sum, gradient, otherDims(getType().getRank(), getDims()))};
 }
 
 SmallVector<Factor, 4> BroadcastOp::getFactors() {
@@ -100,8 +101,9 @@ std::vector<Array> ReshapeOp::evaluate(ArrayRef<Array> arrays) {
   return {result};
 }
 
-Tensor ReshapeOp::pullBack(unsigned, Tensor gradient) {
-  return reshape(gradient, shapeOf(getInput()));
+SmallVector<Value> ReshapeOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool>) {
+  Tensor gradient(b, cotangents[0]);
+  return {reshape(gradient, shapeOf(getInput()))};
 }
 
 SmallVector<Factor, 4> ReshapeOp::getFactors() {
@@ -147,8 +149,9 @@ std::vector<Array> TransposeOp::evaluate(ArrayRef<Array> arrays) {
   return rearrange(arrays[0], getType(), [&](DimsRef index) { return pick(index, inverse); });
 }
 
-Tensor TransposeOp::pullBack(unsigned, Tensor gradient) {
-  return transpose(gradient, inverseOf(getPermutation()));
+SmallVector<Value> TransposeOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool>) {
+  Tensor gradient(b, cotangents[0]);
+  return {transpose(gradient, inverseOf(getPermutation()))};
 }
 
 SmallVector<Factor, 4> TransposeOp::getFactors() {
@@ -188,7 +191,8 @@ std::vector<Array> SliceOp::evaluate(ArrayRef<Array> arrays) {
   return rearrange(arrays[0], getType(), [&](DimsRef index) { return window.outerIndex(index); });
 }
 
-Tensor SliceOp::pullBack(unsigned, Tensor gradient) {
+SmallVector<Value> SliceOp::vjp(Builder &b, ArrayRef<Value> cotangents, ArrayRef<bool>) {
+  Tensor gradient(b, cotangents[0]);
   Dims starts(getStarts()), steps(getSteps());
   for (int64_t dim : range(0, gradient.rank())) {
     if (steps[dim] > 0)
@@ -198,7 +202,7 @@ Tensor SliceOp::pullBack(unsigned, Tensor gradient) {
     starts[dim] += (length - 1) * steps[dim];
     steps[dim] = -steps[dim];
   }
-  return pad(gradient, starts, steps, shapeOf(getInput()));
+  return {pad(gradient, starts, steps, shapeOf(getInput()))};
 }
 
 SmallVector<Factor, 4> SliceOp::getFactors() { return windowOf(*this).factors(); }

@@ -269,7 +269,8 @@ private:
 Tensor undoRewrites(Tensor result, Value rewritten, Value original) {
   while (rewritten != original) {
     Operation *op = rewritten.getDefiningOp();
-    result = cast<Differentiable>(op).pullBack(0, result);
+    result = result.wrap(
+        cast<Differentiable>(op).vjp(result.builder(), {result.value()}, {true}).front());
     rewritten = op->getOperand(0);
     op->erase();
   }

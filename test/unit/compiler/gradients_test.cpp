@@ -62,7 +62,7 @@ void check(ArrayRef<Dims> shapes, function_ref<Tensor(Operands)> build, double l
 
 TEST(Gradients, OfEveryFunction) {
   for (const FunctionInfo &info : allFunctions()) {
-    if (!info.pullBack || info.function == Function::Select || info.function == Function::Cast)
+    if (!info.vjp || info.function == Function::Select || info.function == Function::Cast)
       continue;
     SCOPED_TRACE(stringifyFunction(info.function).str());
     bool takesNegatives = std::isfinite(info.onReals(-1.5, -1.5));

@@ -55,7 +55,8 @@ TEST(Convolution, AndItsAdjointsMatchTheReference) {
     auto y = convolve(e.input(input, type), e.input(weight, type), how);
     auto op = y.value().getDefiningOp<ConvolveOp>();
     Tensor gradient = e.input(y.shape(), type);
-    ASSERT_NO_FATAL_FAILURE(e.check({y, op.pullBack(0, gradient), op.pullBack(1, gradient)}));
+    auto gradients = op.vjp(e.b, {gradient.value()}, {true, true});
+    ASSERT_NO_FATAL_FAILURE(e.check({y, y.wrap(gradients[0]), y.wrap(gradients[1])}));
   }
 }
 
