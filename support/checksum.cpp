@@ -3,6 +3,7 @@
 #include "support/file.h"
 
 #include <algorithm>
+#include <fmt/core.h>
 #include <vector>
 #include <xxhash.h>
 
@@ -34,5 +35,7 @@ uint64_t checksumOf(const InputFile &file) {
   }
   return checksum.value();
 }
+
+std::string digitsOf(uint64_t checksum) { return fmt::format("{:016x}", checksum); }
 
 } // namespace dtc

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
 struct XXH3_state_s;
 
@@ -23,5 +24,8 @@ private:
 
 uint64_t checksumOf(const void *data, int64_t bytes);
 uint64_t checksumOf(const InputFile &file);
+
+/// A checksum as manifests and fingerprints spell it.
+std::string digitsOf(uint64_t checksum);
 
 } // namespace dtc

@@ -5,7 +5,6 @@
 #include "formats/plan/plan_file.h"
 #include "runtime/train/evaluate.h"
 #include "runtime/train/step_report.h"
-#include "support/glob.h"
 #include "support/nearest_name.h"
 
 #include <algorithm>
@@ -13,10 +12,6 @@
 
 namespace dtc::api {
 namespace {
-
-/// What the caller's own loop decides.
-constexpr std::array kKeysOfTheLoop = {"data.*",     "eval.every",      "save.every",
-                                       "save.best*", "save.background", "log.*"};
 
 OwnLoop::Options checked(OwnLoop::Options options) {
   constexpr int kMaxThreads = 4096;
@@ -35,7 +30,7 @@ RunOptions runOptionsOf(const fb::PlanT &plan, const std::string &path,
                         const OwnLoop::Options &options) {
   const Recipe recipe = Settings::of(plan, path, options.overrides).recipe;
   for (const std::string &key : recipe.keysDifferingFrom(Recipe::parse(plan.recipe, path)))
-    if (std::ranges::any_of(kKeysOfTheLoop, [&](auto glob) { return matchesGlob(glob, key); }))
+    if (recipe.useOf(key) == KeyUse::Loop)
       throw recipe.error(key, "a session does not use this key, since the loop is its caller's");
   return {.plan = path,
           .out = options.out,

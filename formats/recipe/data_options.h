@@ -109,8 +109,10 @@ struct DataOptions {
   Transforms training;
   Transforms evaluation;
 
+  /// Whether the format holds images as files, such as JPEG.
+  bool decodesImages = false;
   bool skipsDamage = false;
-  std::optional<int64_t> workers;
+  int64_t workers = 1;
   int64_t prefetch = 2;
 
   /// What the files call "image", "label", "caption" and "tokens".

@@ -108,6 +108,7 @@ void readPaths(TableReader &table, const Folder &folder, Recipe::Data &data) {
 
 void readInputs(TableReader &table, Recipe::Data &data) {
   TableReader shapes = table.table("shapes");
+  shapes.setUse(KeyUse::Compiled);
   for (const std::string &input : shapes.keys()) {
     const auto *text = shapes.get(input)->as<std::string>();
     std::optional<TensorSpec> spec = text ? parseSpec(*text) : std::nullopt;
@@ -120,11 +121,18 @@ void readInputs(TableReader &table, Recipe::Data &data) {
     inputs.read(input, data.inputs[input]);
 }
 
-void readLoading(TableReader &table, DataOptions &options) {
+int64_t usualWorkers(const DataOptions &options, std::string_view target) {
+  if (!options.decodesImages && options.training.image.empty())
+    return 1;
+  // A GPU leaves its host's cores free, and takes far more images than they would.
+  return target.starts_with("cuda") ? 8 : 2;
+}
+
+void readLoading(TableReader &table, std::string_view target, DataOptions &options) {
   std::string onDamage = "stop";
   readChoice(table, "on_damage", {"stop", "skip"}, onDamage);
   options.skipsDamage = onDamage == "skip";
-  options.workers = table.integer("workers", 1, 256);
+  options.workers = table.integer("workers", 1, 256).value_or(usualWorkers(options, target));
   options.prefetch = table.integer("prefetch", 1, 1024).value_or(options.prefetch);
 }
 
@@ -142,6 +150,7 @@ void readRecords(TableReader &table, const std::string &format, DataOptions &opt
   if (options.channels == 2 && format != "arrays")
     throw table.expected("channels", "1 or 3");
   options.classes = table.integer("classes", 1, kMaxIds);
+  table.setUse("classes", KeyUse::Compiled);
   options.firstLabel = table.integer("first_label", 0, kMaxIds);
 }
 
@@ -153,6 +162,7 @@ void readVocabulary(TableReader &table, const Folder &folder, DataOptions &optio
   if (options.vocabulary != "words" && options.vocabulary != "bytes")
     options.vocabulary = table.path("vocabulary", folder);
   options.vocabularySize = table.integer("vocabulary_size", 3, kMaxIds);
+  table.setUse("vocabulary_size", KeyUse::Compiled);
   if (options.vocabulary == "bytes" && options.vocabularySize.value_or(256) != 256)
     throw table.expected("vocabulary_size", "256 for a vocabulary of bytes");
   options.captionTokens = table.path("caption_tokens", folder);
@@ -172,6 +182,7 @@ void readSequences(TableReader &table, const std::string &format, DataOptions &o
 
 void readOrder(TableReader &table, bool contiguous, Recipe::Data &data) {
   table.read("batch_size", data.batchSize, 1, kMaxBatchSize);
+  table.setUse("batch_size", KeyUse::Compiled);
   data.shuffle = !contiguous;
   table.read("shuffle", data.shuffle);
   if (data.shuffle && contiguous)
@@ -186,8 +197,7 @@ void refuseIdleKeys(TableReader &table, const std::string &format, const DataOpt
   };
   auto names = [&](const char *role) { return options.fields.contains(role); };
   const Transforms &training = options.training, &evaluation = options.evaluation;
-  require("on_damage", options.skipsDamage,
-          format == "image_folder" || format == "tfrecord" || format == "image_text",
+  require("on_damage", options.skipsDamage, options.decodesImages,
           "a format whose records can be skipped: image_folder, tfrecord or image_text");
   if (format == "arrays") {
     const bool hasImages = training.mixup || !training.image.empty() || !evaluation.image.empty();
@@ -208,18 +218,23 @@ void refuseIdleKeys(TableReader &table, const std::string &format, const DataOpt
 
 } // namespace
 
-void readData(TableReader table, const Folder &folder, Recipe::Data &data) {
+void readData(TableReader table, const Folder &folder, std::string_view target,
+              Recipe::Data &data) {
+  // Data of another type or shape than the plan's is refused when it is opened.
+  table.setUse(KeyUse::Loop);
   DataOptions options;
   readFormat(table, data.format);
+  options.decodesImages =
+      data.format == "image_folder" || data.format == "tfrecord" || data.format == "image_text";
   readRecords(table, data.format, options);
   refuseKeysOfOtherFormats(table, data.format, options);
   readPaths(table, folder, data);
   readInputs(table, data);
-  readLoading(table, options);
   readVocabulary(table, folder, options);
   readSequences(table, data.format, options);
   readOrder(table, options.contiguous, data);
   readTransforms(table, options);
+  readLoading(table, target, options);
   table.finish();
   refuseIdleKeys(table, data.format, options);
   data.options = std::make_shared<const DataOptions>(std::move(options));

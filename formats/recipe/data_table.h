@@ -5,6 +5,7 @@
 namespace dtc {
 
 /// Reads the recipe's [data] table. Relative paths start from `folder`.
-void readData(TableReader table, const std::filesystem::path &folder, Recipe::Data &data);
+void readData(TableReader table, const std::filesystem::path &folder, std::string_view target,
+              Recipe::Data &data);
 
 } // namespace dtc

@@ -109,6 +109,7 @@ std::vector<std::string> Recipe::Eval::Metric::names() const {
 
 void readEval(TableReader table, Recipe::Eval &eval) {
   eval.every = table.interval("every").value_or(eval.every);
+  table.setUse("every", KeyUse::Loop);
   eval.batchSize = table.integer("batch_size", 1, kMaxInt);
   std::set<std::string> names;
   for (TableReader &entry : table.tables("metrics"))
@@ -122,11 +123,14 @@ void readEval(TableReader table, Recipe::Eval &eval) {
 }
 
 void readSave(TableReader table, const std::filesystem::path &folder, Recipe::Save &save) {
+  table.setUse(KeyUse::Loop);
   save.everySeconds = readSeconds(table, "every");
   if (!save.everySeconds)
     save.every = table.interval("every");
   table.read("keep", save.keep, 1, kMaxCount);
+  table.setUse("keep", KeyUse::Run);
   save.dir = table.path("dir", folder);
+  table.setUse("dir", KeyUse::Run);
   if (table.get("best"))
     save.best = readBest(table.table("best"));
   table.read("background", save.background);
@@ -134,6 +138,7 @@ void readSave(TableReader table, const std::filesystem::path &folder, Recipe::Sa
 }
 
 void readLog(TableReader table, Recipe::Log &log) {
+  table.setUse(KeyUse::Loop);
   table.read("window", log.window, 1, kMaxCount);
   if (const Setting *setting = table.get("smoothing")) {
     log.smoothing = setting->number().value_or(-1);
@@ -141,6 +146,7 @@ void readLog(TableReader table, Recipe::Log &log) {
       throw table.expected("smoothing", "a number from 0 to below 1");
   }
   table.read("grad_norm", log.gradNorm);
+  table.setUse("grad_norm", KeyUse::Compiled);
   table.read("hyperparameters", log.hyperparameters);
   table.read("tensorboard", log.tensorboard);
   table.finish();

@@ -57,6 +57,7 @@ void readModel(TableReader table, const Folder &folder, Recipe::Model &model) {
   model.evalSource = table.path("eval_source", folder);
   model.args = table.table("args").rest();
   model.weights = table.path("weights", folder);
+  table.setUse("weights", KeyUse::Run);
   for (TableReader &rule : table.tables("weight_rules"))
     model.weightRules.push_back(readWeightRule(rule));
   model.fresh = table.strings("fresh").value_or(model.fresh);
@@ -97,6 +98,8 @@ void readPrecision(TableReader &table, Recipe::Train &train) {
 void readTrain(TableReader table, Recipe::Train &train) {
   std::optional<int64_t> steps = table.integer("steps", 1, kMaxCount);
   std::optional<int64_t> epochs = table.integer("epochs", 1, kMaxCount);
+  table.setUse("steps", KeyUse::Run);
+  table.setUse("epochs", KeyUse::Run);
   if (steps && epochs)
     throw table.error("epochs", "give train.steps or train.epochs, not both");
   if (steps)
@@ -199,7 +202,6 @@ void readRecompute(TableReader &table, Recipe::Memory &memory) {
   constexpr std::string_view kExpected =
       R"("none", "all", "auto" or a list of class names, globs and { match, chunks })";
   Setting *setting = table.get("recompute");
-  memory.recomputeGiven = setting != nullptr;
   if (auto *list = setting ? setting->as<Setting::List>() : nullptr) {
     for (size_t i = 0; i < list->size(); ++i) {
       if (Setting &item = (*list)[i]; item.as<Setting::Table>())
@@ -248,6 +250,7 @@ void readMemory(TableReader table, const Folder &folder, Recipe::Memory &memory)
   readRecompute(table, memory);
   readOffload(table, memory);
   memory.offloadDir = table.path("offload_dir", folder);
+  table.setUse("offload_dir", KeyUse::Run);
   memory.overlap = readBytes(table, "overlap");
   memory.chunkRows = table.integer("chunk_rows", 0, kMaxCount);
   memory.budget = readBytes(table, "budget");
@@ -339,14 +342,21 @@ Recipe Recipe::resolve(Setting settings, const std::string &path,
   for (const std::string &assignment : overrides)
     applyOverride(settings, assignment);
   dropReplacedLength(settings);
-  recipe.settings = std::move(settings);
+  // The readers below add defaults to it, and make its paths absolute.
+  const auto resolved = std::make_shared<Setting>(std::move(settings));
+  for (RecipeKeys *keys : std::initializer_list<RecipeKeys *>{
+           &recipe, &recipe.model, &recipe.data, &recipe.train, &recipe.optimizer,
+           &recipe.preconditioner, &recipe.schedule, &recipe.parallel, &recipe.memory, &recipe.eval,
+           &recipe.save, &recipe.log})
+    keys->settings = resolved;
   Folder folder = std::filesystem::path(path).parent_path();
-  TableReader root(recipe.settings, "");
+  TableReader root(*resolved, "");
   checkFormatVersion(root);
   root.read("seed", recipe.seed, 0, std::numeric_limits<int64_t>::max());
+  root.setUse("seed", KeyUse::Run);
   readTarget(root, recipe.target);
   readModel(root.table("model"), folder, recipe.model);
-  readData(root.table("data"), folder, recipe.data);
+  readData(root.table("data"), folder, recipe.target, recipe.data);
   readTrain(root.table("train"), recipe.train);
   if (recipe.train.accumulate > recipe.data.batchSize)
     throw recipe.error("train.accumulate",
@@ -367,6 +377,7 @@ Recipe Recipe::resolve(Setting settings, const std::string &path,
   readSave(root.table("save"), folder, recipe.save);
   readLog(root.table("log"), recipe.log);
   root.finish();
+  recipe.uses = root.uses();
   if (recipe.model.source.empty())
     throw recipe.error("model.source", "missing; name a .dt or a .pt2 file");
   for (const std::string &assignment : overrides) {
@@ -377,7 +388,37 @@ Recipe Recipe::resolve(Setting settings, const std::string &path,
   return recipe;
 }
 
-std::optional<double> Recipe::number(std::string_view key) const {
+Recipe Recipe::with(const std::vector<std::string> &further) const {
+  // The paths are absolute by now, so the recipe's own place no longer matters.
+  Recipe recipe = resolve(*settings, /*path=*/"", further);
+  recipe.written = written;
+  for (const std::string &assignment : std::exchange(recipe.overrides, overrides))
+    addOverride(recipe.overrides, assignment);
+  return recipe;
+}
+
+KeyUse Recipe::useOf(std::string_view key) const {
+  while (true) {
+    if (const auto found = uses.find(key); found != uses.end())
+      return found->second;
+    const size_t dot = key.rfind('.');
+    if (dot == std::string_view::npos)
+      return KeyUse::Compiled;
+    key = key.substr(0, dot);
+  }
+}
+
+std::map<std::string, std::string> Recipe::sourceFiles() const {
+  std::map<std::string, std::string> files = {{"model.source", model.source},
+                                              {"model.eval_source", model.evalSource},
+                                              {"optimizer.source", optimizer.source},
+                                              {"preconditioner.source", preconditioner.source},
+                                              {"schedule.source", schedule.source}};
+  std::erase_if(files, [](const auto &file) { return file.second.empty(); });
+  return files;
+}
+
+std::optional<double> RecipeKeys::number(std::string_view key) const {
   const Setting *setting = find(key);
   if (!setting)
     return std::nullopt;
@@ -387,18 +428,18 @@ std::optional<double> Recipe::number(std::string_view key) const {
   return value;
 }
 
-const std::string &Recipe::origin(std::string_view key) const {
+const std::string &RecipeKeys::origin(std::string_view key) const {
   while (true) {
     if (const Setting *setting = find(key))
       return setting->origin;
     size_t dot = key.rfind('.');
     if (dot == std::string_view::npos)
-      return settings.origin;
+      return settings->origin;
     key = key.substr(0, dot);
   }
 }
 
-InputError Recipe::error(std::string_view key, std::string_view cause) const {
+InputError RecipeKeys::error(std::string_view key, std::string_view cause) const {
   return InputError("{}: {}: {}", origin(key), key, cause);
 }
 

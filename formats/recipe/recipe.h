@@ -42,8 +42,40 @@ struct SplitRule {
 /// Whether `path` ends in `extension`, such as ".dt", in capitals or not.
 bool hasExtension(std::string_view path, std::string_view extension);
 
+/// The keys of a recipe as values that know where they were written. A recipe and each of its
+/// tables is one of these, so that a part which gets only one table can still say in an error which
+/// file, line and key are wrong. Keys are dotted and complete, such as "optimizer.groups.1.lr".
+class RecipeKeys {
+public:
+  /// Null if the key is absent.
+  const Setting *find(std::string_view key) const { return settings->find(key); }
+  /// Likewise for a number, such as "optimizer.betas.0". Empty if the key is absent, as it is when
+  /// the optimizer's own default holds. Throws if the value is not a number.
+  std::optional<double> number(std::string_view key) const;
+  /// Where the key, or else the nearest table around it, was set: "file:line:column" or "--set".
+  const std::string &origin(std::string_view key) const;
+  /// The error "ORIGIN: KEY: cause", to be thrown.
+  InputError error(std::string_view key, std::string_view cause) const;
+
+private:
+  friend class Recipe;
+  std::shared_ptr<const Setting> settings = std::make_shared<Setting>();
+};
+
+/// Who reads a key, and so when it can still be changed. Each table's reader says this of its keys.
+enum class KeyUse : uint8_t {
+  /// The compiler. Another value needs another plan, unless the plan has it as a hyperparameter.
+  Compiled,
+  /// Any run of a plan, when it starts.
+  Run,
+  /// Only dtc's own training loop, so it means nothing to a program that has its own.
+  Loop,
+};
+/// By key. A key without an entry is used as the table around it is, and by default compiled in.
+using KeyUses = std::map<std::string, KeyUse, std::less<>>;
+
 /// A checked recipe. Its paths are absolute, and empty when absent.
-class Recipe {
+class Recipe : public RecipeKeys {
 public:
   /// Reads a TOML file, or takes a `.dt` or `.pt2` file as `model.source` of an otherwise empty
   /// recipe. Each override is "KEY=VALUE".
@@ -56,21 +88,18 @@ public:
   static Recipe resolve(Setting settings, const std::string &path,
                         const std::vector<std::string> &overrides);
 
+  /// This recipe with further overrides. The other keys keep their origins.
+  Recipe with(const std::vector<std::string> &further) const;
+
   /// The recipe with its overrides, defaults and absolute paths. It parses to an equal recipe.
-  std::string toToml() const { return printToml(settings); }
-  /// The value of a dotted key such as "optimizer.groups.1.lr", or null.
-  const Setting *find(std::string_view key) const { return settings.find(key); }
-  /// Likewise for a number, such as "optimizer.betas.0". Empty if the key is absent, as it is when
-  /// the optimizer's own default holds. Throws if the value is not a number.
-  std::optional<double> number(std::string_view key) const;
+  std::string toToml() const { return printToml(*settings); }
   /// The keys whose values differ, down to the elements of lists: "optimizer.betas.0".
   std::vector<std::string> keysDifferingFrom(const Recipe &other) const {
-    return differingKeys(settings, other.settings);
+    return differingKeys(*settings, *other.settings);
   }
-  /// Where the key, or else the nearest table around it, was set: "file:line:column" or "--set".
-  const std::string &origin(std::string_view key) const;
-  /// The error "ORIGIN: KEY: cause", to be thrown.
-  InputError error(std::string_view key, std::string_view cause) const;
+  KeyUse useOf(std::string_view key) const;
+  /// The files of code that it names, by key: the model's, and a user's own optimizer or schedule.
+  std::map<std::string, std::string> sourceFiles() const;
   /// Throws unless the recipe has what training needs beyond compiling: data and a length.
   void checkRunnable() const;
 
@@ -83,7 +112,7 @@ public:
   /// "cpu" or "cpu:ARCHITECTURE".
   std::string target = "cpu";
 
-  struct Model {
+  struct Model : RecipeKeys {
     std::string source;
     std::string evalSource;
     Setting::Table args;
@@ -95,7 +124,7 @@ public:
     std::optional<std::vector<std::string>> trainable;
   } model;
 
-  struct Data {
+  struct Data : RecipeKeys {
     std::string format = "arrays";
     std::string train;
     std::string validation;
@@ -115,7 +144,7 @@ public:
     std::string fieldOf(const std::string &input) const;
   } data;
 
-  struct Train {
+  struct Train : RecipeKeys {
     /// `steps` or `epochs`; present once checkRunnable has passed.
     std::optional<Interval> length;
     std::optional<double> clipGradNorm;
@@ -137,7 +166,7 @@ public:
   } train;
 
   /// Here and in `schedule`, the definition that `name` picks decides which `keys` are valid.
-  struct Optimizer {
+  struct Optimizer : RecipeKeys {
     struct Group {
       std::vector<std::string> match;
       Setting::Table keys;
@@ -148,7 +177,7 @@ public:
     std::vector<Group> groups;
   } optimizer;
 
-  struct Preconditioner {
+  struct Preconditioner : RecipeKeys {
     /// Empty if there is none.
     std::string name;
     std::string source;
@@ -158,7 +187,7 @@ public:
     Setting::Table keys;
   } preconditioner;
 
-  struct Schedule {
+  struct Schedule : RecipeKeys {
     std::string name = "constant";
     std::string source;
     /// The step after which the schedule begins.
@@ -166,7 +195,7 @@ public:
     Setting::Table keys;
   } schedule;
 
-  struct Parallel {
+  struct Parallel : RecipeKeys {
     int64_t data = 1;
     int64_t zero = 0;
     /// Absent: `data`. It and `expert` divide `data`.
@@ -181,9 +210,7 @@ public:
     int64_t ranks() const { return data * tensor; }
   } parallel;
 
-  struct Memory {
-    /// Whether the recipe has the key `recompute`, even if only to say "none".
-    bool recomputeGiven = false;
+  struct Memory : RecipeKeys {
     bool recomputeAll = false;
     bool recomputeAuto = false;
     /// Globs over the class names and the paths of modules.
@@ -204,7 +231,7 @@ public:
     std::optional<int64_t> budget;
   } memory;
 
-  struct Eval {
+  struct Eval : RecipeKeys {
     Interval every = {1, true};
     /// Absent: `data.batchSize`.
     std::optional<int64_t> batchSize;
@@ -232,7 +259,7 @@ public:
     bool outputsOnly = false;
   } eval;
 
-  struct Save {
+  struct Save : RecipeKeys {
     /// `save.every` gives one of these. Without it, the run chooses a time.
     std::optional<Interval> every;
     std::optional<int64_t> everySeconds;
@@ -249,7 +276,7 @@ public:
     bool background = true;
   } save;
 
-  struct Log {
+  struct Log : RecipeKeys {
     int64_t window = 100;
     /// The decay of the smoothed loss.
     double smoothing = 0.98;
@@ -264,7 +291,7 @@ public:
   int64_t evalBatchSize() const { return eval.batchSize.value_or(data.batchSize); }
 
 private:
-  Setting settings;
+  KeyUses uses;
 };
 
 } // namespace dtc

@@ -53,7 +53,9 @@ void TableReader::addDefault(const std::string &key, const T &value) {
 
 TableReader TableReader::table(const std::string &key) {
   addDefault(key, Setting::Table{});
-  return {*get(key), fullName(key)};
+  TableReader inner(*get(key), fullName(key));
+  inner.keyUses = keyUses;
+  return inner;
 }
 
 std::vector<TableReader> TableReader::tables(const std::string &key) {

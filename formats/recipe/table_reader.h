@@ -33,6 +33,12 @@ public:
   /// A relative path starts from `folder`, or from the current folder if it came from --set.
   std::string path(const std::string &key, const std::filesystem::path &folder);
 
+  /// Says who reads `key`, or all of this table but for the keys of which that is said too.
+  void setUse(const std::string &key, KeyUse use) { (*keyUses)[fullName(key)] = use; }
+  void setUse(KeyUse use) { (*keyUses)[name] = use; }
+  /// What has been said so far, of this table and those inside it.
+  const KeyUses &uses() const { return *keyUses; }
+
   void erase(const std::string &key);
   /// The keys that nobody has asked for.
   Setting::Table rest() const;
@@ -51,6 +57,7 @@ private:
   std::string origin;
   std::string name;
   std::vector<std::string> known;
+  std::shared_ptr<KeyUses> keyUses = std::make_shared<KeyUses>();
 };
 
 } // namespace dtc

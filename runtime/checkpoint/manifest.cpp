@@ -292,8 +292,6 @@ json parseFile(const std::string &path) {
 
 } // namespace
 
-std::string digitsOf(uint64_t checksum) { return fmt::format("{:016x}", checksum); }
-
 bool Manifest::holds(fb::Role role) { return findRole(role) != kRoles.end(); }
 
 Manifest Manifest::read(const std::string &checkpoint) {

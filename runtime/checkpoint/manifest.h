@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/weights/stored_part.h"
+#include "support/checksum.h"
 #include "support/error.h"
 
 #include <map>
@@ -104,9 +105,6 @@ struct Manifest {
   static Manifest read(const std::string &checkpoint);
   void write(const std::string &checkpoint) const;
 };
-
-/// A checksum as manifests and fingerprints spell it.
-std::string digitsOf(uint64_t checksum);
 
 /// The checkpoint may well be intact, but a later release wrote it.
 class NewerFormat : public InputError {

@@ -4,24 +4,8 @@
 #include "formats/recipe/data_options.h"
 
 namespace dtc::data {
-namespace {
 
-bool decodesImages(const Recipe &recipe) {
-  const std::string &format = recipe.data.format;
-  return format == "image_folder" || format == "tfrecord" || format == "image_text";
-}
-
-} // namespace
-
-int64_t workersOf(const Recipe &recipe) {
-  const DataOptions &options = *recipe.data.options;
-  if (options.workers)
-    return *options.workers;
-  if (!decodesImages(recipe) && options.training.image.empty())
-    return 1;
-  // A GPU leaves its host's cores free, and takes far more images than they would.
-  return recipe.target.starts_with("cuda") ? 8 : 2;
-}
+int64_t workersOf(const Recipe &recipe) { return recipe.data.options->workers; }
 
 int64_t loaderBytes(const Recipe &recipe, const fb::PlanT &plan) {
   // A file and its pixels, for images of up to about a million.
@@ -33,7 +17,7 @@ int64_t loaderBytes(const Recipe &recipe, const fb::PlanT &plan) {
   for (const fb::ProgramT *program : {plan.train.get(), plan.evaluate.get()}) {
     if (!program)
       continue;
-    int64_t perWorker = decodesImages(recipe) ? kDecoderBytes : 0;
+    int64_t perWorker = recipe.data.options->decodesImages ? kDecoderBytes : 0;
     for (const auto &input : program->inputs) {
       bytes += recipe.data.options->prefetch * spanOf(*input, mesh).bytes();
       perWorker += kExamplesPerWorker * specOf(*input).bytes() / input->shape[0];

@@ -1,26 +1,11 @@
 #include "runtime/train/settings.h"
 
-#include "support/glob.h"
 #include "support/nearest_name.h"
 
 #include <algorithm>
-#include <array>
 
 namespace dtc {
 namespace {
-
-/// Keys that only the loop reads, but for those in kCompiledKeys. Data of another type or shape is
-/// refused when it is opened.
-constexpr std::array kLoopKeys = {"seed",        "model.weights", "data.*",
-                                  "train.steps", "train.epochs",  "eval.every",
-                                  "save.*",      "log.*",         "memory.offload_dir"};
-constexpr std::array kCompiledKeys = {"data.batch_size", "data.shapes.*", "data.classes",
-                                      "data.vocabulary_size", "log.grad_norm"};
-
-bool isLoopKey(const std::string &key) {
-  auto matches = [&](const char *glob) { return matchesGlob(glob, key); };
-  return std::ranges::any_of(kLoopKeys, matches) && std::ranges::none_of(kCompiledKeys, matches);
-}
 
 bool holds(const fb::GuardT &guard, double value) {
   switch (guard.comparison) {
@@ -91,7 +76,7 @@ Settings Settings::of(const fb::PlanT &plan, const std::string &path,
     constexpr std::string_view kInputs = "data.inputs.";
     if (key.starts_with(kInputs) && !readsInput(plan, key.substr(kInputs.size())))
       throw recipe.error(key, "the model reads no input of this name");
-    if (isLoopKey(key))
+    if (recipe.useOf(key) != KeyUse::Compiled)
       continue;
     // The recipe's reader cannot know the keys of an optimizer or a schedule.
     const size_t nameStart = key.rfind('.') + 1;

@@ -78,6 +78,25 @@ TEST(Recipe, Overrides) {
   EXPECT_EQ(recipe.train.length.value_or(Interval()).steps(7), 14);
 }
 
+TEST(Recipe, TakesFurtherOverridesAndKeepsItsOrigins) {
+  const Recipe before = parse(kFull, {"seed=3"}), after = before.with({"parallel.zero=2"});
+  EXPECT_THAT(after.keysDifferingFrom(before), ElementsAre("parallel.zero"));
+  EXPECT_THAT(after.overrides, ElementsAre("seed=3", "parallel.zero=2"));
+  EXPECT_EQ(after.written, before.written);
+  EXPECT_STREQ(after.model.error("model.source", "why").what(),
+               fmt::format("{}:1:7: model.source: why", kPath).c_str());
+}
+
+TEST(Recipe, SaysWhoReadsEachKey) {
+  const Recipe recipe = parse("");
+  for (const char *key : {"data.batch_size", "data.shapes.x", "log.grad_norm", "optimizer.lr"})
+    EXPECT_EQ(recipe.useOf(key), KeyUse::Compiled) << key;
+  for (const char *key : {"seed", "train.epochs", "save.keep", "model.weights"})
+    EXPECT_EQ(recipe.useOf(key), KeyUse::Run) << key;
+  for (const char *key : {"data.transforms.0.size", "save.best.metric", "eval.every"})
+    EXPECT_EQ(recipe.useOf(key), KeyUse::Loop) << key;
+}
+
 TEST(Recipe, AModelMayStandForIt) {
   EXPECT_EQ(Recipe::load("/jobs/net.pt2", {"train.steps=1"}).model.source, "/jobs/net.pt2");
   EXPECT_EQ(Recipe::load("/jobs/NET.DT").model.source, "/jobs/NET.DT");
