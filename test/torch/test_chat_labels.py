@@ -131,6 +131,40 @@ def test_reasoning_has_labels_where_the_template_keeps_it(encode):
     )
 
 
+@pytest.mark.parametrize("thinks", [False, True])
+def test_what_either_prompt_of_a_template_writes_has_none(encode, thinks):
+    template = (
+        "{% for m in messages %}<{{ m.role }}>{% if m.reasoning %}<think>{{ m.reasoning }}"
+        "{% endif %}{% if m.role == 'assistant' %}</think>{% endif %}{{ m.content }}<end>"
+        "{% endfor %}{% if add_generation_prompt %}<assistant>"
+        "{{ '<think>' if enable_thinking else '</think>' }}{% endif %}"
+    )
+    turns = [user("a"), bot("b"), user("c"), bot("d", reasoning="why")]
+    _, labels = encode(template, messages=turns, chat_template_kwargs={"enable_thinking": thinks})
+    assert labels == "b<end>why</think>d<end>"
+
+
+def test_results_inside_the_turn_that_called_for_them_have_none(encode):
+    template = (
+        "{% for m in messages if m.role != 'tool' %}<{{ m.role }}>" + CALLS +
+        "{% if m.tool_calls %}<result>"
+        "{% for r in m.tool_responses or [] %}{{ r.response }}</result>{% endfor %}"
+        "{% for r in messages if r.role == 'tool' %}{{ r.content }}</result>{% endfor %}"
+        "{% endif %}{{ m.content }}<end>{% endfor %}" + PROMPT
+    )  # fmt: skip
+    apart = [bot("Nine.", tool_calls=CALL), {"role": "tool", "content": "09:00"}]
+    joined = [bot("Nine.", tool_calls=CALL, tool_responses=[{"response": "09:00"}])]
+    for turns in (apart, joined):
+        text, labels = encode(template, messages=[user("Time?"), *turns, user("Ta"), bot("Ok")])
+        assert "<result>09:00</result>Nine." in text
+        assert labels == "<call>clock</call><result>Nine.<end>Ok<end>"
+
+
+def test_calls_that_the_template_omits_are_refused(encode):
+    with pytest.raises(Error, match=r"in\.jsonl:1: .* leaves out message 3's call of 'clock'"):
+        encode(TURNS.replace(CALLS, "") + PROMPT, messages=WITH_TOOLS)
+
+
 def test_a_conversation_may_open_with_an_answer_or_use_sharegpts_words(encode):
     turns = [
         {"from": who, "value": text} for who, text in (("gpt", "a"), ("human", "b"), ("gpt", "c"))
@@ -142,7 +176,7 @@ def test_a_conversation_may_open_with_an_answer_or_use_sharegpts_words(encode):
 
 
 def test_tools_that_the_template_omits_are_counted(encode):
-    with pytest.warns(UserWarning, match=r"in\.jsonl:1: 1 in all have tools or calls"):
+    with pytest.warns(UserWarning, match=r"in\.jsonl:1: 1 in all have tools that"):
         encode(TURNS + PROMPT, messages=[user("a"), bot("b")], tools=CLOCK)
 
 

@@ -41,6 +41,10 @@ def encode_completion(place: str, prompt: str, completion: str, tokenizer: Any) 
     return [*tokens, end], [*counts, True]
 
 
+def name_of(tool_or_call: dict[str, Any]) -> str:
+    return str(tool_or_call.get("function", tool_or_call).get("name", ""))
+
+
 class ChatEncoder:
     def __init__(self, tokenizer: Any, template: str | None) -> None:
         self.tokenizer, self.template = tokenizer, template
@@ -49,35 +53,59 @@ class ChatEncoder:
         return self.tokenizer.apply_chat_template(messages, chat_template=self.template, **options)
 
     def shows_tools(self, chat: Conversation) -> bool:
-        """Some templates have no place for tools, or for calls of them."""
-        calls = [call for message in chat.messages for call in message.get("tool_calls") or []]
+        """Some templates have no place for tools, and expect them in the system prompt."""
+        if not chat.options["tools"]:
+            return True
         text = self.apply(chat.messages, tokenize=False, **chat.options)
-        described = [*(chat.options["tools"] or []), *calls]
-        return all(str(x.get("function", x).get("name", "")) in text for x in described)
+        return all(name_of(tool) in text for tool in chat.options["tools"])
+
+    def require_calls(self, place: str, chat: Conversation, text: str) -> None:
+        """Without its calls, an answer would teach the model to stop where it should call."""
+        for index in chat.answers:
+            messages = [*chat.messages]
+            calls = messages[index].get("tool_calls") or []
+            if all(name_of(call) in str(messages[index]["content"]) for call in calls):
+                continue
+            messages[index] = {k: v for k, v in messages[index].items() if k != "tool_calls"}
+            try:
+                is_omitted = self.apply(messages, tokenize=False, **chat.options) == text
+            except Exception:  # A template that insists on the calls reads them.
+                continue
+            if is_omitted:
+                raise Error(
+                    f"{place}: the chat template leaves out message {index + 1}'s call of "
+                    f"'{name_of(calls[0])}'; give one that has a place for calls with --template, "
+                    "or write the call into the message's content"
+                )
 
     def encode(self, place: str, chat: Conversation) -> Example:
-        def render(messages: Messages, adds_prompt: bool) -> str:
-            options = chat.options | {"add_generation_prompt": adds_prompt}
+        def render(messages: Messages, adds_prompt: bool, /, **variables: Any) -> str:
+            options = chat.options | variables | {"add_generation_prompt": adds_prompt}
             return str(self.apply(messages, tokenize=False, **options))
 
+        def spans_of(indices: list[int]) -> list[Span]:
+            return [span for i in indices for span in find_answer(render, chat.messages, i, text)]
+
         text = require_unicode(place, render(chat.messages, False))
+        self.require_calls(place, chat, text)
         template = self.tokenizer.get_chat_template(self.template, chat.options["tools"])
         if not GENERATION_BLOCK.search(template):
-            spans = [find_answer(render, chat.messages, index, text) for index in chat.answers]
-            return encode_spans(self.tokenizer, text, spans, adds_special=False)
+            return encode_spans(self.tokenizer, text, spans_of(chat.answers), adds_special=False)
 
         # The template says itself what the assistant generates, in every one of its turns.
         marked = self.apply(
             chat.messages, return_dict=True, return_assistant_tokens_mask=True, **chat.options
         )
-        spans = [
-            find_answer(render, chat.messages, index, text)
+        context = [
+            index
             for index, message in enumerate(chat.messages)
             if message["role"] == "assistant" and index not in chat.answers
         ]
-        tokens, is_context = encode_spans(self.tokenizer, text, spans, adds_special=False)
+        tokens, is_context = encode_spans(
+            self.tokenizer, text, spans_of(context), adds_special=False
+        )
         pairs = zip(marked["assistant_masks"], is_context, strict=True)
-        return tokens, [bool(generated) and not context for generated, context in pairs]
+        return tokens, [bool(generated) and not passed for generated, passed in pairs]
 
 
 def tokenize_chat(
@@ -98,7 +126,7 @@ def tokenize_chat(
         try:
             example = encoder.encode(place, chat)
             if not encoder.shows_tools(chat):
-                places_by_fate["have tools or calls that the chat template omits"].append(place)
+                places_by_fate["have tools that the chat template does not describe"].append(place)
         except Error:
             raise
         except Exception as error:  # A template may raise anything.
