@@ -1,27 +1,14 @@
-// Parts of dimensions: how one carries through an op, and how to mask its tail. Sharding and the
+// Parts of dimensions: when two are disjoint, and how to mask the tail of one. Sharding and the
 // tracking of a batch's rows both stand on this.
 #pragma once
 
-#include "dialects/graph/graph.h"
+#include "dialects/graph/cut.h"
 
 namespace dtc {
 
-/// One way to cut all the tensors of an op in step.
-struct Cut {
-  /// For each operand, then each result; nothing for those that stay whole.
-  llvm::SmallVector<std::optional<graph::DimPart>, 3> parts;
-  /// Set if results that stay whole are terms of this reduction.
-  std::optional<graph::Reduction> reduction;
-  /// See graph::Factor.
-  bool isLookedUp = false;
-};
-
-/// Numbers operands first, and results after them.
-mlir::Value tensorOf(mlir::Operation *op, unsigned tensor);
-
-/// The cut of `op` in which the given tensor has `part`, if the op's factors allow one.
-std::optional<Cut> cutThrough(mlir::Operation *op, unsigned tensor, graph::DimPart part,
-                              bool withLookups = false);
+using graph::Cut;
+using graph::cutThrough;
+using graph::tensorOf;
 
 /// Whether a tensor can be cut along both parts, one within the other or in different dimensions.
 bool areDisjoint(graph::DimPart a, graph::DimPart b);

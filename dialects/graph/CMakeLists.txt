@@ -18,6 +18,7 @@ dtc_mlir_library(dtc_graph
     contraction_ops.cpp
     control_ops.cpp
     convolution_ops.cpp
+    cut.cpp
     decomposition_ops.cpp
     elementwise_ops.cpp
     functions.cpp
@@ -26,6 +27,8 @@ dtc_mlir_library(dtc_graph
     origin.cpp
     queries.cpp
     random.cpp
+    scan_cut.cpp
+    scan_ops.cpp
     sequence_ops.cpp
     structure_ops.cpp
     tensor.cpp

@@ -114,8 +114,6 @@ def Graph_IfOp : Graph_ControlOp<"if"> {
 def Graph_LoopOp : Graph_ControlOp<"loop"> {
   let summary = "Runs its body `count` times";
   let description = [{
-    A scan over a tensor is a loop that gathers from it at `graph.iteration`.
-
     If it is `limited`, its last input is a number, and it stops after that many iterations if they
     are fewer. The body holds collectives only if all ranks share the number.
 
@@ -140,7 +138,7 @@ def Graph_LoopOp : Graph_ControlOp<"loop"> {
   }];
 }
 
-def Graph_ArgumentOp : Graph_Op<"argument", [Pure, ParentOneOf<["IfOp", "LoopOp"]>]> {
+def Graph_ArgumentOp : Graph_Op<"argument", [Pure, ParentOneOf<["IfOp", "LoopOp", "ScanOp"]>]> {
   let summary = "An input of the op that holds it, or the current value of one that is carried";
   let description = "It is an op, and no argument of the block, so that every value has one.";
   let arguments = (ins SI64Attr:$index);
@@ -148,7 +146,7 @@ def Graph_ArgumentOp : Graph_Op<"argument", [Pure, ParentOneOf<["IfOp", "LoopOp"
   let assemblyFormat = "$index attr-dict `:` type($result)";
 }
 
-def Graph_YieldOp : Graph_Op<"yield", [ParentOneOf<["IfOp", "LoopOp"]>]> {
+def Graph_YieldOp : Graph_Op<"yield", [ParentOneOf<["IfOp", "LoopOp", "ScanOp"]>]> {
   let summary = "Gives the results of the op that holds it, when the body ends";
   let description = "Like a `graph.write`, it may stand anywhere in its block. A body has one.";
   let arguments = (ins Variadic<Graph_Tensor>:$values);

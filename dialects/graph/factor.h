@@ -42,7 +42,7 @@ struct Factor {
 /// One factor for each dimension of `shape`, shared by the op's first `tensors` tensors.
 llvm::SmallVector<Factor, 4> elementwiseFactors(DimsRef shape, unsigned tensors);
 
-/// One rank's share of an op's first result.
+/// One rank's share of the first of an op's results that is split.
 struct Shard {
   /// What was split: a part of the result, or if `isTerm`, of the table that is looked up.
   std::optional<DimPart> part;

@@ -2,3 +2,4 @@
 include "dialects/graph/graph_ops.td"
 include "dialects/graph/control_ops.td"
 include "dialects/graph/call_ops.td"
+include "dialects/graph/scan_ops.td"
