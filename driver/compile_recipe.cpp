@@ -7,11 +7,11 @@
 #include "driver/compile_options.h"
 #include "driver/micro_batches.h"
 #include "driver/model_files.h"
+#include "formats/recipe/provenance.h"
 #include "frontends/step/import.h"
 #include "frontends/step/inputs.h"
 #include "frontends/step/split_rules.h"
 #include "report/cost/slow_paths.h"
-#include "runtime/train/provenance.h"
 #include "support/glob.h"
 #include "support/nearest_name.h"
 

@@ -27,7 +27,7 @@ membersOf(const fb::StateT &stack, const std::vector<std::string> &names, const 
   };
   for (int rank = 0; rank < (stack.tensor->splits.empty() ? 1 : mesh.ranks()); ++rank) {
     const Shard shard = Shard::of(*stack.tensor, mesh, rank);
-    for (const Run &run : shard.runs.front())
+    for (const IndexRun &run : shard.runs.front())
       for (int64_t i = 0; i < run.length; ++i)
         if (const std::string &name = names[run.whole + i]; !name.empty())
           add(name, run.local + i, rank);

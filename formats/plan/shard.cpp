@@ -7,7 +7,7 @@
 namespace dtc {
 namespace {
 
-void append(std::vector<Run> &runs, const Run &run) {
+void append(std::vector<IndexRun> &runs, const IndexRun &run) {
   if (!runs.empty() && runs.back().local + runs.back().length == run.local &&
       runs.back().whole + runs.back().length == run.whole)
     runs.back().length += run.length;
@@ -17,8 +17,9 @@ void append(std::vector<Run> &runs, const Run &run) {
 
 /// Where two ascending lists of runs cover the same whole positions: runs whose `local` is the
 /// position in `first`, and whose `whole` is the position in `second`.
-std::vector<Run> overlap(const std::vector<Run> &first, const std::vector<Run> &second) {
-  std::vector<Run> shared;
+std::vector<IndexRun> overlap(const std::vector<IndexRun> &first,
+                              const std::vector<IndexRun> &second) {
+  std::vector<IndexRun> shared;
   for (auto a = first.begin(), b = second.begin(); a != first.end() && b != second.end();) {
     const int64_t begin = std::max(a->whole, b->whole);
     const int64_t end = std::min(a->whole + a->length, b->whole + b->length);
@@ -30,17 +31,17 @@ std::vector<Run> overlap(const std::vector<Run> &first, const std::vector<Run> &
 }
 
 void applySplit(const fb::SplitT &split, int64_t ranks, int64_t coordinate, int64_t &length,
-                std::vector<Run> &runs) {
+                std::vector<IndexRun> &runs) {
   const int64_t share = (split.size - 1) / ranks + 1;
   const int64_t first = coordinate * share;
   const int64_t real = std::clamp<int64_t>(split.size - first, 0, share);
   const int64_t periods = length / (split.size * split.stride);
   // Both lists are keyed by the positions before this split, so their overlap composes them.
-  std::vector<Run> kept;
+  std::vector<IndexRun> kept;
   for (int64_t period = 0; period < periods && real > 0; ++period)
     append(kept, {period * share * split.stride, (period * split.size + first) * split.stride,
                   real * split.stride});
-  for (Run &run : runs)
+  for (IndexRun &run : runs)
     std::swap(run.local, run.whole);
   runs = overlap(kept, runs);
   length = periods * share * split.stride;
@@ -48,7 +49,7 @@ void applySplit(const fb::SplitT &split, int64_t ranks, int64_t coordinate, int6
 
 /// One dimension of a copy. In its runs, `local` is the source's position and `whole` the target's.
 struct Loop {
-  std::vector<Run> runs;
+  std::vector<IndexRun> runs;
   int64_t sourceStride;
   int64_t targetStride;
 };
@@ -56,7 +57,7 @@ struct Loop {
 void walk(std::span<const Loop> loops, int64_t source, int64_t target,
           const std::function<void(const Stretch &)> &visit) {
   const Loop &loop = loops.front();
-  for (const Run &run : loop.runs) {
+  for (const IndexRun &run : loop.runs) {
     const int64_t from = source + run.local * loop.sourceStride;
     const int64_t to = target + run.whole * loop.targetStride;
     if (loops.size() == 1)
@@ -108,7 +109,7 @@ Shard Shard::of(const fb::TensorT &tensor, const Mesh &mesh, int rank) {
 }
 
 Shard Shard::box(const std::vector<int64_t> &start, const std::vector<int64_t> &shape) {
-  Shard shard{shape, std::vector<std::vector<Run>>(shape.size())};
+  Shard shard{shape, std::vector<std::vector<IndexRun>>(shape.size())};
   for (size_t dim = 0; dim < shape.size(); ++dim)
     if (shape[dim] > 0)
       shard.runs[dim].push_back({0, start[dim], shape[dim]});
@@ -123,7 +124,7 @@ Shard Shard::compact() const {
   Shard dense = *this;
   for (size_t dim = 0; dim < shape.size(); ++dim) {
     dense.shape[dim] = 0;
-    for (Run &run : dense.runs[dim]) {
+    for (IndexRun &run : dense.runs[dim]) {
       run.local = dense.shape[dim];
       dense.shape[dim] += run.length;
     }
@@ -198,7 +199,7 @@ void forEachSharedStretch(const Shard &source, const std::vector<int64_t> &sourc
   int64_t sourceStart = 0, targetStart = 0;
   Loop inner{{{0, 0, 1}}, 1, 1};
   for (; !loops.empty() && inner.runs.size() == 1; loops.pop_back()) {
-    const Run run = inner.runs.front();
+    const IndexRun run = inner.runs.front();
     Loop &outer = loops.back();
     const bool outerIsOneStep = outer.runs.size() == 1 && outer.runs.front().length == 1;
     if (outerIsOneStep) {
@@ -211,7 +212,7 @@ void forEachSharedStretch(const Shard &source, const std::vector<int64_t> &sourc
       break;
     sourceStart += run.local * inner.sourceStride;
     targetStart += run.whole * inner.targetStride;
-    for (Run &step : outer.runs)
+    for (IndexRun &step : outer.runs)
       step = {step.local * run.length, step.whole * run.length, step.length * run.length};
     inner = {std::move(outer.runs), outer.sourceStride / run.length,
              outer.targetStride / run.length};

@@ -28,11 +28,11 @@ struct Mesh {
 };
 
 /// Along one dimension, `length` positions from `local` hold the whole tensor's from `whole`.
-struct Run {
+struct IndexRun {
   int64_t local = 0;
   int64_t whole = 0;
   int64_t length = 0;
-  bool operator==(const Run &) const = default;
+  bool operator==(const IndexRun &) const = default;
 };
 
 /// A part of a tensor. Each choice of one run in every dimension is a box of real elements; the
@@ -41,7 +41,7 @@ struct Shard {
   /// Of the local array, padding included.
   std::vector<int64_t> shape;
   /// For each dimension, in ascending order.
-  std::vector<std::vector<Run>> runs;
+  std::vector<std::vector<IndexRun>> runs;
 
   static Shard of(const fb::TensorT &tensor, const Mesh &mesh, int rank);
   static Shard box(const std::vector<int64_t> &start, const std::vector<int64_t> &shape);

@@ -13,8 +13,8 @@ constexpr int64_t kBlockBytes = int64_t{2} << 20;
 using BlockVisitor = FunctionRef<void(const Shard &block, int64_t offset)>;
 
 Shard sliceOf(Shard shard, size_t dim, int64_t start, int64_t length) {
-  std::vector<Run> kept;
-  for (const Run &run : shard.runs[dim]) {
+  std::vector<IndexRun> kept;
+  for (const IndexRun &run : shard.runs[dim]) {
     const int64_t begin = std::max(run.local, start);
     const int64_t end = std::min(run.local + run.length, start + length);
     if (begin < end)

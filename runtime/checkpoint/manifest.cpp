@@ -127,9 +127,9 @@ private:
 /// For each dimension, a list of [start, length] in ascending order.
 json rangesOf(const Shard &shard) {
   json dimensions = json::array();
-  for (const std::vector<Run> &runs : shard.runs) {
+  for (const std::vector<IndexRun> &runs : shard.runs) {
     json &ranges = dimensions.emplace_back(json::array());
-    for (const Run &run : runs)
+    for (const IndexRun &run : runs)
       ranges.push_back({run.whole, run.length});
   }
   return dimensions;
@@ -138,7 +138,7 @@ json rangesOf(const Shard &shard) {
 Shard readRanges(const Node &node, const std::vector<int64_t> &shape) {
   const std::vector<Node> dimensions = node.items();
   node.require(dimensions.size() == shape.size(), "expected ranges for each dimension");
-  Shard shard{shape, std::vector<std::vector<Run>>(shape.size())};
+  Shard shard{shape, std::vector<std::vector<IndexRun>>(shape.size())};
   for (size_t dim = 0; dim < shape.size(); ++dim) {
     int64_t end = 0;
     for (const Node &range : dimensions[dim].items()) {

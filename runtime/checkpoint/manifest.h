@@ -1,6 +1,7 @@
 // manifest.json, which says what a checkpoint holds and where. docs/checkpoints.md gives its form.
 #pragma once
 
+#include "formats/recipe/provenance.h"
 #include "formats/weights/stored_part.h"
 #include "support/checksum.h"
 #include "support/error.h"
@@ -23,10 +24,6 @@ struct DataOrder {
   int64_t stepsPerEpoch() const { return examples / batchSize; }
   bool operator==(const DataOrder &) const = default;
 };
-
-/// Checksums of what a run reads, by the recipe's key that names it and then by part: the files of
-/// "model.source", or the fields of "data.train".
-using Fingerprints = std::map<std::string, std::map<std::string, std::string>>;
 
 /// All of a run's state that is not in tensors.
 struct Progress {

@@ -20,6 +20,7 @@ public:
   Saver(const Executor &executor, CheckpointStore store, References references, int64_t keep);
 
   const CheckpointStore &store() const { return store_; }
+  const References &references() const { return references_; }
   /// Saves there from now on, because the folder has been given another name.
   void moveTo(CheckpointStore store);
 

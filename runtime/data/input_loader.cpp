@@ -13,7 +13,7 @@ InputLoader::InputLoader(const fb::TensorT &input, const Mesh &mesh, int rank, i
       from_(stored.dtype), to_(toDType(input.dtype)) {
   Shard shard = Shard::of(input, mesh, rank);
   std::vector<int64_t> held(shard.shape[0], batchSize);
-  for (const Run &run : shard.runs[0])
+  for (const IndexRun &run : shard.runs[0])
     std::iota(held.begin() + run.local, held.begin() + run.local + run.length, run.whole);
   const int64_t filler = !held.empty() && held.front() < batchSize ? held.front() : 0;
   for (int64_t local = 0; local < std::ssize(held); ++local)

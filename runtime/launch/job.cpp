@@ -125,10 +125,6 @@ void abandonJob(const Outcome &outcome) {
   exitAtOnce(static_cast<int>(outcome.status));
 }
 
-bool isFirstProcess() {
-  return (supervisedRank() ? supervisedRank() : launcherRank()).value_or(0) == 0;
-}
-
 int runJob(const std::vector<std::string> &arguments, FunctionRef<int()> countRanks,
            FunctionRef<ExitStatus(const Rank &)> body, const Restarts &restarts) {
   static std::atomic<bool> stopRequested;

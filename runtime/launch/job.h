@@ -36,9 +36,6 @@ public:
 /// Says that the job has begun, so that there is something for a restart to continue.
 void allowRestarts();
 
-/// Whether this process is the job's first rank, or not a rank at all.
-bool isFirstProcess();
-
 /// Tells the user of a failure and ends this process at once, whereupon the other ranks are
 /// ended too. Any thread may call it. It is for when the ranks can no longer agree on an end.
 [[noreturn]] void abandonJob(const Outcome &outcome);

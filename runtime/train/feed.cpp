@@ -3,8 +3,7 @@
 #include "runtime/data/fingerprint.h"
 #include "runtime/data/loader.h"
 #include "runtime/data/resources.h"
-#include "runtime/train/changes.h"
-#include "support/convert.h"
+#include "runtime/run/changes.h"
 
 #include <chrono>
 #include <fmt/format.h>
@@ -31,9 +30,7 @@ const TensorSpec &matchField(const fb::TensorT &input, Pipeline &pipeline,
   }
   const TensorSpec &stored = found->second;
   const TensorSpec wanted{toDType(input.dtype), {input.shape.begin() + 1, input.shape.end()}};
-  const bool converts =
-      isLossless(stored.dtype, wanted.dtype) || (isFloat(stored.dtype) && isFloat(wanted.dtype));
-  if (stored.shape != wanted.shape || !converts)
+  if (stored.shape != wanted.shape || !canStandFor(stored.dtype, wanted.dtype))
     throw InputError("{}: field '{}': an example is {}, but the model's input '{}' is {}{}",
                      pipeline.path(), field, stored.str(), input.name, wanted.str(),
                      stored.shape == wanted.shape ? ", and converting could change values" : "");
@@ -42,8 +39,8 @@ const TensorSpec &matchField(const fb::TensorT &input, Pipeline &pipeline,
 
 } // namespace
 
-Feed::Feed(Executor &executor, const fb::ProgramT &program, Catalog &catalog, Split split)
-    : executor_(executor), program_(program) {
+Feed::Feed(const Executor &executor, const fb::ProgramT &program, Catalog &catalog, Split split)
+    : program_(program) {
   const Recipe &recipe = catalog.recipe();
   Pipeline pipeline = catalog.pipeline(split);
   std::vector<InputLoader> inputs;
@@ -63,83 +60,39 @@ Feed::Feed(Executor &executor, const fb::ProgramT &program, Catalog &catalog, Sp
 
 Feed::~Feed() = default;
 
-const Examples &Feed::examples() const { return batches_->examples(); }
+const Examples &Feed::order() const { return batches_->examples(); }
 
-void Feed::startTrainingBatch(const Scalars &scalars) {
-  const int64_t batch = scalars.step - scalars.dataStart - 1;
-  Scalars numbered = scalars;
-  numbered.batchIndex = batch % scalars.stepsPerEpoch;
-  start(numbered, batch);
-}
-
-int64_t Feed::startEvaluationBatch(Scalars scalars, int64_t first) {
-  const int64_t count = std::min(program_.batch_size, examples().size() - first);
-  scalars.rows = count;
-  scalars.batchIndex = first / program_.batch_size;
-  start(scalars, scalars.batchIndex);
-  return count;
-}
-
-void Feed::start(const Scalars &scalars, int64_t batch) {
+void Feed::prepare(int64_t batch) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point begin = Clock::now();
-  std::string fault;
-  try {
-    loader_->wait(batch);
-  } catch (const InputError &error) {
-    fault = error.what();
-  }
+  parts_ = &loader_->wait(batch).parts;
   waitSeconds_ += std::chrono::duration<double>(Clock::now() - begin).count();
-  // Each rank reads its own rows, and none may begin a step that another cannot.
-  if (Group &ranks = executor_.ranks(); ranks.any(!fault.empty()))
-    for (const std::string &each : ranks.gather(fault))
-      if (!each.empty())
-        throw BadBatch("{}", each);
-  const Loader::Loaded &loaded = loader_->wait(batch);
-
-  // The CPU runs the whole step inside `start`, during which the buffers can be filled again.
-  size_t uncopied = loaded.parts.size();
-  if (uncopied == 0)
+  if (partsLeft_ = parts_->size(); partsLeft_ == 0)
     loader_->release();
-  executor_.start(program_, scalars, [&](size_t input, std::byte *bytes) {
-    std::ranges::copy(loaded.parts[input], bytes);
-    if (--uncopied == 0)
-      loader_->release();
-  });
-  unfinished_.push_back({scalars.step, batch});
 }
 
-std::vector<std::vector<double>> Feed::finishBatch() {
-  Results results = executor_.finish();
-  const Started started = unfinished_.front();
-  unfinished_.pop_front();
-  if (results.failed)
-    throw explain(*results.failed, started);
-  return std::move(results.outputs);
+void Feed::load(size_t input, std::byte *part) {
+  std::ranges::copy((*parts_)[input], part);
+  // The CPU runs the whole step next, during which the buffers can be filled again.
+  if (--partsLeft_ == 0)
+    loader_->release();
 }
 
-void Feed::abandonBatches() {
-  for (; !unfinished_.empty(); unfinished_.pop_front())
-    executor_.finish();
+std::optional<std::string> Feed::placeOfRow(int64_t batch, int64_t row,
+                                            const std::string &input) const {
+  const auto found = std::ranges::find(loader_->inputs(), input, &InputLoader::input);
+  if (found == loader_->inputs().end())
+    return std::nullopt;
+  const std::string &field = found->field();
+  return batches_->pipeline().placeOf(
+      Batches::Maker(*batches_).sourceOf(*(*batches_)[batch], row, field), field);
 }
 
-BadBatch Feed::explain(const FailedCheck &failed, const Started &started) const {
-  // A schedule checks its keys against the run's length, which only a step knows.
-  if (failed.cause.starts_with("schedule."))
-    return BadBatch("{}", failed.cause);
-  const std::string &source = failed.check->source;
-  const std::string cause =
-      source.empty() ? failed.cause : fmt::format("{} (checked at {})", failed.cause, source);
-  const Pipeline &pipeline = batches_->pipeline();
-  const auto input = std::ranges::find(loader_->inputs(), failed.check->input, &InputLoader::input);
-  if (input == loader_->inputs().end() || failed.row < 0 || failed.row >= program_.batch_size)
-    return BadBatch("{}: a batch at step {}: {}", pipeline.path(), started.step, cause);
-  const int64_t row =
-      Batches::Maker(*batches_).sourceOf(*(*batches_)[started.batch], failed.row, input->field());
-  return BadBatch("{}: {}", pipeline.placeOf(row, input->field()), cause);
+std::string Feed::placeOfBatch(int64_t step) const {
+  return fmt::format("{}: a batch at step {}", batches_->pipeline().path(), step);
 }
 
-Feeds::Feeds(Executor &executor, const Recipe &recipe, const Options &options)
+Feeds::Feeds(const Executor &executor, const Recipe &recipe, const Options &options)
     : catalog_(std::make_unique<Catalog>(recipe,
                                          Catalog::Options{.earlierRun = options.earlierRun,
                                                           .warns = executor.ranks().rank() == 0})) {
@@ -165,7 +118,7 @@ Fingerprints Feeds::fingerprints() const {
     all[file == Names::kClassesFile ? Changes::kClasses : Changes::kWords][file] =
         digitsOf(checksumOf(text.data(), std::ssize(text)));
   auto add = [&](const char *key, Split split, const Feed &feed) {
-    for (const auto &[field, checksum] : fingerprintOf(catalog_->dataset(split), feed.examples()))
+    for (const auto &[field, checksum] : fingerprintOf(catalog_->dataset(split), feed.order()))
       all[key][field] = digitsOf(checksum);
   };
   if (training)

@@ -1,10 +1,11 @@
 #pragma once
 
+#include "formats/recipe/provenance.h"
 #include "formats/recipe/recipe.h"
-#include "runtime/checkpoint/manifest.h"
 #include "runtime/data/earlier_run.h"
 #include "runtime/data/examples.h"
 #include "runtime/executor/executor.h"
+#include "runtime/run/batch_source.h"
 
 namespace dtc {
 
@@ -15,58 +16,35 @@ class Loader;
 enum class Split : uint8_t;
 } // namespace data
 
-/// A batch cannot be read, or the model refuses one of its values. All ranks throw this together,
-/// and the batch has changed no state, so they can still save.
-class BadBatch : public InputError {
-public:
-  using InputError::InputError;
-};
-
-/// Runs one program of the plan on batches of one data set. Each rank reads only its own rows, and
-/// reads them ahead of time.
-class Feed {
+/// The batches of one of the recipe's data sets. Each rank reads only its own rows, and reads them
+/// ahead of time.
+class Feed final : public BatchSource {
 public:
   /// Throws an InputError unless the data fits the program's inputs.
-  Feed(Executor &executor, const fb::ProgramT &program, data::Catalog &catalog, data::Split split);
-  ~Feed();
+  Feed(const Executor &executor, const fb::ProgramT &program, data::Catalog &catalog,
+       data::Split split);
+  ~Feed() override;
 
-  const fb::ProgramT &program() const { return program_; }
-  const data::Examples &examples() const;
+  const fb::ProgramT &program() const override { return program_; }
+  int64_t examples() const override { return order().size(); }
+  void prepare(int64_t batch) override;
+  void load(size_t input, std::byte *part) override;
+  std::optional<std::string> placeOfRow(int64_t batch, int64_t row,
+                                        const std::string &input) const override;
+  std::string placeOfBatch(int64_t step) const override;
 
-  /// Starts the program on the batch of `scalars.step`.
-  void startTrainingBatch(const Scalars &scalars);
-  /// Starts the program on the examples that follow the `first`, which fill whole batches. Returns
-  /// how many it took.
-  int64_t startEvaluationBatch(Scalars scalars, int64_t first);
-
-  /// The batches that are started and not finished. Only one feed at a time may have any.
-  int64_t unfinished() const { return std::ssize(unfinished_); }
-  /// Whether a batch must be finished before another starts.
-  bool isFull() const { return unfinished() > executor_.device().runsAhead(); }
-  /// Waits for the oldest of them, and returns the elements of each output. Data that fails one of
-  /// the program's checks is a BadBatch.
-  std::vector<std::vector<double>> finishBatch();
-
-  /// Waits for all of them, and drops their results.
-  void abandonBatches();
-
-  /// How long starting batches has waited for their data since the last call.
+  /// Which of the data set's rows are examples, and in which batches.
+  const data::Examples &order() const;
+  /// How long `prepare` has waited for data since the last call.
   double takeWaitSeconds() { return std::exchange(waitSeconds_, 0); }
 
 private:
-  struct Started {
-    int64_t step;
-    int64_t batch;
-  };
-
-  void start(const Scalars &scalars, int64_t batch);
-  BadBatch explain(const FailedCheck &failed, const Started &started) const;
-
-  Executor &executor_;
   const fb::ProgramT &program_;
   std::unique_ptr<data::Batches> batches_;
   std::unique_ptr<data::Loader> loader_;
-  std::deque<Started> unfinished_;
+  /// This rank's part of each input of the prepared batch, and how many have not been loaded yet.
+  const std::vector<std::vector<std::byte>> *parts_ = nullptr;
+  size_t partsLeft_ = 0;
   double waitSeconds_ = 0;
 };
 
@@ -83,7 +61,7 @@ public:
   };
 
   /// `recipe` outlives the feeds.
-  Feeds(Executor &executor, const Recipe &recipe, const Options &options);
+  Feeds(const Executor &executor, const Recipe &recipe, const Options &options);
   ~Feeds();
 
   /// The files in which a run keeps the vocabulary and the classes' names, if the data has any.

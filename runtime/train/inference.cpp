@@ -1,13 +1,10 @@
 #include "runtime/train/inference.h"
 
-#include "runtime/train/evaluate.h"
+#include "runtime/run/evaluation.h"
+#include "runtime/run/run.h"
+#include "runtime/train/feed.h"
 #include "runtime/train/metrics_file.h"
 #include "runtime/train/outputs.h"
-#include "runtime/train/settings.h"
-#include "runtime/train/start.h"
-#include "support/convert.h"
-
-#include <filesystem>
 
 namespace dtc {
 namespace {
@@ -19,10 +16,7 @@ public:
                  const std::vector<std::string> &names, const data::Examples &examples)
       : file_(path), examples_(examples), batchSize_(program.batch_size) {
     for (const std::string &name : names) {
-      auto [output, spec] = findRows(program, name);
-      spec.shape[0] = examples.size();
-      if (spec.dtype == DType::F16 || spec.dtype == DType::BF16)
-        spec.dtype = DType::F32;
+      const auto [output, spec] = findPrediction(program, name, examples.size());
       columns_.push_back({{name, spec}, output});
     }
     // With the widest elements first, every tensor is aligned for readers that map the file.
@@ -38,13 +32,12 @@ public:
       column.offset = std::exchange(offset, offset + column.entry.second.bytes());
   }
 
-  void add(const std::vector<std::vector<double>> &outputs, int64_t rows) {
+  void add(const Outputs &outputs, int64_t rows) {
     for (Column &column : columns_) {
       const TensorSpec &spec = column.entry.second;
-      const int64_t count = spec.elements() / spec.shape[0] * rows;
       const int64_t rowBytes = spec.bytes() / spec.shape[0];
-      std::vector<std::byte> bytes(rows * rowBytes);
-      convertElements(DType::F64, outputs[column.output].data(), spec.dtype, bytes.data(), count);
+      std::vector<std::byte> bytes;
+      appendRows(outputs[column.output], rows, spec, bytes);
       // The rows of a batch are neighbours in the data, unless they are contiguous streams.
       for (int64_t first = 0, end = 1; first < rows; first = end++) {
         while (end < rows && positionOf(end) == positionOf(end - 1) + 1)
@@ -76,33 +69,32 @@ private:
 };
 
 /// The splits to run on, in order.
-std::vector<std::string> chooseSplits(const Recipe &recipe, const RunOptions &options) {
+std::vector<std::string> chooseSplits(const Recipe::Data &data, const RunOptions &options) {
   std::vector<std::string> splits;
-  if (recipe.data.validates() && options.split != "test")
+  if (data.validates() && options.split != "test")
     splits.emplace_back("validation");
-  if (!recipe.data.test.empty() && options.split != "validation")
+  if (!data.test.empty() && options.split != "validation")
     splits.emplace_back("test");
   if (splits.empty())
-    throw recipe.error(options.split == "validation" ? "data.validation" : "data.test",
-                       "missing, so there is nothing to run the model on");
+    throw data.error(options.split == "validation" ? "data.validation" : "data.test",
+                     "missing, so there is nothing to run the model on");
   return splits;
 }
 
-ExitStatus predict(Feed &feed, const Scalars &scalars, const Recipe &recipe,
-                   const std::string &path, const Rank &rank) {
-  const int64_t examples = feed.examples().size();
+ExitStatus predict(Run &run, Feed &feed, const Rank &rank) {
+  const std::string &path = run.options().predict;
   std::optional<PredictionFile> file;
   if (rank.ranks.rank() == 0)
-    file.emplace(path, feed.program(), recipe.eval.outputs, feed.examples());
-  auto add = [&](const std::vector<std::vector<double>> &outputs, int64_t rows) {
+    file.emplace(path, feed.program(), run.recipe().eval.outputs, feed.order());
+  auto add = [&](const Outputs &outputs, int64_t rows) {
     if (file)
       file->add(outputs, rows);
   };
-  if (!forEachBatch(feed, scalars, rank, add))
+  if (!run.forEachBatch(feed, add, rank.stopRequested))
     return ExitStatus::Interrupted;
   if (file) {
     file->commit();
-    fmt::print("Wrote the outputs for {} examples to {}\n", examples, path);
+    fmt::print("Wrote the outputs for {} examples to {}\n", feed.examples(), path);
   }
   return ExitStatus::Done;
 }
@@ -110,44 +102,34 @@ ExitStatus predict(Feed &feed, const Scalars &scalars, const Recipe &recipe,
 } // namespace
 
 ExitStatus infer(const fb::PlanT &plan, const RunOptions &options, const Rank &rank) {
-  Recipe recipe = Settings::of(plan, options.plan, options.overrides).recipe;
-  const std::vector<std::string> splits = chooseSplits(recipe, options);
-  requireNotInRecipe(options.predict, recipe.toToml());
+  Settings settings = Settings::of(plan, options);
+  Recipe::Data &data = settings.recipe.data;
+  const std::vector<std::string> splits = chooseSplits(data, options);
+  requireNotInRecipe(options.predict, settings.recipe.toToml());
   // A set that is not used need not exist on this host.
   if (!options.split.empty() && !options.from.empty())
-    (options.split == "test" ? recipe.data.validation : recipe.data.test).clear();
+    (options.split == "test" ? data.validation : data.test).clear();
   if (options.split == "test")
-    recipe.data.validationFraction.reset();
-  if (!options.evaluate && recipe.eval.outputs.empty())
-    throw recipe.error("eval.outputs", "missing; compile the plan with the names of the model's "
-                                       "tensors that are to be written");
-  const std::string checkpoint =
-      options.from.empty() ? "" : agreeOnCheckpoint(options.from, rank.ranks);
-  const std::string &scratch = recipe.memory.offloadDir;
-  Executor executor(plan, rank.ranks,
-                    {.path = options.plan,
-                     .threads = options.threads,
-                     .offloadFolder = scratch.empty()
-                                          ? std::filesystem::temp_directory_path().string()
-                                          : scratch});
-  Feeds feeds(executor, recipe,
-              {.training = false,
-               .earlierRun = {checkpoint.empty() ? "" : runHolding(checkpoint),
-                              data::EarlierRun::Use::Evaluate}});
-  const Progress progress =
-      Starter(executor, recipe, {feeds.fingerprints()}).forEvaluation(checkpoint);
+    data.validationFraction.reset();
+  if (!options.evaluate)
+    outputsToPredict(settings.recipe.eval);
+
+  Run run(plan, options, std::move(settings), rank.ranks);
+  Feeds feeds(run.executor(), run.recipe(),
+              {.training = false, .earlierRun = run.checkpoints().earlierRun()});
+  run.loadForEvaluation(feeds.fingerprints());
   auto feedOf = [&](const std::string &split) -> Feed & {
     return split == "test" ? *feeds.test : *feeds.validation;
   };
 
   if (!options.evaluate)
-    return predict(feedOf(splits.back()), scalarsAt(progress), recipe, options.predict, rank);
+    return predict(run, feedOf(splits.back()), rank);
   for (const std::string &split : splits) {
     Feed &feed = feedOf(split);
-    const std::optional<Metrics> metrics = evaluate(feed, scalarsAt(progress), recipe.eval, rank);
+    const std::optional<Metrics> metrics = run.evaluate(feed, rank.stopRequested);
     if (!metrics)
       return ExitStatus::Interrupted;
-    const Record record{split, progress.step, {{"examples", feed.examples().size()}}, *metrics};
+    const Record record{split, run.progress().step, {{"examples", feed.examples()}}, *metrics};
     if (rank.ranks.rank() == 0)
       fmt::print("{}\n", record.toJson());
   }

@@ -1,7 +1,7 @@
 // metrics.jsonl.
 #pragma once
 
-#include "runtime/train/metrics.h"
+#include "runtime/run/metrics.h"
 #include "support/file.h"
 #include "support/function_ref.h"
 

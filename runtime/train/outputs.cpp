@@ -1,6 +1,6 @@
 #include "runtime/train/outputs.h"
 
-#include "runtime/train/run_folder.h"
+#include "runtime/run/run_folder.h"
 #include "support/outputs.h"
 
 namespace dtc {

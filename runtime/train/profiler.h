@@ -3,7 +3,7 @@
 
 #include "report/profile/profile.h"
 #include "runtime/executor/executor.h"
-#include "runtime/train/step_report.h"
+#include "runtime/run/step_report.h"
 
 namespace dtc {
 

@@ -1,10 +1,11 @@
 #include "runtime/train/reporter.h"
 
 #include "formats/plan/output_names.h"
+#include "runtime/device/cuda/cuda_device.h"
 #include "support/text.h"
 
-#include <bit>
 #include <cmath>
+#include <filesystem>
 
 namespace dtc {
 namespace {
@@ -20,36 +21,72 @@ double milliseconds(double seconds) { return std::round(seconds * 1e7) / 1e4; }
 
 } // namespace
 
-Reporter::Reporter(const RunFolder &folder, Run run, std::optional<int> terminalColumns)
-    : run_(std::move(run)), console_(terminalColumns), loss_(run_.log.window, run_.log.smoothing),
-      file_(folder.metricsPath(), run_.start.step > run_.start.inheritedSteps ? run_.start.step : 0,
+Reporter::Reporter(const RunFolder &folder, Course course, std::optional<int> terminalColumns)
+    : course_(std::move(course)), console_(terminalColumns),
+      loss_(course_.log.window, course_.log.smoothing),
+      file_(folder.metricsPath(),
+            course_.start.step > course_.start.inheritedSteps ? course_.start.step : 0,
             [this](const Record &record) { return replay(record); }) {}
 
-void Reporter::begin(const RunFolder &folder) {
-  const Progress &start = run_.start;
+void Reporter::begin(Run &run, const std::string &origin) {
+  const RunFolder &folder = *run.checkpoints().folder();
+  const Progress &start = course_.start;
   if (const int64_t own = start.step - start.inheritedSteps; stepsReplayed_ < own)
     note(fmt::format("{} has only {} of the {} steps so far; the means leave the others out",
                      folder.metricsPath(), stepsReplayed_, own));
   writeFileAtomically(folder.recipePath(), start.recipe);
-  if (run_.log.tensorboard)
+  if (course_.log.tensorboard)
     tensorboard_.emplace(folder.tensorboardPath(), start.step)
         .appendText(start.step, "recipe", "```toml\n" + start.recipe + "```");
+  std::filesystem::remove(folder.summaryPath());
+  describeMachine(run);
+  if (!origin.empty())
+    note(origin);
+}
+
+void Reporter::describeMachine(Run &run) {
+  const fb::PlanT &plan = run.plan();
+  const int ranks = run.ranks().size();
+  note(fmt::format("Training {} steps of {} examples on {} rank{} ({}; {} planned)",
+                   course_.start.totalSteps, course_.start.data.batchSize, ranks,
+                   ranks == 1 ? "" : "s", run.executor().device().description(),
+                   formatBytes(plan.arena_bytes)));
+  if (plan.target->kind == "cuda")
+    for (const cuda::LoadedLibrary &library : cuda::loadedLibraries())
+      note(fmt::format("Using {} {} ({})", library.name, library.version, library.path));
+  else if (const std::optional<std::string> gpu = cuda::findGpu())
+    warn(fmt::format("{}: the plan runs on the CPU, though this host has a GPU ({}); compile with "
+                     "--target cuda to use it",
+                     run.options().plan, *gpu));
+}
+
+void Reporter::end(Run &run, bool isInterrupted, double seconds) {
+  const Progress &progress = run.progress();
+  if (const std::optional<Progress::Best> &best = progress.best)
+    note(fmt::format("The best {} is {:#.4g}, in {}", best->metric, best->value,
+                     run.checkpoints().pathOf(best->step)));
+  if (progress.step == progress.totalSteps && !isInterrupted)
+    note(fmt::format("Done in {}; the weights are in {}", formatDuration(seconds),
+                     run.checkpoints().pathOf(progress.step)));
+  else
+    note(fmt::format("Stopped after step {} of {}; --resume continues from there", progress.step,
+                     progress.totalSteps));
 }
 
 double Reporter::epochsAt(int64_t step) const {
-  const DataOrder &data = run_.start.data;
+  const DataOrder &data = course_.start.data;
   return static_cast<double>(step - data.start) / static_cast<double>(data.stepsPerEpoch());
 }
 
 int64_t Reporter::epochOf(int64_t step) const {
-  return (step - run_.start.data.start - 1) / run_.start.data.stepsPerEpoch() + 1;
+  return (step - course_.start.data.start - 1) / course_.start.data.stepsPerEpoch() + 1;
 }
 
 bool Reporter::endsEpoch(int64_t step) const {
-  return (step - run_.start.data.start) % run_.start.data.stepsPerEpoch() == 0;
+  return (step - course_.start.data.start) % course_.start.data.stepsPerEpoch() == 0;
 }
 
-void Reporter::tally(const Metrics &metrics, bool isSkipped) {
+void Reporter::addToMeans(const Metrics &metrics, bool isSkipped) {
   Metrics ofModel = metrics;
   std::erase_if(ofModel, [&](const auto &metric) {
     return isReservedName(metric.first) || (isSkipped && !std::isfinite(metric.second));
@@ -61,14 +98,14 @@ void Reporter::tally(const Metrics &metrics, bool isSkipped) {
 // The file holds each number exactly, so a resumed run's means are those of an unbroken one.
 bool Reporter::replay(const Record &record) {
   if (record.split == "validation")
-    return record.step < run_.start.step || run_.start.isValidated;
+    return record.step < course_.start.step || course_.start.isValidated;
   if (record.split != "train")
     return true;
   ++stepsReplayed_;
-  tally(record.values, record.isSkipped);
+  addToMeans(record.values, record.isSkipped);
   if (endsEpoch(record.step))
     epochMeans_.take();
-  for (const auto &hyperparameter : run_.hyperparameters)
+  for (const auto &hyperparameter : course_.hyperparameters)
     if (const double value = valueOf(record.values, hyperparameter.first); !std::isnan(value))
       loggedHyperparameters_[hyperparameter.first] = value;
   return true;
@@ -81,9 +118,9 @@ void Reporter::append(const Record &record) {
 }
 
 void Reporter::addHyperparameters(Record &record) {
-  for (const auto &[key, value] : run_.hyperparameters) {
+  for (const auto &[key, value] : course_.hyperparameters) {
     const auto [logged, isNew] = loggedHyperparameters_.try_emplace(key, value);
-    if (std::exchange(logged->second, value) != value || isNew || run_.log.hyperparameters)
+    if (std::exchange(logged->second, value) != value || isNew || course_.log.hyperparameters)
       record.values.emplace_back(key, value);
   }
 }
@@ -93,7 +130,7 @@ void Reporter::trained(const StepReport &report) {
   ++stepsDone_;
   stepSeconds_ += report.seconds;
   dataSeconds_ += report.dataSeconds;
-  tally(report.metrics, report.isSkipped);
+  addToMeans(report.metrics, report.isSkipped);
   Record record{"train", step, {{"epoch", epochOf(step)}}, report.metrics, report.isSkipped};
   record.values.insert(record.values.end(), {{"smoothed_loss", loss_.smoothed()},
                                              {"windowed_loss", loss_.windowed()},
@@ -104,8 +141,9 @@ void Reporter::trained(const StepReport &report) {
   addHyperparameters(record);
   append(record);
 
-  showWarnings(report);
-  if (console_.wantsProgress() || step == run_.lastStep)
+  for (const StepReport::Warning &warning : report.warnings)
+    warn(warning.text);
+  if (console_.wantsProgress() || step == course_.lastStep)
     showProgress(report);
   if (endsEpoch(step)) {
     const Record epoch{"epoch", step, record.counts, epochMeans_.take()};
@@ -116,21 +154,13 @@ void Reporter::trained(const StepReport &report) {
 
 void Reporter::showProgress(const StepReport &report) {
   const int64_t step = report.step;
-  const double left =
-      static_cast<double>(run_.lastStep - step) * static_cast<double>(run_.start.data.batchSize);
-  console_.showProgress(static_cast<double>(step) / static_cast<double>(run_.lastStep),
+  const double left = static_cast<double>(course_.lastStep - step) *
+                      static_cast<double>(course_.start.data.batchSize);
+  console_.showProgress(static_cast<double>(step) / static_cast<double>(course_.lastStep),
                         fmt::format("step {}/{}  loss {:#.4g}  lr {:.2e}  {:.0f} ex/s  {} left",
-                                    step, run_.lastStep, loss_.windowed(),
+                                    step, course_.lastStep, loss_.windowed(),
                                     valueOf(report.metrics, "lr"), examplesPerSecond(),
                                     formatDuration(left / examplesPerSecond())));
-}
-
-// A warning that comes at every step shows the 1st, 2nd, 4th, 8th... time.
-void Reporter::showWarnings(const StepReport &report) {
-  for (const StepReport::Warning &warning : report.warnings)
-    if (const uint64_t times = ++warnings_[warning.kind]; std::has_single_bit(times))
-      warn(fmt::format("step {}: {}{}", report.step, warning.text,
-                       times == 1 ? "" : fmt::format(" ({} times so far)", times)));
 }
 
 void Reporter::evaluated(const std::string &split, int64_t step, const Metrics &metrics,
@@ -152,7 +182,7 @@ void Reporter::sync() {
 double Reporter::examplesPerSecond() const {
   return stepsDone_ == 0
              ? 0
-             : static_cast<double>(stepsDone_ * run_.start.data.batchSize) / stepSeconds_;
+             : static_cast<double>(stepsDone_ * course_.start.data.batchSize) / stepSeconds_;
 }
 
 } // namespace dtc

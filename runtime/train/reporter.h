@@ -1,10 +1,8 @@
 #pragma once
 
-#include "formats/recipe/recipe.h"
-#include "runtime/checkpoint/manifest.h"
+#include "runtime/run/run.h"
 #include "runtime/train/console.h"
-#include "runtime/train/run_folder.h"
-#include "runtime/train/step_report.h"
+#include "runtime/train/means.h"
 #include "runtime/train/tensorboard.h"
 
 namespace dtc {
@@ -12,7 +10,7 @@ namespace dtc {
 /// Tells how a run goes, in its logs and on the console. Only the first rank has one.
 class Reporter {
 public:
-  struct Run {
+  struct Course {
     /// Where it starts or continues.
     Progress start;
     /// Where it will stop.
@@ -22,9 +20,12 @@ public:
   };
 
   /// Throws an InputError, and changes nothing, if it cannot read the log so far.
-  Reporter(const RunFolder &folder, Run run, std::optional<int> terminalColumns);
-  /// Writes the recipe and opens the event file.
-  void begin(const RunFolder &folder);
+  Reporter(const RunFolder &folder, Course course, std::optional<int> terminalColumns);
+  /// Writes the recipe, opens the event file, and says what runs where. `origin` says where the
+  /// state came from, or is empty.
+  void begin(Run &run, const std::string &origin);
+  /// Says where the results are, or how to go on.
+  void end(Run &run, bool isInterrupted, double seconds);
 
   void note(const std::string &line) { console_.print(line); }
   void warn(const std::string &line) { console_.warn(line); }
@@ -41,19 +42,18 @@ public:
   double dataSeconds() const { return dataSeconds_; }
 
 private:
-  /// Adds a step to the running means.
-  void tally(const Metrics &metrics, bool isSkipped);
+  void addToMeans(const Metrics &metrics, bool isSkipped);
+  void describeMachine(Run &run);
   bool replay(const Record &record);
   void append(const Record &record);
   void addHyperparameters(Record &record);
   void showProgress(const StepReport &report);
-  void showWarnings(const StepReport &report);
   /// Epochs count from the start of the data.
   double epochsAt(int64_t step) const;
   int64_t epochOf(int64_t step) const;
   bool endsEpoch(int64_t step) const;
 
-  Run run_;
+  Course course_;
   Console console_;
   MeanMetrics epochMeans_;
   LossMeans loss_;
@@ -63,8 +63,6 @@ private:
   /// After the members above, which it feeds while it is constructed.
   MetricsFile file_;
   std::optional<TensorBoardFile> tensorboard_;
-  /// How often each kind of warning has come up.
-  std::map<std::string, uint64_t> warnings_;
   int64_t stepsDone_ = 0;
   double stepSeconds_ = 0;
   double dataSeconds_ = 0;

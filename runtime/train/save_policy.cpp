@@ -3,45 +3,15 @@
 #include "formats/plan/overhead.h"
 #include "runtime/data/resources.h"
 #include "runtime/device/cpu/host.h"
-#include "runtime/train/evaluate.h"
+#include "runtime/run/evaluation.h"
 
 #include <cmath>
 #include <fmt/format.h>
 
 namespace dtc {
+namespace {
 
-void SaveTimer::restart(Clock::time_point start) {
-  using namespace std::chrono_literals;
-  const Clock::time_point now = Clock::now();
-  // By default, slow saves come less often, so that they take at most a twentieth of the time.
-  const Clock::duration usual = std::max<Clock::duration>(5min, 19 * (now - start));
-  constexpr int64_t kNever = int64_t{1} << 31;
-  due_ = now +
-         (save_.everySeconds ? std::chrono::seconds(std::min(*save_.everySeconds, kNever)) : usual);
-}
-
-void checkBestMetric(const Recipe &recipe, const fb::PlanT &plan) {
-  if (!recipe.save.best)
-    return;
-  if (!recipe.data.validates())
-    throw recipe.error("save.best", "the best is chosen on validation data; give data.validation");
-  const std::vector<std::string> names = metricNames(*plan.evaluate, recipe.eval);
-  if (!std::ranges::count(names, recipe.save.best->metric))
-    throw recipe.error("save.best.metric",
-                       fmt::format("validation has no metric '{}'; it reports {}",
-                                   recipe.save.best->metric, fmt::join(names, ", ")));
-}
-
-bool updateBest(const Recipe::Save::Best &rule, const Metrics &validation, Progress &progress) {
-  const double value = valueOf(validation, rule.metric);
-  const std::optional<Progress::Best> &best = progress.best;
-  if (!std::isfinite(value) ||
-      (best && (rule.maximizes ? value <= best->value : value >= best->value)))
-    return false;
-  progress.best = {rule.metric, rule.maximizes, progress.step, value};
-  return true;
-}
-
+/// Whether every rank can hold its `copyBytes` in host memory besides what it has needed so far.
 bool hasRoomForCopy(const Executor &executor, const Recipe &recipe, int64_t copyBytes) {
   /// For the writing thread, and for whatever has not shown in the peak yet.
   constexpr int64_t kMarginBytes = int64_t{16} << 20;
@@ -58,6 +28,39 @@ bool hasRoomForCopy(const Executor &executor, const Recipe &recipe, int64_t copy
                      : promised + plan.arena_bytes / 20 - measured);
   }
   return !executor.ranks().any(copyBytes > room);
+}
+
+} // namespace
+
+bool SavePolicy::allowsBackground() {
+  if (!run_.recipe().save.background)
+    return false;
+  // Asked once, since later peaks include the copy.
+  if (!hasRoom_)
+    hasRoom_ = hasRoomForCopy(run_.executor(), run_.recipe(), run_.checkpoints().copyBytes());
+  return *hasRoom_;
+}
+
+void SavePolicy::restartTimer(Clock::time_point start) {
+  using namespace std::chrono_literals;
+  const Clock::time_point now = Clock::now();
+  // By default, slow saves come less often, so that they take at most a twentieth of the time.
+  const Clock::duration usual = std::max<Clock::duration>(5min, 19 * (now - start));
+  constexpr int64_t kNever = int64_t{1} << 31;
+  const std::optional<int64_t> seconds = run_.recipe().save.everySeconds;
+  due_ = now + (seconds ? std::chrono::seconds(std::min(*seconds, kNever)) : usual);
+}
+
+void checkBestMetric(const Recipe &recipe, const fb::PlanT &plan) {
+  if (!recipe.save.best)
+    return;
+  if (!recipe.data.validates())
+    throw recipe.error("save.best", "the best is chosen on validation data; give data.validation");
+  const std::vector<std::string> names = metricNames(*plan.evaluate, recipe.eval);
+  if (!std::ranges::count(names, recipe.save.best->metric))
+    throw recipe.error("save.best.metric",
+                       fmt::format("validation has no metric '{}'; it reports {}",
+                                   recipe.save.best->metric, fmt::join(names, ", ")));
 }
 
 } // namespace dtc

@@ -3,7 +3,7 @@
 
 #include "formats/plan/plan_generated.h"
 #include "runtime/launch/job.h"
-#include "runtime/train/run_options.h"
+#include "runtime/run/run_options.h"
 
 namespace dtc {
 

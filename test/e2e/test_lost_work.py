@@ -54,17 +54,21 @@ def test_a_bad_row_saves_and_the_mended_run_has_the_bits_of_an_unbroken_one(job,
 
 
 @needs_simulator
-@pytest.mark.parametrize(("key", "saved"), [("data.train", 1), ("data.validation", 3)])
-def test_a_gpu_never_saves_a_step_that_it_ran_after_a_bad_one(job, key, saved):
+@pytest.mark.parametrize(
+    ("key", "earlier", "saved"),
+    [("data.train", 0, 2), ("data.train", 1, 2), ("data.train", 2, 2), ("data.validation", 1, 4)],
+)
+def test_a_gpu_that_ran_past_a_bad_row_saves_the_last_good_step(job, key, earlier, saved):
     data = examples()
-    data["y"][14] = 3
+    data["y"][30] = 3
     job.arrays("rows.safetensors", **data)
-    settings = {"data.validation": "train.safetensors", key: "rows.safetensors"}
+    settings = {"data.validation": "train.safetensors", key: "rows.safetensors", "eval.every": 4}
     plan = job.compile({**CUDA, **layout(2, zero=3), "data.shuffle": False, **settings})
     run = Run(job, job.fresh("run"))
     with simulated():
-        run_plan(job, plan, None, "--stop-after", 1, out=run.path)
-        assert "row 14 of 'y'" in job.error("dtc-run", plan, "--out", run.path, "--resume")
+        if earlier:
+            run_plan(job, plan, None, "--stop-after", earlier, out=run.path)
+        assert "row 30 of 'y'" in job.error("dtc-run", plan, "--out", run.path, "--resume")
         assert saved_steps(run)[-1] == saved
         job.arrays("rows.safetensors", **examples())
         assert_same(run_plan(job, plan, None, "--resume", out=run.path), run_plan(job, plan))

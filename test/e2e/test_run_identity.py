@@ -93,6 +93,18 @@ def test_a_model_that_has_changed_is_refused_until_it_is_accepted(job):
     job.run("dtc", "evaluate", run.path)
 
 
+def test_starting_from_a_run_whose_model_has_changed_needs_consent(job):
+    first = job.train(None, "--stop-after", 1)
+    command = ["dtc", "train", "recipe.toml", "--from", first.path, "--stop-after", 2, "--out"]
+    assert job.run(*command, "same").stderr == ""
+    edit(job.path / "model.dt", "tanh(", "sigmoid(")
+    assert "model.source has changed" in refusal(job, *command, "second")
+    assert "has other contents" in job.run(*command, "second", "--accept", "model").stderr
+    shutil.copy(job.path / "model.dt", job.path / "other.dt")
+    named = job.run(*command, "third", "--set", "model.source=other.dt").stderr
+    assert "was trained with another model: model.source was" in named
+
+
 @pytest.mark.parametrize("key", ["data.train", "data.validation"])
 def test_data_that_has_changed_is_refused_but_data_that_has_moved_is_not(job, key):
     data = examples()

@@ -2,7 +2,7 @@
 
 #include "formats/plan/plan_file.h"
 #include "runtime/launch/launcher.h"
-#include "runtime/train/run_folder.h"
+#include "runtime/run/run_folder.h"
 #include "support/error.h"
 #include "support/home.h"
 #include "support/process.h"
@@ -83,7 +83,7 @@ std::vector<CLI::Option *> addTrainingFlags(CLI::App &app, RunOptions &options) 
               ->type_name("KEY")
               ->allow_extra_args(false)
               ->needs("--resume"),
-          addAcceptFlag(app, options)->needs("--resume"),
+          addAcceptFlag(app, options),
           addCount(app, "--max-restarts", options.maxRestarts, {0, kMaxRestarts}, "N",
                    "Resume by itself after a failure, up to N times"),
           addPath(app, "--trace", options.trace, "FILE",
@@ -98,6 +98,11 @@ std::vector<CLI::Option *> addTrainingFlags(CLI::App &app, RunOptions &options) 
           addCount(app, "--profile-steps", options.profileSteps, {1, kMaxSteps}, "N",
                    "The steps that the profile covers, after one that warms up (default: 10)")
               ->needs("--profile")};
+}
+
+void checkTrainingFlags(const RunOptions &options) {
+  if (!options.accept.empty() && !options.resume && options.from.empty())
+    throw CLI::RequiresError("--accept", "--resume or --from");
 }
 
 CLI::Option *addSplitFlag(CLI::App &app, RunOptions &options) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/plan/plan_generated.h"
-#include "runtime/train/run_options.h"
+#include "runtime/run/run_options.h"
 
 #include <CLI/CLI.hpp>
 
@@ -18,6 +18,8 @@ CLI::Option *addPath(CLI::App &app, const std::string &flag, std::string &target
 void addStartFlags(CLI::App &app, RunOptions &options);
 /// Adds the flags that only training takes, and returns them. The first is --out.
 std::vector<CLI::Option *> addTrainingFlags(CLI::App &app, RunOptions &options);
+/// Throws for a combination of those that the parser cannot refuse by itself.
+void checkTrainingFlags(const RunOptions &options);
 CLI::Option *addAcceptFlag(CLI::App &app, RunOptions &options);
 CLI::Option *addSplitFlag(CLI::App &app, RunOptions &options);
 

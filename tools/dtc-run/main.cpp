@@ -1,8 +1,8 @@
 #include "formats/plan/plan_file.h"
 #include "formats/plan/shard.h"
+#include "runtime/run/run_folder.h"
 #include "runtime/train/inference.h"
 #include "runtime/train/outputs.h"
-#include "runtime/train/run_folder.h"
 #include "runtime/train/trainer.h"
 #include "support/outputs.h"
 #include "tools/common/command_line.h"
@@ -53,6 +53,7 @@ int run(const RunOptions &options) {
     throw CLI::RequiredError("--out");
   if (options.trains() && !options.split.empty())
     throw CLI::RequiresError("--split", "--evaluate or --predict");
+  checkTrainingFlags(options);
   guardOutput(options.trace, options.out);
   guardOutput(options.predict);
   // Restarting is for the process that starts the ranks, so they are not told of it.

@@ -9,8 +9,9 @@
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/checkpoint/store.h"
 #include "runtime/data/preview.h"
-#include "runtime/train/changes.h"
-#include "runtime/train/keeper.h"
+#include "runtime/run/changes.h"
+#include "runtime/run/run_record.h"
+#include "runtime/run/settings.h"
 #include "runtime/train/outputs.h"
 #include "support/file.h"
 #include "tools/common/command_line.h"
@@ -148,9 +149,11 @@ struct TrainCommand {
     RunOptions given = options;
     given.overrides = recipe.allOverrides();
     const std::optional<std::string> inPlan = recipeOfPlan(recipe.path);
-    const Overrides standing = standingOverridesOf(
+    const auto [standing, warnings] = StandingOverrides::of(
         given, inPlan ? parseToml(*inPlan, recipe.path) : Recipe::read(recipe.path),
         inPlan.has_value());
+    for (const std::string &warning : warnings)
+      fmt::print(stderr, "warning: {}\n", warning);
     Overrides all = standing;
     all.insert(all.end(), given.overrides.begin(), given.overrides.end());
     fb::PlanT plan;
@@ -167,6 +170,7 @@ struct TrainCommand {
   }
 
   void run() const {
+    checkTrainingFlags(options);
     guardOutput(options.trace, options.out);
     compileAndRun(options, [&] { return compile(); });
   }
@@ -248,7 +252,7 @@ struct InferenceCommand {
       fb::PlanT plan = compileRecipe(loaded, recipe.dumpFolder, /*report=*/stderr);
       // With a recipe and --from, the user has chosen the model. A run stands for its own.
       if (resolved.from != options.from) {
-        Fingerprints model = Provenance::of(plan, recipe.path).fingerprints;
+        Fingerprints model = Provenance::fromJson(plan.provenance, recipe.path).fingerprints;
         std::erase_if(model, [](const auto &each) { return !each.first.starts_with("model."); });
         Changes(Checkpoint(resolved.from), loaded, model).requireSameSources(options.accept);
       }

@@ -156,8 +156,8 @@ TEST(Shard, PadsTheLastRanks) {
   PlanBuilder builder({4});
   const fb::TensorT &tensor = *builder.addState("w", {DType::F32, {5}}, {split(0, 0, 5)}).tensor;
   auto runs = [&](int rank) { return Shard::of(tensor, {{4}}, rank).runs[0]; };
-  EXPECT_THAT(runs(1), ElementsAre(dtc::Run{0, 2, 2}));
-  EXPECT_THAT(runs(2), ElementsAre(dtc::Run{0, 4, 1}));
+  EXPECT_THAT(runs(1), ElementsAre(dtc::IndexRun{0, 2, 2}));
+  EXPECT_THAT(runs(2), ElementsAre(dtc::IndexRun{0, 4, 1}));
   EXPECT_THAT(runs(3), IsEmpty());
 }
 
@@ -168,7 +168,7 @@ TEST(Shard, SplitsAFactorThatIsNotTheMajorOne) {
       *builder.addState("w", {DType::F32, {12}}, {split(0, 0, 3, 2)}).tensor;
   const Shard second = Shard::of(tensor, {{2}}, 1);
   EXPECT_THAT(second.shape, ElementsAre(8));
-  EXPECT_THAT(second.runs[0], ElementsAre(dtc::Run{0, 4, 2}, dtc::Run{4, 10, 2}));
+  EXPECT_THAT(second.runs[0], ElementsAre(dtc::IndexRun{0, 4, 2}, dtc::IndexRun{4, 10, 2}));
 }
 
 TEST(Inspect, CountsAStepOverAllRanksAndRepeats) {

@@ -1,7 +1,8 @@
+#include "runtime/run/run_folder.h"
+#include "runtime/run/settings.h"
+#include "runtime/run/step_report.h"
+#include "runtime/train/means.h"
 #include "runtime/train/metrics_file.h"
-#include "runtime/train/run_folder.h"
-#include "runtime/train/settings.h"
-#include "runtime/train/step_report.h"
 #include "test/unit/runtime/plan_builder.h"
 #include "test/unit/support/scratch.h"
 

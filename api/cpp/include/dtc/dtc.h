@@ -124,7 +124,8 @@ public:
   Options &out(const std::string &run);
   /// Continues from the newest checkpoint in `out`, or from the start if it has none.
   Options &resume(bool enabled = true);
-  /// Resumes even though the model's files have changed, like `--accept model`.
+  /// Resumes or starts `from` a run even though the model's files have changed, like `--accept
+  /// model`.
   Options &acceptModel();
   /// Starts from the state of "RUN", "RUN:STEP" or "RUN:best".
   Options &from(const std::string &source);

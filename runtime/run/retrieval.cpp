@@ -1,4 +1,4 @@
-#include "runtime/train/retrieval.h"
+#include "runtime/run/retrieval.h"
 
 #include <algorithm>
 #include <array>

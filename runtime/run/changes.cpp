@@ -1,4 +1,4 @@
-#include "runtime/train/changes.h"
+#include "runtime/run/changes.h"
 
 #include "support/glob.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/train/step_report.h"
+#include "runtime/run/step_report.h"
 
 #include "formats/plan/output_names.h"
 

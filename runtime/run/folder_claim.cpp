@@ -1,4 +1,4 @@
-#include "runtime/train/folder_claim.h"
+#include "runtime/run/folder_claim.h"
 
 #include "support/error.h"
 

@@ -2,7 +2,7 @@
 
 #include "formats/recipe/recipe.h"
 #include "runtime/comm/group.h"
-#include "runtime/train/metrics.h"
+#include "runtime/run/metrics.h"
 
 namespace dtc {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "runtime/checkpoint/store.h"
-#include "runtime/train/folder_claim.h"
-#include "runtime/train/provenance.h"
+#include "runtime/run/folder_claim.h"
+#include "runtime/run/run_record.h"
 
 namespace dtc {
 

@@ -1,4 +1,4 @@
-#include "runtime/train/evaluate.h"
+#include "runtime/run/evaluation.h"
 
 #include "formats/plan/output_names.h"
 
@@ -37,22 +37,26 @@ Rows findRows(const fb::ProgramT &program, const std::string &name) {
                    name);
 }
 
-bool forEachBatch(Feed &feed, const Scalars &scalars, const Rank &rank, BatchVisitor visit) {
-  const int64_t examples = feed.examples().size();
-  int64_t started = 0, finished = 0;
-  auto finishOne = [&] {
-    const int64_t rows = std::min(feed.program().batch_size, examples - finished);
-    visit(feed.finishBatch(), rows);
-    finished += rows;
-  };
-  while (started < examples && !rank.ranks.any(rank.stopRequested)) {
-    started += feed.startEvaluationBatch(scalars, started);
-    if (feed.isFull())
-      finishOne();
-  }
-  while (feed.unfinished() > 0)
-    finishOne();
-  return finished == examples;
+const std::vector<std::string> &outputsToPredict(const Recipe::Eval &eval) {
+  if (eval.outputs.empty())
+    throw eval.error("eval.outputs", "missing; compile the plan with the names of the model's "
+                                     "tensors that are to be predicted");
+  return eval.outputs;
+}
+
+Rows findPrediction(const fb::ProgramT &program, const std::string &name, int64_t examples) {
+  Rows rows = findRows(program, name);
+  rows.spec.shape[0] = examples;
+  if (rows.spec.dtype == DType::F16 || rows.spec.dtype == DType::BF16)
+    rows.spec.dtype = DType::F32;
+  return rows;
+}
+
+void appendRows(const std::vector<double> &output, int64_t rows, const TensorSpec &spec,
+                std::vector<std::byte> &bytes) {
+  const int64_t count = spec.elements() / spec.shape[0] * rows, before = std::ssize(bytes);
+  bytes.resize(before + count * bytesOf(spec.dtype));
+  convertElements(DType::F64, output.data(), spec.dtype, bytes.data() + before, count);
 }
 
 Totals::Totals(const fb::ProgramT &program, const Recipe::Eval &eval, int64_t examples,
@@ -71,7 +75,7 @@ Totals::Totals(const fb::ProgramT &program, const Recipe::Eval &eval, int64_t ex
   }
 }
 
-void Totals::add(const std::vector<std::vector<double>> &outputs, int64_t rows) {
+void Totals::add(const Outputs &outputs, int64_t rows) {
   for (size_t i = 0; i < sums_.size(); ++i)
     if (program_.outputs[i]->shape.empty()) {
       sums_[i] = {outputs[i].front(), 1};
@@ -97,17 +101,6 @@ Metrics Totals::finish() const {
   for (const Search &search : searches_)
     std::ranges::copy(search.retrieval.finish(), std::back_inserter(metrics));
   return metrics;
-}
-
-std::optional<Metrics> evaluate(Feed &feed, const Scalars &scalars, const Recipe::Eval &eval,
-                                const Rank &rank) {
-  Totals totals(feed.program(), eval, feed.examples().size(), rank.ranks);
-  auto add = [&](const std::vector<std::vector<double>> &outputs, int64_t rows) {
-    totals.add(outputs, rows);
-  };
-  if (!forEachBatch(feed, scalars, rank, add))
-    return std::nullopt;
-  return totals.finish();
 }
 
 std::vector<std::string> metricNames(const fb::ProgramT &program, const Recipe::Eval &eval) {

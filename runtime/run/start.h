@@ -58,7 +58,7 @@ private:
 /// The numbers that the plan's programs read at `progress`.
 Scalars scalarsAt(const Progress &progress);
 /// Throws an InputError if the schedule would begin only after the start.
-void checkSchedule(const Recipe &recipe, Start &start);
+void checkSchedule(const Recipe::Schedule &schedule, Start &start);
 
 /// What findCheckpoint gives on the first rank, so that all agree while a live run saves.
 std::string agreeOnCheckpoint(const std::string &source, Group &ranks);

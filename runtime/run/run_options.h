@@ -7,7 +7,7 @@
 
 namespace dtc {
 
-/// What dtc-run's command line says.
+/// How a plan is to be run: what dtc-run's command line says, or a program that has its own loop.
 struct RunOptions {
   std::string plan;
   /// Whether `dtc train` has just compiled the plan for this run, whose folder is to keep it.

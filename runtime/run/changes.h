@@ -25,7 +25,8 @@ public:
 
   /// Whether what the key names has other contents, for whatever reason.
   bool hasOtherContents(const std::string &key) const { return differingPart(key).has_value(); }
-  /// A clause for each change that bears on the results, or on which checkpoints stay.
+  /// A clause for each change that bears on the results, or on which checkpoints stay. Each
+  /// begins with its key.
   std::vector<std::string> describe() const;
 
 private:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/plan/plan_generated.h"
-#include "runtime/train/metrics.h"
+#include "runtime/run/metrics.h"
 
 #include <optional>
 

@@ -1,19 +1,12 @@
-// The numbers that training and evaluation report.
+// The running means that the logs report.
 #pragma once
+
+#include "runtime/run/metrics.h"
 
 #include <cstdint>
 #include <limits>
-#include <string>
-#include <utility>
-#include <vector>
 
 namespace dtc {
-
-/// "loss" and the model's metrics, in the plan's order.
-using Metrics = std::vector<std::pair<std::string, double>>;
-
-/// NaN if there is no such metric.
-double valueOf(const Metrics &metrics, std::string_view name);
 
 /// The mean of each metric over the steps that were added.
 class MeanMetrics {

@@ -1,8 +1,8 @@
-#include "runtime/train/start.h"
+#include "runtime/run/start.h"
 
 #include "formats/weights/locate.h"
 #include "runtime/checkpoint/references.h"
-#include "runtime/train/changes.h"
+#include "runtime/run/changes.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -28,11 +28,11 @@ void requireSameDataOrder(const Checkpoint &checkpoint, const DataOrder &now) {
 }
 
 /// A loss scale comes and goes with the precision.
-Restore restoreFor(const Setting &before, const Recipe &now) {
+Restore restoreFor(const Setting &before, const Recipe::Train &now) {
   const Setting *precision = before.find("train.precision");
   const std::string *name = precision ? precision->as<std::string>() : nullptr;
-  return name && (*name == "f16") != (now.train.precision == "f16") ? Restore::ForNewRun
-                                                                    : Restore::Everything;
+  return name && (*name == "f16") != (now.precision == "f16") ? Restore::ForNewRun
+                                                              : Restore::Everything;
 }
 
 /// As the first rank sees them, newest first.
@@ -67,9 +67,9 @@ std::optional<Checkpoint> openIntact(const std::string &path, Group &ranks, std:
 }
 
 /// The best so far counts on only if it is still there, and best by the same measure.
-bool stillCounts(const Progress::Best &best, const Recipe &recipe,
+bool stillCounts(const Progress::Best &best, const Recipe::Save &save,
                  const std::vector<int64_t> &steps) {
-  const std::optional<Recipe::Save::Best> &now = recipe.save.best;
+  const std::optional<Recipe::Save::Best> &now = save.best;
   return std::ranges::count(steps, best.step) > 0 &&
          (!now || (now->metric == best.metric && now->maximizes == best.maximizes));
 }
@@ -84,23 +84,23 @@ Scalars scalarsAt(const Progress &progress) {
           .dataStart = progress.data.start};
 }
 
-void checkSchedule(const Recipe &recipe, Start &start) {
+void checkSchedule(const Recipe::Schedule &schedule, Start &start) {
   const Progress &progress = start.progress;
-  if (recipe.schedule.restartAfter > progress.step)
-    throw recipe.error("schedule.restart_after",
-                       fmt::format("must be a step already done, but the run starts after step "
-                                   "{}; start from the first phase with --from",
-                                   progress.step));
+  if (schedule.restartAfter > progress.step)
+    throw schedule.error("schedule.restart_after",
+                         fmt::format("must be a step already done, but the run starts after step "
+                                     "{}; start from the first phase with --from",
+                                     progress.step));
   // Recipes that were carried over from PyTorch's CosineAnnealingLR rely on this.
-  if (recipe.schedule.name != "cosine" || !recipe.schedule.source.empty())
+  if (schedule.name != "cosine" || !schedule.source.empty())
     return;
-  const Setting *byEpoch = recipe.find("schedule.by_epoch");
+  const Setting *byEpoch = schedule.find("schedule.by_epoch");
   const int64_t unit = byEpoch && byEpoch->str() == "true" ? progress.data.stepsPerEpoch() : 1;
-  const int64_t last = (progress.totalSteps - recipe.schedule.restartAfter - 1) / unit;
-  if (const std::optional<double> length = recipe.number("schedule.total_steps");
+  const int64_t last = (progress.totalSteps - schedule.restartAfter - 1) / unit;
+  if (const std::optional<double> length = schedule.number("schedule.total_steps");
       length && static_cast<double>(last) > *length)
     start.warnings.emplace_back(
-        recipe
+        schedule
             .error("schedule.total_steps",
                    "the run is longer, and past it the cosine climbs again, "
                    "as PyTorch's does; leave the key out to span the run")
@@ -198,7 +198,7 @@ Start Starter::fromOwn(const CheckpointStore &store, const DataOrder &data) {
 
   const Progress &saved = checkpoint->progress();
   const Setting before = parseToml(saved.recipe, Manifest::pathIn(checkpoint->path()));
-  const Restore what = restoreFor(before, recipe_);
+  const Restore what = restoreFor(before, recipe_.train);
   // First, since another batch size also gives carried state another shape.
   requireSameDataOrder(*checkpoint, data);
   checkpoint->requireStateOf(executor_.plan(), what);
@@ -224,7 +224,7 @@ Start Starter::fromOwn(const CheckpointStore &store, const DataOrder &data) {
   start.isResumed = true;
   start.damaged = std::move(damaged);
   if (ranks.any(changes.hasOtherContents("data.validation")) ||
-      (saved.best && !stillCounts(*saved.best, recipe_, steps)))
+      (saved.best && !stillCounts(*saved.best, recipe_.save, steps)))
     start.progress.best.reset();
   if (saved.totalSteps != now.totalSteps)
     start.note += fmt::format("; the schedule now spans {} steps instead of {}", now.totalSteps,
@@ -238,7 +238,8 @@ Start Starter::fromOwn(const CheckpointStore &store, const DataOrder &data) {
 Start Starter::fromOther(const std::string &path, const DataOrder &data) {
   Checkpoint checkpoint(path);
   checkpoint.verify(executor_.ranks());
-  Changes(checkpoint, recipe_, identity_.fingerprints).requireSameNumbering(Changes::kWords);
+  const Changes changes(checkpoint, recipe_, identity_.fingerprints);
+  changes.requireSameNumbering(Changes::kWords);
   const Progress &saved = checkpoint.progress();
   DataOrder order = data;
   order.start = saved.data.start;
@@ -251,6 +252,17 @@ Start Starter::fromOther(const std::string &path, const DataOrder &data) {
                         fmt::format("the run would end at step {}, but {} has done {} already; the "
                                     "length counts those steps too",
                                     start.progress.totalSteps, path, saved.step));
+  // Tensors of the same names and shapes do not make the same model. The data is free to differ.
+  checkpoint.requireStateOf(executor_.plan(), Restore::ForNewRun);
+  std::vector<std::string> accepted = identity_.accepted;
+  accepted.emplace_back("data");
+  if (executor_.ranks().rank() == 0)
+    changes.requireSameSources(accepted, identity_.known);
+  std::vector<std::string> clauses = changes.describe();
+  std::erase_if(clauses, [](const std::string &each) { return !each.starts_with("model."); });
+  if (!clauses.empty())
+    start.warnings.push_back(
+        fmt::format("{} was trained with another model: {}", path, fmt::join(clauses, "; ")));
   start.progress.inheritedSteps = saved.step;
   start.references = restore(checkpoint, Restore::ForNewRun, start.progress);
   start.note = fmt::format("Starting after step {} from {}; {}", saved.step, path,

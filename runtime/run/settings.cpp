@@ -1,8 +1,10 @@
-#include "runtime/train/settings.h"
+#include "runtime/run/settings.h"
 
+#include "runtime/run/run_record.h"
 #include "support/nearest_name.h"
 
 #include <algorithm>
+#include <filesystem>
 
 namespace dtc {
 namespace {
@@ -39,10 +41,9 @@ double checkedValue(const Recipe &recipe, const fb::HyperparameterT &hyperparame
   for (const auto &guard : hyperparameter.guards)
     if (!holds(*guard, *value) && !guard->message.empty())
       throw recipe.error(key, guard->message);
-  for (const auto &guard : hyperparameter.guards)
-    if (!holds(*guard, *value))
-      throw recompile(key, fmt::format("{} needs another program than the one compiled for {}",
-                                       *value, hyperparameter.value));
+  if (!satisfiesGuards(hyperparameter, *value))
+    throw recompile(key, fmt::format("{} needs another program than the one compiled for {}",
+                                     *value, hyperparameter.value));
   return *value;
 }
 
@@ -58,11 +59,61 @@ bool readsInput(const fb::PlanT &plan, const std::string &name) {
          (plan.evaluate && std::ranges::any_of(plan.evaluate->inputs, isNamed));
 }
 
+/// The overrides of earlier commands that the plan does not have compiled in.
+StandingOverrides standingOnPlan(const fb::PlanT &plan, const RunOptions &options) {
+  // `dtc train` has compiled all of them in.
+  if (options.keepsPlan)
+    return {};
+  const Overrides compiled = Provenance::fromJson(plan.provenance, options.plan).overrides;
+  for (const std::string &key : options.unset)
+    if (std::ranges::count(compiled, key, keyOf) > 0)
+      throw InputError("--unset: {}: this override is compiled into the plan; compile it again, or "
+                       "give another value with --set",
+                       key);
+  StandingOverrides standing =
+      StandingOverrides::of(options, parseToml(plan.recipe, options.plan), /*isOfPlan=*/true);
+  std::erase_if(standing.overrides,
+                [&](const auto &each) { return std::ranges::count(compiled, each) > 0; });
+  return standing;
+}
+
 } // namespace
 
-Settings Settings::of(const fb::PlanT &plan, const std::string &path,
-                      const std::vector<std::string> &overrides) {
-  Settings settings{Recipe::parse(plan.recipe, path, overrides)};
+bool satisfiesGuards(const fb::HyperparameterT &hyperparameter, double value) {
+  return std::ranges::all_of(hyperparameter.guards,
+                             [&](const auto &guard) { return holds(*guard, value); });
+}
+
+StandingOverrides StandingOverrides::of(const RunOptions &options, const Setting &now,
+                                        bool isOfPlan) {
+  const std::optional<RunRecord> record =
+      options.resume ? RunRecord::read(options.out) : std::nullopt;
+  if (!record)
+    return {};
+  Overrides earlier = record->provenance.overrides;
+  std::vector<std::string> warnings;
+  // This is no error, since a scheduler repeats the same command for each allocation.
+  for (const std::string &key : options.unset)
+    if (std::erase_if(earlier, [&](const auto &each) { return keyOf(each) == key; }) == 0)
+      warnings.push_back(fmt::format("--unset: {}: the run has no override of this key", key));
+  const Setting before = parseToml(isOfPlan ? record->compiled : record->provenance.written,
+                                   std::filesystem::path(options.out) / RunRecord::kFile);
+  return {standingOverrides(std::move(earlier), before, now, options.overrides),
+          std::move(warnings)};
+}
+
+Settings Settings::of(const fb::PlanT &plan, const RunOptions &options) {
+  StandingOverrides standing = standingOnPlan(plan, options);
+  Overrides all = standing.overrides;
+  all.insert(all.end(), options.overrides.begin(), options.overrides.end());
+  Settings settings;
+  explainingOverrides(standing.overrides, [&] { settings = of(plan, options.plan, all); });
+  settings.warnings = std::move(standing.warnings);
+  return settings;
+}
+
+Settings Settings::of(const fb::PlanT &plan, const std::string &path, const Overrides &overrides) {
+  Settings settings{Recipe::parse(plan.recipe, path, overrides), overrides};
   const Recipe &recipe = settings.recipe;
   std::vector<std::string> changed = recipe.keysDifferingFrom(Recipe::parse(plan.recipe, path));
 

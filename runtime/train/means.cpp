@@ -1,15 +1,10 @@
-#include "runtime/train/metrics.h"
+#include "runtime/train/means.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 namespace dtc {
-
-double valueOf(const Metrics &metrics, std::string_view name) {
-  const auto found = std::ranges::find(metrics, name, &Metrics::value_type::first);
-  return found == metrics.end() ? std::nan("") : found->second;
-}
 
 void MeanMetrics::add(const Metrics &metrics) {
   for (const auto &[name, value] : metrics) {

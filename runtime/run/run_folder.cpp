@@ -1,5 +1,6 @@
-#include "runtime/train/run_folder.h"
+#include "runtime/run/run_folder.h"
 
+#include "runtime/checkpoint/manifest.h"
 #include "runtime/data/names.h"
 #include "runtime/launch/job.h"
 #include "support/outputs.h"

@@ -1,19 +1,10 @@
+// From the outputs of an evaluation program to metrics and predictions.
 #pragma once
 
-#include "runtime/launch/job.h"
-#include "runtime/train/feed.h"
-#include "runtime/train/metrics.h"
-#include "runtime/train/retrieval.h"
+#include "runtime/run/batch_source.h"
+#include "runtime/run/retrieval.h"
 
 namespace dtc {
-
-/// Gets the elements of each output for one batch, and how many of its rows are real.
-using BatchVisitor =
-    FunctionRef<void(const std::vector<std::vector<double>> &outputs, int64_t rows)>;
-
-/// Runs the plan's `evaluate` program over all of the feed's data, in order. Returns false if a
-/// signal ended that early, which all ranks then agree on.
-bool forEachBatch(Feed &feed, const Scalars &scalars, const Rank &rank, BatchVisitor visit);
 
 /// Turns the outputs of `evaluate` for the batches of a set into the metrics of the whole set.
 class Totals {
@@ -22,7 +13,7 @@ public:
   Totals(const fb::ProgramT &program, const Recipe::Eval &eval, int64_t examples, Group &ranks);
 
   /// Takes the next batch, of which `rows` are real.
-  void add(const std::vector<std::vector<double>> &outputs, int64_t rows);
+  void add(const Outputs &outputs, int64_t rows);
   /// Every rank calls this, once.
   Metrics finish() const;
 
@@ -42,12 +33,7 @@ private:
   std::vector<Search> searches_;
 };
 
-/// The loss, the model's metrics and those of `eval`; nothing after a signal. Each example counts
-/// once, whatever the batch size and the number of ranks.
-std::optional<Metrics> evaluate(Feed &feed, const Scalars &scalars, const Recipe::Eval &eval,
-                                const Rank &rank);
-
-/// The names in what `evaluate` returns.
+/// The names in what Totals::finish returns.
 std::vector<std::string> metricNames(const fb::ProgramT &program, const Recipe::Eval &eval);
 
 /// A tensor of the model's with a row for each example.
@@ -58,5 +44,13 @@ struct Rows {
   TensorSpec spec;
 };
 Rows findRows(const fb::ProgramT &program, const std::string &name);
+
+/// `eval.outputs`. Throws an InputError if there are none.
+const std::vector<std::string> &outputsToPredict(const Recipe::Eval &eval);
+/// As `findRows`, with the type that predictions for so many examples have: 16-bit floats are f32.
+Rows findPrediction(const fb::ProgramT &program, const std::string &name, int64_t examples);
+/// Appends the first `rows` of one batch's output to `bytes`, as rows of a tensor of `spec`.
+void appendRows(const std::vector<double> &output, int64_t rows, const TensorSpec &spec,
+                std::vector<std::byte> &bytes);
 
 } // namespace dtc

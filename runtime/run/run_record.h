@@ -1,23 +1,8 @@
-// What a plan was compiled from. With it, a run tells what its user has changed from what has
-// changed underneath.
 #pragma once
 
-#include "formats/recipe/overrides.h"
-#include "runtime/checkpoint/manifest.h"
+#include "formats/recipe/provenance.h"
 
 namespace dtc {
-
-struct Provenance {
-  /// The recipe as TOML, before overrides and defaults.
-  std::string written;
-  Overrides overrides;
-  /// Of the model's files, and of those of a user's own optimizer or schedule.
-  Fingerprints fingerprints;
-
-  /// A plan of release 0.1 has none, and stands for its recipe. Messages call the plan `path`.
-  static Provenance of(const fb::PlanT &plan, const std::string &path);
-  std::string toJson() const;
-};
 
 /// What a run's folder keeps of the commands that have started the run.
 struct RunRecord {
