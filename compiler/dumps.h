@@ -12,7 +12,7 @@ constexpr llvm::StringLiteral kPendingPasses = "dtc.pending";
 /// Each pass as a pipeline's text would name it, such as "offload{optimizer=true}".
 std::vector<std::string> describePasses(mlir::OpPassManager &passes);
 
-/// With the locations, since they hold each op's phase and module.
+/// With the locations, so that messages and reports can still name the model's lines.
 std::string printDump(mlir::ModuleOp module, llvm::ArrayRef<std::string> pending);
 
 /// How many of `all` a parsed dump has behind it; 0 for any other module. Throws an InputError if

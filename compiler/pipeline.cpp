@@ -143,13 +143,13 @@ void lowerThrough(ModuleOp module, const CompileOptions &options, StringRef last
 std::optional<std::string> findCoupling(ModuleOp module, int64_t microBatches) {
   OwningOpRef<ModuleOp> copy = module.clone();
   lowerThrough(*copy, {}, "autodiff");
-  auto train = graph::ProgramOp::find(*copy, graph::ProgramOp::kTrain);
+  auto train = graph::ProgramOp::find(*copy, graph::ProgramKind::Train);
   graph::setMicroBatches(train, 1);
   Operation *op = MicroAxis(train, microBatches).findCoupling();
   if (!op)
     return std::nullopt;
   std::string source = graph::sourceOf(op->getLoc());
-  graph::ScopeAttr scope = graph::scopeOf(op->getLoc());
+  graph::ScopeAttr scope = graph::scopeOf(op);
   std::string name =
       scope && !scope.getPath().empty()
           ? fmt::format("the {} '{}'", scope.getClassName().str(), scope.getPath().str())

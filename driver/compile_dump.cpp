@@ -32,13 +32,6 @@ OwningOpRef<ModuleOp> parseDump(const std::string &path, MLIRContext &context) {
     throw InputError("{}: not a whole dump: the module lacks dtc.recipe or {}; `dtc compile "
                      "--dump-ir` writes one",
                      path, kPendingPasses.str());
-  const WalkResult origin = module->walk([](Operation *op) {
-    return isa<FusedLoc>(op->getLoc()) ? WalkResult::interrupt() : WalkResult::advance();
-  });
-  if (!origin.wasInterrupted())
-    throw InputError("{}: the dump has lost its locations, which say what phase each op is in; "
-                     "print it with --mlir-print-debuginfo",
-                     path);
   return module;
 }
 

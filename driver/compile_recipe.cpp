@@ -23,7 +23,7 @@ namespace {
 void checkModuleGlobs(const Recipe &recipe, std::string_view key, llvm::ArrayRef<std::string> globs,
                       mlir::ModuleOp module, bool lists = false) {
   std::vector<std::string> names =
-      moduleNames(graph::ProgramOp::find(module, graph::ProgramOp::kTrain), lists);
+      moduleNames(graph::ProgramOp::find(module, graph::ProgramKind::Train), lists);
   for (const std::string &glob : globs)
     if (llvm::none_of(names, [&](const std::string &name) { return matchesGlob(glob, name); }))
       throw recipe.error(key,

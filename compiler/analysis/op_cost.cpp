@@ -8,7 +8,7 @@ namespace dtc {
 
 using namespace graph;
 
-bool isFree(Operation *op) { return isa<ConstantOp, IotaOp, View>(op) || isWidening(op); }
+bool isFree(Operation *op) { return isa<ConstantOp, KeyOp, IotaOp, View>(op) || isWidening(op); }
 
 bool isGiven(Operation *op) { return isa<ReadOp, InputOp, ScalarOp, ArgumentOp, IterationOp>(op); }
 

@@ -1,7 +1,7 @@
 #include "compiler/autodiff/observers.h"
 #include "compiler/autodiff/passes.h"
 #include "compiler/autodiff/reverse_sweep.h"
-#include "dialects/graph/origin.h"
+#include "dialects/graph/tidy.h"
 
 using namespace mlir;
 
@@ -13,23 +13,12 @@ namespace {
 
 using namespace graph;
 
-/// A gradient with respect to one read of a state must count the uses of all its reads.
-void mergeReads(ProgramOp program) {
-  DenseMap<Attribute, ReadOp> first;
-  for (ReadOp read : llvm::make_early_inc_range(program.getOps<ReadOp>())) {
-    if (auto [known, isNew] = first.try_emplace(read.getStateAttr(), read); !isNew) {
-      read.replaceAllUsesWith(known->second.getResult());
-      read.erase();
-    }
-  }
-}
-
 void expand(GradientOp gradient) {
   auto before = llvm::to_vector(llvm::make_pointer_range(
       llvm::make_range(gradient->getBlock()->begin(), gradient->getIterator())));
   DenseSet<Value> varied(gradient.getSources().begin(), gradient.getSources().end());
   spreadVaried(before, varied);
-  Builder b(withPhase(gradient.getLoc(), Phase::Backward), gradient);
+  Builder b(originOf(gradient).withPhase(Phase::Backward), gradient);
   ReverseSweep sweep(b, varied);
   sweep.add(gradient.getLoss(), fullLike({b, gradient.getLoss()}, 1));
   sweep.run(before);
@@ -56,7 +45,7 @@ void stripMarks(ProgramOp program) {
 struct Autodiff : impl::AutodiffBase<Autodiff> {
   void runOnOperation() override {
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
-      mergeReads(program);
+      mergeReads(*program.getBody());
       for (GradientOp gradient : llvm::to_vector(program.getOps<GradientOp>()))
         expand(gradient);
       stripMarks(program);

@@ -26,10 +26,11 @@ void hoistObservers(Operation *last) {
     earliest[op] = ready;
   }
   for (ArrayRef rest = following; !rest.empty();) {
-    Location origin = rest.front()->getLoc();
-    ArrayRef run = rest.take_while([&](Operation *op) { return op->getLoc() == origin; });
+    const Origin origin = originOf(rest.front());
+    ArrayRef run = rest.take_while(
+        [&](Operation *op) { return originOf(op).attribute() == origin.attribute(); });
     rest = rest.drop_front(run.size());
-    if (phaseOf(origin) != Phase::Backward)
+    if (origin.phase() != Phase::Backward)
       continue;
     size_t slot = 0;
     for (Operation *op : run)
@@ -47,7 +48,7 @@ void hoistObservers(Operation *last) {
       slot = std::min(slot, slots[op]);
     }
     if (op->getNumResults() == 1 && !shapeOf(op->getResult(0)).empty())
-      op->setLoc(withPhase(op->getLoc(), Phase::Backward));
+      setOrigin(op, originOf(op).withPhase(Phase::Backward).withPurpose(Purpose::Statistics));
   }
   llvm::stable_sort(order, [&](Operation *a, Operation *b) { return slots[a] < slots[b]; });
   for (Operation *op : order)

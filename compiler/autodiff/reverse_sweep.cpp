@@ -84,7 +84,7 @@ void ReverseSweep::run(ArrayRef<Operation *> ops) {
   for (Operation *op : llvm::reverse(ops)) {
     if (llvm::none_of(op->getResults(), [&](Value result) { return sums.contains(result); }))
       continue;
-    b.setLoc(withPhase(op->getLoc(), Phase::Backward));
+    b.setOrigin(originOf(op).withPhase(Phase::Backward));
     auto cotangents =
         llvm::map_to_vector(op->getResults(), [&](Value result) { return gradientOf(result); });
     auto wanted = llvm::map_to_vector(op->getOpOperands(), [&](OpOperand &operand) {

@@ -17,11 +17,11 @@ void accumulateVerdicts(ProgramOp program) {
   constexpr int64_t kHeld = std::numeric_limits<int64_t>::max();
   llvm::SetVector<Value> verdicts;
   for (StatusOp status : program.getOps<StatusOp>())
-    if (phaseOf(status.getLoc()) == Phase::Forward && !matchSplat(status.getValue()))
+    if (phaseOf(status) == Phase::Forward && !matchSplat(status.getValue()))
       verdicts.insert(status.getValue());
   for (Value value : verdicts) {
     auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
-    Builder b(value.getLoc(), value.getContext());
+    Builder b(originOf(value), value.getContext());
     b.setInsertionPointAfterValue(value);
     Tensor verdict(b, value);
     Tensor offset = iteration(b) * integer(b, program.getBatchSize() << 32);
@@ -36,7 +36,7 @@ struct Accumulate : impl::AccumulateBase<Accumulate> {
   using AccumulateBase::AccumulateBase;
 
   void runOnOperation() override {
-    ProgramOp train = ProgramOp::find(getOperation(), ProgramOp::kTrain);
+    ProgramOp train = ProgramOp::find(getOperation(), ProgramKind::Train);
     if (!train ||
         (std::min(microBatches.getValue(), train.getBatchSize()) < 2 && microBatchesOf(train) < 2))
       return;
@@ -48,7 +48,7 @@ struct Accumulate : impl::AccumulateBase<Accumulate> {
       MicroAxis(train, std::min(microBatches.getValue(), train.getBatchSize())).cut();
     }
     placeAccumulators(train);
-    if (ProgramOp evaluate = ProgramOp::find(getOperation(), ProgramOp::kEvaluate))
+    if (ProgramOp evaluate = ProgramOp::find(getOperation(), ProgramKind::Evaluate))
       cutEvaluation(evaluate, llvm::divideCeilSigned(train.getBatchSize(), microBatchesOf(train)));
   }
 
@@ -57,9 +57,9 @@ struct Accumulate : impl::AccumulateBase<Accumulate> {
     for (AccumulateOp op : llvm::to_vector(train.getOps<AccumulateOp>())) {
       Value term = op.getTerm();
       op->moveAfter(term.getDefiningOp());
-      bool isGradient = phaseOf(op.getLoc()) != Phase::Forward && op.getType().getNumElements() > 1;
-      op->setLoc(splitsGradients && isGradient ? withPhase(term.getLoc(), Phase::Update)
-                                               : term.getLoc());
+      bool isGradient = phaseOf(op) != Phase::Forward && op.getType().getNumElements() > 1;
+      setOrigin(op, splitsGradients && isGradient ? originOf(term).withPhase(Phase::Update)
+                                                  : originOf(term));
     }
   }
 

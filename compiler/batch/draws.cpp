@@ -7,21 +7,14 @@ namespace dtc {
 using namespace graph;
 
 SmallVector<IotaOp> drawnPositionsIn(ProgramOp program) {
-  auto isPhilox = [](Operation *op) {
-    auto map = dyn_cast<MapOp>(op);
-    return map && map.getFunction() == Function::Philox;
-  };
-  return llvm::filter_to_vector(program.getOps<IotaOp>(), [&](IotaOp positions) {
-    return llvm::any_of(positions->getUsers(), [&](Operation *counter) {
-      return llvm::any_of(counter->getUsers(), isPhilox);
-    });
-  });
+  return llvm::filter_to_vector(program.getOps<IotaOp>(),
+                                [](IotaOp positions) { return positions.getRandom(); });
 }
 
 void continueDraws(IotaOp positions, DimPart rows, int64_t wholeSize,
                    function_ref<Tensor(Builder &)> number) {
   const auto uses = llvm::to_vector(llvm::make_pointer_range(positions->getUses()));
-  Builder b(positions.getLoc(), positions.getContext());
+  Builder b(originOf(positions), positions.getContext());
   b.setInsertionPointAfter(positions);
   const int64_t own = std::exchange(rows.size, wholeSize);
   const Value continued = positions.localize({rows, own, number(b)})->getResult(0);

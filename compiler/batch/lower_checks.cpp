@@ -33,7 +33,7 @@ StringRef soleInputOf(Value value) {
 
 /// Returns the verdict, in the encoding of the plan's schema.
 Value lower(CheckOp check, const RowAnalysis &analysis) {
-  Builder b(check.getLoc(), check);
+  Builder b(originOf(check), check);
   Tensor value(b, check.getValue());
   Tensor clamped = map(Function::Min, {map(Function::Max, {value, integer(b, llvm::minIntN(32))}),
                                        integer(b, llvm::maxIntN(32))});
@@ -57,14 +57,16 @@ Value lower(CheckOp check, const RowAnalysis &analysis) {
 
 void guardWrites(ProgramOp program, ArrayRef<Value> verdicts) {
   SmallVector<WriteOp> writes = llvm::to_vector(program.getOps<WriteOp>());
-  auto b = Builder::atBlockEnd(withPhase(program.getLoc(), Phase::Update), program.getBody());
+  auto b = Builder::atBlockEnd(originOf(program).withPhase(Phase::Update), program.getBody());
   Tensor worst(b, verdicts.front());
   for (Value verdict : verdicts.drop_front())
     worst = map(Function::Min, {worst, worst.wrap(verdict)});
   Tensor held = equal(worst, integer(b, kHeld));
+  SymbolTable states(program->getParentOp());
   for (WriteOp write : writes) {
-    b.setLoc(withPhase(write.getLoc(), Phase::Update));
-    Tensor old(b, ReadOp::create(b, write.getValue().getType(), write.getStateAttr()));
+    b.setOrigin(originOf(write).withPhase(Phase::Update));
+    Tensor old(b, ReadOp::create(b, write.getValue().getType(), write.getState(),
+                                 states.lookup<StateOp>(write.getState()).getPerRow()));
     WriteOp::create(b, write.getStateAttr(), select(held, old.wrap(write.getValue()), old).value());
     write.erase();
   }
@@ -77,7 +79,7 @@ struct LowerChecks : impl::LowerChecksBase<LowerChecks> {
       SmallVector<Value> verdicts;
       for (CheckOp check : llvm::to_vector(program.getOps<CheckOp>()))
         verdicts.push_back(lower(check, analysis));
-      if (!verdicts.empty() && program.getName() == ProgramOp::kTrain)
+      if (!verdicts.empty() && program.getKind() == ProgramKind::Train)
         guardWrites(program, verdicts);
     }
   }

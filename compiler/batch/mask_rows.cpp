@@ -38,7 +38,7 @@ struct Counted {
 };
 
 void foldCount(CountOp count, const Counted &counted, int64_t batchSize) {
-  Builder b(count.getLoc(), count);
+  Builder b(originOf(count), count);
   auto others = static_cast<double>(product(pick(shapeOf(count.getInput()), count.getDims())));
   for (int64_t unit : counted.units)
     others = others * static_cast<double>(unit) / static_cast<double>(batchSize);
@@ -76,7 +76,7 @@ struct Mask {
 };
 
 void findMasks(Operation *op, const RowAnalysis &analysis, SmallVectorImpl<Mask> &masks) {
-  Builder b(op->getLoc(), op);
+  Builder b(originOf(op), op);
   auto add = [&](ArrayRef<Cut> cuts, auto rowsBy) {
     for (const Cut &cut : cuts)
       for (auto [operand, part] : llvm::zip(op->getOpOperands(), cut.parts))
@@ -106,7 +106,7 @@ void maskEvaluation(ProgramOp program) {
            "fill up its last batch may count; an eval.batch_size that divides the data avoids that";
 
   for (auto [operand, rows, reduction] : masks) {
-    Builder b(operand->getOwner()->getLoc(), operand->getOwner());
+    Builder b(originOf(operand->getOwner()), operand->getOwner());
     Tensor x(b, operand->get());
     Tensor identity = constant(b, identityOf(reduction, x.elementType()), x.elementType());
     operand->set(select(x.wrap(rows) < realRows(b), x, identity));
@@ -129,7 +129,7 @@ void drawByExample(ProgramOp program) {
       continueDraws(positions, rows.front(), kMostExamples, batchIndex);
       continue;
     }
-    Builder b(positions.getLoc(), positions.getContext());
+    Builder b(originOf(positions), positions.getContext());
     b.setInsertionPointAfter(positions);
     const Tensor first = batchIndex(b) * integer(b, positions.getType().getNumElements());
     const Value shifted = Tensor(b, positions) + first;
@@ -140,7 +140,7 @@ void drawByExample(ProgramOp program) {
 struct MaskRows : impl::MaskRowsBase<MaskRows> {
   void runOnOperation() override {
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
-      if (program.getName() == ProgramOp::kEvaluate) {
+      if (program.getKind() == ProgramKind::Evaluate) {
         if (program.getBatchSize() > 1)
           maskEvaluation(program);
         drawByExample(program);

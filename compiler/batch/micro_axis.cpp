@@ -40,7 +40,7 @@ Tensor exchangeInSequence(CollectiveOp op, Tensor x) {
 
 void widenInputs(ProgramOp program, int64_t count) {
   for (InputOp input : llvm::to_vector(program.getOps<InputOp>())) {
-    Builder b(input.getLoc(), input);
+    Builder b(originOf(input), input);
     Dims shape(shapeOf(input));
     shape.front() *= count;
     Tensor all(b, InputOp::create(b, input.getType().clone(shape), input.getName()));
@@ -77,7 +77,7 @@ bool Ancestry::appliesParameters(Operation *op) const {
 }
 
 bool Ancestry::isLayer(Operation *op) const {
-  return phaseOf(op->getLoc()) == Phase::Forward && op->getNumResults() > 0 && !isOneNumber(op) &&
+  return phaseOf(op) == Phase::Forward && op->getNumResults() > 0 && !isOneNumber(op) &&
          appliesParameters(op);
 }
 
@@ -87,7 +87,7 @@ MicroAxis::MicroAxis(ProgramOp program, int64_t count)
   copyPerUse(*program.getBody());
   splitRowsIntoRuns(program, solver);
   // A tied weight has one accumulator. A metric's quotient would have to wait for its divisor.
-  solver.deferSums([](Operation *op) { return phaseOf(op->getLoc()) == Phase::Backward; });
+  solver.deferSums([](Operation *op) { return phaseOf(op) == Phase::Backward; });
 }
 
 Operation *MicroAxis::findCoupling() const {
@@ -137,7 +137,7 @@ void MicroAxis::cut() && {
   insertReshards(code, solver);
   partition(code);
   for (Operation &op : llvm::make_early_inc_range(code)) {
-    Builder b(op.getLoc(), &op);
+    Builder b(originOf(&op), &op);
     Value replacement;
     if (auto collective = dyn_cast<CollectiveOp>(op))
       replacement = exchangeInSequence(collective, {b, op.getOperand(0)});

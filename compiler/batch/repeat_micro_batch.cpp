@@ -15,12 +15,12 @@ namespace {
 
 using namespace graph;
 
-bool isIn(Phase phase, Operation *op) { return phaseOf(op->getLoc()) == phase; }
+bool isIn(Phase phase, Operation *op) { return phaseOf(op) == phase; }
 
 /// Gives the users that `value` has now what `change` makes of it.
 void interpose(Value value, function_ref<Tensor(Tensor)> change) {
   auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
-  Builder b(value.getLoc(), value.getContext());
+  Builder b(originOf(value), value.getContext());
   b.setInsertionPointAfterValue(value);
   Value changed = change({b, value});
   for (OpOperand *use : uses)
@@ -43,7 +43,8 @@ OpOperand *newValueIn(WriteOp write) {
 class Repeater {
 public:
   explicit Repeater(ProgramOp program)
-      : program(program), count(microBatchesOf(program)), rows(program) {}
+      : program(program), count(microBatchesOf(program)), rows(program),
+        states(program->getParentOp()) {}
 
   void run() {
     SmallVector<Operation *> normalisers = findNormalisers();
@@ -60,7 +61,6 @@ public:
 
 private:
   SmallVector<WriteOp> bufferWrites() {
-    SymbolTable states(program->getParentOp());
     return llvm::filter_to_vector(program.getOps<WriteOp>(), [&](WriteOp write) {
       return states.lookup<StateOp>(write.getState()).getRole() == Role::Buffer &&
              newValueIn(write);
@@ -74,7 +74,7 @@ private:
     for (WriteOp write : bufferWrites())
       feedsModel.insert(newValueIn(write)->get().getDefiningOp());
     for (WriteOp write : program.getOps<WriteOp>())
-      if (namesCarriedState(write.getState()))
+      if (states.lookup<StateOp>(write.getState()).getPerRow())
         feedsModel.insert(write);
     SmallVector<Operation *> normalisers;
     for (Operation &op : llvm::reverse(*program.getBody())) {
@@ -95,7 +95,7 @@ private:
   void carryBuffers() {
     for (WriteOp write : bufferWrites()) {
       OpOperand *next = newValueIn(write);
-      auto b = Builder::atBlockBegin(next->get().getLoc(), program.getBody());
+      auto b = Builder::atBlockBegin(originOf(next->get()), program.getBody());
       Type type = next->get().getType();
       Value current = CarriedOp::create(b, type, ReadOp::create(b, type, write.getStateAttr()));
       for (ReadOp read : program.getOps<ReadOp>())
@@ -114,7 +114,7 @@ private:
     GradientOp gradient = *program.getOps<GradientOp>().begin();
     gradient.getLossMutable().set(shares.shareOf(gradient.getLoss()));
     for (OutputOp output : program.getOps<OutputOp>()) {
-      Builder b(output.getLoc(), output);
+      Builder b(originOf(output), output);
       if (output.getName() == "loss")
         output.getValueMutable().set(
             accumulate(Reduction::Sum, {b, shares.shareOf(output.getValue())}));
@@ -141,7 +141,7 @@ private:
           varying.insert(&op);
           continue;
         }
-        Builder b(op.getLoc(), &op);
+        Builder b(originOf(&op), &op);
         Value &sum = sums[operand.get()];
         if (!sum)
           sum = accumulate(Reduction::Sum, {b, operand.get()});
@@ -153,11 +153,12 @@ private:
   ProgramOp program;
   int64_t count;
   RowAnalysis rows;
+  SymbolTable states;
 };
 
 struct RepeatMicroBatch : impl::RepeatMicroBatchBase<RepeatMicroBatch> {
   void runOnOperation() override {
-    ProgramOp train = ProgramOp::find(getOperation(), ProgramOp::kTrain);
+    ProgramOp train = ProgramOp::find(getOperation(), ProgramKind::Train);
     if (train && microBatchesOf(train) > 1 && !train.getOps<GradientOp>().empty())
       Repeater(train).run();
   }

@@ -39,7 +39,7 @@ Tensor redo(Tensor x, ValueRange operands) {
 }
 
 Builder builderAfter(Value value) {
-  Builder b(value.getLoc(), value.getContext());
+  Builder b(originOf(value), value.getContext());
   b.setInsertionPointAfterValue(value);
   return b;
 }

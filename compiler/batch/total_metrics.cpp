@@ -53,13 +53,13 @@ class MetricTotaller {
 public:
   explicit MetricTotaller(ProgramOp program)
       : program(program), batchSize(program.getBatchSize()), rows(program),
-        draws(drawnPositionsIn(program)), b(program.getLoc(), program.getContext()) {
+        draws(drawnPositionsIn(program)), b(originOf(program), program.getContext()) {
     for (Operation &op : *program.getBody())
       kinds[&op] = classify(&op);
   }
 
   void rewrite(OutputOp output) {
-    b.setLoc(output.getLoc());
+    b.setOrigin(originOf(output));
     b.setInsertionPoint(output);
     output.getValueMutable().set(wholeOf(output.getValue()).value());
   }
@@ -191,7 +191,7 @@ private:
 
 struct TotalMetrics : impl::TotalMetricsBase<TotalMetrics> {
   void runOnOperation() override {
-    ProgramOp program = ProgramOp::find(getOperation(), ProgramOp::kEvaluate);
+    ProgramOp program = ProgramOp::find(getOperation(), ProgramKind::Evaluate);
     if (!program)
       return;
     MetricTotaller totaller(program);

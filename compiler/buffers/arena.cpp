@@ -41,7 +41,7 @@ ProgramMemory::ProgramMemory(ProgramOp program, const ResidentMemory &resident,
     settle(read, {read.getStateAttr().getAttr()});
   SmallVector<Write> writes;
   for (WriteOp write : program.getOps<WriteOp>())
-    writes.push_back({write.getLoc(), write.getValue(), {write.getStateAttr().getAttr()}});
+    writes.push_back({originOf(write), write.getValue(), {write.getStateAttr().getAttr()}});
   place(program, writes);
   temporaryBytes = pack(blocks);
 }
@@ -102,7 +102,7 @@ void ProgramMemory::placeRegion(Control op) {
   for (auto [input, result] :
        llvm::zip(op.getInputs().take_front(op.getCarried()), op->getResults()))
     if (homeOf(input) != homeOf(result))
-      firstMoves[op].push_back({op.getLoc(), input, homeOf(input), homeOf(result)});
+      firstMoves[op].push_back({originOf(op), input, homeOf(input), homeOf(result)});
   for (ArgumentOp argument : bodyOf(op).getOps<ArgumentOp>()) {
     settle(argument,
            homeOf(isCarried(argument) ? op->getResult(argument.getIndex()) : inputOf(argument)));
@@ -115,7 +115,7 @@ void ProgramMemory::placeRegion(Control op) {
   }
   SmallVector<Write> writes;
   for (auto [value, result] : llvm::zip_equal(yieldOf(op).getValues(), op->getResults()))
-    writes.push_back({value.getLoc(), value, homeOf(result)});
+    writes.push_back({originOf(value), value, homeOf(result)});
   place(op, writes);
 }
 
@@ -203,11 +203,11 @@ void ProgramMemory::planCopies(Operation *owner, ArrayRef<Write> writes) {
     Home home = homes.at(old);
     if (replaced.contains({home.key, home.block}) && lastUses.lookup(old) == end) {
       setAside[old] = newBlock(old.getType(), end, end);
-      moves.push_back({op.getLoc(), old, home, setAside.at(old)});
+      moves.push_back({originOf(&op), old, home, setAside.at(old)});
     }
   }
   for (const Write &write : writes)
-    moves.push_back({write.location, write.value, finalHomeOf(write.value), write.home});
+    moves.push_back({write.origin, write.value, finalHomeOf(write.value), write.home});
 }
 
 ProgramMemory::Home ProgramMemory::finalHomeOf(Value value) const {
@@ -231,7 +231,7 @@ SmallVector<std::pair<Lifetime, Type>, 0> ProgramMemory::temporaries() const {
 
 SmallVector<ProgramMemory::Copy> ProgramMemory::copiesOf(ArrayRef<Move> moves) const {
   return llvm::map_to_vector(moves, [&](const Move &move) {
-    return Copy{move.location, move.value, offsetOf(move.source), offsetOf(move.target)};
+    return Copy{move.origin, move.value, offsetOf(move.source), offsetOf(move.target)};
   });
 }
 

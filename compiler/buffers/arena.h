@@ -37,7 +37,7 @@ class ProgramMemory {
 public:
   /// For a value that could not be computed in its place.
   struct Copy {
-    mlir::Location location;
+    graph::Origin origin;
     mlir::Value value;
     int64_t source;
     int64_t target;
@@ -72,12 +72,12 @@ private:
   };
   /// When its block ends, `value` must be in `home`.
   struct Write {
-    mlir::Location location;
+    graph::Origin origin;
     mlir::Value value;
     Home home;
   };
   struct Move {
-    mlir::Location location;
+    graph::Origin origin;
     mlir::Value value;
     Home source, target;
   };

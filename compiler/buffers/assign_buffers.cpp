@@ -20,7 +20,7 @@ class CommandWriter : OpBuilder::Listener {
 public:
   CommandWriter(graph::ProgramOp source, const ProgramMemory &memory,
                 SymbolTableCollection &symbols)
-      : b(source.getLoc(), source), memory(memory), symbols(symbols) {
+      : b(graph::originOf(source), source), memory(memory), symbols(symbols) {
     auto program = plan::ProgramOp::create(b, source.getName(), source.getBatchSize(),
                                            graph::microBatchesOf(source));
     b.setInsertionPointToEnd(&program.getCode().emplaceBlock());
@@ -39,7 +39,7 @@ public:
 
   /// Follows the program's code.
   void writeTemporaries() {
-    b.setLoc(b.getUnknownLoc());
+    b.setOrigin(graph::Origin(b.getUnknownLoc()));
     for (auto [block, type] : memory.temporaries()) {
       int64_t first = llvm::lower_bound(moments, block.first) - moments.begin();
       int64_t end = llvm::upper_bound(moments, block.last) - moments.begin();
@@ -59,7 +59,7 @@ private:
     now = std::max(now, memory.firstMomentOf(op));
     if (auto control = dyn_cast<graph::Control>(op))
       return writeRegion(control);
-    b.setLoc(op->getLoc());
+    b.setOrigin(graph::originOf(op));
     if (offload::writeCommands(op, b, [&](Value value) { return bufferOf(value); }, symbols))
       return success();
     bool isKnown = true;
@@ -97,7 +97,7 @@ private:
 
   LogicalResult writeRegion(graph::Control op) {
     writeCopies(memory.firstCopies(op));
-    b.setLoc(op.getLoc());
+    b.setOrigin(graph::originOf(op));
     Operation *command = nullptr;
     if (auto loop = dyn_cast<graph::LoopOp>(*op)) {
       Value counter = buffer(memory.counterOffsetOf(loop), MemRefType::get({}, b.getI64Type()));
@@ -120,8 +120,8 @@ private:
   }
 
   void writeCopies(ArrayRef<ProgramMemory::Copy> copies) {
-    for (auto [location, value, source, target] : copies) {
-      b.setLoc(location);
+    for (auto [origin, value, source, target] : copies) {
+      b.setOrigin(origin);
       Value from = buffer(source, value);
       plan::CopyOp::create(b, from, buffer(target, value));
     }
@@ -145,8 +145,10 @@ private:
     Value &known = buffers[{offset, type}];
     OpBuilder::InsertionGuard guard(b);
     leaveRegions();
+    // Commands of all phases share a buffer, so it has no origin.
+    graph::Builder plain(graph::Origin(b.getUnknownLoc()), b);
     if (!known)
-      known = plan::BufferOp::create(b, type, offset);
+      known = plan::BufferOp::create(plain, type, offset);
     return known;
   }
   Value bufferOf(Value value) { return buffer(memory.offsetOf(value), value); }
@@ -187,7 +189,7 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
       CommandWriter writer(program, memory, symbols);
       if (failed(writer.writeCodeOf(program)))
         return signalPassFailure();
-      if (program.getName() == graph::ProgramOp::kTrain)
+      if (program.getKind() == graph::ProgramKind::Train)
         writer.writeTemporaries();
       program.erase();
     }

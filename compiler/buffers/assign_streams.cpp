@@ -95,7 +95,7 @@ public:
         await(own, other, count, OpBuilder(command.op));
     }
     if (own != kCompute && known[own] == Clock{})
-      connect(OpBuilder(first), kCompute, OpBuilder(command.op), own, command.op->getLoc());
+      connect(OpBuilder(first), kCompute, OpBuilder(command.op), own, command.op);
     ++known[own][own];
     lanes[own].push_back({std::move(command), known[own]});
   }
@@ -121,14 +121,16 @@ private:
   void await(size_t own, size_t other, size_t count, const OpBuilder &waitAt) {
     const auto &[command, after] = lanes[other][count - 1];
     connect({command.op->getBlock(), std::next(command.op->getIterator())}, other, waitAt, own,
-            command.op->getLoc());
+            command.op);
     for (size_t i = 0; i < kStreams; ++i)
       known[own][i] = std::max(known[own][i], after[i]);
   }
 
-  void connect(OpBuilder signalAt, size_t from, OpBuilder waitAt, size_t to, Location location) {
-    SignalOp::create(signalAt, location, events, static_cast<Stream>(from));
-    WaitOp::create(waitAt, location, events++, static_cast<Stream>(to));
+  void connect(const OpBuilder &signalAt, size_t from, const OpBuilder &waitAt, size_t to,
+               Operation *cause) {
+    graph::Builder signal(graph::originOf(cause), signalAt), wait(graph::originOf(cause), waitAt);
+    SignalOp::create(signal, events, static_cast<Stream>(from));
+    WaitOp::create(wait, events++, static_cast<Stream>(to));
   }
 
   Operation *first;

@@ -81,7 +81,7 @@ public:
             .strides = piece.getStrides().asArrayRef(),
             .start = piece.getStart().asArrayRef(),
             .shape = piece.getShape().asArrayRef()};
-    if (ArrayAttr members = op.getMembers()) {
+    if (ArrayAttr members = op.getMembersAttr()) {
       std::vector<std::string> names(members.getAsValueRange<StringAttr>().begin(),
                                      members.getAsValueRange<StringAttr>().end());
       auto states = membersOf(state, names, Mesh::of(plan));
@@ -241,9 +241,9 @@ private:
   }
 
   static void describe(Operation *op, fb::CommandT &command) {
-    command.phase = sameAs<fb::Phase>(graph::phaseOf(op->getLoc()));
+    command.phase = sameAs<fb::Phase>(graph::phaseOf(op));
     command.source = graph::sourceOf(op->getLoc());
-    if (graph::ScopeAttr scope = graph::scopeOf(op->getLoc()))
+    if (graph::ScopeAttr scope = graph::scopeOf(op))
       command.module_ = scope.getPath().str();
     if (auto launch = dyn_cast<plan::LaunchOp>(op))
       command.flops = launch.getFlops();
@@ -265,7 +265,7 @@ void emitModules(ModuleOp module, fb::PlanT &plan) {
     if (!op->getParentOfType<plan::ProgramOp>())
       return;
     SmallVector<graph::ScopeAttr> added;
-    graph::ScopeAttr scope = graph::scopeOf(op->getLoc());
+    graph::ScopeAttr scope = graph::scopeOf(op);
     for (; scope && known.insert(scope.getPath()).second; scope = scope.getParent())
       added.push_back(scope);
     for (graph::ScopeAttr call : llvm::reverse(added))
@@ -289,9 +289,9 @@ void emitPlan(ModuleOp module, fb::PlanT &plan) {
     emitter.emit(state);
   for (plan::ProgramOp program : module.getOps<plan::ProgramOp>()) {
     StringRef name = program.getName();
-    (name == graph::ProgramOp::kInit    ? plan.init
-     : name == graph::ProgramOp::kTrain ? plan.train
-                                        : plan.evaluate) = emitter.emit(program);
+    (name == "init"    ? plan.init
+     : name == "train" ? plan.train
+                       : plan.evaluate) = emitter.emit(program);
   }
   emitModules(module, plan);
   for (const SlowPath &path : slowPathsOf(module))

@@ -20,7 +20,7 @@ SmallVector<Operation *> updateOf(Block &program) {
   Block::iterator first = program.end();
   auto calls = llvm::to_vector(program.getOps<kernel::CallOp>());
   for (auto call : llvm::reverse(calls)) {
-    if (graph::phaseOf(call.getLoc()) != graph::Phase::Update)
+    if (graph::phaseOf(call) != graph::Phase::Update)
       break;
     first = call->getIterator();
   }
@@ -37,7 +37,7 @@ void merge(ArrayRef<kernel::CallOp> calls) {
     llvm::append_range(extents, call.getExtents());
   }
   kernel::CallOp first = calls.front();
-  graph::Builder b(first.getLoc(), first);
+  graph::Builder b(graph::originOf(first), first);
   auto merged = kernel::CallOp::create(b, ValueRange(results).getTypes(), first.getKernel(),
                                        operands, extents);
   IRRewriter(b).replaceAllUsesWith(results, merged.getResults());

@@ -55,7 +55,7 @@ Tensor concatInStages(ConcatOp op, Builder &b) {
 bool addsScalarsOfUpdate(Operation *op) {
   auto add = dyn_cast<MapOp>(op);
   return add && add.getFunction() == Function::Add && add.getType().getRank() == 0 &&
-         isa<FloatType>(add.getType().getElementType()) && phaseOf(op->getLoc()) == Phase::Update;
+         isa<FloatType>(add.getType().getElementType()) && phaseOf(op) == Phase::Update;
 }
 
 bool continuesSum(Operation *op) {
@@ -94,6 +94,10 @@ Value expansionOf(Operation *op, Builder &b, int64_t tinyFlops) {
       .Case([&](DotOp dot) { return multiplyAndSum(dot, b); })
       .Case([&](MapOp map) { return sumAtOnce(map, b); })
       .Case<ConvolveOp, CumsumOp, ArgsortOp>([&](auto whole) { return expand(whole, b); })
+      .Case([&](KeyOp key) {
+        return ConstantOp::create(b, key.getType(), key.evaluate({}).front().toLiteral(),
+                                  /*loaded=*/true);
+      })
       .Case([&](ConcatOp all) {
         return all.getNumOperands() > kMostParts ? concatInStages(all, b) : Tensor();
       })
@@ -111,7 +115,7 @@ struct ExpandPrimitives : impl::ExpandPrimitivesBase<ExpandPrimitives> {
       for (auto op = body.begin(); op != body.end();) {
         if (auto product = dyn_cast<Product>(*op))
           absorbNarrowing(product);
-        Builder b(op->getLoc(), &body, std::next(op));
+        Builder b(originOf(&*op), &body, std::next(op));
         Value simpler = expansionOf(&*op, b, tinyFlops);
         Operation &visited = *op++;
         if (simpler) {

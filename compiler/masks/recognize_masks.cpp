@@ -216,7 +216,7 @@ private:
   }
 
   void rebuild() {
-    Builder b(op.getLoc(), op);
+    Builder b(originOf(op), op);
     Tensor allowed, bias;
     for (const auto &[test, wanted] : others) {
       Tensor own = wanted ? test.compact(b, rank) : map(Not, {test.compact(b, rank)});

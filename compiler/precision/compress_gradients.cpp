@@ -1,7 +1,6 @@
 #include "compiler/precision/passes.h"
 #include "dialects/graph/carried.h"
 #include "dialects/graph/casts.h"
-#include "dialects/graph/observers.h"
 
 using namespace mlir;
 
@@ -27,7 +26,7 @@ SmallVector<CollectiveOp> findGradientSums(ProgramOp program) {
   program.getBody()->walk([&](Operation *op) { ops.push_back(op); });
   DenseSet<Operation *> onRows, feedsRows;
   for (Operation *op : ops)
-    if (!sumsOverRows(op) && phaseOf(op->getLoc()) != Phase::Update &&
+    if (!sumsOverRows(op) && phaseOf(op) != Phase::Update &&
         (bringsRows(op) || llvm::any_of(op->getOperands(), [&](Value operand) {
            return onRows.contains(operand.getDefiningOp());
          })))
@@ -39,15 +38,15 @@ SmallVector<CollectiveOp> findGradientSums(ProgramOp program) {
           return user->getNumResults() > 0 && (onRows.contains(user) || feedsRows.contains(user));
         }))
       feedsRows.insert(op);
-    else if (sumsOverRows(op) && phaseOf(op->getLoc()) == Phase::Backward &&
-             !isObserver(op->getLoc()) && isF32(op->getResult(0)))
+    else if (sumsOverRows(op) && phaseOf(op) == Phase::Backward &&
+             originOf(op).purpose() != Purpose::Statistics && isF32(op->getResult(0)))
       sums.push_back(cast<CollectiveOp>(op));
   }
   return sums;
 }
 
 void compress(CollectiveOp sum, Type type, double factor) {
-  Builder b(sum.getLoc(), sum);
+  Builder b(originOf(sum), sum);
   for (OpOperand &term : sum->getOpOperands())
     term.set(convert(Tensor(b, term.get()) * factor, type));
   b.setInsertionPointAfter(sum);
@@ -74,7 +73,7 @@ struct CompressGradients : impl::CompressGradientsBase<CompressGradients> {
       getOperation().emitError("needs f32, f16 or bf16, and a predivisor above 0");
       return signalPassFailure();
     }
-    ProgramOp program = ProgramOp::find(getOperation(), ProgramOp::kTrain);
+    ProgramOp program = ProgramOp::find(getOperation(), ProgramKind::Train);
     if (!program)
       return;
     double ranks = 1;

@@ -1,7 +1,6 @@
 #include "compiler/precision/passes.h"
 #include "compiler/precision/rounding.h"
 #include "dialects/graph/casts.h"
-#include "dialects/graph/copies.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -46,7 +45,8 @@ private:
       OpBuilder b(weight.getContext());
       b.setInsertionPointAfter(weight);
       narrow = cast<StateOp>(b.clone(*weight));
-      narrow.setSymName((kCopyPrefix + weight.getSymName()).str());
+      narrow.setSymName(("copy/" + weight.getSymName()).str());
+      narrow.setMaster(weight.getSymName());
       narrow.setRole(Role::Copy);
       narrow.setTrainable(false);
       narrow.removeAliasesAttr();
@@ -61,14 +61,14 @@ private:
       StateOp narrow = narrowStates.lookup(write.getStateAttr().getAttr());
       if (!narrow)
         continue;
-      Builder b(write.getValue().getLoc(), write);
+      Builder b(originOf(write.getValue()), write);
       WriteOp::create(b, narrow.getSymName(), convert({b, write.getValue()}, half).value());
       if (narrow.getRole() != Role::Copy)
         write.erase();
     }
-    if (program.getName() != ProgramOp::kInit)
+    if (program.getKind() != ProgramKind::Init)
       return;
-    auto b = Builder::atBlockEnd(program.getLoc(), program.getBody());
+    auto b = Builder::atBlockEnd(originOf(program), program.getBody());
     for (auto [name, narrow] : narrowStates)
       if (auto master = states.lookup<StateOp>(name); master != narrow && master.getPieces()) {
         Tensor loaded(b, ReadOp::create(b, master.getType(), name.getValue()));
@@ -82,16 +82,16 @@ private:
     for (ReadOp read : llvm::to_vector(program.getOps<ReadOp>())) {
       StateOp narrow = narrowStates.lookup(read.getStateAttr().getAttr());
       bool isCopy = narrow && narrow.getRole() == Role::Copy;
-      if (!narrow || (isCopy && program.getName() == ProgramOp::kInit))
+      if (!narrow || (isCopy && program.getKind() == ProgramKind::Init))
         continue;
-      Builder b(read.getLoc(), read);
+      Builder b(originOf(read), read);
       Value &wide = widened[narrow];
       if (!wide)
         wide =
             convert({b, ReadOp::create(b, narrow.getType(), narrow.getSymName())}, b.getF32Type());
       read->replaceUsesWithIf(ValueRange(wide), [&](OpOperand &use) {
         Operation *user = use.getOwner();
-        return !isCopy || isa<GradientOp>(user) || phaseOf(user->getLoc()) == Phase::Forward;
+        return !isCopy || isa<GradientOp>(user) || phaseOf(user) == Phase::Forward;
       });
       if (read.use_empty()) {
         rounding.exact.erase(read);
@@ -107,14 +107,14 @@ private:
     if (!isa<MapOp>(op) || isSum(op) || isCast(op) || rounding.exact.contains(value) ||
         llvm::none_of(value.getUsers(), isSum))
       return;
-    Builder b(op->getLoc(), op->getBlock(), std::next(op->getIterator()));
+    Builder b(originOf(op), op->getBlock(), std::next(op->getIterator()));
     value.replaceUsesWithIf(convert(convert({b, value}, half), b.getF32Type()), [](OpOperand &use) {
-      return isSum(use.getOwner()) && phaseOf(use.getOwner()->getLoc()) == Phase::Forward;
+      return isSum(use.getOwner()) && phaseOf(use.getOwner()) == Phase::Forward;
     });
   }
 
   void round(Product product) {
-    Builder b(product.getLoc(), product);
+    Builder b(originOf(product), product);
     bool mayWiden = product.mayWiden();
     for (OpOperand &operand : product->getOpOperands().take_front(product.getNumMultiplicands())) {
       if (mayWiden && isWeight(operand.get()))
@@ -132,7 +132,7 @@ private:
     auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
     if (isHalf)
       result.setType(typeOf(result).clone(half));
-    Builder b(op->getLoc(), op->getBlock(), std::next(op->getIterator()));
+    Builder b(originOf(op), op->getBlock(), std::next(op->getIterator()));
     Value rounded = convert(convert({b, result}, half), b.getF32Type());
     for (OpOperand *use : uses)
       use->set(rounded);

@@ -38,7 +38,7 @@ void sinkWidening(Operation *mover) {
     return;
   Value result = mover->getResult(0);
   result.setType(typeOf(result).clone(half));
-  Builder b(mover->getLoc(), mover->getBlock(), std::next(mover->getIterator()));
+  Builder b(originOf(mover), mover->getBlock(), std::next(mover->getIterator()));
   Value wide = convert({b, result}, b.getF32Type());
   result.replaceAllUsesExcept(wide, wide.getDefiningOp());
 }
@@ -57,12 +57,12 @@ Value narrowed(Value value, Type half, Builder &b, Phase phase) {
   if (isWidening(op) && getElementTypeOrSelf(op->getOperand(0)) == half)
     return op->getOperand(0);
   if (!isa_and_present<View>(op) || !isMostlyViewed(op->getOperand(0))) {
-    b.setLoc(withPhase(value.getLoc(), phase));
+    b.setOrigin(originOf(value).withPhase(phase));
     return convert({b, value}, half);
   }
   Value source = narrowed(op->getOperand(0), half, b, phase);
   Operation *view = b.clone(*op);
-  view->setLoc(withPhase(op->getLoc(), phase));
+  setOrigin(view, originOf(op).withPhase(phase));
   view->setOperand(0, source);
   view->getResult(0).setType(typeOf(value).clone(half));
   return view->getResult(0);
@@ -78,10 +78,10 @@ struct NarrowProducts : impl::NarrowProductsBase<NarrowProducts> {
       } else if (isa<Mover>(op)) {
         sinkWidening(op);
       } else if (isNarrowing(op)) {
-        Builder b(op->getLoc(), op);
+        Builder b(originOf(op), op);
         Value result = op->getResult(0);
         result.replaceAllUsesWith(
-            narrowed(op->getOperand(0), getElementTypeOrSelf(result), b, phaseOf(op->getLoc())));
+            narrowed(op->getOperand(0), getElementTypeOrSelf(result), b, phaseOf(op)));
         op->erase();
       }
     }

@@ -36,7 +36,7 @@ public:
   void visit(ProgramOp program) {
     SmallVector<Operation *> ops;
     for (Operation &op : *program.getBody())
-      if (phaseOf(op.getLoc()) == Phase::Forward)
+      if (phaseOf(&op) == Phase::Forward)
         ops.push_back(&op);
     for (Operation *op : llvm::reverse(ops))
       findExact(op);
@@ -162,7 +162,7 @@ private:
   }
 
   bool isKept(Operation *op) const {
-    for (ScopeAttr scope = scopeOf(op->getLoc()); scope; scope = scope.getParent())
+    for (ScopeAttr scope = scopeOf(op); scope; scope = scope.getParent())
       for (const std::string &glob : keep)
         if (matchesGlob(glob, scope.getClassName().str()) ||
             (!scope.getPath().empty() && matchesGlob(glob, scope.getPath().str())))
@@ -188,7 +188,7 @@ private:
 Rounding chooseRounding(ModuleOp module, ArrayRef<std::string> keep) {
   Chooser chooser(module, keep);
   for (ProgramOp program : module.getOps<ProgramOp>())
-    if (program.getName() != ProgramOp::kInit)
+    if (program.getKind() != ProgramKind::Init)
       chooser.visit(program);
   return std::move(chooser).finish();
 }

@@ -27,7 +27,7 @@ public:
   /// Returns whether anything is recomputed.
   bool run() {
     for (Operation &user : *program.getBody()) {
-      if (phaseOf(user.getLoc()) != Phase::Backward)
+      if (phaseOf(&user) != Phase::Backward)
         continue;
       for (OpOperand &operand : user.getOpOperands())
         if (Operation *source = operand.get().getDefiningOp(); dropped.contains(source))
@@ -46,7 +46,7 @@ private:
     if (isa<ConstantOp>(op) || shapeOf(op->getResult(0)).empty())
       return true;
     return llvm::any_of(op->getUsers(), [&](Operation *user) {
-      return phaseOf(user->getLoc()) != Phase::Backward && segments.lookup(user) != segment;
+      return phaseOf(user) != Phase::Backward && segments.lookup(user) != segment;
     });
   }
 
@@ -68,13 +68,12 @@ private:
     // Forward ops never move here, so their order was taken once.
     llvm::sort(ops, [&](Operation *a, Operation *b) { return positionOf(a) < positionOf(b); });
 
-    OpBuilder b(user);
     for (Operation *op : ops) {
-      Location location = withPhase(op->getLoc(), Phase::Recompute);
+      Builder b(originOf(op).withPhase(Phase::Recompute), user);
       for (Value operand : op->getOperands())
-        if (!copy.contains(operand) && !isa<ReadOp, ConstantOp>(operand.getDefiningOp()))
-          copy.map(operand, BarrierOp::create(b, location, operand.getType(), operand, segment));
-      b.clone(*op, copy)->setLoc(location);
+        if (!copy.contains(operand) && !isa<ReadOp, ConstantOp, KeyOp>(operand.getDefiningOp()))
+          copy.map(operand, BarrierOp::create(b, operand.getType(), operand, segment));
+      setOrigin(b.clone(*op, copy), b.getOrigin());
     }
     return copy.lookup(wanted);
   }
@@ -97,7 +96,7 @@ struct Recompute : impl::RecomputeBase<Recompute> {
   using RecomputeBase::RecomputeBase;
 
   void runOnOperation() override {
-    ProgramOp program = ProgramOp::find(getOperation(), ProgramOp::kTrain);
+    ProgramOp program = ProgramOp::find(getOperation(), ProgramKind::Train);
     bool isAutomatic = level >= 0;
     if (!program || (!all && !isAutomatic && modules.empty()))
       return;

@@ -42,7 +42,7 @@ void chooseIn(ArrayRef<Operation *> ops, double flopsPerByte, DenseSet<Operation
       FlowGraph::Node value = graph.addNode();
       graph.addEdge(nodes[op], value, static_cast<double>(bytesOf(result)));
       for (Operation *user : result.getUsers()) {
-        if (phaseOf(user->getLoc()) == Phase::Backward)
+        if (phaseOf(user) == Phase::Backward)
           graph.addEdge(value, FlowGraph::kSink, FlowGraph::kUncuttable);
         else if (nodes.contains(user))
           graph.addEdge(value, nodes.at(user), FlowGraph::kUncuttable);

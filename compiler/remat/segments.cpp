@@ -15,7 +15,7 @@ using namespace graph;
 SmallVector<Operation *> forwardOps(ProgramOp program) {
   SmallVector<Operation *> ops;
   for (Operation &op : *program.getBody())
-    if (isa<Interpretable>(op) && phaseOf(op.getLoc()) == Phase::Forward)
+    if (isa<Interpretable>(op) && phaseOf(&op) == Phase::Forward)
       ops.push_back(&op);
   return ops;
 }
@@ -24,7 +24,7 @@ SmallVector<Operation *> forwardOps(ProgramOp program) {
 llvm::SetVector<ScopeAttr> scopesOf(ArrayRef<Operation *> ops) {
   llvm::SetVector<ScopeAttr> scopes;
   for (Operation *op : ops)
-    for (ScopeAttr scope = scopeOf(op->getLoc()); scope && scopes.insert(scope);)
+    for (ScopeAttr scope = scopeOf(op); scope && scopes.insert(scope);)
       scope = scope.getParent();
   return scopes;
 }
@@ -36,7 +36,7 @@ Segments segmentsWhere(ArrayRef<Operation *> ops, function_ref<bool(ScopeAttr)> 
       numbers.try_emplace(scope, numbers.size() + 1);
   Segments segments;
   for (Operation *op : ops)
-    for (ScopeAttr scope = scopeOf(op->getLoc()); scope; scope = scope.getParent())
+    for (ScopeAttr scope = scopeOf(op); scope; scope = scope.getParent())
       if (int64_t number = numbers.lookup(scope))
         segments[op] = number;
   return segments;
@@ -101,7 +101,7 @@ llvm::MapVector<ScopeAttr, Stretch> callsIn(ArrayRef<Operation *> ops,
   llvm::MapVector<ScopeAttr, Stretch> calls;
   for (auto [position, op] : llvm::enumerate(ops)) {
     ScopeAttr outermost;
-    for (ScopeAttr scope = scopeOf(op->getLoc()); scope; scope = scope.getParent())
+    for (ScopeAttr scope = scopeOf(op); scope; scope = scope.getParent())
       outermost = chosen.contains(scope) ? scope : outermost;
     if (outermost)
       calls.try_emplace(outermost, Stretch{position, position}).first->second.end = position + 1;

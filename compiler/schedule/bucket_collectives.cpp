@@ -27,12 +27,12 @@ Key keyOf(CollectiveOp op) {
 /// The outermost numbered module that holds the op, such as `blocks.3`, or else the op's own; and
 /// whether this is its forward pass.
 std::pair<StringRef, bool> layerOf(Operation *op) {
-  graph::ScopeAttr own = graph::scopeOf(op->getLoc());
+  graph::ScopeAttr own = graph::scopeOf(op);
   StringRef layer = own ? own.getPath() : "";
   for (graph::ScopeAttr scope = own; scope; scope = scope.getParent())
     if (!scope.getPath().empty() && llvm::isDigit(scope.getPath().back()))
       layer = scope.getPath();
-  return {layer, graph::phaseOf(op->getLoc()) == graph::Phase::Forward};
+  return {layer, graph::phaseOf(op) == graph::Phase::Forward};
 }
 
 /// Either may be null.
@@ -119,9 +119,9 @@ struct Bucket {
     for (CollectiveOp member : members)
       llvm::append_range(inputs, member.getInputs());
     CollectiveOp first = members.front();
-    OpBuilder b(earlier(members.back(), firstUser));
-    auto merged = CollectiveOp::create(b, first.getLoc(), first.getKind(), first.getReduction(),
-                                       first.getAxis(), inputs);
+    graph::Builder b(graph::originOf(first), earlier(members.back(), firstUser));
+    auto merged =
+        CollectiveOp::create(b, first.getKind(), first.getReduction(), first.getAxis(), inputs);
     ResultRange results = merged.getResults();
     for (CollectiveOp member : members) {
       member->replaceAllUsesWith(results.take_front(member.getNumResults()));

@@ -49,9 +49,9 @@ Ops movableProducersOf(Value value, SymbolTableCollection &symbols) {
 
 /// Fusion would otherwise move the kernel that computes `value` down, to join later scalars.
 Value barrierAfter(Value value) {
-  OpBuilder b(value.getContext());
+  graph::Builder b(graph::originOf(value), value.getContext());
   b.setInsertionPointAfterValue(value);
-  return graph::BarrierOp::create(b, value.getLoc(), value.getType(), value, /*tag=*/0);
+  return graph::BarrierOp::create(b, value.getType(), value, /*tag=*/0);
 }
 
 void hoistConditions(Block &code, SymbolTableCollection &symbols) {

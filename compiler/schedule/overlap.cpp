@@ -33,7 +33,7 @@ struct Step : MemoryUse::Step {
 
   /// All streams meet there.
   bool isFence() const { return !op || isa<graph::Control>(op); }
-  bool isUpdate() const { return graph::phaseOf(op->getLoc()) == graph::Phase::Update; }
+  bool isUpdate() const { return graph::phaseOf(op) == graph::Phase::Update; }
   bool isGather() const {
     auto collective = dyn_cast<dist::CollectiveOp>(op);
     return collective && collective.getKind() == dist::CollectiveKind::AllGather;
@@ -256,9 +256,9 @@ private:
         return use.bytes[buffer] > 0 && lastTouches[buffer] == step &&
                !llvm::is_contained(step->writes, buffer);
       });
-      auto b = OpBuilder::atBlockEnd(&code);
+      auto b = graph::Builder::atBlockEnd(graph::originOf(step->op), &code);
       if (!held.empty())
-        transfer::HoldOp::create(b, step->op->getLoc(), held);
+        transfer::HoldOp::create(b, held);
     }
     for (Operation *sink : sinks)
       append(sink);

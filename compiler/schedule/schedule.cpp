@@ -105,7 +105,7 @@ private:
   /// The update stays as fusion arranged it.
   bool isMovable(Operation *op) const {
     return op->getNumResults() > 0 && !isSource(op) && !isa<LoopOp>(op) &&
-           !stateProducers.contains(op) && phaseOf(op->getLoc()) != Phase::Update;
+           !stateProducers.contains(op) && phaseOf(op) != Phase::Update;
   }
 
   bool isLazy(Operation *op) const {

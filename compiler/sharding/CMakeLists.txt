@@ -14,4 +14,4 @@ dtc_pass_library(dtc_sharding
     propagate/stored_state.cpp
     propagate/strand.cpp
     propagate/weight_analysis.cpp
-  LINKS dtc_analysis)
+  LINKS dtc_analysis dtc_simplify)

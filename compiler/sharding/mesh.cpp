@@ -1,6 +1,7 @@
 #include "compiler/sharding/mesh.h"
 
 #include "compiler/sharding/passes.h"
+#include "compiler/simplify/passes.h"
 
 #include <numeric>
 

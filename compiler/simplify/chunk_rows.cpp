@@ -26,9 +26,8 @@ using namespace graph;
 bool areEqual(Value a, Value b) {
   Operation *first = a.getDefiningOp(), *second = b.getDefiningOp();
   return a == b || (isa<dist::CollectiveOp, View>(first) && first->getNumResults() == 1 &&
-                    OperationEquivalence::isEquivalentTo(
-                        first, second, [](Value x, Value y) { return success(areEqual(x, y)); },
-                        /*markEquivalent=*/nullptr, OperationEquivalence::IgnoreLocations));
+                    isSameComputation(first, second) &&
+                    llvm::equal(first->getOperands(), second->getOperands(), areEqual));
 }
 
 /// The scatter of rows that each have a place of their own, but for the filling of the last chunk.
@@ -42,10 +41,10 @@ class Chunker {
 public:
   Chunker(DotOp product, const Head &head, int64_t rows, int64_t size)
       : head(head), product(product), rows(rows), size(size),
-        chunks(llvm::divideCeilSigned(rows, size)), outer(product.getLoc(), product),
-        body(product.getLoc()), b(body.builder()) {
+        chunks(llvm::divideCeilSigned(rows, size)), outer(originOf(product), product),
+        body(originOf(product)), b(body.builder()) {
     for (Operation *op : llvm::make_first_range(head.members))
-      hasBackward |= phaseOf(op->getLoc()) == Phase::Backward;
+      hasBackward |= phaseOf(op) == Phase::Backward;
   }
 
   void run() {
@@ -70,7 +69,7 @@ public:
     SmallVector<Value> inputs(body.inputs());
     if (limit)
       inputs.push_back(limit);
-    outer.setLoc(placeOf(product.getLoc()));
+    outer.setOrigin(placeOf(originOf(product)));
     auto loop = LoopOp::create(outer, ValueRange(yielded).getTypes(), inputs, chunks,
                                std::ssize(totals), /*limited=*/limit != nullptr, /*resident=*/true);
     body.finish(loop, yielded);
@@ -94,8 +93,8 @@ private:
   };
 
   /// Fusion keeps phases apart, but the loss and its gradient should share a pass over the logits.
-  Location placeOf(Location location) const {
-    return hasBackward ? withPhase(location, Phase::Backward) : location;
+  Origin placeOf(Origin origin) const {
+    return hasBackward ? origin.withPhase(Phase::Backward) : origin;
   }
 
   //===--- Before and after the loop ---===//
@@ -116,7 +115,7 @@ private:
       shape = {rows, graph::product(shape) / rows};
       type = isHalf(value) ? b.getF32Type() : type.isInteger(1) ? b.getI8Type() : type;
     }
-    outer.setLoc(placeOf(output->getLoc()));
+    outer.setOrigin(placeOf(originOf(output)));
     Tensor first = constant(outer, identityOf(cut.reduction.value_or(Reduction::Sum), type), type);
     return {output, value, body.carry(broadcastTo(first, shape))};
   }
@@ -124,7 +123,7 @@ private:
   void finish(const Total &total, Tensor result) {
     const RowCut &cut = head.members.find(total.output)->second;
     Value value = total.replaced;
-    outer.setLoc(placeOf(value.getLoc()));
+    outer.setOrigin(placeOf(originOf(value)));
     if (!cut.reduction)
       result = fromTable(convert(result, typeOf(value).getElementType()), shapeOf(value),
                          cut.rows.back());
@@ -151,7 +150,7 @@ private:
 
   /// Ranks that meet in the loop take the same rows, and all ranks then run as many chunks.
   Order orderRows() {
-    outer.setLoc(placeOf(product.getLoc()));
+    outer.setOrigin(placeOf(originOf(product)));
     llvm::SmallSetVector<dist::AxisAttr, 2> met;
     for (Operation *op : llvm::make_first_range(head.members))
       if (auto collective = dyn_cast<dist::CollectiveOp>(op))
@@ -197,7 +196,7 @@ private:
 
   /// Places past the end repeat the last row, since indices are clamped.
   void findChunk(Value order) {
-    b.setLoc(placeOf(product.getLoc()));
+    b.setOrigin(placeOf(originOf(product)));
     Tensor places = iteration(b) * integer(b, size) + iota(b, {size});
     indices = order ? gather({b, body.lookup(order)}, places, /*batchDims=*/0) : places;
     if (chunks * size > rows)
@@ -241,7 +240,7 @@ private:
     SmallVector<Value> operands;
     for (auto [operand, digits] : llvm::zip(op->getOperands(), cut.rows))
       operands.push_back(chunkOf(operand, digits));
-    b.setLoc(isa<DotOp>(op) ? op->getLoc() : placeOf(op->getLoc()));
+    b.setOrigin(isa<DotOp>(op) ? originOf(op) : placeOf(originOf(op)));
     if (cut.reduction) {
       // Of a product's operands, one is enough.
       bool isSecond = bytesOf(operands.back()) < bytesOf(operands.front());
@@ -249,7 +248,7 @@ private:
     }
     Operation *chunk = b.insert(op->cloneWithoutRegions());
     chunk->setOperands(operands);
-    chunk->setLoc(b.getLoc());
+    setOrigin(chunk, b.getOrigin());
     Value result = chunk->getResult(0);
     result.setType(typeOf(result).clone(chunkShape(shapeOf(result), cut.rows.back(), size)));
     return result;
@@ -258,7 +257,7 @@ private:
   Value advance(const Total &total) {
     const RowCut &cut = head.members.find(total.output)->second;
     Tensor current(b, total.current), chunk(b, results.at(total.output));
-    b.setLoc(placeOf(total.output->getLoc()));
+    b.setOrigin(placeOf(originOf(total.output)));
     if (cut.reduction)
       return convert(map(combinerOf(*cut.reduction), {current, chunk}), current.elementType());
     chunk = chunk.wrap(withoutRepeats(chunk, cut.rows.back(), Reduction::Sum));

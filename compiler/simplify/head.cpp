@@ -206,7 +206,7 @@ private:
     // A label's own term in the gradient is wide, and yet reads no logit.
     const bool isWideTerm = isa<MapOp, View, PadOp>(op) &&
                             2 * elementsOf(value) > elementsOf(seed) &&
-                            phaseOf(op->getLoc()) == Phase::Backward;
+                            phaseOf(op) == Phase::Backward;
     if (mayJoin(op) && (Head::isRepeatable(op) || elementsOf(value) == count || isWideTerm))
       cut = cutRows(op, op->getNumOperands(), rows);
     if (cut)

@@ -47,7 +47,7 @@ Key keyOf(DotOp op, const Entry &entry) {
           entry.isDropped,
           transposed ? transposed.getInput() : op.getRhs(),
           transposed ? transposed.getPermutationAttr() : nullptr,
-          op->getAttrDictionary()};
+          attributesButOrigin(op)};
 }
 
 void hoist(ArrayRef<DotOp> uses) {
@@ -67,13 +67,13 @@ void hoist(ArrayRef<DotOp> uses) {
   if (llvm::is_contained(contracted, entry.dim))
     return;
   int64_t dim = entry.dim - llvm::count_if(contracted, [&](int64_t d) { return d < entry.dim; });
-  Builder b(first.getLoc(), first);
+  Builder b(originOf(first), first);
   Tensor all =
       dot({b, entry.whole}, {b, first.getRhs()}, {}, {}, contracted, first.getRhsContracted());
   all.value().getDefiningOp()->setDiscardableAttrs(first->getDiscardableAttrDictionary());
   for (DotOp op : uses) {
     b.setInsertionPoint(op);
-    b.setLoc(op.getLoc());
+    b.setOrigin(originOf(op));
     op.replaceAllUsesWith(reshape(sliceAlong(all, dim, indexOf(op), 1), shapeOf(op)).value());
     op.erase();
   }

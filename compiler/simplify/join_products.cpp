@@ -27,7 +27,7 @@ bool isAddition(Operation *op) {
 /// Whether the addition is only a step towards a longer sum.
 bool isPartialSum(Operation *op) {
   return isAddition(op) && op->hasOneUse() && isAddition(*op->user_begin()) &&
-         phaseOf(op->getLoc()) == phaseOf(op->user_begin()->getLoc());
+         phaseOf(op) == phaseOf(*op->user_begin());
 }
 
 SmallVector<Value> termsOf(Operation *sum) {
@@ -58,9 +58,7 @@ Chain chainOf(Value term) {
 }
 
 bool areAlike(Operation *a, Operation *b) {
-  return a->getName() == b->getName() && a->getAttrDictionary() == b->getAttrDictionary() &&
-         llvm::equal(a->getOperandTypes(), b->getOperandTypes()) &&
-         llvm::equal(a->getResultTypes(), b->getResultTypes());
+  return isSameComputation(a, b) && llvm::equal(a->getOperandTypes(), b->getOperandTypes());
 }
 
 SmallVector<Value> operandsOf(ArrayRef<Chain> terms, unsigned number) {
@@ -242,7 +240,7 @@ private:
           rest.push_back(chain.back()->getResult(0));
     }
     if (isJoined)
-      sum->getResult(0).replaceAllUsesWith(addUp(rest, sum->getLoc()));
+      sum->getResult(0).replaceAllUsesWith(addUp(rest, originOf(sum)));
     return isJoined;
   }
 
@@ -250,7 +248,7 @@ private:
   static Value joinGroup(MutableArrayRef<Chain> group, Join join) {
     const Chain last = *llvm::max_element(
         group, [](const Chain &x, const Chain &y) { return x[0]->isBeforeInBlock(y[0]); });
-    Builder b(last.front()->getLoc(), last.front());
+    Builder b(originOf(last.front()), last.front());
     Value joined = join(b, group);
     if (!joined)
       return nullptr;
@@ -263,11 +261,11 @@ private:
   }
 
   /// Each term is added as soon as it is there.
-  static Value addUp(MutableArrayRef<Value> terms, Location location) {
+  static Value addUp(MutableArrayRef<Value> terms, Origin origin) {
     llvm::stable_sort(terms, [](Value x, Value y) {
       return x.getDefiningOp()->isBeforeInBlock(y.getDefiningOp());
     });
-    Builder b(location, location.getContext());
+    Builder b(origin, origin.location().getContext());
     Value total = terms.front();
     for (Value term : terms.drop_front()) {
       bool isLater = total.getDefiningOp()->isBeforeInBlock(term.getDefiningOp());

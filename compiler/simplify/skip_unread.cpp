@@ -74,7 +74,7 @@ void statePositions(AttentionOp op, const Selection &read) {
   Attention x = Attention::of(op);
   if (x.band.isWhole() || !x.positions.empty())
     return;
-  Builder b(op.getLoc(), op);
+  Builder b(originOf(op), op);
   const int64_t dim = read.part.dim;
   x.positions = {read.takeFrom(iotaAlong(b, shapeOf(op.getOutput()).drop_back(), dim)),
                  iotaAlong(b, shapeOf(x.key).drop_back(), dim)};
@@ -175,7 +175,7 @@ private:
     if (!isa<Product>(op) &&
         llvm::none_of(op->getOperands(), [&](Value x) { return narrowed.contains(x); }))
       return;
-    Builder b(op->getLoc(), op);
+    Builder b(originOf(op), op);
     for (auto [operand, wanted] : llvm::zip_equal(op->getOpOperands(), plan.operands))
       if (auto held = narrowed.find(operand.get()); held != narrowed.end())
         operand.set(wanted->takeFrom({b, operand.get()}, held->second));
@@ -200,7 +200,7 @@ private:
   void follow(GatherOp gather) {
     if (!narrowed.contains(gather.getTable()))
       return;
-    Builder b(gather.getLoc(), gather);
+    Builder b(originOf(gather), gather);
     // Its readers would take the table itself for a tensor of which they want a part.
     gather.replaceAllUsesWith(
         ReshapeOp::create(b, gather.getType(), gather.getTable()).getResult());

@@ -67,13 +67,13 @@ bool exchangeEntries(ScatterOp own) {
   if (takesShard && !isa<ProgramOp>(own->getParentOp()))
     return false;
 
-  Builder b(own.getLoc(), own);
+  Builder b(originOf(own), own);
   for (OpOperand &operand : own->getOpOperands())
     operand.set(dist::CollectiveOp::create(b, dist::CollectiveKind::AllGather, std::nullopt,
                                            sum.getAxis(), ValueRange(operand.get()))
                     .getResult(0));
   b.setInsertionPoint(sum);
-  b.setLoc(sum.getLoc());
+  b.setOrigin(originOf(sum));
   Tensor all(b, last->getResult(0));
   sum.getResult(0).replaceAllUsesWith(
       takesShard ? gather(all, rankAlong(sum.getAxis(), b), /*batchDims=*/0) : all);
@@ -84,7 +84,7 @@ bool exchangeEntries(ScatterOp own) {
 /// scatter(entries) => gather(a row for each index that occurs, after one of zeros). Fusion repeats
 /// that gather in its readers. Each row's terms keep their order.
 void compact(ScatterOp dense) {
-  Builder b(dense.getLoc(), dense);
+  Builder b(originOf(dense), dense);
   Tensor indices(b, dense.getIndices());
   int64_t rows = shapeOf(dense).front();
   Tensor ones = broadcastTo(constant(b, 1.0, b.getI32Type()), indices.shape());
@@ -101,7 +101,7 @@ void compact(ScatterOp dense) {
 /// Whether only generated kernels read the value, and it is not added to another gradient.
 bool isOnlyComputedWith(Value value) {
   MapOp sum = sumOf(value);
-  return (!sum || phaseOf(sum.getLoc()) == Phase::Update) &&
+  return (!sum || phaseOf(sum) == Phase::Update) &&
          llvm::all_of(value.getUsers(), [](Operation *user) {
            return isa<View, PadOp>(user) ? isOnlyComputedWith(user->getResult(0))
                                          : isa<MapOp, ReduceOp, GatherOp>(user);

@@ -120,7 +120,7 @@ void hoistPredicates(Block &code) {
 bool mayDependOn(Operation *op, Value predicate, const RankAgreement &agreement) {
   if (isa<dist::CollectiveOp>(op) && !agreement.isShared(predicate))
     return false;
-  return phaseOf(op->getLoc()) == Phase::Update || predicate.getDefiningOp()->isBeforeInBlock(op);
+  return phaseOf(op) == Phase::Update || predicate.getDefiningOp()->isBeforeInBlock(op);
 }
 
 } // namespace

@@ -31,7 +31,7 @@ bool selectWhereCheaper(Block &code, const Conditions &conditions, RankAgreement
   for (WhenOp when : llvm::to_vector(code.getOps<WhenOp>())) {
     if (conditions.contains(when) || worthwhile.contains(when.getPredicate()))
       continue;
-    Builder b(when.getLoc(), when);
+    Builder b(originOf(when), when);
     Value choice = select({b, when.getPredicate()}, {b, when.getValue()}, {b, when.getOtherwise()});
     agreement.add(choice.getDefiningOp()->getOperand(0).getDefiningOp());
     agreement.add(choice.getDefiningOp());
@@ -97,7 +97,7 @@ private:
   }
 
   void enqueue(Operation *op) {
-    bool waits = predicateOf(op) && phaseOf(op->getLoc()) == Phase::Update;
+    bool waits = predicateOf(op) && phaseOf(op) == Phase::Update;
     (waits ? waiting : ready).insert(positions.at(op));
   }
 
@@ -181,8 +181,8 @@ void formBranch(Run &run, const Conditions &conditions) {
   if (!first)
     return;
 
-  Builder b(first->getLoc(), run.members.front());
-  RegionBody body(first->getLoc());
+  Builder b(originOf(first), run.members.front());
+  RegionBody body(originOf(first));
   for (WhenOp when : whens) {
     Value kept = keptBy(when, b), current = body.carry(kept);
     if (!isFree(kept.getDefiningOp()))
@@ -195,7 +195,7 @@ void formBranch(Run &run, const Conditions &conditions) {
   SmallVector<Value> yielded, fresh;
   for (auto [index, when] : llvm::enumerate(whens)) {
     Value value = body.lookup(when.getValue());
-    body.builder().setLoc(when.getLoc());
+    body.builder().setOrigin(originOf(when));
     yielded.push_back(reshape({body.builder(), value}, shapeOf(body.inputs()[index])));
   }
   DenseSet<Operation *> inside;

@@ -103,7 +103,7 @@ private:
       return carry.getCarried().getDefiningOp<CarriedOp>().getFirst();
     auto accumulate = cast<AccumulateOp>(total);
     Type type = accumulatorType(accumulate);
-    b.setLoc(accumulate.getTerm().getLoc());
+    b.setOrigin(originOf(accumulate.getTerm()));
     return broadcastTo(constant(b, identityOf(accumulate.getReduction(), type), type),
                        shapeOf(accumulate));
   }
@@ -113,7 +113,7 @@ private:
       return body.lookup(carry.getNext());
     auto accumulate = cast<AccumulateOp>(total);
     Builder &b = body.builder();
-    b.setLoc(accumulate.getTerm().getLoc());
+    b.setOrigin(originOf(accumulate.getTerm()));
     Tensor sum(b, current);
     Tensor term = convert({b, body.lookup(accumulate.getTerm())}, sum.elementType());
     Tensor next =
@@ -130,9 +130,9 @@ private:
 
   void formLoop(ArrayRef<Operation *> totals) {
     DenseSet<Operation *> needed = opsNeededBy(totals);
-    Builder b(totals.front()->getLoc(), totals.front());
-    Location location = code.getParentOp()->getLoc();
-    RegionBody body(location);
+    Builder b(originOf(totals.front()), totals.front());
+    const Origin origin = originOf(code.getParentOp());
+    RegionBody body(origin);
     llvm::MapVector<Operation *, Value> values;
     for (Operation *total : totals) {
       values[total] = body.carry(firstValueOf(total, b));
@@ -149,12 +149,13 @@ private:
     }
 
     auto yielded = llvm::to_vector(llvm::make_second_range(values));
-    auto loop = LoopOp::create(b, location, ValueRange(yielded).getTypes(), body.inputs(), count,
-                               std::ssize(totals));
+    b.setOrigin(origin);
+    auto loop =
+        LoopOp::create(b, ValueRange(yielded).getTypes(), body.inputs(), count, std::ssize(totals));
     body.finish(loop, yielded);
     for (auto [total, result] : llvm::zip_equal(totals, loop.getResults())) {
       Value value = total->getResult(0);
-      b.setLoc(total->getLoc());
+      b.setOrigin(originOf(total));
       value.replaceAllUsesWith(convert({b, result}, typeOf(value).getElementType()));
     }
   }

@@ -61,7 +61,7 @@ bool moveGuard(Value guard, Block &code) {
 bool guardsSharedStack(Operation *op, SymbolTableCollection &symbols) {
   auto old = guardOf(op) ? op->getOperand(2).getDefiningOp<ReadOp>() : nullptr;
   return old && !op->getOperand(1).hasOneUse() &&
-         symbols.lookupNearestSymbolFrom<StateOp>(old, old.getStateAttr()).getMembers();
+         symbols.lookupNearestSymbolFrom<StateOp>(old, old.getStateAttr()).getMembersAttr();
 }
 
 } // namespace

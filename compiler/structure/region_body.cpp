@@ -8,14 +8,15 @@ namespace dtc {
 
 using namespace graph;
 
-RegionBody::RegionBody(Location location)
-    : code(std::make_unique<Block>()), b(location, location.getContext()) {
+RegionBody::RegionBody(Origin origin)
+    : code(std::make_unique<Block>()), b(origin, origin.location().getContext()) {
   b.setInsertionPointToEnd(code.get());
 }
 
 Value RegionBody::addInput(Value outer) {
   outerValues.push_back(outer);
-  return ArgumentOp::create(b, outer.getLoc(), outer.getType(), std::ssize(outerValues) - 1);
+  Builder at(originOf(outer), b);
+  return ArgumentOp::create(at, outer.getType(), std::ssize(outerValues) - 1);
 }
 
 Value RegionBody::carry(Value first) { return addInput(first); }
@@ -37,7 +38,8 @@ void RegionBody::copy(Operation *op) {
 }
 
 void RegionBody::finish(Control op, ValueRange yielded) {
-  YieldOp::create(b, op.getLoc(), yielded);
+  b.setOrigin(originOf(op));
+  YieldOp::create(b, yielded);
   op->getRegion(0).push_back(code.release());
 }
 

@@ -9,7 +9,7 @@ namespace dtc {
 
 class RegionBody {
 public:
-  explicit RegionBody(mlir::Location location);
+  explicit RegionBody(graph::Origin origin);
 
   /// Appends to the body.
   graph::Builder &builder() { return b; }

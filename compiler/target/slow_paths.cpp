@@ -23,12 +23,12 @@ Attribute attributeOf(Builder &b, const SlowPath &path) {
 
 void noteSlowPath(Operation *op, SlowPath path) {
   auto program = op->getParentOfType<graph::ProgramOp>();
-  if (!program || program.getName() != graph::ProgramOp::kTrain)
+  if (!program || program.getKind() != graph::ProgramKind::Train)
     return;
   int64_t runs = 1;
   for (Operation *inner = op; auto loop = inner->getParentOfType<graph::LoopOp>(); inner = loop)
     runs *= loop.getCount();
-  const graph::ScopeAttr scope = graph::scopeOf(op->getLoc());
+  const graph::ScopeAttr scope = graph::scopeOf(op);
   const std::string source = graph::sourceOf(op->getLoc());
 
   auto module = program->getParentOfType<ModuleOp>();

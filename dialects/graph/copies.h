@@ -6,19 +6,19 @@
 
 namespace dtc::graph {
 
-inline constexpr llvm::StringLiteral kCopyPrefix = "copy/";
-
-/// Null unless the state is a master.
-inline StateOp copyOf(StateOp state, const mlir::SymbolTable &states) {
-  auto copy = states.lookup<StateOp>((kCopyPrefix + state.getSymName()).str());
-  return copy && copy.getRole() == Role::Copy ? copy : nullptr;
+/// The names of the parameters that have a copy.
+inline llvm::DenseSet<mlir::StringAttr> mastersIn(mlir::ModuleOp module) {
+  llvm::DenseSet<mlir::StringAttr> masters;
+  for (StateOp state : module.getOps<StateOp>())
+    if (mlir::FlatSymbolRefAttr master = state.getMasterAttr())
+      masters.insert(master.getAttr());
+  return masters;
 }
 
 /// Null unless the state is a copy.
 inline StateOp masterOf(StateOp state, const mlir::SymbolTable &states) {
-  if (state.getRole() != Role::Copy)
-    return nullptr;
-  return states.lookup<StateOp>(state.getSymName().drop_front(kCopyPrefix.size()));
+  mlir::FlatSymbolRefAttr master = state.getMasterAttr();
+  return master ? states.lookup<StateOp>(master.getAttr()) : nullptr;
 }
 
 } // namespace dtc::graph

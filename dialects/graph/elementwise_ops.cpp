@@ -16,6 +16,14 @@ std::vector<Array> ConstantOp::evaluate(ArrayRef<Array>) {
   return {Array(cast<DenseElementsAttr>(getValue()))};
 }
 
+//===--- graph.key ---===//
+
+std::vector<Array> KeyOp::evaluate(ArrayRef<Array>) {
+  Array result(typeOf(getResult()));
+  result.elements.front() = Number::ofInteger(getHash());
+  return {result};
+}
+
 //===--- graph.iota ---===//
 
 std::vector<Array> IotaOp::evaluate(ArrayRef<Array>) {
@@ -237,7 +245,7 @@ Value hoistAboveBroadcasts(MapOp op, Builder &b) {
 } // namespace
 
 LogicalResult MapOp::canonicalize(MapOp op, PatternRewriter &rewriter) {
-  Builder b(op.getLoc(), rewriter);
+  Builder b(originOf(op), rewriter);
   for (auto rewrite : {foldConstants, dropIdentity, hoistAboveBroadcasts, expandPower}) {
     if (Value simpler = rewrite(op, b)) {
       rewriter.replaceOp(op, simpler);

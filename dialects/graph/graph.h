@@ -15,9 +15,6 @@
 #include "dialects/graph/graph_dialect.h.inc"
 #include "dialects/graph/graph_interfaces.h.inc"
 
-#define GET_ATTRDEF_CLASSES
-#include "dialects/graph/graph_attrs.h.inc"
-
 #define GET_OP_CLASSES
 #include "dialects/graph/graph_ops.h.inc"
 
@@ -30,6 +27,9 @@ inline DimsRef shapeOf(mlir::Value tensor) { return typeOf(tensor).getShape(); }
 inline int64_t bytesOf(mlir::Value tensor) {
   return typeOf(tensor).getNumElements() * dtc::bytesOf(dtypeOf(typeOf(tensor).getElementType()));
 }
+
+/// In the module's order.
+llvm::SmallVector<ProgramOp> programsOf(mlir::ModuleOp module, ProgramKind kind);
 
 /// Whether `dims` ascend strictly and lie in [0, rank).
 bool areAscendingDims(DimsRef dims, int64_t rank);

@@ -11,10 +11,13 @@ def Graph_Dialect : Dialect {
   let cppNamespace = "::dtc::graph";
   let summary = "Pure operations on statically shaped tensors";
   let description = [{
-    A module holds `graph.state` declarations and up to three `graph.program`s: `init` gives state
-    its first value, `train` is one whole training step, and `evaluate` scores one batch.
+    A module holds `graph.state` declarations and the `graph.program`s that share that state.
     Programs are written for one device. There are few primitives; layers are library code.
+
+    Each op of a program has the attribute `graph.origin`, which holds its phase and its module. An
+    op's location is only the user's line: no pass decides anything by it.
   }];
+  let hasOperationAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
 }
 
@@ -28,6 +31,12 @@ class Graph_TensorOf<list<Type> types, string summary> : ConfinedType<
 def Graph_BoolTensor : Graph_TensorOf<[I1], "tensor of booleans">;
 def Graph_IndexTensor : Graph_TensorOf<[I64], "tensor of 64-bit integers">;
 def Graph_FloatTensor : Graph_TensorOf<[AnyFloat], "tensor of floats">;
+
+class Graph_Scalar<int width, string summary> : ConfinedType<0DTensorOf<[I<width>]>, [], summary,
+    "::mlir::RankedTensorType">,
+    BuildableType<"::mlir::RankedTensorType::get({}, $_builder.getIntegerType(" # width # "))">;
+def Graph_Predicate : Graph_Scalar<1, "boolean scalar">;
+def Graph_Counter : Graph_Scalar<64, "64-bit integer scalar">;
 
 //===--- Enumerations ---===//
 
@@ -53,6 +62,14 @@ def Graph_ConvolutionTensor : Graph_Enum<"ConvolutionTensor", "tensor of a convo
 def Graph_Decomposition : Graph_Enum<"Decomposition", "decomposition", ["Eigh", "Qr"]>;
 def Graph_Phase : Graph_Enum<"Phase", "phase of a step",
     ["Forward", "Recompute", "Backward", "Update"]>;
+def Graph_ProgramKind : Graph_Enum<"ProgramKind", "kind of program", ["Init", "Train", "Evaluate"]>;
+def Graph_Purpose : I32EnumAttr<"Purpose", "purpose of an op", [
+    I32EnumAttrCase<"None", 0, "none">,
+    I32EnumAttrCase<"Statistics", 1, "statistics">,
+    I32EnumAttrCase<"FusedWithBackward", 2, "fused_with_backward">]> {
+  let cppNamespace = "::dtc::graph";
+  let genSpecializedAttr = 0;
+}
 
 //===--- Attributes ---===//
 
@@ -71,10 +88,33 @@ def Graph_ScopeAttr : Graph_Attr<"Scope", "scope"> {
   let assemblyFormat = "`<` $path `,` $className `,` $call (`in` $parent^)? `>`";
 }
 
+def Graph_PurposeParameter : EnumParameter<Graph_Purpose> {
+  let defaultValue = "::dtc::graph::Purpose::None";
+}
+
 def Graph_OriginAttr : Graph_Attr<"Origin", "origin"> {
-  let summary = "The phase and module that an op belongs to; metadata of its location";
-  let parameters = (ins EnumParameter<Graph_Phase>:$phase, OptionalParameter<"ScopeAttr">:$scope);
-  let assemblyFormat = "`<` $phase (`,` $scope^)? `>`";
+  let summary = "The phase of the step and the module that an op belongs to";
+  let description = [{
+    It is the value of an op's attribute `graph.origin`, and the ops that replace one inherit it. If
+    a `graph.program` has the attribute, as every imported one does, then so must all of its ops. In
+    other programs, such as those written by hand, an op without it is in the forward pass.
+
+    A few ops have a purpose too:
+
+    - `statistics`: the op runs in the backward pass, but computes a preconditioner's statistics of
+      a layer and no gradient. Its sums over ranks are never compressed.
+    - `fused_with_backward`: the op may share a kernel with ops of the backward pass. A loss that is
+      computed in chunks thus reads its logits once for both its value and its gradient.
+
+    ```mlir
+    #mlp = #graph.scope<"blocks.3.mlp", "MLP", 0>
+    #backward = #graph.origin<backward, #mlp>
+    %y = graph.map neg(%x) {graph.origin = #backward} : tensor<4xf32>
+    ```
+  }];
+  let parameters = (ins EnumParameter<Graph_Phase>:$phase, Graph_PurposeParameter:$purpose,
+                        OptionalParameter<"ScopeAttr">:$scope);
+  let assemblyFormat = "`<` $phase (`as` $purpose^)? (`,` $scope^)? `>`";
 }
 
 def Graph_PieceAttr : Graph_Attr<"Piece", "piece"> {

@@ -10,13 +10,15 @@ class Graph_Op<string mnemonic, list<Trait> traits = []> : Op<Graph_Dialect, mne
 
 //===--- Structure (structure_ops.cpp) ---===//
 
-def Graph_StateOp : Graph_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
+def Graph_StateOp : Graph_Op<"state",
+    [Symbol, HasParent<"::mlir::ModuleOp">, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "A tensor that lasts from step to step";
   let description = [{
     Its first value comes from `pieces` if it has any, and otherwise from a write in `init`.
-    `aliases` are the other names of a tied tensor. Only parameters are `trainable`. A `copy`, named
-    `copy/<parameter>`, is that parameter rounded to 16 bits. Dimension 0 of `carried` state is the
-    rows of `train`'s batch, and that of `transient` state the rows of `evaluate`'s.
+    `aliases` are the other names of a tied tensor. Only parameters are `trainable`. A `copy` is the
+    parameter that it names as its `master`, rounded to 16 bits. No checkpoint holds `transient`
+    state. State that is `per_row` has the rows of a batch as dimension 0, and hands each row's entry
+    to that row of the next batch. It is `carried` in training and `transient` in evaluation.
 
     A state with the attribute `members` is a stack: each entry along dimension 0 is saved under
     the name given there, or not at all if that is empty. Equal names are copies. If it is
@@ -24,18 +26,23 @@ def Graph_StateOp : Graph_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
 
     ```mlir
     graph.state @fc.weight parameter trainable : tensor<4x2xf32>
+    graph.state @"copy/fc.weight" copy of @fc.weight : tensor<4x2xbf16>
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Graph_Role:$role, TypeAttrOf<Graph_Tensor>:$type,
                        UnitAttr:$trainable, OptionalAttr<StrArrayAttr>:$aliases,
-                       OptionalAttr<TypedArrayAttrBase<Graph_PieceAttr, "pieces">>:$pieces);
-  let assemblyFormat = "$sym_name $role (`trainable` $trainable^)? `:` $type attr-dict";
-  let extraClassDeclaration = [{
-    static constexpr ::llvm::StringLiteral kMembers = "members", kDistributed = "distributed";
-    /// Null unless it is a stack.
-    ::mlir::ArrayAttr getMembers() { return (*this)->getAttrOfType<::mlir::ArrayAttr>(kMembers); }
-    bool isDistributed() { return (*this)->hasAttr(kDistributed); }
+                       OptionalAttr<TypedArrayAttrBase<Graph_PieceAttr, "pieces">>:$pieces,
+                       OptionalAttr<FlatSymbolRefAttr>:$master, UnitAttr:$per_row,
+                       OptionalAttr<StrArrayAttr>:$members, UnitAttr:$distributed);
+  let assemblyFormat = [{
+    $sym_name $role (`of` $master^)? (`trainable` $trainable^)? (`per_row` $per_row^)? `:` $type
+    attr-dict
   }];
+  let skipDefaultBuilders = 1;
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "Role":$role, "::mlir::Type":$type,
+                                 CArg<"bool", "false">:$trainable,
+                                 CArg<"::mlir::ArrayAttr", "{}">:$aliases,
+                                 CArg<"::mlir::ArrayAttr", "{}">:$pieces)>];
   let hasVerifier = 1;
 }
 
@@ -43,21 +50,33 @@ def Graph_ProgramOp : Graph_Op<"program",
     [IsolatedFromAbove, SingleBlock, NoTerminator, HasParent<"::mlir::ModuleOp">]> {
   let summary = "Straight-line code that the runtime can run";
   let description = [{
+    A program of the kind `init` gives state its first value, one of the kind `train` is a whole
+    training step, and one of the kind `evaluate` scores a batch. A module may hold several of a
+    kind, under different names. The text leaves the kind out if the name spells it.
+
     `batch_size` is dimension 0 of every input, before sharding; 0 if there are none. A program is
     no symbol, so a state may share its name.
 
     ```mlir
     graph.program "train" batch 128 { ... }
+    graph.program "generator" kind train batch 128 { ... }
     ```
   }];
-  let arguments = (ins StrAttr:$name, SI64Attr:$batch_size);
+  let arguments = (ins StrAttr:$name, Graph_ProgramKind:$kind, SI64Attr:$batch_size);
   let regions = (region SizedRegion<1>:$code);
-  let assemblyFormat = "$name `batch` $batch_size attr-dict-with-keyword $code";
+  let assemblyFormat =
+      "custom<NameAndKind>($name, $kind) `batch` $batch_size attr-dict-with-keyword $code";
   let skipDefaultBuilders = 1;
-  let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "int64_t":$batchSize)>];
+  let builders = [
+    OpBuilder<(ins "::llvm::StringRef":$name, "ProgramKind":$kind, "int64_t":$batchSize)>,
+    OpBuilder<(ins "ProgramKind":$kind, "int64_t":$batchSize), [{
+      build($_builder, $_state, stringifyProgramKind(kind), kind, batchSize);
+    }]>
+  ];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
-    static constexpr ::llvm::StringLiteral kInit = "init", kTrain = "train", kEvaluate = "evaluate";
+    /// The first of that kind, or null. A pass takes all of them, from `programsOf`.
+    static ProgramOp find(::mlir::ModuleOp module, ProgramKind kind);
     /// Null if the module has none of that name.
     static ProgramOp find(::mlir::ModuleOp module, ::llvm::StringRef name);
   }];
@@ -65,16 +84,34 @@ def Graph_ProgramOp : Graph_Op<"program",
 
 def Graph_ReadOp : Graph_Op<"read", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "The value that a state had when the program began";
-  let arguments = (ins FlatSymbolRefAttr:$state);
+  let description = "It is `per_row` if its state is. Passes then treat it like an input.";
+  let arguments = (ins FlatSymbolRefAttr:$state, UnitAttr:$per_row);
   let results = (outs Graph_Tensor:$result);
-  let assemblyFormat = "$state attr-dict `:` type($result)";
+  let assemblyFormat = "$state (`per_row` $per_row^)? attr-dict `:` type($result)";
 }
 
 def Graph_WriteOp : Graph_Op<"write", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Gives a state its value for after the program";
-  let description = "A program writes a state at most once, and its own reads never see the write.";
-  let arguments = (ins FlatSymbolRefAttr:$state, Graph_Tensor:$value);
-  let assemblyFormat = "$state `,` $value attr-dict `:` type($value)";
+  let description = [{
+    A program writes a state at most once, and its own reads never see the write. If there is a
+    `predicate` and it does not hold, the state keeps its value. That is how a step is skipped when a
+    check fails or a gradient overflows.
+
+    ```mlir
+    graph.write @w, %next if %finite : tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$state, Graph_Tensor:$value,
+                       Optional<Graph_Predicate>:$predicate);
+  let assemblyFormat = "$state `,` $value (`if` $predicate^)? attr-dict `:` type($value)";
+  let builders = [
+    OpBuilder<(ins "::llvm::StringRef":$state, "::mlir::Value":$value), [{
+      build($_builder, $_state, state, value, ::mlir::Value());
+    }]>,
+    OpBuilder<(ins "::mlir::FlatSymbolRefAttr":$state, "::mlir::Value":$value), [{
+      build($_builder, $_state, state, value, ::mlir::Value());
+    }]>
+  ];
 }
 
 def Graph_InputOp : Graph_Op<"input", [Pure]> {
@@ -167,17 +204,40 @@ defvar SameElements = SameOperandsAndResultElementType;
 def Graph_ConstantOp : Graph_Op<"constant",
     [Pure, AllTypesMatch<["value", "result"]>, DeclareOpInterfaceMethods<Graph_Interpretable>]> {
   let summary = "A number, or a small literal tensor";
-  let description = "A tensor full of one number is the broadcast of a scalar constant.";
-  let arguments = (ins ElementsAttr:$value);
+  let description = [{
+    A tensor full of one number is the broadcast of a scalar constant. A scalar becomes part of a
+    kernel's code unless it is `loaded`: kernels that differ only in such a number are then one.
+  }];
+  let arguments = (ins ElementsAttr:$value, UnitAttr:$loaded);
   let results = (outs Graph_Tensor:$result);
-  let assemblyFormat = "attr-dict $value";
+  let assemblyFormat = "(`loaded` $loaded^)? attr-dict $value";
   let hasVerifier = 1;
+}
+
+def Graph_KeyOp : Graph_Op<"key", [Pure, DeclareOpInterfaceMethods<Graph_Interpretable>]> {
+  let summary = "The number that tells one random draw from all others";
+  let description = [{
+    `hash` is the hash of the draw's name, such as a parameter's name or a module's path and call.
+    No simplification folds it into other numbers, and fusion makes it a `loaded` constant.
+
+    ```mlir
+    %key = graph.key -4012789503215694112
+    ```
+  }];
+  let arguments = (ins SI64Attr:$hash);
+  let results = (outs Graph_Counter:$result);
+  let assemblyFormat = "$hash attr-dict";
 }
 
 def Graph_IotaOp : Graph_Primitive<"iota", [], ["localize"]> {
   let summary = "Each element's row-major position in the whole tensor";
+  let description = [{
+    If it is `random`, the positions are the counters of a random draw. Where a program sees only a
+    micro-batch or one batch of an evaluation, they go on counting from the rows before those.
+  }];
+  let arguments = (ins UnitAttr:$random);
   let results = (outs Graph_IndexTensor:$result);
-  let assemblyFormat = "attr-dict `:` type($result)";
+  let assemblyFormat = "(`random` $random^)? attr-dict `:` type($result)";
   let hasVerifier = 0;
 }
 
@@ -216,7 +276,7 @@ def Graph_LayerOp : Graph_Identity<"layer"> {
   let summary = "Marks `input` as the output of a layer that was fed `features`";
   let description = [{
     It keeps a layer's identity until autodiff, which removes it. The module and the call are in its
-    location.
+    origin.
 
     ```mlir
     %z = graph.layer "linear" %y from %x {weight = @fc.weight} : tensor<8x4xf32> from tensor<8x2xf32>

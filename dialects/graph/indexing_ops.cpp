@@ -53,7 +53,7 @@ struct Lookup {
 /// Indices into a whole table, as a rank that holds a part of it sees them.
 struct LocalIndices {
   /// `lookup` has the local shapes. The new ops go before `op`, whose indices they replace.
-  LocalIndices(Operation *op, const Lookup &lookup, const Shard &shard) : b(op->getLoc(), op) {
+  LocalIndices(Operation *op, const Lookup &lookup, const Shard &shard) : b(originOf(op), op) {
     auto number = [&](int64_t value) { return integer(b, value); };
     auto quotient = [&](Tensor x, int64_t y) { return map(Function::Quot, {x, number(y)}); };
     int64_t run = shard.localSize * shard.part->stride, period = shard.part->period();

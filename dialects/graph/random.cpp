@@ -1,6 +1,7 @@
 #include "dialects/graph/random.h"
 
 #include "dialects/graph/functions.h"
+#include "dialects/graph/graph.h"
 
 #include "llvm/Support/xxhash.h"
 
@@ -14,7 +15,9 @@ Tensor shiftRight(Tensor x, int64_t bits) {
 }
 
 Tensor randomBits(Tensor stream, DimsRef shape) {
-  return map(Function::Philox, {iota(stream.builder(), shape) + stream, keyOf(stream)});
+  Tensor positions = iota(stream.builder(), shape);
+  positions.value().getDefiningOp<IotaOp>().setRandom(true);
+  return map(Function::Philox, {positions + stream, keyOf(stream)});
 }
 
 /// The fraction that the low bits of `bits` spell.
@@ -34,7 +37,8 @@ Tensor randomStream(Builder &b, llvm::StringRef key, bool dependsOnStep) {
   Tensor stream = mix(runtimeScalar(b, "seed", b.getI64Type()), 0);
   if (dependsOnStep)
     stream = mix(stream + runtimeScalar(b, "step", b.getI64Type()), 1);
-  return mix(stream + integer(b, static_cast<int64_t>(llvm::xxh3_64bits(key))), 2);
+  auto hash = static_cast<int64_t>(llvm::xxh3_64bits(key));
+  return mix(stream + stream.wrap(KeyOp::create(b, stream.type(), hash)), 2);
 }
 
 Tensor keyOf(Tensor stream) { return shiftRight(stream, 32); }

@@ -3,19 +3,13 @@
 #pragma once
 
 #include "dialects/graph/array.h"
+#include "dialects/graph/origin.h"
 
 #include "support/tensor_spec.h"
 
-#include "mlir/IR/Builders.h"
-
 #include <stdexcept>
 
-#include "dialects/graph/graph_enums.h.inc"
-
 namespace dtc::graph {
-
-/// Holds the insertion point, and the location that new ops get.
-using Builder = mlir::ImplicitLocOpBuilder;
 
 /// Thrown for operands that do not fit. Front ends catch it and add the place; passes build from
 /// verified IR, and never see it.

@@ -10,6 +10,17 @@ void eraseUnusedOps(Block &code) {
       op.erase();
 }
 
+llvm::StringMap<Value> mergeReads(Block &code) {
+  llvm::StringMap<Value> reads;
+  for (ReadOp read : llvm::make_early_inc_range(code.getOps<ReadOp>())) {
+    if (auto [first, isNew] = reads.try_emplace(read.getState(), read.getResult()); !isNew) {
+      read.replaceAllUsesWith(first->second);
+      read.erase();
+    }
+  }
+  return reads;
+}
+
 void restoreDataflowOrder(Block &code) {
   DenseSet<Operation *> placed;
   DenseMap<Operation *, SmallVector<Operation *, 1>> waiting;

@@ -7,6 +7,9 @@ namespace dtc::graph {
 
 /// Erases the unused ops of a block in which each op follows its operands.
 void eraseUnusedOps(mlir::Block &code);
+/// Leaves only the first read of each state, so that its gradient counts the uses of all of them.
+/// Returns those reads, by the names of their states.
+llvm::StringMap<mlir::Value> mergeReads(mlir::Block &code);
 /// Moves ops down as little as it takes for each to follow its operands.
 void restoreDataflowOrder(mlir::Block &code);
 

@@ -31,7 +31,7 @@ Dims inverseOf(DimsRef permutation) {
 /// Replaces `op` with what `rewrite` makes of its operand, unless that is nothing.
 LogicalResult replaceWith(Operation *op, PatternRewriter &rewriter,
                           function_ref<Value(Tensor input, DimsRef shape)> rewrite) {
-  Builder b(op->getLoc(), rewriter);
+  Builder b(originOf(op), rewriter);
   Tensor input(b, op->getOperand(0));
   DimsRef shape = shapeOf(op->getResult(0));
   // Any view of a tensor full of one number is another such tensor.

@@ -1,6 +1,5 @@
 #include "frontends/lang/language_model.h"
 
-#include "dialects/graph/carried.h"
 #include "frontends/lang/eval/arguments.h"
 #include "frontends/lang/eval/tensor_math.h"
 #include "frontends/lang/naming.h"
@@ -21,7 +20,7 @@ Value findModel(const File &file) {
 }
 
 std::string nameOfCarried(const State &state) {
-  return (graph::kCarriedPrefix + state.names.front()).str();
+  return (kCarriedPrefix + state.names.front()).str();
 }
 
 class LanguageModel : public Model {
@@ -55,7 +54,7 @@ public:
     Trace trace(Trace::Kind::Call, interpreter.setup, init);
     mlir::OpBuilder declarations(init.getBlock()->getParentOp());
     for (const State *state : states) {
-      init.setLoc(state->initial.getLoc());
+      init.setOrigin(graph::originOf(state->initial));
       auto op = graph::StateOp::create(
           declarations, init.getLoc(), state->names.front(),
           state->kind == State::Kind::Buffer ? graph::Role::Buffer : graph::Role::Parameter,
@@ -66,7 +65,7 @@ public:
       graph::WriteOp::create(init, state->names.front(), trace.adopt(state->initial));
     }
     for (auto check : interpreter.setup.ops.getOps<graph::CheckOp>()) {
-      init.setLoc(check.getLoc());
+      init.setOrigin(graph::originOf(check));
       mlir::Value condition = trace.adopt(check.getCondition());
       graph::CheckOp::create(init, condition, trace.adopt(check.getValue()), check.getMessage());
     }
@@ -75,7 +74,7 @@ public:
   Outputs firstCarried(graph::Builder &b) override {
     Outputs values;
     for (const State *state : carried) {
-      graph::Builder at(state->initial.getLoc(), b);
+      graph::Builder at(graph::originOf(state->initial), b);
       Trace trace(Trace::Kind::Call, interpreter.setup, at);
       values.emplace_back(nameOfCarried(*state), trace.adopt(state->initial));
     }
@@ -89,7 +88,7 @@ public:
     interpreter.run(trace, source, [&] {
       Arguments arguments;
       for (const auto &[name, value] : inputs)
-        if (!graph::namesCarriedState(name))
+        if (!name.starts_with(kCarriedPrefix.data()))
           arguments.keywords.emplace_back(name, Tensor{value});
       for (State *state : carried)
         trace.receive(*state, inputs.at(nameOfCarried(*state)));

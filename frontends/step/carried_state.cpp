@@ -1,6 +1,5 @@
 #include "frontends/step/carried_state.h"
 
-#include "dialects/graph/carried.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/micro_batches.h"
 #include "formats/recipe/data_options.h"
@@ -11,7 +10,7 @@ using namespace graph;
 
 CarriedState::CarriedState(const Recipe &recipe, Model &model, Builder &b)
     : b(b), program(mlir::cast<ProgramOp>(b.getBlock()->getParentOp())),
-      trains(program.getName() == ProgramOp::kTrain),
+      trains(program.getKind() == ProgramKind::Train),
       mayOverflow(trains && recipe.train.precision == "f16"), microBatches(microBatchesOf(program)),
       firstValues(model.firstCarried(b)) {
   if (firstValues.empty())
@@ -22,15 +21,15 @@ CarriedState::CarriedState(const Recipe &recipe, Model &model, Builder &b)
                                    "each row must continue that row of the batch before",
                                    firstValues.front().first.substr(kCarriedPrefix.size())));
 
-  ProgramOp init = ProgramOp::find(program.getParentOp(), ProgramOp::kInit);
-  auto setter = Builder::atBlockEnd(b.getLoc(), init.getBody());
+  ProgramOp init = ProgramOp::find(program.getParentOp(), ProgramKind::Init);
+  auto setter = Builder::atBlockEnd(b.getOrigin(), init.getBody());
   mlir::OpBuilder declarations(init);
   for (const auto &[name, value] : model.firstCarried(setter)) {
-    setter.setLoc(value.getLoc());
+    setter.setOrigin(originOf(value));
     Tensor row(setter, value), all = broadcastTo(row, wholeShape(row));
     StateOp::create(declarations, value.getLoc(), stateName(name),
-                    trains ? Role::Carried : Role::Transient, all.type(), /*trainable=*/false,
-                    /*aliases=*/mlir::ArrayAttr(), /*pieces=*/mlir::ArrayAttr());
+                    trains ? Role::Carried : Role::Transient, all.type())
+        .setPerRow(true);
     WriteOp::create(setter, stateName(name), all.value());
   }
 }
@@ -46,9 +45,10 @@ Dims CarriedState::wholeShape(Tensor row) const {
 
 void CarriedState::read(std::map<std::string, mlir::Value> &inputs) {
   for (const auto &[name, value] : firstValues) {
-    Builder at(value.getLoc(), b);
+    Builder at(originOf(value), b);
     Tensor first(at, value);
-    Tensor last(at, ReadOp::create(at, first.type().clone(wholeShape(first)), stateName(name)));
+    Tensor last(at, ReadOp::create(at, first.type().clone(wholeShape(first)), stateName(name),
+                                   /*per_row=*/true));
     if (microBatches > 1)
       last = currentRows(last, microBatches);
     Tensor isFirst = equal(runtimeScalar(at, "batch_index", at.getI64Type()), integer(at, 0));
@@ -58,7 +58,7 @@ void CarriedState::read(std::map<std::string, mlir::Value> &inputs) {
 
 void CarriedState::write(Model::Outputs &outputs) {
   for (const auto &[entry, output] : llvm::zip_first(firstValues, outputs)) {
-    Builder at(output.second.getLoc(), b);
+    Builder at(originOf(output.second), b);
     Tensor first(at, entry.second), next(at, output.second);
     // The data goes on after a dropped step, and so does this, but an overflow must not last.
     if (mayOverflow && next.isFloat())

@@ -1,7 +1,7 @@
 #include "frontends/step/import.h"
 
 #include "dialects/graph/control.h"
-#include "dialects/graph/origin.h"
+#include "dialects/graph/tidy.h"
 #include "formats/plan/output_names.h"
 #include "frontends/lang/language_model.h"
 #include "frontends/step/carried_state.h"
@@ -18,6 +18,7 @@
 namespace dtc {
 namespace {
 
+using graph::ProgramKind;
 using graph::ProgramOp;
 
 std::unique_ptr<Model> openModel(mlir::MLIRContext &context, const Recipe &recipe) {
@@ -32,21 +33,6 @@ std::unique_ptr<Model> openModel(mlir::MLIRContext &context, const Recipe &recip
   return lang::loadModel(context, recipe);
 }
 
-/// Leaves one read of each state, so that its gradient is the sum over all uses.
-llvm::StringMap<mlir::Value> mergeReads(mlir::Block &program) {
-  llvm::StringMap<mlir::Value> reads;
-  for (auto read : program.getOps<graph::ReadOp>())
-    if (auto [first, isNew] = reads.try_emplace(read.getState(), read); !isNew)
-      read.replaceAllUsesWith(first->second);
-  return reads;
-}
-
-void eraseDeadOps(mlir::Block &program) {
-  for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(program)))
-    if (mlir::isOpTriviallyDead(&op))
-      op.erase();
-}
-
 class Importer {
 public:
   Importer(mlir::MLIRContext &context, const Recipe &recipe)
@@ -59,14 +45,14 @@ public:
                          (traced == Traced::MicroBatch || model->fixedBatch() == batch / count);
     const int64_t rows = isMicro ? batch / count : batch;
 
-    graph::Builder init = addProgram(ProgramOp::kInit, 0);
+    graph::Builder init = addProgram(ProgramKind::Init, 0);
     model->declareState(*module, init);
     attachWeights(recipe, *module);
     freezeParameters(recipe, *module);
 
-    graph::Builder train = addProgram(ProgramOp::kTrain, rows);
+    graph::Builder train = addProgram(ProgramKind::Train, rows);
     if (isMicro)
-      graph::setMicroBatches(ProgramOp::find(*module, ProgramOp::kTrain), count);
+      graph::setMicroBatches(ProgramOp::find(*module, ProgramKind::Train), count);
     graph::OutputOp loss = buildForward(train, rows, /*training=*/true);
     std::vector<lang::Hyperparameter> hyperparameters =
         buildUpdate(recipe, *module, train, buildGradient(train, loss));
@@ -75,22 +61,22 @@ public:
 
     if (recipe.evaluates() || recipe.eval.batchSize) {
       const int64_t evalRows = recipe.eval.batchSize.value_or(rows);
-      graph::Builder evaluate = addProgram(ProgramOp::kEvaluate, evalRows);
+      graph::Builder evaluate = addProgram(ProgramKind::Evaluate, evalRows);
       buildForward(evaluate, evalRows, /*training=*/false);
-      mergeReads(*evaluate.getBlock());
+      graph::mergeReads(*evaluate.getBlock());
     }
     for (auto program : module->getOps<ProgramOp>())
-      eraseDeadOps(*program.getBody());
+      graph::eraseUnusedOps(*program.getBody());
     if (mlir::failed(mlir::verify(*module)))
       throw RunError("{}: internal error: the imported graph does not verify", recipe.model.source);
     return {std::move(module), std::move(hyperparameters), model->fixedBatch()};
   }
 
 private:
-  graph::Builder addProgram(llvm::StringRef name, int64_t batchSize) {
-    auto b = graph::Builder::atBlockEnd(module->getLoc(), module->getBody());
-    b.setInsertionPointToEnd(ProgramOp::create(b, name, batchSize).getBody());
-    b.setLoc(graph::makeOrigin(b.getUnknownLoc(), graph::Phase::Forward, nullptr));
+  graph::Builder addProgram(ProgramKind kind, int64_t batchSize) {
+    const graph::Origin outside(module->getLoc(), graph::Phase::Forward);
+    auto b = graph::Builder::atBlockEnd(outside, module->getBody());
+    b.setInsertionPointToEnd(ProgramOp::create(b, kind, batchSize).getBody());
     return b;
   }
 
@@ -123,7 +109,7 @@ private:
       if (isReservedName(name))
         throw InputError("{}: a metric cannot be named '{}', which metrics.jsonl uses itself",
                          recipe.model.source, name);
-      b.setLoc(value.getLoc());
+      b.setOrigin(graph::originOf(value));
       if (!scalar.elementType().isF64())
         scalar = graph::convert(scalar, b.getF32Type());
       auto output = graph::OutputOp::create(b, name, scalar.value());
@@ -135,7 +121,7 @@ private:
 
   /// Freezes the parameters that the gradient does not reach.
   Gradients buildGradient(graph::Builder &b, graph::OutputOp output) {
-    llvm::StringMap<mlir::Value> reads = mergeReads(*b.getBlock());
+    llvm::StringMap<mlir::Value> reads = graph::mergeReads(*b.getBlock());
     mlir::Value loss = output.getValue();
     llvm::DenseSet<mlir::Value> reached = graph::reachedByGradient(loss);
 
@@ -158,7 +144,7 @@ private:
         for (graph::LayerOp mark : call.marks)
           sources.push_back(mark);
 
-    b.setLoc(graph::withPhase(loss.getLoc(), graph::Phase::Backward));
+    b.setOrigin(graph::originOf(loss).withPhase(graph::Phase::Backward));
     auto gradient =
         graph::GradientOp::create(b, mlir::ValueRange(sources).getTypes(), loss, sources);
     auto result = gradient->result_begin();

@@ -58,7 +58,7 @@ public:
       : recipe(recipe), program(program), module(program->getParentOfType<mlir::ModuleOp>()),
         states(module) {
     for (mlir::Operation &op : *program.getBody())
-      if (ScopeAttr scope = graph::scopeOf(op.getLoc()))
+      if (ScopeAttr scope = graph::scopeOf(&op))
         scopes.insert(scope);
   }
 
@@ -121,7 +121,7 @@ private:
   void refuseUnmarkedModules() {
     llvm::StringSet<> marked, trained;
     for (LayerOp mark : program.getOps<LayerOp>())
-      if (ScopeAttr scope = graph::scopeOf(mark.getLoc()))
+      if (ScopeAttr scope = graph::scopeOf(mark))
         marked.insert(scope.getPath());
     for (StateOp state : module.getOps<StateOp>())
       if (state.getTrainable())
@@ -155,7 +155,7 @@ private:
             "preconditioner",
             fmt::format("the layer '{}' sees no data, so its statistics do not add up over the "
                         "micro-batches of a model that couples examples; add it to skip_layers",
-                        graph::scopeOf(mark.getLoc()).getPath().str()));
+                        graph::scopeOf(mark).getPath().str()));
     }
   }
 
@@ -164,7 +164,7 @@ private:
   }
 
   bool isWanted(LayerOp mark) const {
-    ScopeAttr scope = graph::scopeOf(mark.getLoc());
+    ScopeAttr scope = graph::scopeOf(mark);
     StateOp weight = stateOf(mark.getWeightAttr()), bias = stateOf(mark.getBiasAttr());
     if (!scope || skipped.contains(scope.getPath()) || !weight.getTrainable() ||
         (bias && !bias.getTrainable()))
@@ -187,7 +187,7 @@ private:
     layer.bias = stateOf(mark.getBiasAttr());
     bool isRecurrent = mark.getKind() == "recurrent";
     if (isRecurrent && !layer.calls.empty() &&
-        graph::scopeOf(layer.calls.back().marks.back().getLoc()) == graph::scopeOf(mark.getLoc())) {
+        graph::scopeOf(layer.calls.back().marks.back()) == graph::scopeOf(mark)) {
       layer.calls.back().marks.push_back(mark);
       return;
     }

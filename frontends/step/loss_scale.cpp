@@ -1,6 +1,6 @@
 #include "frontends/step/loss_scale.h"
 
-#include "dialects/graph/carried.h"
+#include "dialects/graph/graph.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -15,21 +15,21 @@ constexpr StringLiteral kScale = "optimizer/loss_scale", kGoodSteps = "optimizer
 class LossScaler {
 public:
   LossScaler(const Recipe &recipe, ModuleOp module)
-      : recipe(recipe), init(ProgramOp::find(module, ProgramOp::kInit)),
-        train(ProgramOp::find(module, ProgramOp::kTrain)),
+      : recipe(recipe), init(ProgramOp::find(module, ProgramKind::Init)),
+        train(ProgramOp::find(module, ProgramKind::Train)),
         gradient(*train.getOps<GradientOp>().begin()),
-        update(makeOrigin(UnknownLoc::get(module.getContext()), Phase::Update, nullptr)),
+        update(Origin(UnknownLoc::get(module.getContext()), Phase::Update)),
         b(update, module.getContext()) {}
 
   std::vector<lang::Hyperparameter> run() {
     const Recipe::Train::LossScale &settings = recipe.train.lossScale;
     b.setInsertionPointToEnd(init.getBody());
-    b.setLoc(withPhase(update, Phase::Forward));
+    b.setOrigin(update.withPhase(Phase::Forward));
     declare(kScale, convert(setting("init_scale", settings.initScale), b.getF32Type()));
     declare(kGoodSteps, integer(b, 0));
 
     b.setInsertionPoint(gradient);
-    b.setLoc(gradient.getLoc());
+    b.setOrigin(originOf(gradient));
     Tensor scale = read(kScale, b.getF32Type()), loss(b, gradient.getLoss());
     Tensor inverse = 1 / scale;
     gradient.getLossMutable().set(loss * scale);
@@ -39,7 +39,7 @@ public:
     dropUnless(isFinite);
 
     b.setInsertionPointToEnd(train.getBody());
-    b.setLoc(update);
+    b.setOrigin(update);
     adapt(scale, isFinite);
     OutputOp::create(b, "loss_scale", scale.value());
     OutputOp::create(b, "skipped", convert(map(Function::Not, {isFinite}), b.getF32Type()).value());
@@ -54,7 +54,7 @@ private:
   }
 
   void declare(StringRef name, Tensor first) {
-    graph::Builder declarations(b.getLoc(), init);
+    graph::Builder declarations(Origin(b.getLoc()), init);
     StateOp::create(declarations, name, Role::Optimizer, first.type(), /*trainable=*/false,
                     /*aliases=*/ArrayAttr(), /*pieces=*/ArrayAttr());
     WriteOp::create(b, name, first.value());
@@ -70,14 +70,14 @@ private:
     SmallVector<Tensor> terms;
     for (auto [source, scaled] : llvm::zip_equal(gradient.getSources(), gradient.getResults())) {
       bool isParameter = source.getDefiningOp<ReadOp>() != nullptr;
-      b.setLoc(isParameter ? update : withPhase(source.getLoc(), Phase::Backward));
+      b.setOrigin(isParameter ? update : originOf(source).withPhase(Phase::Backward));
       Tensor unscaled = Tensor(b, scaled) * inverse;
       scaled.replaceAllUsesExcept(unscaled, unscaled.value().getDefiningOp());
       // Times 0, a finite number is 0 and any other is NaN. Unlike a norm, the sum cannot overflow.
       if (isParameter)
         terms.push_back(reduce(Reduction::Sum, unscaled * 0.0, range(0, unscaled.rank())));
     }
-    b.setLoc(update);
+    b.setOrigin(update);
     Tensor total = terms.front();
     for (Tensor term : llvm::drop_begin(terms))
       total = total + term;
@@ -88,10 +88,10 @@ private:
   void dropUnless(Tensor isFinite) {
     DenseMap<Value, Value> predicates;
     for (Operation &op : llvm::make_early_inc_range(*train.getBody())) {
-      if (phaseOf(op.getLoc()) != Phase::Update)
+      if (phaseOf(&op) != Phase::Update)
         continue;
       b.setInsertionPoint(&op);
-      b.setLoc(op.getLoc());
+      b.setOrigin(originOf(&op));
       if (auto condition = dyn_cast<WhenOp>(op)) {
         Value &both = predicates[condition.getPredicate()];
         if (!both)
@@ -103,10 +103,11 @@ private:
       }
     }
     b.setInsertionPointToEnd(train.getBody());
+    SymbolTable states(train->getParentOp());
     for (WriteOp write : llvm::to_vector(train.getOps<WriteOp>())) {
-      if (namesCarriedState(write.getState()))
+      if (states.lookup<StateOp>(write.getState()).getPerRow())
         continue;
-      b.setLoc(withPhase(write.getLoc(), Phase::Update));
+      b.setOrigin(originOf(write).withPhase(Phase::Update));
       Tensor old(b, ReadOp::create(b, write.getValue().getType(), write.getStateAttr()));
       WriteOp::create(b, write.getStateAttr(),
                       select(isFinite, old.wrap(write.getValue()), old).value());
@@ -134,7 +135,7 @@ private:
   const Recipe &recipe;
   ProgramOp init, train;
   GradientOp gradient;
-  Location update;
+  Origin update;
   graph::Builder b;
   std::vector<lang::Hyperparameter> hyperparameters;
 };

@@ -63,7 +63,7 @@ private:
       throw recipe.error(key, fmt::format("the model has no output or input '{}'; it has {}{}",
                                           name, fmt::join(known, ", "), didYouMean(name, known)));
     }
-    b.setLoc(found->second.getLoc());
+    b.setOrigin(graph::originOf(found->second));
     return {b, found->second};
   }
 

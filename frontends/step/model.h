@@ -7,6 +7,9 @@
 
 namespace dtc {
 
+/// Begins the names under which plans and checkpoints hold carried state.
+inline constexpr llvm::StringLiteral kCarriedPrefix = "carried/";
+
 /// Each method throws an InputError for a model that is wrong.
 class Model {
 public:
@@ -35,7 +38,7 @@ public:
   virtual void declareState(mlir::ModuleOp module, graph::Builder &init) = 0;
 
   /// Builds one row's first value of each state that the model carries from batch to batch. The
-  /// names begin with graph::kCarriedPrefix. Under them, `forward` finds the current values among
+  /// names begin with kCarriedPrefix. Under them, `forward` finds the current values among
   /// its inputs, and returns the next ones ahead of its own outputs.
   virtual Outputs firstCarried(graph::Builder & /*b*/) { return {}; }
 

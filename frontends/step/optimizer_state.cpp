@@ -7,8 +7,8 @@
 namespace dtc {
 
 OptimizerState::OptimizerState(mlir::ModuleOp module, graph::Builder &train)
-    : program(graph::ProgramOp::find(module, graph::ProgramOp::kInit)),
-      init(graph::Builder::atBlockEnd(module.getLoc(), program.getBody())), train(train) {
+    : program(graph::ProgramOp::find(module, graph::ProgramKind::Init)),
+      init(graph::Builder::atBlockEnd(graph::originOf(program), program.getBody())), train(train) {
   for (auto write : program.getOps<graph::WriteOp>())
     firstValues[write.getState()] = write.getValue();
 }
@@ -16,7 +16,7 @@ OptimizerState::OptimizerState(mlir::ModuleOp module, graph::Builder &train)
 void OptimizerState::add(const lang::Trace::Slot &slot) {
   if (firstValues.contains(slot.state))
     throw lang::Error("the state '{}' is declared twice", slot.state);
-  init.setLoc(graph::withPhase(slot.first.getLoc(), graph::Phase::Forward));
+  init.setOrigin(graph::originOf(slot.first).withPhase(graph::Phase::Forward));
   mlir::Value first = lang::copyOps(init, slot.first, copies, [&](mlir::Operation *op) {
     auto scalar = mlir::dyn_cast<graph::ScalarOp>(op);
     if (mlir::isa<graph::GradientOp, graph::InputOp>(op) || ParameterSums::isStandIn(op) ||
@@ -32,10 +32,8 @@ void OptimizerState::add(const lang::Trace::Slot &slot) {
       graph::StateOp::create(declarations, init.getLoc(), slot.state, graph::Role::Optimizer,
                              graph::typeOf(first), /*trainable=*/false, nullptr, nullptr);
   if (!slot.members.empty())
-    state->setAttr(graph::StateOp::kMembers,
-                   init.getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(slot.members)));
-  if (slot.isDealt)
-    state->setAttr(graph::StateOp::kDistributed, init.getUnitAttr());
+    state.setMembersAttr(init.getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(slot.members)));
+  state.setDistributed(slot.isDealt);
   graph::WriteOp::create(init, slot.state, first);
   firstValues[slot.state] = first;
   graph::WriteOp::create(train, slot.state, slot.next);

@@ -44,7 +44,7 @@ void ParameterSums::resolve() {
   if (sums.empty())
     return;
   for (Sum &sum : llvm::make_second_range(sums)) {
-    b.setLoc(sum.standIn.getLoc());
+    b.setOrigin(graph::originOf(sum.standIn));
     graph::Tensor total(b, sum.terms.front());
     for (mlir::Value term : llvm::drop_begin(sum.terms))
       total = total + total.wrap(term);

@@ -1,6 +1,5 @@
 #include "frontends/step/preconditioner.h"
 
-#include "dialects/graph/observers.h"
 #include "frontends/lang/builtins/builtins.h"
 
 namespace dtc {
@@ -69,9 +68,11 @@ Value observe(lang::Interpreter &interpreter, const Layer &layer, const Value &f
   for (const Layer::Call &call : layer.calls) {
     mlir::Operation *last = &program.back();
     results.push_back(interpreter.call(function, {{describe(interpreter, call)}}));
-    mlir::Location origin = graph::observerOf(call.marks.front()->getLoc());
+    const graph::Origin origin = graph::originOf(call.marks.front())
+                                     .withPhase(graph::Phase::Backward)
+                                     .withPurpose(graph::Purpose::Statistics);
     for (mlir::Operation *op = last->getNextNode(); op; op = op->getNextNode())
-      op->setLoc(origin);
+      graph::setOrigin(op, origin);
   }
   return interpreter.heap.list(std::move(results));
 }

@@ -64,7 +64,7 @@ void attachWeights(const Recipe &recipe, mlir::ModuleOp module) {
   }
   Writes writes;
   for (auto write :
-       graph::ProgramOp::find(module, graph::ProgramOp::kInit).getOps<graph::WriteOp>())
+       graph::ProgramOp::find(module, graph::ProgramKind::Init).getOps<graph::WriteOp>())
     writes[write.getState()] = write;
   auto states = llvm::to_vector(module.getOps<graph::StateOp>());
   std::vector<ModelTensor> model;

@@ -26,7 +26,7 @@ public:
 
   std::vector<lang::Hyperparameter> build(std::vector<TrainedParameter> parameters,
                                           llvm::ArrayRef<Layer> layers) {
-    b.setLoc(graph::makeOrigin(b.getUnknownLoc(), graph::Phase::Update, nullptr));
+    b.setOrigin(graph::Origin(b.getUnknownLoc(), graph::Phase::Update));
     interpreter.setGlobal("ranks", recipe.parallel.ranks());
     interpreter.setGlobal("data_ranks", recipe.parallel.data);
     runner.run("schedule", "schedule", [&](Trace &) { prepareSchedule(); });

@@ -155,7 +155,7 @@ void ForwardPass::locate(const Node &node) {
   Location source = b.getUnknownLoc();
   if (!node.file.empty())
     source = FileLineColLoc::get(b.getContext(), node.file, node.line, 1);
-  b.setLoc(makeOrigin(source, Phase::Forward, scope));
+  b.setOrigin(Origin(source, Phase::Forward, scope));
 }
 
 void ForwardPass::noteFunctionOperands(const Node &node, const Slots &slots) {
@@ -397,9 +397,9 @@ std::vector<Slot> ForwardPass::runInner(const Argument &graph, const std::vector
   Slots slots;
   for (auto [input, argument] : llvm::zip((*inner)->inputs, arguments))
     define(input, argument, slots);
-  Location outside = b.getLoc();
+  const Origin outside = b.getOrigin();
   run(**inner, slots);
-  b.setLoc(outside);
+  b.setOrigin(outside);
   std::vector<Slot> results;
   for (const Argument &output : (*inner)->outputs)
     results.push_back(slotOf(output, slots));

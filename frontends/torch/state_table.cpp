@@ -32,7 +32,7 @@ bool isTrained(const Program::Input &input, const StoredTensor &tensor) {
 StateOp createState(const Archive &archive, const Program::Input &input, const std::string &name,
                     ProgramOp init) {
   const StoredTensor &tensor = archive.tensors.at(input.name);
-  graph::Builder b(UnknownLoc::get(init.getContext()), init);
+  graph::Builder b(Origin(UnknownLoc::get(init.getContext())), init);
   ArrayAttr pieces;
   if (tensor.fileOffset)
     pieces = b.getArrayAttr(PieceAttr::get(b.getContext(), archive.path, archive.fileBytes,

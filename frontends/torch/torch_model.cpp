@@ -75,7 +75,7 @@ public:
   }
 
   void declareState(ModuleOp module, graph::Builder &) override {
-    ProgramOp init = ProgramOp::find(module, ProgramOp::kInit);
+    ProgramOp init = ProgramOp::find(module, ProgramKind::Init);
     states.declare(trained, init, hasWeightsFile);
     if (evaluated)
       states.declareForEvaluation(*evaluated, trained, init);
@@ -84,8 +84,8 @@ public:
   Outputs forward(graph::Builder &b, const std::map<std::string, Value> &batches,
                   bool training) override {
     const Archive &archive = training ? trained : archiveForEvaluation();
-    Location outside = makeOrigin(b.getUnknownLoc(), Phase::Forward, nullptr);
-    b.setLoc(outside);
+    const Origin outside(b.getUnknownLoc(), Phase::Forward);
+    b.setOrigin(outside);
     ForwardPass::Slots slots;
     for (const auto &[name, batch] :
          bindInputs(b, archive, batches, training ? "data.batch_size" : "eval.batch_size"))
@@ -95,7 +95,7 @@ public:
     ForwardPass pass(b, library, table, archive.path, training,
                      /*keepsMode=*/&archive != &trained);
     pass.run(archive.program.graph, slots);
-    b.setLoc(outside);
+    b.setOrigin(outside);
     Outputs outputs = collectOutputs(b, archive, slots);
     if (training) {
       writeState(b, slots, uses);

@@ -100,6 +100,7 @@ def test_a_dump_for_a_gpu_compiles_to_the_same_plan(job):
     [
         ("import", "graph.dot", "graph.dolt", r"\.mlir:\d+:\d+: .*graph.dolt"),
         ("import", "micro-batches=2", "micro-batches=3", "where the dump's recipe calls for"),
+        ("import", " {graph.origin = #update}", "", "has no phase"),
         ("import", "dtc.recipe", "dtc.other", "not a whole dump"),
         ("assign-streams", "dtc.hyperparameters", "dtc.other", "dtc.hyperparameters is damaged"),
         ("codegen", "llvm.func @dtc_", "llvm.func @other_", "code lacks the function @dtc_"),
@@ -114,8 +115,6 @@ def test_a_damaged_dump_is_refused(job, name, old, new, expected):
 
 def test_what_a_dump_cannot_do_is_refused(job):
     dump = dump_of(job, "partition")
-    bare = through_opt(job, dump, "--mlir-print-debuginfo=false")
-    assert "lost its locations" in job.error("dtc", "compile", bare, "-o", "refused.plan")
     assert "past the stage 'autodiff'" in job.error("dtc", "compile", dump, "--emit", "autodiff")
     assert "--set" in job.error("dtc", "compile", dump, "--emit", "fusion", "--set", "seed=1")
     assert "a dump is no recipe" in job.error("dtc", "train", dump, "--out", "refused")

@@ -420,9 +420,7 @@ def test_the_update_takes_no_more_commands_for_more_parameters(project, name, ro
         settings = {"model.args.depth": depth, "data.shapes.x": "f32[12]", "data.shapes.y": "i64[]"}
         settings |= {"optimizer.name": name, "train.clip_grad_norm": 1, **layout(2, zero=3)}
         ir = project.run("dtc", "compile", "model.dt", "--emit", "buffers", *set_flags(settings))
-        in_update = set(re.findall(r"(#loc\d+) = loc\(fused<#graph.origin<update", ir.stdout))
-        found = re.findall(r"plan\.(launch|collective) .* loc\((#loc\d+)\)", ir.stdout)
-        return Counter(kind for kind, place in found if place in in_update)
+        return Counter(re.findall(r"plan\.(launch|collective) .*origin = #update", ir.stdout))
 
     few = commands(3)
     assert few == commands(60)

@@ -44,7 +44,7 @@ mlir::LogicalResult run(const std::string &inputPath, const std::string &outputP
     llvm::errs() << "error: " << error << "\n";
     return mlir::failure();
   }
-  // Compiling cannot go on without them.
+  // Without them, the plan that the dump becomes could not name the model's lines.
   if (input->getBuffer().contains(kPendingPasses))
     printLocationsByDefault();
 

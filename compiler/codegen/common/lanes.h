@@ -9,7 +9,7 @@
 
 namespace dtc::codegen {
 
-using graph::Builder;
+using Builder = mlir::ImplicitLocOpBuilder;
 
 class Lanes {
 public:

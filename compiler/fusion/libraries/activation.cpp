@@ -168,7 +168,7 @@ std::optional<FoundActivation> findActivation(Value matrix, int64_t columns) {
 
 OwningOpRef<kernel::LoopsOp> buildUnfused(const FoundActivation &activation) {
   Value result = activation.result();
-  Builder b(UnknownLoc::get(result.getContext()), result.getContext());
+  Builder b(Origin(UnknownLoc::get(result.getContext())), result.getContext());
   const int64_t anySize = kernel::LoopsOp::kAnySize, step = 1;
   auto loops = kernel::LoopsOp::create(b, stringifyActivation(activation.kind), DimsRef(anySize),
                                        DimsRef(), std::ssize(activation.inputs));
@@ -198,7 +198,7 @@ OwningOpRef<kernel::LoopsOp> buildUnfused(const FoundActivation &activation) {
 }
 
 void useActivated(const FoundActivation &activation, kernel::CallOp call) {
-  Builder b(call.getLoc(), call->getNextNode());
+  Builder b(originOf(call), call->getNextNode());
   // What else is read in f32 now comes from memory: the input of ReLU or GELU, by the backward
   // pass; or the gradient, by the sum that gives the bias's.
   Value wide = activation.kind == Activation::GeluGradient ? activation.ops.back()->getOperand(0)

@@ -64,7 +64,7 @@ void ChannelsLast::follow(Operation *op) {
   auto first = llvm::find_if(op->getOperands(), [&](Value x) { return twins.contains(x); });
   if (first == op->operand_end())
     return;
-  Builder b(op->getLoc(), op);
+  Builder b(originOf(op), op);
   if (std::optional<Twin> twin = twinOf(op, twins.lookup(*first), b))
     replace(op, {b, twin->value}, twin->dim);
 }

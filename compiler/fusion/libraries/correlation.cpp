@@ -154,7 +154,7 @@ private:
     auto lifted = [&](DimsRef numbers, int64_t fill) {
       return join({Dims(kernel::CorrelationOp::kRank - rank, fill), numbers});
     };
-    Builder &b = image.builder(), detached(b.getLoc(), b.getContext());
+    Builder &b = image.builder(), detached(b.getOrigin(), b.getContext());
     StringRef name = table.add(
         kernel::CorrelationOp::create(
             detached, "correlation", cast<FloatType>(image.elementType()), batch, groups, channels,

@@ -22,7 +22,7 @@ bool suits(ConvolveOp op) {
 class Former {
 public:
   Former(ConvolveOp op, ChannelsLast &twins, KernelTable &table)
-      : op(op), twins(twins), table(table), b(op.getLoc(), op), rank(std::ssize(op.getStrides())),
+      : op(op), twins(twins), table(table), b(originOf(op), op), rank(std::ssize(op.getStrides())),
         type(op.getType().getElementType()),
         sliding{sizesOf(Output), sizesOf(Weight), Dims(op.getStrides()), Dims(op.getDilations()),
                 Dims(op.getPadding())} {}

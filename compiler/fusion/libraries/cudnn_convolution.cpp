@@ -247,7 +247,7 @@ private:
       const DimsRef shape = tensor.shape();
       return join({{shape[0], shape[isChannelsLast ? rank + 1 : 1]}, lifted(sizesOf(tensor), 1)});
     };
-    Builder &b = x.builder(), detached(b.getLoc(), b.getContext());
+    Builder &b = x.builder(), detached(b.getOrigin(), b.getContext());
     StringRef name = table.add(
         kernel::ConvolutionOp::create(detached, "convolution", cast<FloatType>(x.elementType()),
                                       unknown, dimensionsOf(x), dimensionsOf(w), dimensionsOf(y),
@@ -296,7 +296,7 @@ bool formCudnnConvolution(ConvolveOp op, bool tf32, ChannelsLast &twins, KernelT
   const int64_t rank = op.getType().getRank();
   const Dims order = isChannelsLast ? join({{0}, range(2, rank), {1}}) : range(0, rank);
 
-  Builder b(op.getLoc(), op);
+  Builder b(originOf(op), op);
   auto placeholder = UnrealizedConversionCastOp::create(
       b, RankedTensorType::get(pick(shapeOf(op), order), type), ValueRange());
   auto tensorOf = [&](ConvolutionTensor which) {

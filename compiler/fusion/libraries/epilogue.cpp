@@ -40,7 +40,7 @@ Epilogue matchBias(Value matrix, int64_t columns) {
 
 Epilogue findBias(Value matrix, int64_t columns) {
   auto [values, sum] = matchBias(matrix, columns);
-  if (!sum || phaseOf(sum.getLoc()) != phaseOf(matrix.getLoc()))
+  if (!sum || phaseOf(sum) != phaseOf(matrix))
     return {};
   if (sum.hasOneUse() && isNarrowing(*sum.user_begin()))
     sum = sum.user_begin()->getResult(0);
@@ -60,7 +60,7 @@ Epilogue findAddend(Value matrix, Operation *product) {
     addend = reshape.getInput();
   Operation *source = addend.getDefiningOp();
   // The sum rounds in another order, and a recomputed value must have the bits of the first.
-  if (phaseOf(product->getLoc()) != Phase::Backward && !isa<ArgumentOp>(source))
+  if (phaseOf(product) != Phase::Backward && !isa<ArgumentOp>(source))
     return {};
   if (isFusible(source) || !source->isBeforeInBlock(product))
     return {};

@@ -20,7 +20,7 @@ void replaceWithCall(DecomposeOp op, bool isGpu, KernelTable &table) {
   int64_t batch = product(shape.drop_back(2)), size = shape.back();
   int64_t scratch =
       decompositionScratchBytes(size, isGpu) * (isGpu ? 1 : std::min(batch, kMostThreads));
-  Builder b(op.getLoc(), op.getContext());
+  Builder b(originOf(op), op.getContext());
   StringRef name = table.add(kernel::DecompositionOp::create(b, stringifyEnum(op.getKind()),
                                                              op.getType().getElementType(),
                                                              op.getKind(), batch, size, scratch)

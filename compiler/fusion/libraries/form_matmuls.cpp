@@ -24,7 +24,7 @@ using namespace graph;
 class CallMaker {
 public:
   CallMaker(DotOp dot, const FormMatmulsOptions &options, KernelTable &table)
-      : dot(dot), options(options), table(table), b(dot.getLoc(), dot),
+      : dot(dot), options(options), table(table), b(originOf(dot), dot),
         layout(findLayout(dot, options.cublas && usesTensorCores(dot, options.tf32))),
         matrix(layout.matrices[kC].tensor) {
     copyOperands(dot, layout);
@@ -86,7 +86,7 @@ private:
 
   /// A kernel without an epilogue, in no block.
   kernel::MatmulOp describe() {
-    Builder apart(dot.getLoc(), dot.getContext());
+    Builder apart(originOf(dot), dot.getContext());
     auto type = cast<FloatType>(dot.getLhs().getType().getElementType());
     const Dims batch = llvm::map_to_vector(layout.batch, [](auto &loop) { return loop.size; });
     return kernel::MatmulOp::create(
@@ -121,8 +121,7 @@ struct FormMatmuls : impl::FormMatmulsBase<FormMatmuls> {
       // GELU's gradient needs the input that the forward product stores, and a recomputed one may
       // stand after it.
       if (cublas)
-        llvm::stable_sort(
-            dots, [](DotOp x, DotOp y) { return phaseOf(x.getLoc()) < phaseOf(y.getLoc()); });
+        llvm::stable_sort(dots, [](DotOp x, DotOp y) { return phaseOf(x) < phaseOf(y); });
       for (DotOp dot : dots) {
         if (!isMatrixProduct(dot)) {
           dot.emitOpError("is no product of matrices; run expand-primitives first");

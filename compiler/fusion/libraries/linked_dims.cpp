@@ -68,7 +68,7 @@ bool LinkedDims::sparesCopy(Operation *op) const {
   // The update works on state, which keeps its shapes.
   if (!isa<MapOp, ReduceOp, BarrierOp, ReshapeOp, TransposeOp, SliceOp, PadOp, ConcatOp, GatherOp,
            ScatterOp>(op) ||
-      phaseOf(op->getLoc()) == Phase::Update)
+      phaseOf(op) == Phase::Update)
     return false;
   // A reduction shares the kernel of its operand, and a scatter is added in place, but only if the
   // shapes are equal.

@@ -69,22 +69,20 @@ struct Sibling {
     auto sameType = [](Operation *a, Operation *b) {
       return typeOf(a->getResult(0)).getElementType() == typeOf(b->getResult(0)).getElementType();
     };
-    return side == other.side && dot->getAttrDictionary() == other.dot->getAttrDictionary() &&
-           phaseOf(dot->getLoc()) == phaseOf(other.dot->getLoc()) &&
-           std::ranges::equal(chain, other.chain, sameType) && isKept() == other.isKept();
+    return side == other.side && attributesButOrigin(dot) == attributesButOrigin(other.dot) &&
+           phaseOf(dot) == phaseOf(other.dot) && std::ranges::equal(chain, other.chain, sameType) &&
+           isKept() == other.isKept();
   }
 
   /// A part that the backward pass needs would hold on to all the others.
   bool isKept() const {
-    return hasReader(result(), [&](Operation *reader) {
-      return phaseOf(reader->getLoc()) > phaseOf(dot->getLoc());
-    });
+    return hasReader(result(), [&](Operation *reader) { return phaseOf(reader) > phaseOf(dot); });
   }
 
   /// Whether a slice needs a kernel that the product alone does not. A gradient is summed and
   /// updated as a tensor of its own, and a product can add to another by itself.
   bool needsKernel() const {
-    return phaseOf(dot->getLoc()) == Phase::Backward || hasReader(result(), [&](Operation *reader) {
+    return phaseOf(dot) == Phase::Backward || hasReader(result(), [&](Operation *reader) {
              return isAddition(reader) || isa<YieldOp>(reader) ||
                     reader->getDialect() != dot->getDialect();
            });
@@ -160,7 +158,7 @@ SetVector<Operation *> dependentsOf(ArrayRef<Sibling> siblings) {
 void merge(ArrayRef<Sibling> siblings) {
   const Sibling &first = siblings.front();
   const SetVector<Operation *> dependents = dependentsOf(siblings);
-  Builder b(first.dot->getLoc(), dependents.back()->getNextNode());
+  Builder b(originOf(first.dot), dependents.back()->getNextNode());
   auto joined = [&](auto part, int64_t dim) {
     return concat(
         llvm::map_to_vector(siblings, [&](const Sibling &s) { return Tensor(b, part(s)); }), dim);
@@ -180,7 +178,7 @@ void merge(ArrayRef<Sibling> siblings) {
   int64_t start = 0;
   for (const Sibling &sibling : siblings) {
     const int64_t length = shapeOf(sibling.result())[first.resultDim];
-    b.setLoc(sibling.dot->getLoc());
+    b.setOrigin(originOf(sibling.dot));
     sibling.result().replaceAllUsesWith(sliceAlong(all, first.resultDim, start, length));
     start += length;
   }
@@ -198,7 +196,7 @@ public:
       absorbNarrowing(dot);
     llvm::MapVector<Value, SmallVector<std::pair<DotOp, unsigned>, 2>> readers;
     for (auto [place, op] : llvm::enumerate(code))
-      if (auto dot = dyn_cast<DotOp>(op); dot && phaseOf(dot.getLoc()) != Phase::Update) {
+      if (auto dot = dyn_cast<DotOp>(op); dot && phaseOf(dot) != Phase::Update) {
         places[dot] = static_cast<int64_t>(place);
         for (unsigned side : {0, 1})
           readers[dot->getOperand(1 - side)].emplace_back(dot, side);

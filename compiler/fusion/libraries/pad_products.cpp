@@ -193,7 +193,7 @@ private:
 
   void rewrite(Block &code) {
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(code))) {
-      Builder b(op->getLoc(), op);
+      Builder b(originOf(op), op);
       const bool readsOnlyZeros = padOperands(b, op);
       if (auto control = dyn_cast<Control>(op))
         rewrite(bodyOf(control));

@@ -88,7 +88,7 @@ public:
   }
 
   Value copyOf(Matrix operand) {
-    Builder b(dot.getLoc(), dot);
+    Builder b(originOf(dot), dot);
     Dims axes = axesOf(operand), permutation;
     for (int64_t axis : axesOfCopy(operand))
       permutation.push_back(llvm::find(axes, axis) - axes.begin());

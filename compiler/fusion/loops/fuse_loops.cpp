@@ -18,7 +18,7 @@ void callKernels(const Grouping &grouping, KernelTable &table) {
   SmallVector<kernel::CallOp> calls;
   for (const Group &group : grouping.groups) {
     BuiltLoops built = buildLoops(group, grouping.inlined);
-    graph::Builder b(group.place->getLoc(), group.place);
+    graph::Builder b(graph::originOf(group.place), group.place);
     calls.push_back(kernel::CallOp::create(b, ValueRange(group.outputs).getTypes(),
                                            table.add(built.kernel.release().getOperation()),
                                            built.inputs, {built.extent}));

@@ -38,14 +38,10 @@ struct Recipe {
   int ops = 0;
 };
 
-/// A constant that tells one use from all others, as the hash in a random draw does. Kernels load
-/// it, so that they can be shared.
-bool isKey(Value value) {
+/// Whether it is a constant that kernels load, such as a random key, so that they can be shared.
+bool isLoadedConstant(Value value) {
   auto constant = value.getDefiningOp<ConstantOp>();
-  int64_t number = constant ? matchSplat(value).value_or(Number()).integer : 0;
-  // Masks and limits are runs of ones or of zeros, which no hash is.
-  return !llvm::isInt<32>(number) && !llvm::isShiftedMask_64(number) &&
-         !llvm::isShiftedMask_64(~number);
+  return constant && constant.getLoaded();
 }
 
 bool onlyFeedsReduction(Operation *op) {
@@ -55,7 +51,7 @@ bool onlyFeedsReduction(Operation *op) {
       return false;
     user = *user->user_begin();
   } while (isa<ReshapeOp>(user));
-  return isa<ReduceOp>(user) && phaseOf(user->getLoc()) == phaseOf(op->getLoc());
+  return isa<ReduceOp>(user) && phaseOf(user) == phaseOf(op);
 }
 
 /// Whether readers should compute the op themselves. A cheap function is worth it if keeping the
@@ -229,7 +225,7 @@ private:
       cluster->members = {added, op};
     cluster->place = op;
     cluster->position = now;
-    cluster->phase = phaseOf(op->getLoc());
+    cluster->phase = phaseOf(op);
     cluster->elements = elementsOf(op->getResult(0));
     if (auto reduce = dyn_cast<ReduceOp>(op)) {
       cluster->elements = elementsOf(reduce.getInput());
@@ -263,7 +259,7 @@ private:
     if (producer && producer->isScalar())
       return producer->keepsApart;
     bool isMeasure = positionOf(operand) > 0 && isa<FloatType>(typeOf(operand).getElementType());
-    return isKey(operand) || (phase == Phase::Update && isMeasure);
+    return isLoadedConstant(operand) || (phase == Phase::Update && isMeasure);
   }
 
   void joinNeighbours(Cluster &cluster, const Recipe &recipe) {
@@ -429,8 +425,7 @@ std::optional<Dims> pieceOf(Operation *op) {
 Value addendOf(ScatterOp scatter) {
   auto sum = scatter->hasOneUse() ? dyn_cast<MapOp>(*scatter->user_begin()) : MapOp();
   // A sum in the update, such as weight decay, is free in the update's own kernel.
-  if (!sum || sum.getFunction() != Function::Add ||
-      phaseOf(sum.getLoc()) != phaseOf(scatter.getLoc()))
+  if (!sum || sum.getFunction() != Function::Add || phaseOf(sum) != phaseOf(scatter))
     return nullptr;
   Value addend = sum.getOperand(sum.getOperand(0) == scatter), source = unshaped(addend);
   // Of two scatters, the second operand is added to the first.
@@ -442,7 +437,7 @@ Value addendOf(ScatterOp scatter) {
 
 bool isFusible(Operation *op) {
   if (auto constant = dyn_cast<ConstantOp>(op))
-    return constant.getValue().isSplat() && !isKey(constant);
+    return constant.getValue().isSplat() && !constant.getLoaded();
   return isa<View, IotaOp, MapOp, PadOp, ConcatOp, ReduceOp, GatherOp, ScatterOp>(op);
 }
 

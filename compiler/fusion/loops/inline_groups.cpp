@@ -23,7 +23,7 @@ bool isWorthInlining(const Group &group, const Group &reader) {
   if (!group.pattern.isIdentity() || group.standsAlone() || group.elements == 1 ||
       group.members.size() > kMostMembers || isa<ScatterOp>(reader.members.front()))
     return false;
-  const Phase phase = phaseOf(group.place->getLoc());
+  const Phase phase = phaseOf(group.place);
   const bool isRearranged = llvm::all_of(reader.edges, [&](const Group::Edge &edge) {
     return !group.computes(edge.value) || !edge.pattern;
   });
@@ -31,7 +31,7 @@ bool isWorthInlining(const Group &group, const Group &reader) {
     auto map = dyn_cast<MapOp>(member);
     return !map || isCheap(map.getFunction());
   });
-  return isRearranged && phase != Phase::Update && phase == phaseOf(reader.place->getLoc()) &&
+  return isRearranged && phase != Phase::Update && phase == phaseOf(reader.place) &&
          reader.elements <= (isAllCheap ? kMostRepeats : 1) * group.elements;
 }
 

@@ -60,7 +60,7 @@ class BodyBuilder {
 public:
   BodyBuilder(const Group &group, const DenseSet<Value> &inlined, const Frame &frame, Space &space)
       : group(group), inlined(inlined), space(space),
-        b(UnknownLoc::get(group.place->getContext()), group.place->getContext()),
+        b(graph::Origin(UnknownLoc::get(group.place->getContext())), group.place->getContext()),
         point(space.at(frame.order)), row(space.at(graph::range(0, frame.numParallel))) {
     b.setInsertionPointToEnd(body.get());
     if (auto scatter = dyn_cast<graph::ScatterOp>(group.members.front())) {
@@ -420,7 +420,7 @@ BuiltLoops buildLoops(const Group &group, const DenseSet<Value> &inlined) {
   if (sizes.size() == 1 && numParallel == 1 && body.getOps<kernel::ScatterOp>().empty())
     sizes = {kernel::LoopsOp::kAnySize};
 
-  graph::Builder b(group.place->getLoc(), group.place->getContext());
+  graph::Builder b(graph::originOf(group.place), group.place->getContext());
   built.kernel =
       kernel::LoopsOp::create(b, describe(body), DimsRef(sizes).take_front(numParallel),
                               DimsRef(sizes).drop_front(numParallel), std::ssize(built.inputs));

@@ -132,7 +132,7 @@ private:
   /// The update's kernels stay as they are, so that all parameters can share them.
   static bool mayMerge(const Step &step) {
     return step.group && step.group->elements > 1 && !step.group->standsAlone() &&
-           phaseOf(step.op->getLoc()) != Phase::Update;
+           phaseOf(step.op) != Phase::Update;
   }
 
   /// Merges a step with an earlier one, and returns where they are then.
@@ -142,7 +142,7 @@ private:
     for (size_t distance = 1; distance <= std::min(later, kReach); ++distance) {
       const Step &earlier = steps[later - distance];
       if (mayMerge(earlier) && earlier.group->elements == steps[later].group->elements &&
-          phaseOf(earlier.op->getLoc()) == phaseOf(steps[later].op->getLoc()))
+          phaseOf(earlier.op) == phaseOf(steps[later].op))
         if (std::optional<size_t> merged = merge(later - distance, later))
           return merged;
     }

@@ -72,7 +72,7 @@ Tensor meanOfEachPart(ReduceOp op, BroadcastOp mean, Builder &b) {
 void shift(ReduceOp op) {
   MapOp distance = findDistance(op);
   auto mean = distance ? distance.getOperand(1).getDefiningOp<BroadcastOp>() : nullptr;
-  Builder b(op.getLoc(), op);
+  Builder b(originOf(op), op);
   Tensor means = mean ? meanOfEachPart(op, mean, b) : Tensor();
   if (!means.value())
     return;

@@ -87,7 +87,7 @@ ReduceOp split(ReduceOp op, double ideal) {
     shape.push_back(isCut ? size / parts : run.size);
   }
 
-  Builder b(op.getLoc(), op);
+  Builder b(originOf(op), op);
   Tensor partial = reduce(op.getReduction(), reshape({b, op.getInput()}, shape), folded);
   Tensor total = reduce(op.getReduction(), partial, {cut});
   op.replaceAllUsesWith(reshape(total, shapeOf(op)).value());

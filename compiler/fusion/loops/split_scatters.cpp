@@ -85,7 +85,7 @@ void split(ScatterOp op) {
 
   const int64_t root = int64_t{1} << (std::bit_width(static_cast<uint64_t>(entries)) / 2);
   const int64_t length = std::max(kShortestSegment, std::min(root, kEntriesPerRow * rows));
-  Builder b(op.getLoc(), op);
+  Builder b(originOf(op), op);
   const Segments segments(op, entries, length, b);
   op.replaceAllUsesWith(
       (rows <= length ? segments.sumTables() : segments.scatterLeaders()).value());

@@ -78,10 +78,10 @@ private:
     constexpr int64_t kLeastBytes = 256;
     if (bytesOf(value) < kLeastBytes)
       return false;
-    Phase phase = phaseOf(value.getLoc());
+    Phase phase = phaseOf(value);
     if (phase == Phase::Forward)
       return spills.activations;
-    return spills.gradients && phaseOf(use.steps[until].op->getLoc()) == Phase::Update;
+    return spills.gradients && phaseOf(use.steps[until].op) == Phase::Update;
   }
 
   /// The step after a call that may be made in pieces and its stashes; for any other, itself.
@@ -149,14 +149,14 @@ private:
     auto original = value.getDefiningOp<FetchOp>();
     int64_t place = original ? original.getOffset() : places.take(value.getType());
     if (!original)
-      stashOver(value, place, /*old=*/{}, value.getLoc());
+      stashOver(value, place, /*old=*/{}, originOf(value));
 
     SmallVector<Value> fetches;
     for (Gap gap : evicted) {
       Operation *user = use.steps[gap.to].op;
-      OpBuilder b(user ? user : firstSinkOf(value.getParentBlock()));
-      fetches.push_back(
-          FetchOp::create(b, user ? user->getLoc() : value.getLoc(), value.getType(), place));
+      Builder b(user ? originOf(user) : originOf(value),
+                user ? user : firstSinkOf(value.getParentBlock()));
+      fetches.push_back(FetchOp::create(b, value.getType(), place));
     }
     for (OpOperand *operand : uses) {
       Operation *user = operand->getOwner();
@@ -165,11 +165,10 @@ private:
           evicted.begin();
       if (passed == 0)
         continue;
-      OpBuilder b(user);
+      Builder b(originOf(user), user);
       Type type = operand->get().getType();
       Value fetched = fetches[passed - 1];
-      operand->set(type == value.getType() ? fetched
-                                           : ReshapeOp::create(b, user->getLoc(), type, fetched));
+      operand->set(type == value.getType() ? fetched : ReshapeOp::create(b, type, fetched));
     }
   }
 

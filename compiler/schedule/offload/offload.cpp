@@ -30,7 +30,7 @@ SmallVector<OpOperand *> usesOf(Value root) {
   return uses;
 }
 
-void stashOver(Value value, int64_t place, Value old, Location location) {
+void stashOver(Value value, int64_t place, Value old, Origin origin) {
   Value root = rootOf(value);
   Operation *last = root.getDefiningOp();
   auto follow = [&](Operation *op) {
@@ -45,8 +45,8 @@ void stashOver(Value value, int64_t place, Value old, Location location) {
   // No stash may come between the fetches that stand for the values on entry.
   while (isa_and_present<FetchOp>(last->getNextNode()))
     last = last->getNextNode();
-  OpBuilder b(last->getBlock(), std::next(last->getIterator()));
-  StashOp::create(b, location, root, place);
+  Builder b(origin, last->getBlock(), std::next(last->getIterator()));
+  StashOp::create(b, root, place);
 }
 
 void removeNeedlessTransfers(Block &code) {
@@ -77,10 +77,10 @@ void replaceReadsAndWrites(ProgramOp program, const StatePlaces &states) {
     Attribute name = read.getStateAttr().getAttr();
     if (!states.contains(name))
       continue;
-    auto b = OpBuilder::atBlockBegin(program.getBody());
+    auto b = Builder::atBlockBegin(originOf(read), program.getBody());
     Value &old = oldValues[name];
     if (!old)
-      old = FetchOp::create(b, read.getLoc(), read.getType(), states.at(name));
+      old = FetchOp::create(b, read.getType(), states.at(name));
     read.replaceAllUsesWith(old);
     read.erase();
   }
@@ -89,7 +89,7 @@ void replaceReadsAndWrites(ProgramOp program, const StatePlaces &states) {
     if (!states.contains(name))
       continue;
     stashOver(write.getValue(), states.at(name), oldValues.lookup(name),
-              rootOf(write.getValue()).getLoc());
+              originOf(rootOf(write.getValue())));
     write.erase();
   }
 }
@@ -102,11 +102,11 @@ struct Offload : impl::OffloadBase<Offload> {
       return markAllAnalysesPreserved();
     ModuleOp module = getOperation();
     mlir::Builder b(module);
-    SymbolTable symbols(module);
+    const DenseSet<StringAttr> masters = mastersIn(module);
     Places lasting;
     StatePlaces states;
     for (StateOp state : module.getOps<StateOp>()) {
-      if (!isChosen(state, symbols))
+      if (!isChosen(state, masters.contains(state.getSymNameAttr())))
         continue;
       int64_t place = states[state.getSymNameAttr()] = lasting.take(state.getType());
       state->setAttr(plan::PlanDialect::kOffloaded, b.getUnitAttr());
@@ -116,7 +116,7 @@ struct Offload : impl::OffloadBase<Offload> {
     int64_t bytes = 0;
     for (ProgramOp program : module.getOps<ProgramOp>()) {
       Spills spills;
-      if (program.getName() == ProgramOp::kTrain)
+      if (program.getKind() == ProgramKind::Train)
         spills = {activations, /*gradients=*/optimizer || parameters, /*accumulators=*/parameters};
       if (spills.gradients)
         updateEarly(*program.getBody());
@@ -130,11 +130,11 @@ struct Offload : impl::OffloadBase<Offload> {
   }
 
   /// Counters and other scalars stay: they are needed everywhere, and take no room.
-  bool isChosen(StateOp state, const SymbolTable &symbols) const {
+  bool isChosen(StateOp state, bool isMaster) const {
     if (specOf(state.getType()).elements() <= 1)
       return false;
     // Only the update reads a master weight, as it does the optimizer's state.
-    if (optimizer && (state.getRole() == Role::Optimizer || copyOf(state, symbols)))
+    if (optimizer && (state.getRole() == Role::Optimizer || isMaster))
       return true;
     return parameters && (state.getRole() == Role::Parameter || state.getRole() == Role::Copy);
   }

@@ -28,9 +28,9 @@ SmallVector<Value> fetchInside(Control control, const Entering &entering) {
       argument.setIndex(numbers[index]);
       continue;
     }
-    auto b = OpBuilder::atBlockBegin(argument->getBlock());
+    auto b = Builder::atBlockBegin(originOf(argument), argument->getBlock());
     if (!fetches[index])
-      fetches[index] = FetchOp::create(b, argument.getLoc(), argument.getType(), *place);
+      fetches[index] = FetchOp::create(b, argument.getType(), *place);
     argument.replaceAllUsesWith(fetches[index]);
     argument.erase();
   }
@@ -48,12 +48,12 @@ Operation *moveInside(Control control, const Entering &entering) {
       continue;
     results.set(index);
     Value next = yield.getOperand(index);
-    stashOver(next, *place, fetches[index], rootOf(next).getLoc());
+    stashOver(next, *place, fetches[index], originOf(rootOf(next)));
   }
   yield->eraseOperands(results);
   control->eraseOperands(inputs);
 
-  OpBuilder b(control);
+  Builder b(originOf(control), control);
   OperationState state(control.getLoc(), control->getName(), control->getOperands(),
                        yield.getOperandTypes(), control->getAttrs());
   state.addRegion()->takeBody(control->getRegion(0));
@@ -63,8 +63,7 @@ Operation *moveInside(Control control, const Entering &entering) {
   unsigned kept = 0;
   for (auto [index, result] : llvm::enumerate(control->getResults())) {
     if (results[index])
-      result.replaceAllUsesWith(
-          FetchOp::create(b, control.getLoc(), result.getType(), entering[index].value_or(0)));
+      result.replaceAllUsesWith(FetchOp::create(b, result.getType(), entering[index].value_or(0)));
     else
       result.replaceAllUsesWith(narrowed->getResult(kept++));
   }
@@ -129,7 +128,7 @@ void enterRegions(Block &code, Spills spills, Places &places) {
         typeOf(value).getNumElements() <= 1)
       return std::nullopt;
     int64_t place = places.take(value.getType());
-    stashOver(value, place, /*old=*/{}, control->getLoc());
+    stashOver(value, place, /*old=*/{}, originOf(control));
     return place;
   });
 }

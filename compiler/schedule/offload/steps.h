@@ -46,7 +46,7 @@ void streamLargeCalls(mlir::Block &code, int64_t pieceBytes);
 /// The uses of a value under any of its aliases.
 llvm::SmallVector<mlir::OpOperand *> usesOf(mlir::Value root);
 /// Stashes `value` once it exists and the ops that work on `old`, which may be null, are done.
-void stashOver(mlir::Value value, int64_t place, mlir::Value old, mlir::Location location);
+void stashOver(mlir::Value value, int64_t place, mlir::Value old, graph::Origin origin);
 /// Removes fetches and aliases that nothing uses, and stashes of what their place holds already.
 void removeNeedlessTransfers(mlir::Block &code);
 

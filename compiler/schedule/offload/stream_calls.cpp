@@ -72,12 +72,11 @@ void stream(kernel::CallOp call, kernel::LoopsOp loops, int64_t piece) {
   if (operands.size() + results.size() == places.size())
     return;
 
-  OpBuilder b(call);
+  graph::Builder b(graph::originOf(call), call);
   auto scratch = RankedTensorType::get({Scratch::kSets * Scratch(loops, places, piece).setBytes},
                                        b.getI8Type());
-  auto streamed =
-      StreamOp::create(b, call.getLoc(), ValueRange(results).getTypes(), scratch, call.getKernel(),
-                       operands, call.getExtents().front(), piece, places);
+  auto streamed = StreamOp::create(b, ValueRange(results).getTypes(), scratch, call.getKernel(),
+                                   operands, call.getExtents().front(), piece, places);
   IRRewriter rewriter(b);
   rewriter.replaceAllUsesWith(results, streamed.getOutputs());
   for (Operation *stash : stashes)

@@ -18,7 +18,7 @@ bool isMovable(Operation *op) {
   auto isScalar = [](Value value) { return typeOf(value).getNumElements() == 1; };
   if (isHandOver(op))
     return false;
-  return isAlias(op) || isPreset(op) || phaseOf(op->getLoc()) == Phase::Update ||
+  return isAlias(op) || isPreset(op) || phaseOf(op) == Phase::Update ||
          llvm::all_of(op->getResults(), isScalar);
 }
 

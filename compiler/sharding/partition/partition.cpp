@@ -43,7 +43,7 @@ struct Placed {
 };
 
 void lower(ReshardOp op) {
-  Builder b(op.getLoc(), op);
+  Builder b(originOf(op), op);
   Operation *before = op->getPrevNode();
   op.replaceAllUsesWith(
       reshard({b, op->getOperand(0)}, op.getType(), op.getFrom(), op.getTo()).value());
@@ -64,7 +64,7 @@ void maskPadding(const Placed &placed, Reduction reduction) {
     // masked one, which is as good as any other padding.
     Value value = operand.get();
     bool isShared = placed.operands.size() > 1 && value.getDefiningOp<MapOp>();
-    Builder b(isShared ? value.getLoc() : placed.op->getLoc(), placed.op);
+    Builder b(isShared ? originOf(value) : originOf(placed.op), placed.op);
     if (isShared)
       b.setInsertionPointAfterValue(value);
     DimPart local = {split.getDim(), split.getLocalSize(), split.getStride()};
@@ -83,7 +83,7 @@ void adjust(Shardable op, SplitAttr split, bool isTerm) {
   for (OpResult result : op->getResults())
     for (OpOperand &use : result.getUses())
       uses.emplace_back(&use, result.getResultNumber());
-  Builder b(op.getLoc(), op);
+  Builder b(originOf(op), op);
   Tensor rank = rankAlong(b, split.getAxis());
   b.setInsertionPointAfter(op);
   Operation *localized = op.localize({split.getPart(), split.getLocalSize(), rank, isTerm});

@@ -126,13 +126,13 @@ std::optional<std::pair<ReadOp, int64_t>> traceToRead(Value weight, DimPart part
 struct FindExperts : impl::FindExpertsBase<FindExperts> {
   void runOnOperation() override {
     auto states = getOperation().getOps<StateOp>();
-    ProgramOp program = ProgramOp::find(getOperation(), ProgramOp::kTrain);
+    ProgramOp program = ProgramOp::find(getOperation(), ProgramKind::Train);
     if (!program || llvm::any_of(states, holdsExperts))
       return;
     StoredState stored(getOperation());
     WeightAnalysis analysis(program, stored.symbols());
     for (Operation &op : *program.getBody())
-      if (analysis.isLayer(&op) && phaseOf(op.getLoc()) == Phase::Forward)
+      if (analysis.isLayer(&op) && phaseOf(&op) == Phase::Forward)
         pinStackedWeights(cast<Shardable>(op), analysis, stored);
     if (llvm::none_of(states, holdsExperts))
       emitWarning(program.getLoc())

@@ -59,7 +59,7 @@ private:
   /// that is recomputed holds on to it for its gradient, if its activations outweigh it anyway.
   Phase phaseOfGather(Value state, Operation *user) const {
     constexpr int64_t kNegligibleBytes = 1 << 16;
-    Phase phase = phaseOf(user->getLoc());
+    Phase phase = phaseOf(user);
     if (phase != Phase::Recompute)
       return phase;
     while (isa<View>(user) && user->hasOneUse())
@@ -73,8 +73,8 @@ private:
   Phase phaseOfReshard(Value value, Placement to, Operation *user) const {
     if (readBehind(value))
       return phaseOfGather(value, user);
-    bool isAnew = options.regathers && isGathered(placementOf(value), to) &&
-                  phaseOf(user->getLoc()) != Phase::Forward;
+    bool isAnew =
+        options.regathers && isGathered(placementOf(value), to) && phaseOf(user) != Phase::Forward;
     return isAnew ? Phase::Backward : Phase::Forward;
   }
 
@@ -92,11 +92,10 @@ private:
     if (reshard)
       return reshard;
     // Terms are reduced at once, which frees them; all else waits for its first user.
-    OpBuilder b(user);
+    Builder b(isa<PendingAttr>(from) ? originOf(value) : originOf(user), user);
     if (isa<PendingAttr>(from))
       b.setInsertionPointAfterValue(value);
-    Location location = isa<PendingAttr>(from) ? value.getLoc() : user->getLoc();
-    return reshard = ReshardOp::create(b, location, value.getType(), value, from, to);
+    return reshard = ReshardOp::create(b, value.getType(), value, from, to);
   }
 
   const PlacementSolver &solver;
@@ -123,7 +122,7 @@ void copyPerUse(Block &code) {
         continue;
       Operation *source = operand.get().getDefiningOp();
       Operation *copy = OpBuilder(user).clone(*source);
-      copy->setLoc(withPhase(source->getLoc(), phaseOf(user->getLoc())));
+      setOrigin(copy, originOf(source).withPhase(phaseOf(user)));
       operand.set(copy->getResult(0));
       if (source->use_empty())
         source->erase();

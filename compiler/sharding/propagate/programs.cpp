@@ -30,13 +30,13 @@ void splitInputs(ProgramOp program, PlacementSolver &solver, DimPart part) {
 SmallVector<ProgramOp> programsInOrder(ModuleOp module) {
   SmallVector<ProgramOp> programs = llvm::to_vector(module.getOps<ProgramOp>());
   std::ranges::stable_partition(
-      programs, [](ProgramOp program) { return program.getName() == ProgramOp::kTrain; });
+      programs, [](ProgramOp program) { return program.getKind() == ProgramKind::Train; });
   return programs;
 }
 
 bool setsState(Operation *op) {
-  return phaseOf(op->getLoc()) == Phase::Update ||
-         op->getParentOfType<ProgramOp>().getName() == ProgramOp::kInit;
+  return phaseOf(op) == Phase::Update ||
+         op->getParentOfType<ProgramOp>().getKind() == ProgramKind::Init;
 }
 
 void splitRows(ProgramOp program, PlacementSolver &solver) {

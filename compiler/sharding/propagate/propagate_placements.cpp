@@ -64,11 +64,11 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
   /// micro-batches have no such split, and then all ranks keep all rows.
   void placeCarriedState(AxisAttr axis, StoredState &stored) {
     for (StateOp state : getOperation().getOps<StateOp>()) {
-      if (!namesCarriedState(state.getSymName()))
+      if (!state.getPerRow())
         continue;
-      int64_t count = microBatchesOf(
-          ProgramOp::find(getOperation(), state.getRole() == Role::Carried ? ProgramOp::kTrain
-                                                                           : ProgramOp::kEvaluate));
+      int64_t count = microBatchesOf(ProgramOp::find(
+          getOperation(),
+          state.getRole() == Role::Carried ? ProgramKind::Train : ProgramKind::Evaluate));
       int64_t rows = cast<ShapedType>(state.getType()).getDimSize(0);
       if (rows > count && rows % count == 0)
         stored.place(state, SplitAttr::of(axis, {.size = rows / count}));
@@ -113,7 +113,7 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
     }
     solver.deferSums(runsModel);
 
-    bool trains = program.getName() == ProgramOp::kTrain;
+    bool trains = program.getKind() == ProgramKind::Train;
     if (trains) {
       warnOfIdleRanks(program);
       if (stage() >= 1)

@@ -117,7 +117,7 @@ void PlacementSolver::deferSums(Filter isEligible) {
     // Terms with another user, or from another phase, are reduced where they are anyway.
     auto pending = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
       return placementOf(operand) == sum && operand.hasOneUse() &&
-             (phaseOf(operand.getLoc()) == phaseOf(op->getLoc()) || isa<AccumulateOp>(op));
+             (phaseOf(operand) == phaseOf(op) || isa<AccumulateOp>(op));
     });
     if (!llvm::is_contained(pending, true))
       continue;

@@ -19,7 +19,7 @@ using namespace graph;
 using Choice = PlacementSolver::Choice;
 using Verdict = StrandTracer::Verdict;
 
-bool isForward(Operation *op) { return phaseOf(op->getLoc()) == Phase::Forward; }
+bool isForward(Operation *op) { return phaseOf(op) == Phase::Forward; }
 
 /// Where the axes that come later will split the batch.
 PlacementSolver findRows(ProgramOp program) {
@@ -39,7 +39,7 @@ public:
         rows(findRows(program)), solver(*program.getBody(), axis, /*splitsTables=*/true) {}
 
   void run() {
-    bool trains = program.getName() == ProgramOp::kTrain;
+    bool trains = program.getKind() == ProgramKind::Train;
     if (trains) {
       chooseRegions();
       placeRemainingPins(/*onlyIfUsed=*/true);
@@ -54,7 +54,7 @@ public:
     stored.fixAccesses(program, solver);
     solver.spreadSplits(setsState);
     // Some gradients, such as an embedding's, meet their weights only in the update.
-    solver.pullSplits([](Operation *op) { return phaseOf(op->getLoc()) == Phase::Backward; });
+    solver.pullSplits([](Operation *op) { return phaseOf(op) == Phase::Backward; });
     solver.spreadSplits(setsState);
     addUpTerms();
     splitBetweenRegions();
@@ -175,7 +175,7 @@ private:
     for (Operation &op : *program.getBody()) {
       auto isTerm = [&](Value operand) {
         return solver.placementOf(operand) == sum && operand.hasOneUse() &&
-               (phaseOf(operand.getLoc()) == phaseOf(op.getLoc()) || isa<AccumulateOp>(op));
+               (phaseOf(operand) == phaseOf(&op) || isa<AccumulateOp>(op));
       };
       if (!solver.isOpen(&op) || setsState(&op) || op.getNumOperands() == 0 ||
           !llvm::all_of(op.getOperands(), isTerm) || !worksOnTerms(&op) ||

@@ -33,7 +33,7 @@ Placement splitForState(Type tensor, AxisAttr axis) {
   return best;
 }
 
-StoredState::StoredState(ModuleOp module) : states(module) {
+StoredState::StoredState(ModuleOp module) : states(module), masters(mastersIn(module)) {
   for (StateOp state : module.getOps<StateOp>())
     if (StateOp master = masterOf(state, states))
       for (StringRef axis : {kDataAxis, kExpertAxis, kTensorAxis})
@@ -43,7 +43,7 @@ StoredState::StoredState(ModuleOp module) : states(module) {
 
 std::optional<int64_t> StoredState::zeroStageOf(StateOp state) const {
   // Only the update reads a master.
-  if (state.getRole() == Role::Optimizer || copyOf(state, states))
+  if (state.getRole() == Role::Optimizer || masters.contains(state.getSymNameAttr()))
     return 1;
   return holdsWeights(state) ? std::optional(3) : std::nullopt;
 }
@@ -56,8 +56,8 @@ void StoredState::place(StateOp state, Placement placement) {
 void StoredState::placeStacks(AxisAttr axis) {
   for (StateOp state : cast<ModuleOp>(states.getOp()).getOps<StateOp>())
     if (state.getMembers())
-      place(state, state.isDistributed() ? splitAlong(state.getType(), 0, axis)
-                                         : Placement(ReplicatedAttr::get(axis.getContext())));
+      place(state, state.getDistributed() ? splitAlong(state.getType(), 0, axis)
+                                          : Placement(ReplicatedAttr::get(axis.getContext())));
 }
 
 void StoredState::fixAccesses(ProgramOp program, PlacementSolver &solver) const {

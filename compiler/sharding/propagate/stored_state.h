@@ -42,6 +42,7 @@ public:
 
 private:
   mlir::SymbolTable states;
+  llvm::DenseSet<mlir::StringAttr> masters;
   llvm::DenseSet<graph::StateOp> placed;
 };
 

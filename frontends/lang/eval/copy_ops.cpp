@@ -13,7 +13,7 @@ mlir::Value copyOps(graph::Builder &b, mlir::Value value, mlir::IRMapping &copie
       continue;
     mlir::Operation *op = next.getDefiningOp();
     if (isReady) {
-      b.clone(*op, copies)->setLoc(b.getLoc());
+      graph::setOrigin(b.clone(*op, copies), b.getOrigin());
     } else if (mlir::Value standIn = substitute(op)) {
       copies.map(next, standIn);
     } else {

@@ -51,7 +51,7 @@ const fs::path &libraryFolder() {
 }
 
 Interpreter::Interpreter(mlir::MLIRContext &context)
-    : setupBuilder(mlir::UnknownLoc::get(&context), &context),
+    : setupBuilder(graph::Origin(mlir::UnknownLoc::get(&context), graph::Phase::Forward), &context),
       setupTrace(Trace::Kind::Setup, setup, setupBuilder), builtins(heap.scope(nullptr)),
       prelude(builtins) {
   context.loadDialect<graph::GraphDialect>();

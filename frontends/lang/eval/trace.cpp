@@ -17,14 +17,15 @@ graph::Builder &Trace::builderAt(const Position &position) {
                 kMaxUses);
   if (kind == Kind::Call || !position.file)
     return b;
-  mlir::LocationAttr &origin = origins[{position.file, position.offset, calls.back().scope}];
+  std::optional<graph::Origin> &origin =
+      origins[{position.file, position.offset, calls.back().scope}];
   if (!origin) {
     auto source = mlir::FileLineColLoc::get(b.getContext(), position.file->path, position.line(),
                                             position.column());
     graph::Phase phase = kind == Kind::Update ? graph::Phase::Update : graph::Phase::Forward;
-    origin = graph::makeOrigin(source, phase, calls.back().scope);
+    origin = graph::Origin(source, phase, calls.back().scope);
   }
-  b.setLoc(origin);
+  b.setOrigin(*origin);
   return b;
 }
 
@@ -77,8 +78,10 @@ void Trace::assign(State &state, mlir::Value value) {
 
 void Trace::writeBuffers() {
   for (auto [state, value] : assigned)
-    if (state->kind == State::Kind::Buffer)
-      graph::WriteOp::create(b, value.getLoc(), state->names.front(), value);
+    if (state->kind == State::Kind::Buffer) {
+      graph::Builder at(graph::originOf(value), b);
+      graph::WriteOp::create(at, state->names.front(), value);
+    }
 }
 
 void Trace::enter(Module &module) {

@@ -97,7 +97,8 @@ private:
   /// Of the builder.
   int64_t uses = 0;
   /// By the file, the offset in it and the module's call.
-  llvm::DenseMap<std::tuple<const SourceFile *, size_t, mlir::Attribute>, mlir::LocationAttr>
+  llvm::DenseMap<std::tuple<const SourceFile *, size_t, mlir::Attribute>,
+                 std::optional<graph::Origin>>
       origins;
   mlir::IRMapping copies;
   llvm::DenseMap<State *, mlir::Value> reads;

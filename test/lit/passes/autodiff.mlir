@@ -15,7 +15,7 @@ graph.program "train" batch 0 {
   %y = graph.layer "linear" %square from %unused {weight = @w} : tensor<2xf32> from tensor<2xf32>
   %loss = graph.reduce sum %y [0] : tensor<2xf32> -> tensor<f32>
   // CHECK: %[[G:.*]] = graph.map add(%[[W]], %[[W]])
-  // CHECK: %[[ZERO:.*]] = graph.constant dense<0.0
+  // CHECK: %[[ZERO:.*]] = graph.constant {graph.origin = #backward} dense<0.0
   // CHECK: %[[ZEROS:.*]] = graph.broadcast %[[ZERO]]
   %g:2 = graph.gradient %loss wrt %again, %unused
       : (tensor<f32>, tensor<2xf32>, tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>)

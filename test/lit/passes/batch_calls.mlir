@@ -1,6 +1,6 @@
 // RUN: dtc-opt %s --batch-calls | FileCheck %s
 
-#update = loc(fused<#graph.origin<update>>[unknown])
+#update = #graph.origin<update>
 
 kernel.loops @copy parallel [0] sequential [] inputs 1 {
 ^bb0(%in: memref<?xf32>, %out: memref<?xf32>):
@@ -22,10 +22,10 @@ graph.program "train" batch 2 {
   // CHECK-NEXT: %[[SECOND:.*]]:2 = kernel.call @copy(%[[FIRST]]#0, %[[FIRST]]#1) extents [2, 3]
   // CHECK-NEXT: graph.output "a", %[[SECOND]]#0
   // CHECK-NEXT: graph.output "b", %[[SECOND]]#1
-  %a1 = kernel.call @copy(%a0) extents [2] : (tensor<2xf32>) -> tensor<2xf32> loc(#update)
-  %a2 = kernel.call @copy(%a1) extents [2] : (tensor<2xf32>) -> tensor<2xf32> loc(#update)
+  %a1 = kernel.call @copy(%a0) extents [2] {graph.origin = #update} : (tensor<2xf32>) -> tensor<2xf32>
+  %a2 = kernel.call @copy(%a1) extents [2] {graph.origin = #update} : (tensor<2xf32>) -> tensor<2xf32>
   graph.output "a", %a2 : tensor<2xf32>
-  %b1 = kernel.call @copy(%b0) extents [3] : (tensor<3xf32>) -> tensor<3xf32> loc(#update)
-  %b2 = kernel.call @copy(%b1) extents [3] : (tensor<3xf32>) -> tensor<3xf32> loc(#update)
+  %b1 = kernel.call @copy(%b0) extents [3] {graph.origin = #update} : (tensor<3xf32>) -> tensor<3xf32>
+  %b2 = kernel.call @copy(%b1) extents [3] {graph.origin = #update} : (tensor<3xf32>) -> tensor<3xf32>
   graph.output "b", %b2 : tensor<3xf32>
 }

@@ -1,7 +1,7 @@
 // RUN: dtc-opt %s --propagate-placements='ranks=2 zero=0' --partition | FileCheck %s --implicit-check-not=dist.collective
 // RUN: dtc-opt %s --propagate-placements='ranks=2 zero=3' --partition | FileCheck %s --implicit-check-not=dist.collective
 
-#update = loc(fused<#graph.origin<update>>["optim.dt":1:1])
+#update = #graph.origin<update>
 
 // Whatever the ZeRO stage, a rank keeps whole entries of a dealt stack, and all of any other.
 // CHECK: graph.state @roots optimizer : tensor<2x6x4xf32>
@@ -10,9 +10,9 @@ graph.state @roots optimizer : tensor<4x6x4xf32> {distributed, members = ["a", "
 graph.state @factors optimizer : tensor<4x4x4xf32> {members = ["p", "q", "r", "s"]}
 
 graph.program "train" batch 2 {
-  %factors = graph.read @factors : tensor<4x4x4xf32> loc(#update)
-  %own = graph.distribute %factors : tensor<4x4x4xf32> loc(#update)
+  %factors = graph.read @factors {graph.origin = #update} : tensor<4x4x4xf32>
+  %own = graph.distribute %factors {graph.origin = #update} : tensor<4x4x4xf32>
   // CHECK: graph.decompose eigh {{.*}} : tensor<2x4x4xf32> -> tensor<2x6x4xf32>
-  %roots = graph.decompose eigh %own : tensor<4x4x4xf32> -> tensor<4x6x4xf32> loc(#update)
-  graph.write @roots, %roots : tensor<4x6x4xf32> loc(#update)
+  %roots = graph.decompose eigh %own {graph.origin = #update} : tensor<4x4x4xf32> -> tensor<4x6x4xf32>
+  graph.write @roots, %roots {graph.origin = #update} : tensor<4x6x4xf32>
 }

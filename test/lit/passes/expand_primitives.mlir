@@ -67,7 +67,7 @@ graph.program "train" batch 8 {
 // TINY-NOT: graph.dot
 // TINY: graph.reduce sum
 // TINY: graph.dot {{.*}}bf16
-graph.program "tiny" batch 4 {
+graph.program "tiny" kind evaluate batch 4 {
   %x = graph.input "x" : tensor<4x4xf32>
   %y = graph.dot %x, %x batch [] x [] contract [1] x [0] : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
   %h = graph.map cast(%y) : (tensor<4x4xf32>) -> tensor<4x4xbf16>

@@ -2,7 +2,7 @@
 // RUN: dtc-opt %s --split-input-file --form-branches --fuse-loops --schedule --assign-buffers \
 // RUN:   | FileCheck %s --check-prefix=PLAN
 
-#update = loc(fused<#graph.origin<update>>["optimizer.dt":1:1])
+#update = #graph.origin<update>
 graph.state @a optimizer : tensor<4xf32>
 graph.state @b optimizer : tensor<4xf32>
 graph.state @due buffer : tensor<i1>
@@ -23,23 +23,23 @@ graph.state @held buffer : tensor<i1>
 // PLAN-NOT: {{plan.launch|plan.copy|plan.collective}}
 // PLAN: plan.if
 // PLAN-NOT: plan.copy
-// PLAN: }
+// PLAN: {{^ *[}]$}}
 // PLAN-NOT: {{plan.launch|plan.copy|plan.collective}}
-graph.program "refresh" batch 4 {
+graph.program "refresh" kind evaluate batch 4 {
   %due = graph.read @due : tensor<i1>
   %held = graph.read @held : tensor<i1>
   %x = graph.input "x" : tensor<4xf32>
   %a = graph.read @a : tensor<4xf32>
   %b = graph.read @b : tensor<4xf32>
-  %sum = dist.collective all_reduce sum <"data" = 2> (%x) : (tensor<4xf32>) -> tensor<4xf32> loc(#update)
-  %more = graph.map add(%a, %sum) : tensor<4xf32> loc(#update)
-  %next_a = graph.when %due, %more, %a : tensor<4xf32> loc(#update)
-  %guard = graph.broadcast %held [] : tensor<i1> -> tensor<4xi1> loc(#update)
-  %kept = graph.map select(%guard, %next_a, %a)
-      : (tensor<4xi1>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> loc(#update)
+  %sum = dist.collective all_reduce sum <"data" = 2> (%x) {graph.origin = #update} : (tensor<4xf32>) -> tensor<4xf32>
+  %more = graph.map add(%a, %sum) {graph.origin = #update} : tensor<4xf32>
+  %next_a = graph.when %due, %more, %a {graph.origin = #update} : tensor<4xf32>
+  %guard = graph.broadcast %held [] {graph.origin = #update} : tensor<i1> -> tensor<4xi1>
+  %kept = graph.map select(%guard, %next_a, %a) {graph.origin = #update}
+      : (tensor<4xi1>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   graph.write @a, %kept : tensor<4xf32>
-  %root = graph.map sqrt(%sum) : tensor<4xf32> loc(#update)
-  %next_b = graph.when %due, %root, %b : tensor<4xf32> loc(#update)
+  %root = graph.map sqrt(%sum) {graph.origin = #update} : tensor<4xf32>
+  %next_b = graph.when %due, %root, %b {graph.origin = #update} : tensor<4xf32>
   graph.write @b, %next_b : tensor<4xf32>
 }
 
@@ -52,7 +52,7 @@ graph.program "refresh" batch 4 {
 // CHECK: graph.map sqrt
 // PLAN-LABEL: plan.program "owned"
 module attributes {dist.mesh = [#dist.axis<"data" = 2>]} {
-  graph.program "owned" batch 4 {
+  graph.program "owned" kind evaluate batch 4 {
     %rank = graph.scalar "rank.data" : tensor<i64>
     %zero = graph.constant dense<0> : tensor<i64>
     %owns = graph.map eq(%rank, %zero) : (tensor<i64>, tensor<i64>) -> tensor<i1>
@@ -66,8 +66,8 @@ module attributes {dist.mesh = [#dist.axis<"data" = 2>]} {
 
 // -----
 
-#backward = loc(fused<#graph.origin<backward>>["model.dt":1:1])
-#update = loc(fused<#graph.origin<update>>["optimizer.dt":1:1])
+#backward = #graph.origin<backward>
+#update = #graph.origin<update>
 graph.state @factor optimizer : tensor<f32>
 graph.state @due buffer : tensor<i1>
 
@@ -80,19 +80,19 @@ graph.state @due buffer : tensor<i1>
 
 // The host waits once.
 // PLAN-LABEL: plan.program "observed"
-// PLAN: plan.if %[[DUE:.*]] : memref<i1> {
-// PLAN: plan.if %[[DUE]] : memref<i1> attributes {unchanged} {
-graph.program "observed" batch 4 {
+// PLAN: plan.if %[[DUE:.*]] : memref<i1> attributes {graph.origin = #backward} {
+// PLAN: plan.if %[[DUE]] : memref<i1> attributes {graph.origin = #update, unchanged} {
+graph.program "observed" kind evaluate batch 4 {
   %due = graph.read @due : tensor<i1>
   %x = graph.input "x" : tensor<4xf32>
   %zero = graph.constant dense<0.0> : tensor<f32>
-  %sum = graph.reduce sum %x [0] : tensor<4xf32> -> tensor<f32> loc(#backward)
-  %seen = graph.when %due, %sum, %zero : tensor<f32> loc(#backward)
-  %rest = graph.map exp(%x) : tensor<4xf32> loc(#backward)
+  %sum = graph.reduce sum %x [0] {graph.origin = #backward} : tensor<4xf32> -> tensor<f32>
+  %seen = graph.when %due, %sum, %zero {graph.origin = #backward} : tensor<f32>
+  %rest = graph.map exp(%x) {graph.origin = #backward} : tensor<4xf32>
   graph.output "rest", %rest : tensor<4xf32>
   %old = graph.read @factor : tensor<f32>
-  %more = graph.map add(%old, %seen) : tensor<f32> loc(#update)
-  %new = graph.when %due, %more, %old : tensor<f32> loc(#update)
+  %more = graph.map add(%old, %seen) {graph.origin = #update} : tensor<f32>
+  %new = graph.when %due, %more, %old {graph.origin = #update} : tensor<f32>
   graph.write @factor, %new : tensor<f32>
 }
 
@@ -103,7 +103,7 @@ graph.state @due buffer : tensor<i1>
 // CHECK-LABEL: graph.program "scalars"
 // CHECK-NOT: graph.if
 // CHECK: graph.map select
-graph.program "scalars" batch 0 {
+graph.program "scalars" kind evaluate batch 0 {
   %due = graph.read @due : tensor<i1>
   %rate = graph.scalar "optimizer.lr" : tensor<f64>
   %twice = graph.map add(%rate, %rate) : tensor<f64>

@@ -10,7 +10,7 @@
 // CHECK-NEXT: graph.output "h", %[[BOTH]]#1
 // CHECK-NEXT: %[[DZ:.*]] = kernel.call @[[BACKWARD]](%{{.*}}, %{{.*}}, %[[BOTH]]#0)
 // CHECK-NEXT: graph.output "dz", %[[DZ]]
-graph.program "gelu" batch 4 {
+graph.program "gelu" kind evaluate batch 4 {
   %x = graph.input "x" : tensor<4x8xbf16>
   %w = graph.input "w" : tensor<8x8xbf16>
   %product = graph.dot %x, %w batch [] x [] contract [1] x [0] : (tensor<4x8xbf16>, tensor<8x8xbf16>) -> tensor<4x8xbf16>
@@ -48,7 +48,7 @@ graph.program "gelu" batch 4 {
 // CHECK: kernel.matmul
 // CHECK-NOT: activation
 // CHECK: graph.map logistic
-graph.program "other" batch 4 {
+graph.program "other" kind evaluate batch 4 {
   %x = graph.input "x" : tensor<4x8xbf16>
   %w = graph.input "w" : tensor<8x8xbf16>
   %product = graph.dot %x, %w batch [] x [] contract [1] x [0] : (tensor<4x8xbf16>, tensor<8x8xbf16>) -> tensor<4x8xbf16>
@@ -75,7 +75,7 @@ graph.program "other" batch 4 {
 // CHECK: %[[WIDE:.*]] = graph.map cast(%[[H]])
 // CHECK: graph.map le(%[[WIDE]],
 // CHECK: graph.output "h", %[[H]]
-graph.program "relu" batch 4 {
+graph.program "relu" kind evaluate batch 4 {
   %x = graph.input "x" : tensor<4x8xbf16>
   %w = graph.input "w" : tensor<8x8xbf16>
   %product = graph.dot %x, %w batch [] x [] contract [1] x [0] : (tensor<4x8xbf16>, tensor<8x8xbf16>) -> tensor<4x8xbf16>
@@ -96,7 +96,7 @@ graph.program "relu" batch 4 {
 // CHECK: kernel.matmul {{.*}} a [0, 8, 1]
 // CHECK: %[[COPY:.*]] = graph.slice
 // CHECK: kernel.call @{{.*}}(%[[COPY]],
-graph.program "offset" batch 4 {
+graph.program "offset" kind evaluate batch 4 {
   %all = graph.input "x" : tensor<4x16xbf16>
   %w = graph.input "w" : tensor<8x8xbf16>
   %x = graph.slice %all from [0, 3] by [1, 1] : tensor<4x16xbf16> -> tensor<4x8xbf16>

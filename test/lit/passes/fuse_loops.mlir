@@ -62,7 +62,7 @@ graph.program "train" batch 8 {
 
 // -----
 
-#backward = loc(fused<#graph.origin<backward>>[unknown])
+#backward = #graph.origin<backward>
 
 // The backward pass negates x again instead of keeping the result. It keeps the sum, which would
 // otherwise keep two tensors alive.
@@ -74,7 +74,7 @@ graph.program "train" batch 8 {
   // CHECK: %[[SUM:.*]] = kernel.call {{.*}} -> tensor<8xf32>
   %sum = graph.map add(%minus, %y) : tensor<8xf32>
   // CHECK-NEXT: kernel.call @{{.*}}(%[[X]], %[[SUM]])
-  %g = graph.map mul(%minus, %sum) : tensor<8xf32> loc(#backward)
+  %g = graph.map mul(%minus, %sum) {graph.origin = #backward} : tensor<8xf32>
   graph.output "g", %g : tensor<8xf32>
 }
 

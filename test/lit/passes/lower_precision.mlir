@@ -1,7 +1,7 @@
 // RUN: dtc-opt %s --split-input-file --verify-diagnostics --lower-precision=type=f16 | FileCheck %s
 
 // CHECK: graph.state @trained parameter trainable : tensor<3x3xf32>
-// CHECK-NEXT: graph.state @"copy/trained" copy : tensor<3x3xf16>
+// CHECK-NEXT: graph.state @"copy/trained" copy of @trained : tensor<3x3xf16>
 graph.state @trained parameter trainable : tensor<3x3xf32>
 // CHECK-NEXT: graph.state @frozen parameter : tensor<5x3xf16>
 graph.state @frozen parameter : tensor<5x3xf32>

@@ -76,7 +76,7 @@ graph.program "train" batch 8 {
 // CHECK-LABEL: graph.program "rounded"
 // CHECK: %[[ALL:.*]] = graph.dot {{.*}} -> tensor<64x8xbf16>
 // CHECK-COUNT-2: graph.slice %[[ALL]]
-graph.program "rounded" batch 64 {
+graph.program "rounded" kind evaluate batch 64 {
   %x = graph.input "x" : tensor<64x8xbf16>
   %u = graph.input "u" : tensor<4x8xbf16>
   %v = graph.input "v" : tensor<4x8xbf16>

@@ -16,7 +16,7 @@
 // CHECK: %[[MASKED:.*]] = graph.map select(%{{.*}}, %[[ROUNDED]],
 // CHECK-NOT: graph.pad
 // CHECK: graph.dot %[[MASKED]], %[[W]] {{.*}} -> tensor<4x8xf32>
-graph.program "head" batch 4 {
+graph.program "head" kind evaluate batch 4 {
   %x = graph.input "x" : tensor<4x8xbf16>
   %w = graph.input "w" : tensor<10x8xbf16>
   %logits = graph.dot %x, %w batch [] x [] contract [1] x [1] : (tensor<4x8xbf16>, tensor<10x8xbf16>) -> tensor<4x10xf32>
@@ -39,7 +39,7 @@ graph.program "head" batch 4 {
 // CHECK-NOT: select
 // CHECK: %[[H:.*]] = graph.map tanh(%{{.*}}) : tensor<4x16xbf16>
 // CHECK-NEXT: graph.dot %[[H]],
-graph.program "hidden" batch 4 {
+graph.program "hidden" kind evaluate batch 4 {
   %x = graph.input "x" : tensor<4x8xbf16>
   %w = graph.input "w" : tensor<10x8xbf16>
   %z = graph.dot %x, %w batch [] x [] contract [1] x [1] : (tensor<4x8xbf16>, tensor<10x8xbf16>) -> tensor<4x10xbf16>
@@ -59,7 +59,7 @@ graph.program "hidden" batch 4 {
 // CHECK-NOT: graph.pad
 // CHECK: graph.yield %{{.*}} : tensor<16x8xf32>
 // CHECK: graph.slice %[[SUM]] {{.*}} -> tensor<10x8xf32>
-graph.program "chunks" batch 4 {
+graph.program "chunks" kind evaluate batch 4 {
   %zero = graph.constant dense<0.0> : tensor<f32>
   %zeros = graph.broadcast %zero [] : tensor<f32> -> tensor<10x8xf32>
   %g = graph.input "g" : tensor<4x10xbf16>
@@ -81,7 +81,7 @@ graph.program "chunks" batch 4 {
 // Of a contraction over 3 x 7 x 7, one dimension is padded.
 // CHECK-LABEL: graph.program "patches"
 // CHECK: graph.dot {{.*}} : (tensor<5x3x7x8xbf16>, tensor<8x3x7x8xbf16>) -> tensor<5x8xf32>
-graph.program "patches" batch 5 {
+graph.program "patches" kind evaluate batch 5 {
   %x = graph.input "x" : tensor<5x3x7x7xbf16>
   %w = graph.input "w" : tensor<8x3x7x7xbf16>
   %y = graph.dot %x, %w batch [] x [] contract [1, 2, 3] x [1, 2, 3] : (tensor<5x3x7x7xbf16>, tensor<8x3x7x7xbf16>) -> tensor<5x8xf32>
@@ -93,7 +93,7 @@ graph.program "patches" batch 5 {
 // An odd number of rows is no obstacle, and tensor cores do not multiply f32.
 // CHECK-LABEL: graph.program "unchanged"
 // CHECK-NOT: graph.pad
-graph.program "unchanged" batch 197 {
+graph.program "unchanged" kind evaluate batch 197 {
   %x = graph.input "x" : tensor<197x8xbf16>
   %dw = graph.dot %x, %x batch [] x [] contract [0] x [0] : (tensor<197x8xbf16>, tensor<197x8xbf16>) -> tensor<8x8xf32>
   graph.output "dw", %dw : tensor<8x8xf32>

@@ -7,8 +7,8 @@
 // IDLE: warning: a batch of 6 leaves some of 7 ranks without rows of their own
 // STAGE: error: needs at least one rank, and a ZeRO stage from 0 to 3
 
-#backward = loc(fused<#graph.origin<backward>>["model.dt":1:1])
-#update = loc(fused<#graph.origin<update>>["optim.dt":1:1])
+#backward = #graph.origin<backward>
+#update = #graph.origin<update>
 
 // The batch stays split where it is the minor part of [time * batch], so no activation travels.
 // CHECK-DAG: #[[FOLDED:.*]] = #dist.split<<"data" = 2>, dim 0, size 2, stride 3>
@@ -37,21 +37,21 @@ graph.program "train" batch 6 {
 
   // The backward pass gathers the parameter anew.
   // ZERO3: dist.reshard %[[W]] : tensor<4xf32> from #[[SHARD]] to #dist.replicated
-  %outer = graph.dot %y, %w batch [] x [] contract [] x [] : (tensor<30xf32>, tensor<4xf32>) -> tensor<30x4xf32> loc(#backward)
+  %outer = graph.dot %y, %w batch [] x [] contract [] x [] {graph.origin = #backward} : (tensor<30xf32>, tensor<4xf32>) -> tensor<30x4xf32>
   // The two terms of a tied weight's gradient are added before they travel.
-  %g1 = graph.reduce sum %outer [0] : tensor<30x4xf32> -> tensor<4xf32> loc(#backward)
-  %g2 = graph.reduce sum %rows [0] : tensor<30x4xf32> -> tensor<4xf32> loc(#backward)
-  // CHECK: %[[G:.*]] = graph.map add({{.*}}) {dist.placement = #pending}
+  %g1 = graph.reduce sum %outer [0] {graph.origin = #backward} : tensor<30x4xf32> -> tensor<4xf32>
+  %g2 = graph.reduce sum %rows [0] {graph.origin = #backward} : tensor<30x4xf32> -> tensor<4xf32>
+  // CHECK: %[[G:.*]] = graph.map add({{.*}}) {dist.placement = #pending,
   // ZERO0-NEXT: dist.reshard %[[G]] : tensor<4xf32> from #pending to #dist.replicated
   // ZERO1-NEXT: dist.reshard %[[G]] : tensor<4xf32> from #pending to #[[SHARD]]
   // ZERO3-NEXT: dist.reshard %[[G]] : tensor<4xf32> from #pending to #[[SHARD]]
-  %g = graph.map add(%g1, %g2) : tensor<4xf32> loc(#backward)
+  %g = graph.map add(%g1, %g2) {graph.origin = #backward} : tensor<4xf32>
 
-  %new_m = graph.map add(%m, %g) : tensor<4xf32> loc(#update)
+  %new_m = graph.map add(%m, %g) {graph.origin = #update} : tensor<4xf32>
   // ZERO1: dist.reshard %[[W]] : tensor<4xf32> from #dist.replicated to #[[SHARD]]
   // CHECK: %[[NEW:.*]] = graph.map sub
   // ZERO1: dist.reshard %[[NEW]] : tensor<4xf32> from #[[SHARD]] to #dist.replicated
-  %new_w = graph.map sub(%w, %new_m) : tensor<4xf32> loc(#update)
-  graph.write @m, %new_m : tensor<4xf32> loc(#update)
-  graph.write @w, %new_w : tensor<4xf32> loc(#update)
+  %new_w = graph.map sub(%w, %new_m) {graph.origin = #update} : tensor<4xf32>
+  graph.write @m, %new_m {graph.origin = #update} : tensor<4xf32>
+  graph.write @w, %new_w {graph.origin = #update} : tensor<4xf32>
 }

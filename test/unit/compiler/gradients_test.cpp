@@ -19,7 +19,7 @@ void expectRightGradients(ModuleOp module, const Interpreter::Arrays &parameters
     Interpreter interpreter(module);
     for (const auto &[name, array] : point)
       interpreter.state.at(name) = array;
-    return interpreter.run(ProgramOp::kTrain, inputs, {{"seed", {}}, {"step", {}}}).outputs;
+    return interpreter.run("train", inputs, {{"seed", {}}, {"step", {}}}).outputs;
   };
   Interpreter::Arrays slopes = parameters;
   for (auto &[name, slope] : slopes) {
@@ -154,7 +154,7 @@ TEST_P(RandomModel, HasRightGradients) {
   RandomStep step(GetParam());
   Random random(GetParam());
   GradientOp gradients = *ProgramOp::find(*step.module, "train").getOps<GradientOp>().begin();
-  auto b = Builder::atBlockEnd(gradients.getLoc(), gradients->getBlock());
+  auto b = Builder::atBlockEnd(originOf(gradients), gradients->getBlock());
   Interpreter::Arrays parameters;
   for (auto [source, gradient] : llvm::zip_equal(gradients.getSources(), gradients.getResults())) {
     StringRef name = source.getDefiningOp<ReadOp>().getState();

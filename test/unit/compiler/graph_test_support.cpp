@@ -23,11 +23,11 @@ MLIRContext &context() {
 }
 
 Step::Step(int64_t batchSize)
-    : module(ModuleOp::create(UnknownLoc::get(&context()))), init(module->getLoc(), &context()),
+    : module(ModuleOp::create(UnknownLoc::get(&context()))), init(originOf(*module), &context()),
       train(init) {
-  auto b = Builder::atBlockEnd(module->getLoc(), module->getBody());
-  init.setInsertionPointToEnd(ProgramOp::create(b, ProgramOp::kInit, 0).getBody());
-  train.setInsertionPointToEnd(ProgramOp::create(b, ProgramOp::kTrain, batchSize).getBody());
+  auto b = Builder::atBlockEnd(originOf(*module), module->getBody());
+  init.setInsertionPointToEnd(ProgramOp::create(b, ProgramKind::Init, 0).getBody());
+  train.setInsertionPointToEnd(ProgramOp::create(b, ProgramKind::Train, batchSize).getBody());
 }
 
 Tensor Step::input(StringRef name, DimsRef shape, Type elementType) {
@@ -35,7 +35,7 @@ Tensor Step::input(StringRef name, DimsRef shape, Type elementType) {
 }
 
 Tensor Step::state(StringRef name, Role role, DimsRef shape) {
-  Builder b(module->getLoc(), ProgramOp::find(*module, ProgramOp::kInit));
+  Builder b(originOf(*module), ProgramOp::find(*module, ProgramKind::Init));
   auto type = RankedTensorType::get(shape, b.getF32Type());
   StateOp::create(b, name, role, type, /*trainable=*/role == Role::Parameter, nullptr, nullptr);
   return {train, ReadOp::create(train, type, name)};

@@ -28,14 +28,14 @@ public:
     pool.push_back(withWeight(pool.back()));
     for (int64_t block : range(0, 3)) {
       auto scope = ScopeAttr::get(&context(), fmt::format("blocks.{}", block), "Block", 0, nullptr);
-      b.setLoc(makeOrigin(b.getUnknownLoc(), Phase::Forward, scope));
+      b.setOrigin(Origin(b.getUnknownLoc(), Phase::Forward, scope));
       for (int64_t ops = random.between(2, 5); ops > 0; --ops) {
         Tensor y = randomOp(random.below(4) ? pool.back() : pool[random.below(std::ssize(pool))]);
         if (y.rank() > 0 && y.rank() <= 4 && product(y.shape()) <= 800)
           pool.push_back(y);
       }
     }
-    b.setLoc(b.getUnknownLoc());
+    b.setOrigin(Origin(b.getUnknownLoc()));
     Tensor loss = energy(pool.back()) + energy(pool[random.between(1, std::ssize(pool) - 1)]);
     OutputOp::create(b, "loss", loss.value());
     update(loss);
@@ -226,18 +226,18 @@ private:
 
   /// Keeps a statistic of an activation, as a preconditioner does.
   void observe(Tensor x) {
-    Location update = b.getLoc();
-    b.setLoc(withPhase(update, Phase::Backward));
+    const Origin update = b.getOrigin();
+    b.setOrigin(update.withPhase(Phase::Backward));
     Tensor sum = reduce(Reduction::Sum, map(Function::Sin, {x}), range(0, x.rank() - 1));
     Tensor seen = when(isStep(random.between(1, 2)), sum, fullLike(sum, 0));
-    b.setLoc(update);
+    b.setOrigin(update);
     refreshed("optimizer/seen", seen.shape(), [&](Tensor old) { return old + seen; });
   }
 
   void update(Tensor loss) {
     SmallVector<Value> sources = llvm::to_vector_of<Value>(parameters);
     auto gradients = GradientOp::create(b, ValueRange(sources).getTypes(), loss.value(), sources);
-    b.setLoc(makeOrigin(b.getUnknownLoc(), Phase::Update, nullptr));
+    b.setOrigin(Origin(b.getUnknownLoc(), Phase::Update));
     Tensor squares = fullLike(loss, 1);
     for (Value gradient : gradients.getResults())
       squares = squares + reduce(Reduction::Sum, loss.wrap(gradient) * loss.wrap(gradient),
@@ -316,10 +316,10 @@ CompileOptions randomLayout(uint64_t seed) {
 Interpreter::Arrays interpretTwoSteps(ModuleOp module, const Interpreter::Arrays &inputs) {
   Interpreter interpreter(module);
   Interpreter::Scalars scalars = {{"seed", Number()}, {"step", Number::ofInteger(1)}};
-  interpreter.run(ProgramOp::kInit, {}, scalars);
-  interpreter.run(ProgramOp::kTrain, inputs, scalars);
+  interpreter.run("init", {}, scalars);
+  interpreter.run("train", inputs, scalars);
   scalars["step"] = Number::ofInteger(2);
-  Interpreter::Arrays results = interpreter.run(ProgramOp::kTrain, inputs, scalars).outputs;
+  Interpreter::Arrays results = interpreter.run("train", inputs, scalars).outputs;
   results.merge(interpreter.state);
   return results;
 }

@@ -101,7 +101,7 @@ TEST_F(ModelImport, OpsKnowTheirLineModuleAndCall) {
       import(modelWith("mlp = Sequential(Linear(3, 3))", "x = mlp(x)\nreturn mlp(x).sum()"));
   std::vector<std::string> layers;
   imported.module->walk([&](graph::LayerOp layer) {
-    graph::ScopeAttr scope = graph::scopeOf(layer.getLoc());
+    graph::ScopeAttr scope = graph::scopeOf(layer);
     layers.push_back(fmt::format("{} {} {}#{} in {}",
                                  graph::sourceOf(layer.getLoc()).substr(folder.string().size()),
                                  layer.getWeight().str(), scope.getClassName().str(),
@@ -115,7 +115,7 @@ TEST_F(ModelImport, EvaluationHasItsOwnBatchAndOutputsEveryScalar) {
   ImportedRecipe imported = import(
       modelWith("pass", "return {'loss': (w * x).sum(), 'logits': x, 'hits': (y == 0).sum()}"),
       {"data.test=test.npz", "eval.batch_size=7"});
-  auto evaluate = graph::ProgramOp::find(*imported.module, graph::ProgramOp::kEvaluate);
+  auto evaluate = graph::ProgramOp::find(*imported.module, graph::ProgramKind::Evaluate);
   std::vector<std::string> ends;
   for (auto input : evaluate.getOps<graph::InputOp>())
     ends.push_back(input.getName().str() + " " + graph::specOf(input.getType()).str());

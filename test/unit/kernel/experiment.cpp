@@ -215,10 +215,10 @@ const char *testedTarget() {
 }
 
 Experiment::Experiment(uint64_t seed)
-    : b(UnknownLoc::get(sharedContext()), sharedContext()), module(ModuleOp::create(b.getLoc())),
-      random(seed) {
+    : b(Origin(UnknownLoc::get(sharedContext())), sharedContext()),
+      module(ModuleOp::create(b.getLoc())), random(seed) {
   b.setInsertionPointToEnd(module->getBody());
-  b.setInsertionPointToEnd(ProgramOp::create(b, "train", 0).getBody());
+  b.setInsertionPointToEnd(ProgramOp::create(b, ProgramKind::Train, 0).getBody());
 }
 
 int64_t Experiment::draw(int64_t least, int64_t greatest) {
@@ -256,8 +256,8 @@ std::vector<Array> Experiment::run(ArrayRef<Tensor> outputs, StringRef target) {
   IRMapping copies;
   OwningOpRef<ModuleOp> fused = cast<ModuleOp>(module.get()->clone(copies));
   ProgramOp program = ProgramOp::find(*fused, "train");
-  auto states = Builder::atBlockBegin(b.getLoc(), fused->getBody());
-  auto writes = Builder::atBlockEnd(b.getLoc(), program.getBody());
+  auto states = Builder::atBlockBegin(Origin(b.getLoc()), fused->getBody());
+  auto writes = Builder::atBlockEnd(b.getOrigin(), program.getBody());
   for (auto [number, output] : llvm::enumerate(outputs)) {
     std::string name = std::to_string(number);
     StateOp::create(states, name, Role::Buffer, output.type(), false, nullptr, nullptr);

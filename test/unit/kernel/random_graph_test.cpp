@@ -17,7 +17,7 @@ public:
       : Experiment(seed), mostElements(mostElements) {
     for (int i = 0; i < ops; ++i) {
       // The end of the graph is an update, whose calls are batched.
-      b.setLoc(withPhase(b.getUnknownLoc(), 3 * i < 2 * ops ? Phase::Forward : Phase::Update));
+      b.setOrigin(Origin(b.getUnknownLoc(), 3 * i < 2 * ops ? Phase::Forward : Phase::Update));
       Tensor next = values.empty() || draw(0, 15) == 0 ? input(anyShape(), anyType()) : derive();
       if (next.type().getNumElements() <= mostElements)
         values.push_back(keepSmall(next));

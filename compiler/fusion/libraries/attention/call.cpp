@@ -143,7 +143,7 @@ StringRef define(const AttentionCall &call, const LayoutFinder &finder, bool isJ
   auto layouts = llvm::map_to_vector(finder.buffers, [&](const auto &buffer) -> Attribute {
     return b.getDenseI64ArrayAttr(buffer.layout);
   });
-  Builder detached(b.getLoc(), b.getContext());
+  Builder detached(b.getOrigin(), b.getContext());
   return table.add(kernel::AttentionOp::create(
                        detached, "attention", cast<FloatType>(typeFor(shape.dtype)),
                        shape.isGradient, finder.batch, shape.queries, shape.keys, shape.keyWidth,
@@ -170,7 +170,7 @@ SmallVector<Tensor> AttentionCall::build(Builder &b, KernelTable &table,
                                  elementTypeOf(b.getContext(), buffer.dtype));
   };
   Block scratch;
-  Builder aside(b.getLoc(), b.getContext());
+  Builder aside(b.getOrigin(), b.getContext());
   aside.setInsertionPointToEnd(&scratch);
   auto placeholder = [&](Type type) {
     return Tensor(aside, scratch.addArgument(type, b.getLoc()));

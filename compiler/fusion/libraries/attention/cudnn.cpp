@@ -92,7 +92,7 @@ class CudnnLowering {
 public:
   CudnnLowering(Operation *op, const Attention &x, CudnnTarget target, KernelTable &table)
       : op(op), gradient(dyn_cast<AttentionGradientOp>(op)), x(x), target(target), table(table),
-        b(op->getLoc(), op), type(typeOf(x.query).getElementType()), heads(product(x.batch())),
+        b(originOf(op), op), type(typeOf(x.query).getElementType()), heads(product(x.batch())),
         results(op->getResults()) {}
 
   bool run() {

@@ -51,7 +51,7 @@ struct ExpandAttention : impl::ExpandAttentionBase<ExpandAttention> {
   template <typename Op>
   void expandAll() {
     getOperation().walk([&](Op op) {
-      Builder b(op.getLoc(), op);
+      Builder b(originOf(op), op);
       Operation *before = op->getPrevNode();
       const Attention x = Attention::of(op);
       const int64_t size =

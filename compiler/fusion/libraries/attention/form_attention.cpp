@@ -20,7 +20,7 @@ bool callCpuKernel(Operation *op, const Attention &x, KernelTable &table) {
   const AttentionShape shape = x.shape(isa<AttentionGradientOp>(op));
   if (shape.dtype == DType::F64 || shape.mask == DType::F64)
     return false;
-  Builder b(op->getLoc(), op);
+  Builder b(originOf(op), op);
   auto destinations = llvm::map_to_vector(op->getResults(), [](Value result) {
     return Destination(result, typeOf(result).getElementType());
   });
