@@ -45,7 +45,7 @@ dtc_layer(dialects USES llvm formats/plan)
 dtc_layer(frontends USES llvm dialects ${formats} runtime/data)
 
 dtc_layer(compiler/analysis FOLDERS compiler/pass_base.td USES llvm dialects)
-dtc_layer(compiler/target USES llvm dialects formats/plan)
+dtc_layer(compiler/target USES llvm dialects formats/plan compiler/analysis)
 set(compiler llvm dialects formats/plan compiler/analysis compiler/target)
 set(base ${compiler})
 # dtc_compiler_layer(FOLDER [layer...]): a folder of compiler/, and what it uses beyond the base.

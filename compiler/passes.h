@@ -12,3 +12,4 @@
 #include "compiler/sharding/passes.h"
 #include "compiler/simplify/passes.h"
 #include "compiler/structure/passes.h"
+#include "compiler/target/passes.h"

@@ -44,6 +44,10 @@ public:
     const size_t end = stageEnds.lookup(lastStage);
     if (done > end || (lastStage != kCodegen && codegen::holdsCode(module)))
       throw InputError("the dump is past the stage '{}'", lastStage.str());
+    if (auto named = module->getAttrOfType<StringAttr>(TargetDialect::kName);
+        named && named.getValue() != options.target)
+      throw InputError("the dump was lowered for the target '{}', but its recipe names '{}'",
+                       named.str(), options.target);
     ScopedDiagnosticHandler handler(module.getContext(), [&](Diagnostic &diagnostic) {
       if (diagnostic.getSeverity() == DiagnosticSeverity::Warning && observer.warn)
         observer.warn(describe(diagnostic));
@@ -64,12 +68,12 @@ public:
   /// Returns the last dump if `isPrinted`.
   std::string generateCode(fb::PlanT &plan, bool isPrinted) const {
     isPrinted |= observer.afterPass != nullptr;
-    codegen::generate(module, options.target, plan, /*keepsCode=*/isPrinted);
+    codegen::generate(module, plan, /*keepsCode=*/isPrinted);
     if (!isPrinted)
       return {};
     std::string text = print();
-    if (codegen::isCuda(options.target))
-      for (StringRef line : llvm::split(llvm::toStringRef(plan.target->code), '\n'))
+    if (const StringRef listing = codegen::listingOf(plan); !listing.empty())
+      for (StringRef line : llvm::split(listing, '\n'))
         text += fmt::format("// {}\n", std::string_view(line));
     if (observer.afterPass)
       observer.afterPass(done + 1, kCodegen, text);
@@ -124,7 +128,7 @@ private:
 DialectRegistry dialectRegistry() {
   DialectRegistry registry;
   registry.insert<graph::GraphDialect, dist::DistDialect, kernel::KernelDialect, plan::PlanDialect,
-                  transfer::TransferDialect>();
+                  transfer::TransferDialect, TargetDialect>();
   return registry;
 }
 
@@ -180,7 +184,7 @@ fb::PlanT compile(ModuleOp module, const CompileOptions &options, const CompileO
 fb::PlanT sketch(ModuleOp module, const CompileOptions &options) {
   lowerThrough(module, options, kCodegen);
   fb::PlanT plan;
-  codegen::listKernels(module, options.target, plan);
+  codegen::listKernels(module, plan);
   emitPlan(module, plan);
   return plan;
 }

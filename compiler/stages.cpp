@@ -1,6 +1,5 @@
 #include "compiler/stages.h"
 
-#include "compiler/codegen/codegen.h"
 #include "compiler/fusion/pipeline.h"
 #include "compiler/passes.h"
 
@@ -8,9 +7,6 @@ using namespace mlir;
 
 namespace dtc {
 namespace {
-
-/// What NVIDIA recommends for cuBLASLt on Hopper and later.
-constexpr int64_t kCudaWorkspaceBytes = 32 << 20;
 
 constexpr Stage kStages[] = {
     {kImport, [](OpPassManager &, const CompileOptions &) {}},
@@ -73,29 +69,25 @@ constexpr Stage kStages[] = {
     // Last, so that no pass before needs to know of regions.
     {"control",
      [](OpPassManager &passes, const CompileOptions &options) {
+       passes.addPass(createSetTarget({.targetName = options.target}));
        passes.addPass(createFormLoops());
        passes.addPass(createFormBranches());
        // An offloaded update streams through tensors of one shape.
        passes.addPass(createThinScatters(
            {.compacts = !options.offloadOptimizer && !options.offloadParameters}));
        if (options.chunkRows != 0)
-         passes.addPass(createChunkRows(
-             {.mostRows = options.chunkRows.value_or(0), .gpu = codegen::isCuda(options.target)}));
+         passes.addPass(createChunkRows({.mostRows = options.chunkRows.value_or(0)}));
      }},
     // From here on, sizes are what one rank really holds.
     {"fusion",
      [](OpPassManager &passes, const CompileOptions &options) {
        // First, so that fusion ties no condition to the work that is to hide its reading.
-       if (codegen::isCuda(options.target))
-         passes.addPass(createHoistConditions());
+       passes.addPass(createHoistConditions());
        fusion::addPasses(passes,
-                         {.isGpu = codegen::isCuda(options.target),
-                          .tf32 = options.tf32,
+                         {.tf32 = options.tf32,
                           .isMixed = options.precision != "f32",
                           .fusesAttention = options.fusedAttention,
-                          .capability = codegen::capabilityOf(options.target),
                           .isDeterministic = options.deterministic,
-                          .correlates = !codegen::isCuda(options.target),
                           .batchesCalls = !options.offloadOptimizer && !options.offloadParameters});
      }},
     {"schedule",
@@ -108,13 +100,11 @@ constexpr Stage kStages[] = {
                                      .activations = options.offloadActivations}));
        passes.addPass(createOverlap({.allowance = allowance}));
        // Last, so that no transfer starts before the conditions and holds up their reading.
-       if (codegen::isCuda(options.target))
-         passes.addPass(createHoistConditions());
+       passes.addPass(createHoistConditions());
      }},
     {"buffers",
      [](OpPassManager &passes, const CompileOptions &options) {
-       bool isCuda = codegen::isCuda(options.target);
-       passes.addPass(createAssignBuffers({.workspaceLimit = isCuda ? kCudaWorkspaceBytes : 0}));
+       passes.addPass(createAssignBuffers());
        passes.addPass(createAssignStreams());
      }},
     {kCodegen, [](OpPassManager &, const CompileOptions &) {}},

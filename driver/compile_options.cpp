@@ -1,6 +1,6 @@
 #include "driver/compile_options.h"
 
-#include "compiler/codegen/codegen.h"
+#include "compiler/target/target.h"
 #include "support/file.h"
 
 #include <filesystem>
@@ -10,7 +10,7 @@ namespace dtc {
 
 CompileOptions optionsOf(const Recipe &recipe) {
   try {
-    codegen::checkTarget(recipe.target);
+    Target::named(recipe.target);
   } catch (const InputError &error) {
     throw recipe.error("target", error.what());
   }

@@ -1,8 +1,8 @@
 #include "driver/compile_recipe.h"
 
-#include "compiler/codegen/codegen.h"
 #include "compiler/emit/job.h"
 #include "compiler/remat/segments.h"
+#include "compiler/target/target.h"
 #include "driver/budget/fit.h"
 #include "driver/compile_options.h"
 #include "driver/micro_batches.h"
@@ -50,7 +50,7 @@ struct Compilation {
       : context(dialectRegistry(), mlir::MLIRContext::Threading::DISABLED),
         options(optionsOf(recipe)), observer(observerOf(dumpFolder, warns)) {
     context.loadAllAvailableDialects();
-    if (codegen::isCuda(recipe.target) && !recipe.memory.offloadDir.empty())
+    if (!Target::named(recipe.target).memory.isHost && !recipe.memory.offloadDir.empty())
       observer.warn(recipe.origin("memory.offload_dir") +
                     ": memory.offload_dir: not used, since a GPU offloads to host memory");
     else if (!recipe.memory.offloadDir.empty() && !options.offloadOptimizer &&

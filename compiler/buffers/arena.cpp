@@ -14,12 +14,7 @@ Block &codeOf(Operation *owner) { return owner->getRegion(0).front(); }
 
 } // namespace
 
-int64_t alignedBytes(Type type, bool isGpu) {
-  return static_cast<int64_t>(
-      llvm::alignTo(specOf(type).bytes(), isGpu ? kGpuAlignment : plan::PlanDialect::kAlignment));
-}
-
-ResidentMemory::ResidentMemory(ModuleOp module, bool isGpu) : isGpu(isGpu) {
+ResidentMemory::ResidentMemory(ModuleOp module, const Target::Memory &target) : target(target) {
   auto add = [&](Attribute key, Type type) {
     if (offsets.try_emplace(key, end).second)
       end += bytesFor(type);

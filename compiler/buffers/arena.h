@@ -2,29 +2,24 @@
 #pragma once
 
 #include "compiler/buffers/packing.h"
+#include "compiler/target/target.h"
 #include "dialects/graph/control.h"
 #include "dialects/plan/plan.h"
 
 namespace dtc {
 
-/// Libraries load a GPU's memory in lines of 128 bytes, and expect what its allocator gives.
-inline constexpr int64_t kGpuAlignment = 256;
-
-/// What a tensor takes in the arena.
-int64_t alignedBytes(mlir::Type type, bool isGpu);
-
 /// The start of the arena, which holds what outlasts a program: state and literals.
 class ResidentMemory {
 public:
-  ResidentMemory(mlir::ModuleOp module, bool isGpu);
+  ResidentMemory(mlir::ModuleOp module, const Target::Memory &target);
 
   /// `key` is the name of a state, or the value of a literal.
   int64_t offsetOf(mlir::Attribute key) const { return offsets.at(key); }
   int64_t bytes() const { return end; }
-  int64_t bytesFor(mlir::Type type) const { return alignedBytes(type, isGpu); }
+  int64_t bytesFor(mlir::Type type) const { return target.bytesFor(type); }
 
 private:
-  bool isGpu;
+  Target::Memory target;
   llvm::DenseMap<mlir::Attribute, int64_t> offsets;
   int64_t end = 0;
 };

@@ -169,12 +169,11 @@ private:
 };
 
 struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
-  using AssignBuffersBase::AssignBuffersBase;
-
   void runOnOperation() override {
     ModuleOp module = getOperation();
     Builder b(module);
-    ResidentMemory resident(module, /*isGpu=*/workspaceLimit > 0);
+    const Target::Memory target = Target::of(module).memory;
+    ResidentMemory resident(module, target);
     for (graph::StateOp state : module.getOps<graph::StateOp>())
       if (!state->hasAttr(plan::PlanDialect::kOffloaded))
         state->setAttr(plan::PlanDialect::kOffset,
@@ -194,12 +193,8 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
       program.erase();
     }
     int64_t lostBytes = arenaBytes - liveBytes;
-    if (workspaceLimit > 0) {
-      const int64_t start = arenaBytes;
-      // A product has no use for more than the tensors that it works on, and can do with less.
-      int64_t bytes = std::min<int64_t>(workspaceLimit, start);
-      for (auto convolution : module.getOps<kernel::ConvolutionOp>())
-        bytes = std::max(bytes, workspaceLimit + convolution.getWorkspace());
+    if (target.workspaceBytes) {
+      const int64_t start = arenaBytes, bytes = target.workspaceBytes(module, arenaBytes);
       module->setAttr(plan::PlanDialect::kWorkspace, b.getDenseI64ArrayAttr({start, bytes}));
       arenaBytes = start + bytes;
     }

@@ -9,10 +9,6 @@ def AssignBuffers : ModulePass<"assign-buffers"> {
     State is updated in place wherever its old value is no longer needed. Afterwards the programs
     are in the plan dialect. Buffers are aligned to 64 bytes, and on a GPU to 256.
   }];
-  let options = [
-    Option<"workspaceLimit", "workspace-limit", "int64_t", "0",
-           "For a GPU: the most bytes to leave at the arena's end for libraries">,
-  ];
   let dependentDialects = ["plan::PlanDialect"];
 }
 

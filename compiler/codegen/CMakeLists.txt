@@ -1,12 +1,14 @@
 dtc_mlir_library(dtc_codegen
   SOURCES
     codegen.cpp
+    describe_kernels.cpp
     common/body.cpp
     common/elements.cpp
     common/functions.cpp
     common/lanes.cpp
     common/library_call.cpp
     common/llvm_passes.cpp
+    cpu/generate.cpp
     cpu/link.cpp
     cpu/machine_code.cpp
     cpu/memory.cpp
@@ -14,9 +16,9 @@ dtc_mlir_library(dtc_codegen
     cpu/tiling.cpp
     cpu/transcendental.cpp
     cpu/vectorize.cpp
-    cuda/architecture.cpp
     cuda/block_reducer.cpp
     cuda/entry.cpp
+    cuda/generate.cpp
     cuda/libdevice.cpp
     cuda/mapping.cpp
     cuda/points.cpp
@@ -24,4 +26,4 @@ dtc_mlir_library(dtc_codegen
     cuda/scatter.cpp
     cuda/teams.cpp
     cuda/threads.cpp
-  LINKS dtc_kernel dtc_plan dtc_plan_dialect lldELF lldCommon)
+  LINKS dtc_kernel dtc_plan dtc_plan_dialect dtc_target lldELF lldCommon)

@@ -54,7 +54,8 @@ std::vector<uint8_t> bytesOf(DenseElementsAttr literal) {
 
 class Emitter {
 public:
-  Emitter(ModuleOp module, fb::PlanT &plan) : plan(plan), mesh(dist::meshOf(module)) {
+  Emitter(ModuleOp module, fb::PlanT &plan)
+      : plan(plan), memory(Target::of(module).memory), mesh(dist::meshOf(module)) {
     for (auto [index, definition] : llvm::enumerate(kernel::definitionsOf(module)))
       kernels[SymbolTable::getSymbolName(definition)] = static_cast<int>(index);
     for (dist::AxisAttr axis : mesh)
@@ -112,13 +113,12 @@ public:
                                  .data = bytesOf(cast<DenseElementsAttr>(literal.getValue()))};
     program->commands = commandsOf(*op.getBody());
     for (auto temporary : op.getOps<plan::TemporaryOp>())
-      append(program->temporaries) = {
-          .offset = temporary.getOffset(),
-          .bytes = alignedBytes(temporary.getType(), /*isGpu=*/plan.workspace != nullptr),
-          .dtype = dtypeOf(temporary.getType()),
-          .shape = temporary.getType().getShape(),
-          .first = temporary.getFirst(),
-          .last = temporary.getLast()};
+      append(program->temporaries) = {.offset = temporary.getOffset(),
+                                      .bytes = memory.bytesFor(temporary.getType()),
+                                      .dtype = dtypeOf(temporary.getType()),
+                                      .shape = temporary.getType().getShape(),
+                                      .first = temporary.getFirst(),
+                                      .last = temporary.getLast()};
     return program;
   }
 
@@ -250,6 +250,7 @@ private:
   }
 
   fb::PlanT &plan;
+  Target::Memory memory;
   SmallVector<dist::AxisAttr> mesh;
   DenseMap<StringAttr, int> kernels;
   /// The offsets of those emitted so far; programs share them.
@@ -301,9 +302,9 @@ void emitPlan(ModuleOp module, fb::PlanT &plan) {
                                .bytes = path.bytes,
                                .flops = path.flops,
                                .launches = path.launches};
-  // A GPU, which is the only target with a workspace, also receives a batch while it computes.
-  if (plan.workspace) {
-    auto start = static_cast<int64_t>(llvm::alignTo(plan.arena_bytes, kGpuAlignment));
+  // A device with memory of its own receives the next batch while it computes.
+  if (const Target::Memory memory = Target::of(module).memory; !memory.isHost) {
+    auto start = static_cast<int64_t>(llvm::alignTo(plan.arena_bytes, memory.alignment));
     plan.landing = std::make_unique<fb::Span>(start, landingBytes(plan));
     plan.arena_bytes = start + plan.landing->bytes();
   }

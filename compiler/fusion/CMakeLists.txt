@@ -13,12 +13,12 @@ dtc_pass_library(dtc_fusion
     libraries/attention/destination.cpp
     libraries/attention/expand_attention.cpp
     libraries/attention/form_attention.cpp
-    libraries/channels_last.cpp
-    libraries/correlation.cpp
-    libraries/cpu_convolution.cpp
-    libraries/cudnn_convolution.cpp
+    libraries/convolution/builtin.cpp
+    libraries/convolution/channels_last.cpp
+    libraries/convolution/cudnn.cpp
+    libraries/convolution/form_convolutions.cpp
+    libraries/convolution/sliding.cpp
     libraries/epilogue.cpp
-    libraries/form_convolutions.cpp
     libraries/form_decompositions.cpp
     libraries/form_matmuls.cpp
     libraries/linked_dims.cpp

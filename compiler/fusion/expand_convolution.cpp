@@ -2,7 +2,7 @@
 // are [batch, groups, channels, positions...], and filters are [groups, outputs..., channels,
 // taps...].
 #include "compiler/fusion/expansions.h"
-#include "compiler/fusion/libraries/correlation.h"
+#include "compiler/fusion/libraries/convolution/sliding.h"
 
 using namespace mlir;
 

@@ -1,5 +1,6 @@
 #include "compiler/fusion/expansions.h"
 #include "compiler/fusion/passes.h"
+#include "compiler/target/target.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
@@ -109,6 +110,8 @@ struct ExpandPrimitives : impl::ExpandPrimitivesBase<ExpandPrimitives> {
   using Base::Base;
 
   void runOnOperation() override {
+    // Under mixed precision, what is left in f32 cannot use tensor cores.
+    const int64_t tinyFlops = mixedPrecision ? Target::of(getOperation()).products.tinyFlops : 0;
     for (Block *code : blocksOf(getOperation())) {
       Block &body = *code;
       // What an op expands to comes after it, and is visited next.

@@ -8,9 +8,6 @@ def MergeSiblings : ModulePass<"merge-siblings"> {
     Their other operands and their biases are concatenated, and their results become slices. It runs
     after sharding and on each region by itself, so no state and no collective changes.
   }];
-  let options = [
-    Option<"launchBytes", "launch-bytes", "int64_t", "0", "A launch takes as long as moving these">
-  ];
 }
 
 def FormConvolutions : ModulePass<"form-convolutions"> {
@@ -20,10 +17,7 @@ def FormConvolutions : ModulePass<"form-convolutions"> {
     CPU gets calls of a `kernel.correlation`, products and loops. cuDNN gets calls of a
     `kernel.convolution`, with channels and groups padded to the sizes that its tensor-core kernels take.
   }];
-  let options = [
-    Option<"cudnn", "cudnn", "bool", "false", "Use cuDNN, and not the CPU's kernels">,
-    Option<"tf32", "tf32", "bool", "false", "Let cuDNN round operands to TF32">
-  ];
+  let options = [Option<"tf32", "tf32", "bool", "false", "Let tensor cores round operands to TF32">];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
@@ -35,7 +29,6 @@ def FormAttention : ModulePass<"form-attention"> {
     go in chunks of queries.
   }];
   let options = [
-    Option<"capability", "capability", "int", "0", "Of the GPU, such as 90 for sm_90; 0 for a CPU">,
     Option<"deterministic", "deterministic", "bool", "true", "Plan for equal bits on each run">,
     Option<"queriesAtOnce", "queries-at-once", "int64_t", "0",
            "Over all heads, how many may have their scores in a GPU's memory; 0 to choose">];
@@ -49,7 +42,6 @@ def ExpandAttention : ModulePass<"expand-attention"> {
 
 def FormDecompositions : ModulePass<"form-decompositions"> {
   let summary = "Turns each graph.decompose into a call of a kernel.decomposition";
-  let options = [Option<"gpu", "gpu", "bool", "false", "Plan the scratch memory of cuSOLVER">];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
@@ -60,8 +52,8 @@ def ExpandPrimitives : ModulePass<"expand-primitives"> {
     of matrices. Other products have become multiplications and sums.
   }];
   let options = [
-    Option<"tinyFlops", "tiny-flops", "int64_t", "0",
-           "A product of f32 operands with at most these FLOPs becomes a multiplication and a sum too">
+    Option<"mixedPrecision", "mixed-precision", "bool", "false",
+           "Also expand the f32 products that are too small to be worth a launch on the target">
   ];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
@@ -94,10 +86,7 @@ def FormMatmuls : ModulePass<"form-matmuls"> {
     For cuBLASLt, an operand is also copied if its offset or strides do not suit tensor cores. A
     product of 16 bits then takes in a bias too, and a ReLU, a tanh GELU or the gradient of that GELU.
   }];
-  let options = [
-    Option<"cublas", "cublas", "bool", "false", "The products are for cuBLASLt">,
-    Option<"tf32", "tf32", "bool", "false", "Let operands be rounded to TF32">
-  ];
+  let options = [Option<"tf32", "tf32", "bool", "false", "Let tensor cores round operands to TF32">];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
@@ -111,10 +100,6 @@ def SplitScatters : ModulePass<"split-scatters"> {
 
 def SplitReductions : ModulePass<"split-reductions"> {
   let summary = "Reduces in two stages where one would leave threads without work";
-  let options = [
-    Option<"enoughRows", "enough-rows", "int64_t", "16", "This many rows keep the target busy">,
-    Option<"gpu", "gpu", "bool", "false", "Cut columns only as often as it takes to fill a GPU">
-  ];
 }
 
 def ShiftVariances : ModulePass<"shift-variances"> {
@@ -131,10 +116,6 @@ def FuseLoops : ModulePass<"fuse-loops"> {
     Afterwards the only primitives are `graph.reshape`, `graph.barrier` and `graph.constant`.
     Ops of other dialects stay as they are, and nothing is fused across them.
   }];
-  let options = [
-    Option<"mergesNeighbours", "merge-neighbours", "bool", "false",
-           "Merge kernels that read the same tensors. Only a GPU can run the result">
-  ];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 

@@ -7,6 +7,7 @@
 #include "compiler/analysis/memory_use.h"
 #include "compiler/fusion/loops/grouping.h"
 #include "compiler/schedule/passes.h"
+#include "compiler/target/target.h"
 #include "dialects/graph/control.h"
 
 using namespace mlir;
@@ -80,6 +81,8 @@ void hoistConditions(Block &code, SymbolTableCollection &symbols) {
 
 struct HoistConditions : impl::HoistConditionsBase<HoistConditions> {
   void runOnOperation() override {
+    if (!Target::of(getOperation()).readsConditionsEarly)
+      return;
     SymbolTableCollection symbols;
     for (Block *code : graph::blocksOf(getOperation()))
       hoistConditions(*code, symbols);

@@ -9,4 +9,4 @@ dtc_pass_library(dtc_simplify
     simplify.cpp
     skip_unread.cpp
     thin_scatters.cpp
-  LINKS dtc_structure)
+  LINKS dtc_structure dtc_target)

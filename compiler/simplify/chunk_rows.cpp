@@ -5,6 +5,7 @@
 #include "compiler/simplify/passes.h"
 #include "compiler/simplify/tally.h"
 #include "compiler/structure/region_body.h"
+#include "compiler/target/target.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/distinct_indices.h"
 #include "dialects/graph/functions.h"
@@ -282,6 +283,7 @@ struct ChunkRows : impl::ChunkRowsBase<ChunkRows> {
   using Base::Base;
 
   void runOnOperation() override {
+    least = Target::of(getOperation()).logitsChunk;
     for (Block *code : blocksOf(getOperation())) {
       DenseSet<Operation *> tried;
       while (chunkOneHead(*code, tried)) {
@@ -291,11 +293,9 @@ struct ChunkRows : impl::ChunkRowsBase<ChunkRows> {
 
   /// Each chunk reads the weight twice and its gradient once more, which enough rows hide.
   int64_t chunksFor(int64_t rows, int64_t columns) const {
-    constexpr int64_t kCpuRows = 256, kCpuLogits = 1 << 21, kGpuRows = 2048, kGpuLogits = 1 << 25;
     if (mostRows > 0)
       return llvm::divideCeilSigned(rows, mostRows.getValue());
-    int64_t wanted =
-        gpu ? std::max(kGpuRows, kGpuLogits / columns) : std::max(kCpuRows, kCpuLogits / columns);
+    int64_t wanted = std::max(least.rows, least.elements / columns);
     return (rows + wanted / 2) / wanted;
   }
 
@@ -312,6 +312,8 @@ struct ChunkRows : impl::ChunkRowsBase<ChunkRows> {
     }
     return false;
   }
+
+  Target::Chunk least;
 };
 
 } // namespace

@@ -46,7 +46,6 @@ def ChunkRows : ModulePass<"chunk-rows"> {
   }];
   let options = [
     Option<"mostRows", "rows", "int64_t", "0", "The most of one chunk; 0 for what suits the target">,
-    Option<"gpu", "gpu", "bool", "false", "Whether the target is a GPU">,
   ];
   let dependentDialects = ["dist::DistDialect"];
 }

@@ -8,6 +8,7 @@ dtc_tablegen(dtc_kernel_enums_generated kernel_enums.td
   "kernel_enums.h.inc -gen-enum-decls" "kernel_enums.cpp.inc -gen-enum-defs")
 
 dtc_mlir_library(dtc_kernel
-  SOURCES attention_op.cpp correlation_op.cpp decomposition_op.cpp kernel.cpp loop_ops.cpp tensor_ops.cpp
+  SOURCES attention_op.cpp call_op.cpp convolution_op.cpp decomposition_op.cpp kernel.cpp loop_ops.cpp
+          matmul_op.cpp window_op.cpp
   LINKS dtc_graph
   DEPENDS dtc_kernel_generated dtc_kernel_enums_generated)

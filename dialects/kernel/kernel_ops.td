@@ -132,54 +132,49 @@ def Kernel_MatmulOp : Kernel_LibraryOp<"matmul", ["getElementTypes", "getNumOutp
   }];
 }
 
-def Kernel_ConvolutionOp : Kernel_LibraryOp<"convolution"> {
-  let summary = "A graph.convolve of two or three spatial dimensions, for a GPU";
+def Kernel_ConvolutionOp : Kernel_LibraryOp<"convolution", ["getElementTypes"]> {
+  let summary = "A graph.convolve of two or three spatial dimensions";
   let description = [{
     `x`, `w` and `y` are the shapes of the input, the weight and the output. A call takes x and w to
-    find y, y and w to find x, and x and y to find w. With `channels_last`, dimension 1 of each is
-    the innermost in memory. cuDNN gets `workspace` bytes beyond those that every plan has.
+    compute y, y and w to compute x, and x and y to compute w. With `channels_last`, dimension 1 of
+    each is the innermost in memory. If `wide`, y is f32 whatever the type. The library gets
+    `workspace` bytes beyond those that every plan has.
 
     ```mlir
     kernel.convolution @blur f32 output x [1, 3, 8, 8] w [4, 3, 3, 3] y [1, 4, 8, 8]
         strides [1, 1] padding [1, 1] dilations [1, 1] groups 1
     ```
+
+    With a `panel`, the weight is *blocked* for a kernel that works on vectors. It is then f32, and
+    the filters of each group are cut into panels of that width, which are innermost in memory. With
+    `winograd` = n, the filters are also transformed for Winograd's F(n x n, 3 x 3). A call that
+    computes a blocked weight gives `partial_sums` terms, whose sum is that weight.
+
+    ```mlir
+    kernel.convolution @blur f32 output x [1, 3, 1, 8, 8] w [4, 3, 1, 3, 3] y [1, 4, 1, 8, 8]
+        strides [1, 1, 1] padding [0, 1, 1] dilations [1, 1, 1] groups 1 channels_last panel 16
+    ```
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type, Graph_ConvolutionTensor:$computed,
-                       DenseI64ArrayAttr:$x, DenseI64ArrayAttr:$w, DenseI64ArrayAttr:$y,
-                       DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$padding,
-                       DenseI64ArrayAttr:$dilations, SI64Attr:$groups, UnitAttr:$tf32,
-                       UnitAttr:$channels_last, DefaultValuedAttr<SI64Attr, "0">:$workspace);
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type,
+                       Graph_ConvolutionTensor:$computed, DenseI64ArrayAttr:$x,
+                       DenseI64ArrayAttr:$w, DenseI64ArrayAttr:$y, DenseI64ArrayAttr:$strides,
+                       DenseI64ArrayAttr:$padding, DenseI64ArrayAttr:$dilations, SI64Attr:$groups,
+                       UnitAttr:$channels_last, UnitAttr:$tf32, UnitAttr:$wide,
+                       DefaultValuedAttr<SI64Attr, "0">:$workspace,
+                       DefaultValuedAttr<SI64Attr, "0">:$panel,
+                       DefaultValuedAttr<SI64Attr, "0">:$winograd,
+                       DefaultValuedAttr<SI64Attr, "0">:$partial_sums);
   let assemblyFormat = [{
     $sym_name $type $computed `x` $x `w` $w `y` $y `strides` $strides `padding` $padding
     `dilations` $dilations `groups` $groups (`tf32` $tf32^)? (`channels_last` $channels_last^)?
-    attr-dict
+    (`wide` $wide^)? (`panel` $panel^)? (`winograd` $winograd^)?
+    (`partial_sums` $partial_sums^)? attr-dict
   }];
-}
+  let extraClassDeclaration = [{
+    static constexpr int64_t kMostSpatialDims = 3;
 
-def Kernel_CorrelationOp : Kernel_LibraryOp<"correlation", ["getElementTypes"]> {
-  let summary = "Filters that slide over an image whose channels are last, or their gradient";
-  let description = [{
-    It is the CPU's, and has the fields of `Correlation` in the plan's schema.
-
-    ```mlir
-    kernel.correlation @blur f32 batch 1 groups 1 channels 3 outputs 4 sizes [1, 8, 8]
-        positions [1, 8, 8] taps [1, 3, 3] strides [1, 1, 1] dilations [1, 1, 1] padding [0, 1, 1]
-        panel 16 parts 0 winograd 0
-    ```
+    bool isBlocked() { return getPanel() > 0; }
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyFloat>:$type, SI64Attr:$batch,
-                       SI64Attr:$groups, SI64Attr:$channels, SI64Attr:$outputs,
-                       DenseI64ArrayAttr:$sizes, DenseI64ArrayAttr:$positions,
-                       DenseI64ArrayAttr:$taps, DenseI64ArrayAttr:$strides,
-                       DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$padding, SI64Attr:$panel,
-                       SI64Attr:$parts, SI64Attr:$winograd, UnitAttr:$wide);
-  let assemblyFormat = [{
-    $sym_name $type `batch` $batch `groups` $groups `channels` $channels `outputs` $outputs
-    `sizes` $sizes `positions` $positions `taps` $taps `strides` $strides `dilations` $dilations
-    `padding` $padding `panel` $panel `parts` $parts `winograd` $winograd (`wide` $wide^)?
-    attr-dict
-  }];
-  let extraClassDeclaration = "static constexpr int64_t kRank = 3;";
 }
 
 def Kernel_AttentionOp : Kernel_LibraryOp<"attention", ["getElementTypes", "getNumOutputs"]> {

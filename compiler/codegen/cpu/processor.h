@@ -13,9 +13,6 @@ namespace dtc::codegen::cpu {
 
 /// What code is generated for.
 struct Processor {
-  /// From "cpu" or "cpu:NAME". Throws an InputError for any other target.
-  static Processor named(llvm::StringRef target);
-
   bool has(llvm::StringRef feature) const;
   /// How many f32 a register holds.
   int64_t registerLanes() const { return has("avx512f") ? 16 : has("avx") ? 8 : 4; }

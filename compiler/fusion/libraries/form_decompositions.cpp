@@ -1,6 +1,6 @@
 #include "compiler/fusion/kernel_table.h"
 #include "compiler/fusion/passes.h"
-#include "formats/plan/decomposition_scratch.h"
+#include "compiler/target/target.h"
 
 using namespace mlir;
 
@@ -13,13 +13,10 @@ namespace {
 
 using namespace graph;
 
-void replaceWithCall(DecomposeOp op, bool isGpu, KernelTable &table) {
-  // Each thread that works on a call needs scratch memory of its own.
-  constexpr int64_t kMostThreads = 8;
+void replaceWithCall(DecomposeOp op, const Target &target, KernelTable &table) {
   DimsRef shape = op.getType().getShape();
   int64_t batch = product(shape.drop_back(2)), size = shape.back();
-  int64_t scratch =
-      decompositionScratchBytes(size, isGpu) * (isGpu ? 1 : std::min(batch, kMostThreads));
+  int64_t scratch = target.decompositionScratchBytes(batch, size);
   Builder b(originOf(op), op.getContext());
   StringRef name = table.add(kernel::DecompositionOp::create(b, stringifyEnum(op.getKind()),
                                                              op.getType().getElementType(),
@@ -33,11 +30,10 @@ void replaceWithCall(DecomposeOp op, bool isGpu, KernelTable &table) {
 }
 
 struct FormDecompositions : impl::FormDecompositionsBase<FormDecompositions> {
-  using Base::Base;
-
   void runOnOperation() override {
     KernelTable table(getOperation());
-    getOperation().walk([&](DecomposeOp op) { replaceWithCall(op, gpu, table); });
+    const Target target = Target::of(getOperation());
+    getOperation().walk([&](DecomposeOp op) { replaceWithCall(op, target, table); });
   }
 };
 

@@ -4,6 +4,7 @@
 #include "compiler/fusion/libraries/epilogue.h"
 #include "compiler/fusion/libraries/product_layout.h"
 #include "compiler/fusion/passes.h"
+#include "compiler/target/target.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
@@ -23,9 +24,10 @@ using namespace graph;
 /// Replaces one graph.dot, and what its kernel can take in.
 class CallMaker {
 public:
-  CallMaker(DotOp dot, const FormMatmulsOptions &options, KernelTable &table)
-      : dot(dot), options(options), table(table), b(originOf(dot), dot),
-        layout(findLayout(dot, options.cublas && usesTensorCores(dot, options.tf32))),
+  CallMaker(DotOp dot, const Target::Products &library, bool tf32, KernelTable &table)
+      : dot(dot), library(library), tf32(tf32 && library.hasTensorCores), table(table),
+        b(originOf(dot), dot),
+        layout(findLayout(dot, library.hasTensorCores && usesTensorCores(dot, tf32))),
         matrix(layout.matrices[kC].tensor) {
     copyOperands(dot, layout);
     operands = {layout.matrices[kA].tensor, layout.matrices[kB].tensor};
@@ -35,13 +37,13 @@ public:
   /// block may be out of order.
   bool run() {
     const bool hasPlainRows = layout.batch.empty() && layout.n.strides[kC] == 1;
-    if (options.cublas && hasPlainRows && layout.isAligned())
+    if (library.takesActivation && hasPlainRows && layout.isAligned())
       if (std::optional<FoundActivation> activation = findActivation(matrix, layout.n.size)) {
         callWith(*activation);
         return true;
       }
     Epilogue bias, addend = findAddend(matrix, dot);
-    if (!addend.sum && (isF32(dot.getLhs()) || options.cublas) && hasPlainRows)
+    if (!addend.sum && (isF32(dot.getLhs()) || library.takesHalfBias) && hasPlainRows)
       bias = findBias(matrix, layout.n.size);
     callWith(bias, addend);
     return false;
@@ -92,7 +94,7 @@ private:
     return kernel::MatmulOp::create(
         apart, "matmul", type, batch, layout.m.size, layout.n.size, layout.k.size,
         layout.numbersOf(kA), layout.numbersOf(kB), layout.numbersOf(kC), /*bias=*/false,
-        /*addend=*/false, options.tf32, /*wide=*/dot.getType().getElementType() != type,
+        /*addend=*/false, tf32, /*wide=*/dot.getType().getElementType() != type,
         /*activation=*/nullptr, /*unfused=*/nullptr);
   }
 
@@ -101,7 +103,8 @@ private:
   }
 
   DotOp dot;
-  FormMatmulsOptions options;
+  const Target::Products &library;
+  bool tf32;
   KernelTable &table;
   Builder b;
   ProductLayout layout;
@@ -115,19 +118,20 @@ struct FormMatmuls : impl::FormMatmulsBase<FormMatmuls> {
 
   void runOnOperation() override {
     KernelTable table(getOperation());
+    const Target::Products library = Target::of(getOperation()).products;
     for (Block *code : blocksOf(getOperation())) {
       bool hasActivations = false;
       SmallVector<DotOp> dots = llvm::to_vector(code->getOps<DotOp>());
       // GELU's gradient needs the input that the forward product stores, and a recomputed one may
       // stand after it.
-      if (cublas)
+      if (library.takesActivation)
         llvm::stable_sort(dots, [](DotOp x, DotOp y) { return phaseOf(x) < phaseOf(y); });
       for (DotOp dot : dots) {
         if (!isMatrixProduct(dot)) {
           dot.emitOpError("is no product of matrices; run expand-primitives first");
           return signalPassFailure();
         }
-        hasActivations |= CallMaker(dot, {.cublas = cublas, .tf32 = tf32}, table).run();
+        hasActivations |= CallMaker(dot, library, tf32, table).run();
       }
       if (hasActivations) {
         restoreDataflowOrder(*code);

@@ -4,6 +4,7 @@
 // step. Products that share a weight are left alone: their activations are what memory is saved on.
 #include "compiler/fusion/expansions.h"
 #include "compiler/fusion/passes.h"
+#include "compiler/target/target.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
@@ -271,9 +272,8 @@ private:
 };
 
 struct MergeSiblings : impl::MergeSiblingsBase<MergeSiblings> {
-  using Base::Base;
-
   void runOnOperation() override {
+    const int64_t launchBytes = Target::of(getOperation()).launchBytes;
     for (Block *code : blocksOf(getOperation()))
       Merger(*code, launchBytes).run();
   }

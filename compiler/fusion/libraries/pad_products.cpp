@@ -10,6 +10,7 @@
 #include "compiler/fusion/libraries/product_layout.h"
 #include "compiler/fusion/libraries/splat.h"
 #include "compiler/fusion/passes.h"
+#include "compiler/target/target.h"
 #include "dialects/graph/functions.h"
 #include "dialects/graph/tidy.h"
 
@@ -303,6 +304,8 @@ struct PadProducts : impl::PadProductsBase<PadProducts> {
   using Base::Base;
 
   void runOnOperation() override {
+    if (!Target::of(getOperation()).products.hasTensorCores)
+      return;
     // Padding changes which views strides can describe, so a product may need another side padded.
     // Each round makes a dimension a multiple of kStep for good, so the rounds end.
     for (ProgramOp program : getOperation().getOps<ProgramOp>())

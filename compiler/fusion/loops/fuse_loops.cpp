@@ -36,14 +36,13 @@ void restoreOrder(Block &program) {
 }
 
 struct FuseLoops : impl::FuseLoopsBase<FuseLoops> {
-  using Base::Base;
-
   void runOnOperation() override {
     KernelTable table(getOperation());
+    const Target target = Target::of(getOperation());
     for (Block *code : graph::blocksOf(getOperation())) {
       Block &body = *code;
       graph::eraseUnusedOps(body);
-      callKernels(findGroups(body, mergesNeighbours), table);
+      callKernels(findGroups(body, target), table);
       restoreOrder(body);
       graph::eraseUnusedOps(body);
     }

@@ -111,19 +111,19 @@ public:
     }
   }
 
-  Grouping finish(Block &program, bool mergesNeighbours) && {
+  Grouping finish(Block &program, const Target &target) && {
     llvm::stable_sort(clusters, [](auto &a, auto &b) { return a.position < b.position; });
     Grouping result;
     for (Cluster &cluster : clusters)
       result.groups.push_back(std::move(cluster));
     findOutputs(result.groups);
     result.inlined.insert_range(llvm::make_first_range(recipes));
-    if (mergesNeighbours) {
+    if (target.loops.mergesNeighbours) {
       inlineMembers(result, cheapMembers);
       findOutputs(result.groups);
       inlineGroups(result, stored);
       findOutputs(result.groups);
-      mergeGroups(program, result.groups);
+      mergeGroups(program, result.groups, target.launchBytes);
       findOutputs(result.groups);
     }
     return result;
@@ -453,8 +453,8 @@ bool isSource(Operation *op) {
 
 bool isSink(Operation *op) { return isa<WriteOp, OutputOp, StatusOp, YieldOp>(op); }
 
-Grouping findGroups(Block &program, bool mergesNeighbours) {
-  return Grouper(program).finish(program, mergesNeighbours);
+Grouping findGroups(Block &program, const Target &target) {
+  return Grouper(program).finish(program, target);
 }
 
 } // namespace dtc::fusion

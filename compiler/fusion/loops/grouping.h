@@ -6,6 +6,7 @@
 #pragma once
 
 #include "compiler/fusion/loops/pattern.h"
+#include "compiler/target/target.h"
 
 namespace dtc::fusion {
 
@@ -70,7 +71,6 @@ bool isSource(mlir::Operation *op);
 /// Whether the op only hands values to the runtime, and so may run at any later time.
 bool isSink(mlir::Operation *op);
 
-/// See merge_groups.h for `mergesNeighbours`.
-Grouping findGroups(mlir::Block &program, bool mergesNeighbours);
+Grouping findGroups(mlir::Block &program, const Target &target);
 
 } // namespace dtc::fusion

@@ -24,8 +24,6 @@ using namespace graph;
 
 /// Groups that are more steps apart belong to different layers.
 constexpr size_t kReach = 16;
-/// A launch takes as long as moving this many bytes.
-constexpr int64_t kLaunchBytes = 4 << 20;
 /// One block sums the columns of a part, so fewer parts would leave most of a GPU idle.
 constexpr int64_t kFewestParts = 128;
 /// A block keeps all its sums in registers.
@@ -77,10 +75,10 @@ SetVector<Value> sharedBy(const Group &earlier, const Group &later) {
 }
 
 /// Whether both are reductions of one shape, so small that their launches are what they cost.
-bool areSmallTwins(const Group &earlier, const Group &later) {
+bool areSmallAndAlike(const Group &earlier, const Group &later, int64_t launchBytes) {
   return !earlier.pattern.isIdentity() && earlier.pattern == later.pattern &&
-         totalBytes(inputsOf(earlier)) <= 2 * kLaunchBytes &&
-         totalBytes(inputsOf(later)) <= kLaunchBytes;
+         totalBytes(inputsOf(earlier)) <= 2 * launchBytes &&
+         totalBytes(inputsOf(later)) <= launchBytes;
 }
 
 /// Whether all that the group reduces are columns in parts that a kernel over rows could sum.
@@ -122,6 +120,8 @@ std::optional<Group> combine(Group earlier, Group later) {
 
 class Merger {
 public:
+  explicit Merger(int64_t launchBytes) : launchBytes(launchBytes) {}
+
   void add(Step step) {
     steps.push_back(step);
     for (std::optional<size_t> last = steps.size() - 1; last;)
@@ -152,7 +152,7 @@ private:
   std::optional<size_t> merge(size_t first, size_t last) {
     const Step earlier = steps[first], later = steps[last];
     const SetVector<Value> shared = sharedBy(*earlier.group, *later.group);
-    if (shared.empty() && !areSmallTwins(*earlier.group, *later.group))
+    if (shared.empty() && !areSmallAndAlike(*earlier.group, *later.group, launchBytes))
       return std::nullopt;
 
     SmallVector<Step> before, after;
@@ -169,7 +169,7 @@ private:
     const int64_t keptLonger = movesUp ? totalBytes(later.group->outputs) : totalBytes(delayed);
     const bool crossesKernel = llvm::any_of(llvm::concat<Step>(before, after),
                                             [](const Step &step) { return !step.group; });
-    if (crossesKernel && keptLonger > totalBytes(shared) + kLaunchBytes)
+    if (crossesKernel && keptLonger > totalBytes(shared) + launchBytes)
       return std::nullopt;
     std::optional<Group> merged = combine(*earlier.group, *later.group);
     if (!merged)
@@ -191,17 +191,18 @@ private:
     return llvm::any_of(others, [&](const Step &other) { return step.reads(other); });
   }
 
+  int64_t launchBytes;
   /// Each after those that it reads.
   SmallVector<Step> steps;
 };
 
 } // namespace
 
-void mergeGroups(Block &program, MutableArrayRef<Group> groups) {
+void mergeGroups(Block &program, MutableArrayRef<Group> groups, int64_t launchBytes) {
   DenseMap<Operation *, Group *> groupAt;
   for (Group &group : groups)
     groupAt[group.place] = &group;
-  Merger merger;
+  Merger merger(launchBytes);
   for (Operation &op : program)
     if (Group *group = groupAt.lookup(&op);
         group || !(isFusible(&op) || isSource(&op) || isSink(&op)))

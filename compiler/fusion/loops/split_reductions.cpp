@@ -1,5 +1,6 @@
 #include "compiler/fusion/loops/pattern.h"
 #include "compiler/fusion/passes.h"
+#include "compiler/target/target.h"
 #include "dialects/graph/control.h"
 
 using namespace mlir;
@@ -17,15 +18,10 @@ using namespace graph;
 constexpr int64_t kSmallestInput = 1 << 15;
 /// Rows that lie along memory are split if there are too few, into parts of this length.
 constexpr int64_t kRowPart = 1 << 13;
-/// Columns are split into parts of this height, so that a thread stays within a few pages.
-constexpr int64_t kColumnPart = 64;
-/// On a GPU a part is at least this high, and higher once there are enough parts to fill the GPU
-/// and they have this many results. More would only be more partial results to store and read.
-constexpr int64_t kGpuColumnPart = 32, kEnoughResults = 1 << 16;
-/// A second stage of up to this height takes less time than the launch of a third.
-constexpr int64_t kGpuSecondStage = 1 << 10;
-/// A part is at most this many times longer or shorter than wanted.
-constexpr int64_t kSlack = 16;
+/// Columns that are less high than this stay whole.
+constexpr int64_t kShortestColumn = 256;
+/// A reduction also stays whole if its size has no divisor that leaves parts at least this long.
+constexpr int64_t kShortestRowPart = kRowPart / 16, kShortestColumnPart = 4;
 
 /// The divisor of `size` that is the least factor away from `wanted`.
 int64_t nearestDivisor(int64_t size, double wanted) {
@@ -39,7 +35,7 @@ int64_t nearestDivisor(int64_t size, double wanted) {
 }
 
 /// How many parts the reduction should ideally have; 1 if it should stay whole.
-double idealParts(ReduceOp op, const SplitReductionsOptions &options, bool isSecondStage) {
+double idealParts(ReduceOp op, const Target::Loops &target, bool isSecondStage) {
   const Pattern pattern(op);
   const int64_t length = pattern.foldedSize(), results = op.getType().getNumElements();
   auto partsOf = [&](int64_t part) {
@@ -48,16 +44,16 @@ double idealParts(ReduceOp op, const SplitReductionsOptions &options, bool isSec
   if (pattern.isIdentity() || length * results < kSmallestInput)
     return 1;
   if (pattern.runs.back().isFolded)
-    return length < 4 * kRowPart || results >= options.enoughRows ? 1 : partsOf(kRowPart);
-  if (length < 4 * kColumnPart)
+    return length < 4 * kRowPart || results >= target.busyRows ? 1 : partsOf(kRowPart);
+  if (length < kShortestColumn || (isSecondStage && length <= target.tallestSecondStage))
     return 1;
-  if (!options.gpu)
-    return partsOf(kColumnPart);
-  if (isSecondStage && length <= kGpuSecondStage)
-    return 1;
+  const double parts = partsOf(target.columnPartHeight);
+  if (target.busyResults == 0)
+    return parts;
+  // More parts than fill the device would only be more partial results to store and read.
   const int64_t columns = pattern.runs.back().size;
-  const int64_t enough = std::max(options.enoughRows * columns, kEnoughResults) / results;
-  return std::min(partsOf(kGpuColumnPart), static_cast<double>(enough));
+  const int64_t enough = std::max(target.busyRows * columns, target.busyResults) / results;
+  return std::min(parts, static_cast<double>(enough));
 }
 
 /// reduce(x) => reduce(reduce(x in parts)), cutting the outermost run that is reduced. Returns the
@@ -74,7 +70,7 @@ ReduceOp split(ReduceOp op, double ideal) {
   if (const int64_t whole = nearestDivisor(rows, ideal);
       cut == 0 && 2 * whole > parts && whole < 2 * parts)
     parts = whole;
-  const int64_t shortest = (pattern.runs.back().isFolded ? kRowPart : kColumnPart) / kSlack;
+  const int64_t shortest = pattern.runs.back().isFolded ? kShortestRowPart : kShortestColumnPart;
   if (parts == 1 || pattern.foldedSize() / parts < shortest)
     return nullptr;
   Dims shape, folded;
@@ -96,13 +92,12 @@ ReduceOp split(ReduceOp op, double ideal) {
 }
 
 struct SplitReductions : impl::SplitReductionsBase<SplitReductions> {
-  using Base::Base;
-
   void runOnOperation() override {
+    const Target::Loops target = Target::of(getOperation()).loops;
     for (Block *code : blocksOf(getOperation()))
       for (ReduceOp op : llvm::to_vector(code->getOps<ReduceOp>()))
         for (bool isSecondStage = false; op; isSecondStage = true)
-          op = split(op, idealParts(op, {enoughRows, gpu}, isSecondStage));
+          op = split(op, idealParts(op, target, isSecondStage));
   }
 };
 

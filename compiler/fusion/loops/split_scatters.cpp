@@ -15,6 +15,7 @@
 #include "dialects/graph/distinct_indices.h"
 
 #include "compiler/fusion/passes.h"
+#include "compiler/target/target.h"
 #include "dialects/graph/control.h"
 
 #include <bit>
@@ -94,6 +95,8 @@ void split(ScatterOp op) {
 
 struct SplitScatters : impl::SplitScattersBase<SplitScatters> {
   void runOnOperation() override {
+    if (!Target::of(getOperation()).loops.splitsScatters)
+      return;
     for (Block *code : blocksOf(getOperation()))
       for (ScatterOp op : llvm::to_vector(code->getOps<ScatterOp>()))
         split(op);

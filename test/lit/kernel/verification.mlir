@@ -288,3 +288,13 @@ graph.program "train" batch 4 {
   // expected-error @+1 {{must stay inside its operand}}
   %y = kernel.window %x along [0, 0] by [1, 1] : tensor<4x2xf32> -> tensor<4x2xf32>
 }
+
+// -----
+
+// expected-error @+1 {{needs a positive panel to be wide, in parts or by Winograd's method}}
+kernel.convolution @k f32 output x [1, 1, 3, 3] w [1, 1, 3, 3] y [1, 1, 1, 1] strides [1, 1] padding [0, 0] dilations [1, 1] groups 1 winograd 2
+
+// -----
+
+// expected-error @+1 {{computes only its output or the parts of its weight}}
+kernel.convolution @k f32 input x [1, 1, 3, 3] w [1, 1, 3, 3] y [1, 1, 1, 1] strides [1, 1] padding [0, 0] dilations [1, 1] groups 1 channels_last panel 16

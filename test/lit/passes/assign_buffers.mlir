@@ -1,9 +1,9 @@
 // RUN: dtc-opt %s --split-input-file --verify-diagnostics --assign-buffers | FileCheck %s
-// RUN: dtc-opt %s --split-input-file --verify-diagnostics --assign-buffers=workspace-limit=256 \
+// RUN: dtc-opt %s --split-input-file --verify-diagnostics --set-target=name=cuda --assign-buffers \
 // RUN:   | FileCheck %s --check-prefix=WORKSPACE
 
-// On a GPU, each of the six buffers takes 256 bytes.
-// WORKSPACE: plan.arena_bytes = 1792 : i64, plan.live_bytes = 1792 : i64, plan.workspace = array<i64: 1536, 256>
+// On a GPU, each of the six buffers takes 256 bytes, and the workspace no more than all of them.
+// WORKSPACE: plan.arena_bytes = 3072 : i64, plan.live_bytes = 3072 : i64, plan.workspace = array<i64: 1536, 1536>
 
 kernel.loops @negate parallel [0] sequential [] inputs 1 {
 ^code(%in: memref<?xf32>, %out: memref<?xf32>):
@@ -62,7 +62,7 @@ graph.program "train" batch 4 {
 
 // -----
 
-// The limit, and what the convolution asks for.
-// WORKSPACE: plan.workspace = array<i64: 0, 688>
+// 32 MiB, and what the convolution asks for.
+// WORKSPACE: plan.workspace = array<i64: 0, 33554864>
 kernel.convolution @blur f32 output x [1, 3, 8, 8] w [4, 3, 3, 3] y [1, 4, 8, 8]
     strides [1, 1] padding [1, 1] dilations [1, 1] groups 1 {workspace = 432 : si64}

@@ -1,5 +1,6 @@
 // RUN: dtc-opt %s --split-input-file --expand-primitives | FileCheck %s
-// RUN: dtc-opt %s --split-input-file --expand-primitives=tiny-flops=128 | FileCheck %s --check-prefix=TINY
+// RUN: dtc-opt %s --split-input-file --set-target=name=cuda --expand-primitives=mixed-precision \
+// RUN:   | FileCheck %s --check-prefix=TINY
 
 // A product of f32 matrices stays, and one with a vector becomes a sum.
 // CHECK-LABEL: graph.program "train"

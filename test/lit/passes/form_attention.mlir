@@ -1,5 +1,5 @@
 // RUN: dtc-opt %s --form-attention | FileCheck %s
-// RUN: dtc-opt %s --form-attention=capability=90 | FileCheck %s --check-prefix=CUDNN
+// RUN: dtc-opt %s --set-target=name=cuda:sm_90 --form-attention | FileCheck %s --check-prefix=CUDNN
 // RUN: dtc-opt %s --expand-attention=rows=4 | FileCheck %s --check-prefix=CHUNKS
 
 // The heads' transposes become strides, before the kernel and after it.

@@ -1,8 +1,8 @@
 // RUN: dtc-opt %s --form-convolutions | FileCheck %s
 
 // The image is transposed on its way in and on its way out, and not between the convolutions.
-// CHECK: kernel.correlation @[[BLUR:.*]] f32 batch 2 groups 1 channels 3 outputs 4
-// CHECK-SAME: sizes [1, 1, 10] positions [1, 1, 10] taps [1, 1, 3] {{.*}} panel 16 parts 0
+// CHECK: kernel.convolution @[[BLUR:.*]] f32 output x [2, 3, 1, 1, 10] w [4, 3, 1, 1, 3]
+// CHECK-SAME: y [2, 4, 1, 1, 10] {{.*}} groups 1 channels_last panel 16{{$}}
 // CHECK: graph.transpose %{{.*}} [0, 2, 1] : tensor<2x3x10xf32> -> tensor<2x10x3xf32>
 // CHECK: %[[Y:.*]] = kernel.call @[[BLUR]]
 // CHECK: %[[BIAS:.*]] = graph.broadcast %{{.*}} [2] : tensor<4xf32> -> tensor<2x10x4xf32>

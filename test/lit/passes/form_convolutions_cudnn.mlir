@@ -1,4 +1,4 @@
-// RUN: dtc-opt %s --split-input-file --form-convolutions=cudnn | FileCheck %s
+// RUN: dtc-opt %s --split-input-file --set-target=name=cuda --form-convolutions | FileCheck %s
 
 // Plain f32 keeps its channels first. A line becomes an image of height 1.
 // CHECK: kernel.convolution @[[FORWARD:.*]] f32 output x [8, 3, 1, 10] w [4, 3, 1, 3] y [8, 4, 1, 5]

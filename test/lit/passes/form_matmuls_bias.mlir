@@ -1,4 +1,4 @@
-// RUN: dtc-opt %s --split-input-file --form-matmuls="cublas tf32" | FileCheck %s
+// RUN: dtc-opt %s --split-input-file --set-target=name=cuda --form-matmuls=tf32 | FileCheck %s
 
 // CHECK: kernel.matmul @[[LINEAR:.*]] f32 batch [] m 4 n 4 k 4 {{.*}} bias tf32
 graph.program "train" batch 4 {

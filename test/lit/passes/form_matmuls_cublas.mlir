@@ -1,4 +1,4 @@
-// RUN: dtc-opt %s --split-input-file --form-matmuls=cublas | FileCheck %s
+// RUN: dtc-opt %s --split-input-file --set-target=name=cuda --form-matmuls | FileCheck %s
 
 // GELU is known by its values: here it is spelled with a sigmoid. Its input is stored for the
 // product of the gradient, which multiplies by the slope.

@@ -1,4 +1,4 @@
-// RUN: dtc-opt %s --hoist-conditions | FileCheck %s
+// RUN: dtc-opt %s --set-target=name=cuda --hoist-conditions | FileCheck %s
 
 kernel.matmul @product f32 batch [] m 4 n 4 k 4 a [0, 4, 1] b [0, 4, 1] c [0, 4, 1]
 

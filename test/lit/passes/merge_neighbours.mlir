@@ -1,4 +1,4 @@
-// RUN: dtc-opt %s --split-input-file --split-reductions="enough-rows=512 gpu" --fuse-loops=merge-neighbours | FileCheck %s
+// RUN: dtc-opt %s --split-input-file --set-target=name=cuda --split-reductions --fuse-loops | FileCheck %s
 
 // The sums of columns join the kernel that reduces the rows, in 128 parts of 32 rows. Their second
 // stages follow it, and share a launch.

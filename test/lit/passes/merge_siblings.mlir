@@ -1,38 +1,38 @@
 // RUN: dtc-opt %s --split-input-file --merge-siblings | FileCheck %s
-// RUN: dtc-opt %s --split-input-file --merge-siblings=launch-bytes=100000 | FileCheck %s --check-prefix=GPU
+// RUN: dtc-opt %s --split-input-file --set-target=name=cuda --merge-siblings | FileCheck %s --check-prefix=GPU
 
-// Reading x once saves 2,048 bytes, and copying the weights costs 2 * 160. The biases and the
-// product are as many launches as before.
+// Reading x once saves 65,536 bytes, and copying the weights costs 2 * 160. Joining the weights and
+// the biases makes three launches of two, which on a CPU counts as 32,768 bytes.
 // CHECK-LABEL: graph.program
 // CHECK: %[[W:.*]] = graph.concat {{.*}} -> tensor<5x8xf32>
-// CHECK: graph.dot %{{.*}}, %[[W]] {{.*}} -> tensor<64x5xf32>
+// CHECK: graph.dot %{{.*}}, %[[W]] {{.*}} -> tensor<2048x5xf32>
 // CHECK: graph.concat {{.*}} -> tensor<5xf32>
 // CHECK: %[[ALL:.*]] = graph.map add
-// CHECK: %[[P:.*]] = graph.slice %[[ALL]] from [0, 0] {{.*}} -> tensor<64x2xf32>
-// CHECK: %[[Q:.*]] = graph.slice %[[ALL]] from [0, 2] {{.*}} -> tensor<64x3xf32>
+// CHECK: %[[P:.*]] = graph.slice %[[ALL]] from [0, 0] {{.*}} -> tensor<2048x2xf32>
+// CHECK: %[[Q:.*]] = graph.slice %[[ALL]] from [0, 2] {{.*}} -> tensor<2048x3xf32>
 // CHECK: graph.map tanh(%[[P]])
 // CHECK: graph.output "q", %[[Q]]
-// Where launches count, three in place of two are a loss.
+// On a GPU that launch counts as 4 MiB.
 // GPU-LABEL: graph.program
 // GPU-NOT: graph.concat
-graph.program "train" batch 64 {
-  %x = graph.input "x" : tensor<64x8xf32>
-  %a = graph.input "a" : tensor<64xf32>
-  %a0 = graph.slice %a from [0] by [1] : tensor<64xf32> -> tensor<2xf32>
-  %w0 = graph.slice %x from [0, 0] by [1, 1] : tensor<64x8xf32> -> tensor<2x8xf32>
+graph.program "train" batch 2048 {
+  %x = graph.input "x" : tensor<2048x8xf32>
+  %a = graph.input "a" : tensor<2048xf32>
+  %a0 = graph.slice %a from [0] by [1] : tensor<2048xf32> -> tensor<2xf32>
+  %w0 = graph.slice %x from [0, 0] by [1, 1] : tensor<2048x8xf32> -> tensor<2x8xf32>
   %y0 = graph.dot %x, %w0 batch [] x [] contract [1] x [1]
-      : (tensor<64x8xf32>, tensor<2x8xf32>) -> tensor<64x2xf32>
-  %b0 = graph.broadcast %a0 [1] : tensor<2xf32> -> tensor<64x2xf32>
-  %p = graph.map add(%y0, %b0) : tensor<64x2xf32>
-  %t = graph.map tanh(%p) : tensor<64x2xf32>
-  %w1 = graph.slice %x from [2, 0] by [1, 1] : tensor<64x8xf32> -> tensor<3x8xf32>
+      : (tensor<2048x8xf32>, tensor<2x8xf32>) -> tensor<2048x2xf32>
+  %b0 = graph.broadcast %a0 [1] : tensor<2xf32> -> tensor<2048x2xf32>
+  %p = graph.map add(%y0, %b0) : tensor<2048x2xf32>
+  %t = graph.map tanh(%p) : tensor<2048x2xf32>
+  %w1 = graph.slice %x from [2, 0] by [1, 1] : tensor<2048x8xf32> -> tensor<3x8xf32>
   %y1 = graph.dot %x, %w1 batch [] x [] contract [1] x [1]
-      : (tensor<64x8xf32>, tensor<3x8xf32>) -> tensor<64x3xf32>
-  %a1 = graph.slice %a from [2] by [1] : tensor<64xf32> -> tensor<3xf32>
-  %b1 = graph.broadcast %a1 [1] : tensor<3xf32> -> tensor<64x3xf32>
-  %q = graph.map add(%y1, %b1) : tensor<64x3xf32>
-  graph.output "p", %t : tensor<64x2xf32>
-  graph.output "q", %q : tensor<64x3xf32>
+      : (tensor<2048x8xf32>, tensor<3x8xf32>) -> tensor<2048x3xf32>
+  %a1 = graph.slice %a from [2] by [1] : tensor<2048xf32> -> tensor<3xf32>
+  %b1 = graph.broadcast %a1 [1] : tensor<3xf32> -> tensor<2048x3xf32>
+  %q = graph.map add(%y1, %b1) : tensor<2048x3xf32>
+  graph.output "p", %t : tensor<2048x2xf32>
+  graph.output "q", %q : tensor<2048x3xf32>
 }
 
 // -----

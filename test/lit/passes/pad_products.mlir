@@ -1,4 +1,4 @@
-// RUN: dtc-opt %s --split-input-file --pad-products | FileCheck %s
+// RUN: dtc-opt %s --split-input-file --set-target=name=cuda --pad-products | FileCheck %s
 
 // Ten classes become 16, from the product that makes the logits to the one that reads their
 // gradient. The weight is padded once. The padding is masked for the maximum, which also leaves the

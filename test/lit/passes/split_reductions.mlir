@@ -1,5 +1,5 @@
 // RUN: dtc-opt %s --split-reductions | FileCheck %s
-// RUN: dtc-opt %s --split-reductions="enough-rows=512 gpu" | FileCheck %s --check-prefix=GPU
+// RUN: dtc-opt %s --set-target=name=cuda --split-reductions | FileCheck %s --check-prefix=GPU
 
 // CHECK-LABEL: graph.program "train"
 graph.program "train" batch 2048 {

@@ -1,4 +1,4 @@
-// RUN: dtc-opt %s --split-scatters | FileCheck %s
+// RUN: dtc-opt %s --set-target=name=cuda --split-scatters | FileCheck %s
 
 // CHECK-LABEL: graph.program "train"
 graph.program "train" batch 8 {

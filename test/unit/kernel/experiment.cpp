@@ -1,7 +1,9 @@
 #include "test/unit/kernel/experiment.h"
 
 #include "compiler/codegen/codegen.h"
+#include "compiler/fusion/passes.h"
 #include "compiler/fusion/pipeline.h"
+#include "compiler/target/passes.h"
 #include "dialects/kernel/kernel.h"
 #include "support/convert.h"
 #include "test/unit/kernel/gpu_machine.h"
@@ -101,10 +103,10 @@ void multiply(const fb::MatmulT &matmul, ArrayRef<void *> buffers) {
 /// Runs the calls of a fused program.
 class Machine {
 public:
-  Machine(ModuleOp module, StringRef target, std::mt19937_64 &random) : random(random) {
-    codegen::generate(module, target, plan);
+  Machine(ModuleOp module, std::mt19937_64 &random) : random(random) {
+    codegen::generate(module, plan);
 #ifdef DTC_HAS_CUDA
-    if (codegen::isCuda(target)) {
+    if (plan.target->kind == "cuda") {
       plan.arena_bytes = 1 << 20;
       plan.workspace = std::make_unique<fb::Span>(0, plan.arena_bytes);
       gpu = std::make_shared<GpuMachine>(plan);
@@ -264,11 +266,16 @@ std::vector<Array> Experiment::run(ArrayRef<Tensor> outputs, StringRef target) {
     WriteOp::create(writes, name, copies.lookup(output.value()));
   }
   PassManager passes(sharedContext());
-  fusion::addPasses(passes, {.isGpu = codegen::isCuda(target)});
+  passes.addPass(createSetTarget({.targetName = target.str()}));
+  // The machine lacks the runtime's own convolutions, so there it tests their expansion.
+  if (Target::named(target).convolutions == Target::Library::Builtin &&
+      !program.getOps<ConvolveOp>().empty())
+    passes.addPass(createExpandPrimitives());
+  fusion::addPasses(passes);
   if (failed(passes.run(*fused)))
     throw std::runtime_error("fusion failed on\n" + textOf(*module));
 
-  Machine machine(*fused, target, random);
+  Machine machine(*fused, random);
   std::vector<Array> results(outputs.size(), Array(outputs.front().type()));
   for (Operation &op : *program.getBody())
     llvm::TypeSwitch<Operation *>(&op)

@@ -90,10 +90,11 @@ Value sumOverGroups(Value gradient, int64_t group) {
 
 class CudnnLowering {
 public:
-  CudnnLowering(Operation *op, const Attention &x, CudnnTarget target, KernelTable &table)
-      : op(op), gradient(dyn_cast<AttentionGradientOp>(op)), x(x), target(target), table(table),
-        b(originOf(op), op), type(typeOf(x.query).getElementType()), heads(product(x.batch())),
-        results(op->getResults()) {}
+  CudnnLowering(Operation *op, const Attention &x, const Target &target, CudnnOptions options,
+                KernelTable &table)
+      : op(op), gradient(dyn_cast<AttentionGradientOp>(op)), x(x), target(target), options(options),
+        table(table), b(originOf(op), op), type(typeOf(x.query).getElementType()),
+        heads(product(x.batch())), results(op->getResults()) {}
 
   bool run() {
     // One score needs no kernel, and cuDNN has none for it.
@@ -114,13 +115,13 @@ private:
   //===--- Choices ---===//
 
   std::optional<std::string> findObstacle() const {
-    const int64_t widest = target.capability / 10 == 9 ? 256 : 128;
+    const int64_t widest = target.attention.widestHead;
     const int64_t width = std::max(shapeOf(x.key).back(), shapeOf(x.value).back());
     if (!isHalf(x.query))
       return "takes only bf16 and f16";
-    if (width > widest)
-      return fmt::format("takes heads up to {} wide on sm_{}, and these are {}", widest,
-                         target.capability, width);
+    if (widest > 0 && width > widest)
+      return fmt::format("takes heads up to {} wide on {}, and these are {}", widest,
+                         target.architecture, width);
     return std::nullopt;
   }
 
@@ -156,12 +157,12 @@ private:
   }
 
   int64_t queriesAtOnce() const {
-    return target.queriesAtOnce > 0 ? target.queriesAtOnce : usualQueriesAtOnce(x);
+    return options.queriesAtOnce > 0 ? options.queriesAtOnce : usualQueriesAtOnce(x);
   }
 
   int64_t queriesOfChunk() {
     const int64_t matrices = std::max({biasMatrices(), x.dropout > 0 ? heads : 0,
-                                       gradient && target.isDeterministic ? group : 0});
+                                       gradient && options.isDeterministic ? group : 0});
     return matrices > 0 ? std::max<int64_t>(queriesAtOnce() / matrices, 1) : x.queries();
   }
 
@@ -224,9 +225,9 @@ private:
     }
     // The runtime gives cuDNN as many heads at a time as the scratch memory holds.
     const int64_t together =
-        target.isDeterministic ? std::clamp(queriesAtOnce() / chunk.count, group, heads) : heads;
+        options.isDeterministic ? std::clamp(queriesAtOnce() / chunk.count, group, heads) : heads;
     call.scratchBytes = AttentionShape::kCudnnScratchBase +
-                        together * call.shape.cudnnScratchPerHead(target.isDeterministic);
+                        together * call.shape.cudnnScratchPerHead(options.isDeterministic);
     return call;
   }
 
@@ -331,7 +332,8 @@ private:
 
   // NVIDIA measured that kernel at four to five times the time.
   void noteOlderKernel(const AttentionShape &shape) const {
-    if (target.capability / 10 == 10 && target.isDeterministic && (shape.mask || shape.drops))
+    if (target.attention.hasSlowMaskedGradient && options.isDeterministic &&
+        (shape.mask || shape.drops))
       note("the gradient of attention runs a kernel for sm_80, because cuDNN's deterministic one "
            "for sm_100 takes no mask or dropout; train.deterministic = false allows a faster one",
            0, 0, 3 * heads * shape.flops());
@@ -340,7 +342,8 @@ private:
   Operation *op;
   AttentionGradientOp gradient;
   const Attention &x;
-  CudnnTarget target;
+  const Target &target;
+  CudnnOptions options;
   KernelTable &table;
   Builder b;
   Type type;
@@ -351,8 +354,9 @@ private:
 
 } // namespace
 
-bool callCudnn(Operation *op, const Attention &attention, CudnnTarget target, KernelTable &table) {
-  return CudnnLowering(op, attention, target, table).run();
+bool callCudnn(Operation *op, const Attention &attention, const Target &target,
+               CudnnOptions options, KernelTable &table) {
+  return CudnnLowering(op, attention, target, options, table).run();
 }
 
 } // namespace dtc::fusion

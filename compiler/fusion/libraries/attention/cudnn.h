@@ -2,13 +2,12 @@
 #pragma once
 
 #include "compiler/fusion/kernel_table.h"
+#include "compiler/target/target.h"
 #include "dialects/graph/attention.h"
 
 namespace dtc::fusion {
 
-struct CudnnTarget {
-  /// Ten times the GPU's compute capability.
-  int capability;
+struct CudnnOptions {
   bool isDeterministic;
   /// How many queries, over all heads, may have their scores in memory at once; 0 to choose.
   int64_t queriesAtOnce;
@@ -16,7 +15,7 @@ struct CudnnTarget {
 
 /// Replaces all uses of an attention op or its gradient, and returns whether cuDNN can run it.
 /// Notes whatever is slow about it either way.
-bool callCudnn(mlir::Operation *op, const graph::Attention &attention, CudnnTarget target,
-               KernelTable &table);
+bool callCudnn(mlir::Operation *op, const graph::Attention &attention, const Target &target,
+               CudnnOptions options, KernelTable &table);
 
 } // namespace dtc::fusion

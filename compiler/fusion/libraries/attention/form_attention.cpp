@@ -15,8 +15,8 @@ namespace {
 
 using namespace graph;
 
-/// The CPU's kernel takes the op's operands as they are.
-bool callCpuKernel(Operation *op, const Attention &x, KernelTable &table) {
+/// The runtime's own kernel takes the op's operands as they are.
+bool callBuiltinKernel(Operation *op, const Attention &x, KernelTable &table) {
   const AttentionShape shape = x.shape(isa<AttentionGradientOp>(op));
   if (shape.dtype == DType::F64 || shape.mask == DType::F64)
     return false;
@@ -33,6 +33,7 @@ struct FormAttention : impl::FormAttentionBase<FormAttention> {
 
   void runOnOperation() override {
     KernelTable table(getOperation());
+    const Target target = Target::of(getOperation());
     for (Block *block : blocksOf(getOperation())) {
       bool hasChanged = false;
       for (Operation &op : *block) {
@@ -41,9 +42,9 @@ struct FormAttention : impl::FormAttentionBase<FormAttention> {
           continue;
         const Attention x =
             gradient ? Attention::of(gradient) : Attention::of(cast<AttentionOp>(op));
-        hasChanged |= capability > 0
-                          ? callCudnn(&op, x, {capability, deterministic, queriesAtOnce}, table)
-                          : callCpuKernel(&op, x, table);
+        hasChanged |= target.attention.library == Target::Library::Cudnn
+                          ? callCudnn(&op, x, target, {deterministic, queriesAtOnce}, table)
+                          : callBuiltinKernel(&op, x, table);
       }
       if (hasChanged)
         eraseUnusedOps(*block);

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "compiler/fusion/kernel_table.h"
-#include "compiler/fusion/libraries/channels_last.h"
+#include "compiler/fusion/libraries/convolution/channels_last.h"
 
 namespace dtc::fusion {
 
-bool formCpuConvolution(graph::ConvolveOp op, ChannelsLast &twins, KernelTable &table);
+bool formBuiltinConvolution(graph::ConvolveOp op, ChannelsLast &twins, KernelTable &table);
 
 /// `tf32` lets f32 operands be rounded to TF32.
 bool formCudnnConvolution(graph::ConvolveOp op, bool tf32, ChannelsLast &twins, KernelTable &table);

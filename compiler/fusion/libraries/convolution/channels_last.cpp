@@ -1,4 +1,4 @@
-#include "compiler/fusion/libraries/channels_last.h"
+#include "compiler/fusion/libraries/convolution/channels_last.h"
 
 using namespace mlir;
 

@@ -12,12 +12,12 @@ struct Sliding {
 };
 
 /// The image that the filters make, summed in f32 and rounded to `type`.
-graph::Tensor correlate(graph::Tensor image, graph::Tensor filters, const Sliding &sliding,
-                        mlir::Type type, KernelTable &table);
+graph::Tensor convolveChannelsLast(graph::Tensor image, graph::Tensor filters,
+                                   const Sliding &sliding, mlir::Type type, KernelTable &table);
 
 /// The gradient of the filters, in f32, from that of what they made.
-graph::Tensor findFilters(graph::Tensor image, graph::Tensor gradient, int64_t groups,
-                          const Sliding &sliding, KernelTable &table);
+graph::Tensor filterGradient(graph::Tensor image, graph::Tensor gradient, int64_t groups,
+                             const Sliding &sliding, KernelTable &table);
 
 /// A view of the padded image, in which its spatial dimensions, from `first` on, become the taps
 /// and then the positions.

@@ -1,6 +1,6 @@
 // A filter of one tap is a matrix product, and one of a single channel a generated kernel. The rest
 // go to a kernel.correlation, whose filters are rearranged here, so that their memory is planned.
-#include "compiler/fusion/libraries/correlation.h"
+#include "compiler/fusion/libraries/convolution/sliding.h"
 
 #include "compiler/fusion/expansions.h"
 #include "formats/plan/winograd.h"
@@ -40,7 +40,7 @@ public:
                 join({{batch}, sliding.positions, {groups * outputs}}), /*parts=*/0);
   }
 
-  Tensor findFilters(Tensor gradient, KernelTable &table) const {
+  Tensor filterGradient(Tensor gradient, KernelTable &table) const {
     Type f32 = image.builder().getF32Type();
     Dims shape = join({{groups}, sliding.taps, {channels, outputs}}), all = range(0, rank + 1);
     if (isPointwise())
@@ -152,17 +152,22 @@ private:
   Tensor call(KernelTable &table, ArrayRef<Value> operands, Type type, DimsRef shape,
               int64_t parts) const {
     auto lifted = [&](DimsRef numbers, int64_t fill) {
-      return join({Dims(kernel::CorrelationOp::kRank - rank, fill), numbers});
+      return join({Dims(kernel::ConvolutionOp::kMostSpatialDims - rank, fill), numbers});
     };
     Builder &b = image.builder(), detached(b.getOrigin(), b.getContext());
-    StringRef name = table.add(
-        kernel::CorrelationOp::create(
-            detached, "correlation", cast<FloatType>(image.elementType()), batch, groups, channels,
-            outputs, lifted(image.shape().slice(1, rank), 1), lifted(sliding.positions, 1),
-            lifted(sliding.taps, 1), lifted(sliding.strides, 1), lifted(sliding.dilations, 1),
-            lifted(sliding.padding, 0), panel, parts, tile,
-            /*wide=*/parts == 0 && type != image.elementType())
-            .getOperation());
+    auto shapeWith = [&](int64_t first, int64_t second, DimsRef spatial) {
+      return join({{first, second}, lifted(spatial, 1)});
+    };
+    auto kernel = kernel::ConvolutionOp::create(
+        detached, "convolution", cast<FloatType>(image.elementType()),
+        parts > 0 ? ConvolutionTensor::Weight : ConvolutionTensor::Output,
+        shapeWith(batch, groups * channels, image.shape().slice(1, rank)),
+        shapeWith(groups * outputs, channels, sliding.taps),
+        shapeWith(batch, groups * outputs, sliding.positions), lifted(sliding.strides, 1),
+        lifted(sliding.padding, 0), lifted(sliding.dilations, 1), groups, /*channels_last=*/true,
+        /*tf32=*/false, /*wide=*/parts == 0 && type != image.elementType(), /*workspace=*/0, panel,
+        tile, parts);
+    StringRef name = table.add(kernel.getOperation());
     return {b, kernel::CallOp::create(b, RankedTensorType::get(shape, type), name, operands, {1})
                    .getResult(0)};
   }
@@ -201,16 +206,16 @@ Tensor patchesOf(Tensor image, int64_t first, const Sliding &sliding) {
       join({pick(ones, before), sliding.dilations, sliding.strides, pick(ones, after)})));
 }
 
-Tensor correlate(Tensor image, Tensor filters, const Sliding &sliding, Type type,
-                 KernelTable &table) {
+Tensor convolveChannelsLast(Tensor image, Tensor filters, const Sliding &sliding, Type type,
+                            KernelTable &table) {
   return Problem(image, filters.shape().front(), filters.shape().back(), sliding)
       .findOutput(filters, type, table);
 }
 
-Tensor findFilters(Tensor image, Tensor gradient, int64_t groups, const Sliding &sliding,
-                   KernelTable &table) {
+Tensor filterGradient(Tensor image, Tensor gradient, int64_t groups, const Sliding &sliding,
+                      KernelTable &table) {
   return Problem(image, groups, gradient.shape().back() / groups, sliding)
-      .findFilters(gradient, table);
+      .filterGradient(gradient, table);
 }
 
 } // namespace dtc::fusion

@@ -1,6 +1,6 @@
 // Each of a convolution's three unknowns in terms of the CPU's correlations.
-#include "compiler/fusion/libraries/convolution.h"
-#include "compiler/fusion/libraries/correlation.h"
+#include "compiler/fusion/libraries/convolution/lowerings.h"
+#include "compiler/fusion/libraries/convolution/sliding.h"
 
 using namespace mlir;
 
@@ -15,7 +15,7 @@ constexpr int64_t kMostPhases = 16;
 
 bool suits(ConvolveOp op) {
   return !op.getType().getElementType().isF64() &&
-         std::ssize(op.getStrides()) <= kernel::CorrelationOp::kRank &&
+         std::ssize(op.getStrides()) <= kernel::ConvolutionOp::kMostSpatialDims &&
          (op.getComputed() != Input || product(op.getStrides()) <= kMostPhases);
 }
 
@@ -32,11 +32,12 @@ public:
     Dims taps = range(3, rank + 3);
     if (op.getComputed() == Output) {
       Tensor filters = transpose(weight(), join({{0}, taps, {2, 1}}));
-      return twins.replace(op, correlate(image(Input), filters, sliding, type, table), 1);
+      return twins.replace(op, convolveChannelsLast(image(Input), filters, sliding, type, table),
+                           1);
     }
     if (op.getComputed() == Input)
       return twins.replace(op, findInput(transpose(weight(), join({{0}, taps, {1, 2}}))), 1);
-    Tensor filters = findFilters(image(Input), image(Output), op.getGroups(), sliding, table);
+    Tensor filters = filterGradient(image(Input), image(Output), op.getGroups(), sliding, table);
     filters = transpose(filters, join({{0, rank + 2, rank + 1}, range(1, rank + 1)}));
     op.replaceAllUsesWith(convert(reshape(filters, shapeOf(op)), type).value());
     op.erase();
@@ -76,7 +77,7 @@ private:
       }
       Tensor met = slice(filters, join({{0}, lastTaps, {0, 0}}), join({{1}, tapSteps, {1, 1}}),
                          join({{op.getGroups()}, back.taps, filters.shape().take_back(2)}));
-      Tensor part = correlate(output, met, back, type, table);
+      Tensor part = convolveChannelsLast(output, met, back, type, table);
       if (part.shape() != DimsRef(shape))
         part = pad(part, join({{0}, phase, {0}}), join({{1}, sliding.strides, {1}}), shape);
       input = input.value() ? input + part : part;
@@ -95,7 +96,7 @@ private:
 
 } // namespace
 
-bool formCpuConvolution(ConvolveOp op, ChannelsLast &twins, KernelTable &table) {
+bool formBuiltinConvolution(ConvolveOp op, ChannelsLast &twins, KernelTable &table) {
   if (!suits(op))
     return false;
   Former(op, twins, table).run();

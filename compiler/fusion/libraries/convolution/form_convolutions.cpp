@@ -1,6 +1,7 @@
 #include "compiler/fusion/expansions.h"
-#include "compiler/fusion/libraries/convolution.h"
+#include "compiler/fusion/libraries/convolution/lowerings.h"
 #include "compiler/fusion/passes.h"
+#include "compiler/target/target.h"
 #include "dialects/graph/control.h"
 
 using namespace mlir;
@@ -19,6 +20,7 @@ struct FormConvolutions : impl::FormConvolutionsBase<FormConvolutions> {
 
   void runOnOperation() override {
     KernelTable table(getOperation());
+    library = Target::of(getOperation()).convolutions;
     for (Block *code : blocksOf(getOperation())) {
       for (ConvolveOp op : code->getOps<ConvolveOp>())
         absorbNarrowing(op);
@@ -31,9 +33,11 @@ struct FormConvolutions : impl::FormConvolutionsBase<FormConvolutions> {
   }
 
   bool form(ConvolveOp op, ChannelsLast &twins, KernelTable &table) const {
-    return cudnn ? formCudnnConvolution(op, tf32, twins, table)
-                 : formCpuConvolution(op, twins, table);
+    return library == Target::Library::Cudnn ? formCudnnConvolution(op, tf32, twins, table)
+                                             : formBuiltinConvolution(op, twins, table);
   }
+
+  Target::Library library = Target::Library::Builtin;
 };
 
 } // namespace

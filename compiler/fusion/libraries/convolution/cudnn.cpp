@@ -12,7 +12,7 @@
 //
 // One of the three tensors is the unknown. A placeholder goes through the rewrites for it, and
 // cuDNN's result goes back through their adjoints, as a gradient would.
-#include "compiler/fusion/libraries/convolution.h"
+#include "compiler/fusion/libraries/convolution/lowerings.h"
 
 #include "compiler/target/slow_paths.h"
 
@@ -248,12 +248,12 @@ private:
       return join({{shape[0], shape[isChannelsLast ? rank + 1 : 1]}, lifted(sizesOf(tensor), 1)});
     };
     Builder &b = x.builder(), detached(b.getOrigin(), b.getContext());
-    StringRef name = table.add(
-        kernel::ConvolutionOp::create(detached, "convolution", cast<FloatType>(x.elementType()),
-                                      unknown, dimensionsOf(x), dimensionsOf(w), dimensionsOf(y),
-                                      lifted(strides, 1), lifted(padding, 0), lifted(dilations, 1),
-                                      groups, tf32, isChannelsLast, workspaceBytes())
-            .getOperation());
+    StringRef name = table.add(kernel::ConvolutionOp::create(
+                                   detached, "convolution", cast<FloatType>(x.elementType()),
+                                   unknown, dimensionsOf(x), dimensionsOf(w), dimensionsOf(y),
+                                   lifted(strides, 1), lifted(padding, 0), lifted(dilations, 1),
+                                   groups, isChannelsLast, tf32, /*wide=*/false, workspaceBytes())
+                                   .getOperation());
     const std::array<Value, 2> operands = {unknown == Input ? y : x, unknown == Weight ? y : w};
     return {b, kernel::CallOp::create(b, placeholder().type(), name, operands, {1}).getResult(0)};
   }
