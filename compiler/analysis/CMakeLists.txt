@@ -1,6 +1,6 @@
 dtc_mlir_library(dtc_analysis
   SOURCES
-    memory_use.cpp
+    liveness.cpp
     op_cost.cpp
     parts.cpp
     row_analysis.cpp

@@ -1,6 +1,7 @@
 // Which values of a fused program share their memory.
 #pragma once
 
+#include "compiler/analysis/op_cost.h"
 #include "dialects/graph/graph.h"
 
 namespace dtc {
@@ -23,9 +24,22 @@ inline bool isTemporary(mlir::Value value) {
       rootOf(value).getDefiningOp());
 }
 
+/// Whether the op's value, a literal included, is in memory before its block runs.
+inline bool isPreset(mlir::Operation *op) {
+  return isGiven(op) || mlir::isa<graph::ConstantOp>(op);
+}
+
 /// Whether the op hands its operands over when its block ends, wherever it stands.
 inline bool isHandOver(mlir::Operation *op) {
   return mlir::isa<graph::WriteOp, graph::OutputOp, graph::StatusOp, graph::YieldOp>(op);
+}
+
+template <typename Values>
+int64_t totalBytes(const Values &values) {
+  int64_t bytes = 0;
+  for (mlir::Value value : values)
+    bytes += graph::bytesOf(value);
+  return bytes;
 }
 
 } // namespace dtc

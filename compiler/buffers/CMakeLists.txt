@@ -3,7 +3,8 @@ dtc_pass_library(dtc_buffers
     arena.cpp
     assign_buffers.cpp
     assign_streams.cpp
+    local_search.cpp
+    occupancy.cpp
     packing.cpp
-    squeeze.cpp
     transfer_commands.cpp
   LINKS dtc_analysis dtc_plan_dialect dtc_target)

@@ -1,3 +1,17 @@
+// Ops are numbered in their order, and that number is their *time*. The liveness analysis finds the
+// last use of each value. A result then shares an allocation that exists, if it can, or gets a new
+// temporary with a live range. With tensors of 64 bytes, and elementwise kernels f and h:
+//
+//     time   op                    allocation of the result
+//     0      %x = input            temporary 0
+//     1      %w = read @w          the state @w
+//     2      %y = f(%x, %w)        temporary 0, since this is the last use of %x
+//     3      %g = matmul(%y, %y)   temporary 1, since a product may not overwrite an operand
+//     4      %v = h(%w, %g)        the state @w, since its old value is no longer needed
+//     5      write @w, %v          no command, since %v is there already
+//
+// The live ranges are 0-3 and 3-4. They overlap, so `pack` gives them two offsets, and the arena
+// takes 192 bytes with the state.
 #include "compiler/buffers/arena.h"
 
 #include "compiler/analysis/aliases.h"
@@ -31,59 +45,59 @@ ProgramMemory::ProgramMemory(ProgramOp program, const ResidentMemory &resident,
                              SymbolTableCollection &symbols)
     : resident(resident), symbols(symbols) {
   int64_t now = 0;
-  findMoments(program, now);
+  numberOps(program, now);
   for (ReadOp read : program.getOps<ReadOp>())
-    settle(read, {read.getStateAttr().getAttr()});
+    assign(read, {read.getStateAttr().getAttr()});
   SmallVector<Write> writes;
   for (WriteOp write : program.getOps<WriteOp>())
     writes.push_back({originOf(write), write.getValue(), {write.getStateAttr().getAttr()}});
   place(program, writes);
-  temporaryBytes = pack(blocks);
+  temporaryBytes = pack(liveRanges);
 }
 
-void ProgramMemory::findMoments(Operation *op, int64_t &now) {
+void ProgramMemory::numberOps(Operation *op, int64_t &now) {
   int64_t first = isa<InputOp, ScalarOp>(op) ? 0 : now++, last = first;
   if (op->getNumRegions() > 0) {
     for (Operation &inner : codeOf(op))
-      findMoments(&inner, now);
+      numberOps(&inner, now);
     last = now++;
   }
-  spans[op] = {first, last};
+  intervals[op] = {first, last};
 }
 
 void ProgramMemory::findLastUses(Operation *owner) {
   for (Operation &op : codeOf(owner)) {
     if (isAlias(&op))
       continue;
-    int64_t moment = spans.at(isHandOver(&op) ? owner : &op).last;
+    int64_t time = intervals.at(isHandOver(&op) ? owner : &op).last;
     for (Value root : llvm::map_range(op.getOperands(), rootOf))
-      lastUses[root] = std::max(lastUses.lookup(root), moment);
+      lastUses[root] = std::max(lastUses.lookup(root), time);
   }
 }
 
-/// Reads and arguments have their homes already.
+/// Assigns allocations to the values of a block. Its reads and arguments already have theirs.
 void ProgramMemory::place(Operation *owner, ArrayRef<Write> writes) {
   Block &code = codeOf(owner);
   findLastUses(owner);
   for (ConstantOp literal : code.getOps<ConstantOp>())
-    settle(literal, {literal.getValue()});
+    assign(literal, {literal.getValue()});
   LastReads lastReads;
   for (Operation &op : code) {
     if (isa<ReadOp, ArgumentOp>(op)) {
-      Home home = homes.at(op.getResult(0));
-      int64_t &lastRead = lastReads[{home.key, home.block}];
+      Allocation allocation = allocations.at(op.getResult(0));
+      int64_t &lastRead = lastReads[{allocation.key, allocation.temporary}];
       lastRead = std::max(lastRead, lastUses.lookup(op.getResult(0)));
     }
   }
 
   SmallVector<Write> copied;
   for (const Write &write : writes)
-    if (!tryToWriteInPlace(write.value, write.home, lastReads))
+    if (!tryToWriteInPlace(write.value, write.allocation, lastReads))
       copied.push_back(write);
   for (Operation &op : code) {
     for (OpResult result : op.getResults()) {
-      if (!isAlias(&op) && !homes.contains(result)) {
-        settle(result, homeFor(result));
+      if (!isAlias(&op) && !allocations.contains(result)) {
+        assign(result, allocate(result));
       }
     }
     if (auto control = dyn_cast<Control>(op))
@@ -93,37 +107,38 @@ void ProgramMemory::place(Operation *owner, ArrayRef<Write> writes) {
 }
 
 void ProgramMemory::placeRegion(Control op) {
-  auto homeOf = [&](Value value) { return homes.at(rootOf(value)); };
+  auto allocationOf = [&](Value value) { return allocations.at(rootOf(value)); };
   for (auto [input, result] :
        llvm::zip(op.getInputs().take_front(op.getCarried()), op->getResults()))
-    if (homeOf(input) != homeOf(result))
-      firstMoves[op].push_back({originOf(op), input, homeOf(input), homeOf(result)});
+    if (allocationOf(input) != allocationOf(result))
+      firstMoves[op].push_back({originOf(op), input, allocationOf(input), allocationOf(result)});
   for (ArgumentOp argument : bodyOf(op).getOps<ArgumentOp>()) {
-    settle(argument,
-           homeOf(isCarried(argument) ? op->getResult(argument.getIndex()) : inputOf(argument)));
+    assign(argument, allocationOf(isCarried(argument) ? op->getResult(argument.getIndex())
+                                                      : inputOf(argument)));
   }
   if (isa<LoopOp>(op)) {
     Type type = RankedTensorType::get({}, IntegerType::get(op.getContext(), 64));
-    counters[op] = newBlock(type, spans.at(op).first, spans.at(op).last);
+    counters[op] = newTemporary(type, intervals.at(op).first, intervals.at(op).last);
     for (IterationOp iteration : bodyOf(op).getOps<IterationOp>())
-      settle(iteration, counters.at(op));
+      assign(iteration, counters.at(op));
   }
   SmallVector<Write> writes;
   for (auto [value, result] : llvm::zip_equal(yieldOf(op).getValues(), op->getResults()))
-    writes.push_back({originOf(value), value, homeOf(result)});
+    writes.push_back({originOf(value), value, allocationOf(result)});
   place(op, writes);
 }
 
-void ProgramMemory::settle(Value value, Home home) {
-  homes[value] = home;
-  if (home.key)
-    tenants[home.key].push_back(value);
+void ProgramMemory::assign(Value value, Allocation allocation) {
+  allocations[value] = allocation;
+  if (allocation.key)
+    assignedValues[allocation.key].push_back(value);
 }
 
-bool ProgramMemory::mayOverwrite(OpResult result, Home home) const {
-  // A launch that updates all parameters has many operands, and each state has few uses.
-  if (home.key) {
-    SmallVector<Value, 2> names = tenants.lookup(home.key);
+bool ProgramMemory::mayOverwrite(OpResult result, Allocation allocation) const {
+  // For state, it is quicker to search the uses than the operands: a launch that updates all
+  // parameters has thousands of those.
+  if (allocation.key) {
+    SmallVector<Value, 2> names = assignedValues.lookup(allocation.key);
     while (!names.empty())
       for (OpOperand &use : names.pop_back_val().getUses())
         if (isAlias(use.getOwner()))
@@ -133,54 +148,56 @@ bool ProgramMemory::mayOverwrite(OpResult result, Home home) const {
     return true;
   }
   return llvm::all_of(result.getOwner()->getOpOperands(), [&](OpOperand &operand) {
-    auto found = homes.find(rootOf(operand.get()));
-    return found == homes.end() || found->second != home ||
+    auto found = allocations.find(rootOf(operand.get()));
+    return found == allocations.end() || found->second != allocation ||
            allowsOverwrite(result, operand, symbols);
   });
 }
 
-bool ProgramMemory::tryToWriteInPlace(Value value, Home home, const LastReads &lastReads) {
+bool ProgramMemory::tryToWriteInPlace(Value value, Allocation allocation,
+                                      const LastReads &lastReads) {
   auto result = cast<OpResult>(rootOf(value));
-  if (auto found = homes.find(result); found != homes.end())
-    return found->second == home;
+  if (auto found = allocations.find(result); found != allocations.end())
+    return found->second == allocation;
   Operation *op = result.getOwner();
-  int64_t moment = spans.at(op).last;
-  if (isa<InputOp, ScalarOp>(op) || lastReads.lookup({home.key, home.block}) > moment ||
-      !mayOverwrite(result, home))
+  int64_t time = intervals.at(op).last;
+  if (isa<InputOp, ScalarOp>(op) ||
+      lastReads.lookup({allocation.key, allocation.temporary}) > time ||
+      !mayOverwrite(result, allocation))
     return false;
-  settle(result, home);
+  assign(result, allocation);
 
-  // What a region carries had best be there before it.
+  // If the first value of what a region carries is computed there too, no copy is needed on entry.
   auto control = dyn_cast<Control>(op);
   if (control && result.getResultNumber() < control.getCarried()) {
     Value first = rootOf(control.getInputs()[result.getResultNumber()]);
-    if (lastUses.lookup(first) == moment &&
+    if (lastUses.lookup(first) == time &&
         llvm::count(llvm::map_range(op->getOperands(), rootOf), first) == 1)
-      tryToWriteInPlace(first, home, lastReads);
+      tryToWriteInPlace(first, allocation, lastReads);
   }
   return true;
 }
 
-ProgramMemory::Home ProgramMemory::newBlock(Type type, int64_t first, int64_t last) {
-  blocks.push_back({.bytes = resident.bytesFor(type), .first = first, .last = last});
-  blockTypes.push_back(type);
-  return {.block = blocks.size() - 1};
+ProgramMemory::Allocation ProgramMemory::newTemporary(Type type, int64_t first, int64_t last) {
+  liveRanges.push_back({.bytes = resident.bytesFor(type), .first = first, .last = last});
+  temporaryTypes.push_back(type);
+  return {.temporary = liveRanges.size() - 1};
 }
 
-/// Takes over the block of an operand that ends here, if the op allows that.
-ProgramMemory::Home ProgramMemory::homeFor(OpResult result) {
+/// Reuses the temporary of an operand whose live range ends here, if the op allows that.
+ProgramMemory::Allocation ProgramMemory::allocate(OpResult result) {
   Operation *op = result.getOwner();
-  Span span = spans.at(op);
-  int64_t last = std::max(lastUses.lookup(result), span.last + 1);
+  Interval interval = intervals.at(op);
+  int64_t last = std::max(lastUses.lookup(result), interval.last + 1);
   for (OpOperand &operand : op->getOpOperands()) {
-    Home home = homes.at(rootOf(operand.get()));
-    if (!home.key && blocks[home.block].last == span.last &&
-        allowsOverwrite(result, operand, symbols) && mayOverwrite(result, home)) {
-      blocks[home.block].last = last;
-      return home;
+    Allocation allocation = allocations.at(rootOf(operand.get()));
+    if (!allocation.key && liveRanges[allocation.temporary].last == interval.last &&
+        allowsOverwrite(result, operand, symbols) && mayOverwrite(result, allocation)) {
+      liveRanges[allocation.temporary].last = last;
+      return allocation;
     }
   }
-  return newBlock(result.getType(), span.first, last);
+  return newTemporary(result.getType(), interval.first, last);
 }
 
 /// The old value of a state may be an output, or the new value of another state. Such values are
@@ -188,39 +205,44 @@ ProgramMemory::Home ProgramMemory::homeFor(OpResult result) {
 void ProgramMemory::planCopies(Operation *owner, ArrayRef<Write> writes) {
   DenseSet<LastReads::key_type> replaced;
   for (const Write &write : writes)
-    replaced.insert({write.home.key, write.home.block});
-  int64_t end = spans.at(owner).last;
+    replaced.insert({write.allocation.key, write.allocation.temporary});
+  int64_t end = intervals.at(owner).last;
   SmallVector<Move, 0> &moves = finalMoves[owner];
   for (Operation &op : codeOf(owner)) {
     if (!isa<ReadOp, ArgumentOp>(op))
       continue;
     Value old = op.getResult(0);
-    Home home = homes.at(old);
-    if (replaced.contains({home.key, home.block}) && lastUses.lookup(old) == end) {
-      setAside[old] = newBlock(old.getType(), end, end);
-      moves.push_back({originOf(&op), old, home, setAside.at(old)});
+    Allocation allocation = allocations.at(old);
+    if (replaced.contains({allocation.key, allocation.temporary}) && lastUses.lookup(old) == end) {
+      setAside[old] = newTemporary(old.getType(), end, end);
+      moves.push_back({originOf(&op), old, allocation, setAside.at(old)});
     }
   }
   for (const Write &write : writes)
-    moves.push_back({write.origin, write.value, finalHomeOf(write.value), write.home});
+    moves.push_back({write.origin, write.value, finalAllocationOf(write.value), write.allocation});
 }
 
-ProgramMemory::Home ProgramMemory::finalHomeOf(Value value) const {
-  return setAside.lookup_or(rootOf(value), homes.at(rootOf(value)));
+ProgramMemory::Allocation ProgramMemory::finalAllocationOf(Value value) const {
+  return setAside.lookup_or(rootOf(value), allocations.at(rootOf(value)));
 }
 
-int64_t ProgramMemory::offsetOf(Home home) const {
-  return home.key ? resident.offsetOf(home.key) : resident.bytes() + blocks[home.block].offset;
+int64_t ProgramMemory::offsetOf(Allocation allocation) const {
+  return allocation.key ? resident.offsetOf(allocation.key)
+                        : resident.bytes() + liveRanges[allocation.temporary].offset;
 }
 
-int64_t ProgramMemory::offsetOf(Value value) const { return offsetOf(homes.at(rootOf(value))); }
+int64_t ProgramMemory::offsetOf(Value value) const {
+  return offsetOf(allocations.at(rootOf(value)));
+}
 
-int64_t ProgramMemory::finalOffsetOf(Value value) const { return offsetOf(finalHomeOf(value)); }
+int64_t ProgramMemory::finalOffsetOf(Value value) const {
+  return offsetOf(finalAllocationOf(value));
+}
 
-SmallVector<std::pair<Lifetime, Type>, 0> ProgramMemory::temporaries() const {
-  SmallVector<std::pair<Lifetime, Type>, 0> all;
-  for (auto [block, type] : llvm::zip_equal(blocks, blockTypes))
-    all.emplace_back(block, type).first.offset += resident.bytes();
+SmallVector<std::pair<LiveRange, Type>, 0> ProgramMemory::temporaries() const {
+  SmallVector<std::pair<LiveRange, Type>, 0> all;
+  for (auto [range, type] : llvm::zip_equal(liveRanges, temporaryTypes))
+    all.emplace_back(range, type).first.offset += resident.bytes();
   return all;
 }
 

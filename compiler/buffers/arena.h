@@ -1,4 +1,4 @@
-// Where each value of a fused and scheduled module lives.
+// Buffer assignment: the allocation and the live range of each value of a scheduled module.
 #pragma once
 
 #include "compiler/buffers/packing.h"
@@ -24,10 +24,11 @@ private:
   int64_t end = 0;
 };
 
-/// The places of one program's values. Its temporaries follow the resident memory.
+/// The allocations of one program's values. Its temporaries follow the resident memory.
 ///
-/// A region is to what it carries as a program is to state: the old and the new value have one
-/// home, and the new one is computed right there if the old one is no longer needed.
+/// The old and the new value of a state share one allocation. The new one is computed in place if
+/// the old one is no longer needed by then, and is otherwise copied there at the program's end. The
+/// values that a region carries are treated in the same way.
 class ProgramMemory {
 public:
   /// For a value that could not be computed in its place.
@@ -49,68 +50,69 @@ public:
   llvm::SmallVector<Copy> firstCopies(graph::Control op) const;
   /// What must be copied after the ops of the program or the region that is `owner`.
   llvm::SmallVector<Copy> finalCopies(mlir::Operation *owner) const;
-  /// The blocks, each with the type of its first value. Their offsets count from the arena's start.
-  llvm::SmallVector<std::pair<Lifetime, mlir::Type>, 0> temporaries() const;
-  /// When an op begins and ends, as lifetimes count.
-  int64_t firstMomentOf(mlir::Operation *op) const { return spans.at(op).first; }
-  int64_t lastMomentOf(mlir::Operation *op) const { return spans.at(op).last; }
+  /// The temporaries, each with the type of its first value. Their offsets count from the arena's
+  /// start.
+  llvm::SmallVector<std::pair<LiveRange, mlir::Type>, 0> temporaries() const;
+  /// When an op begins and ends, as live ranges count.
+  int64_t startTimeOf(mlir::Operation *op) const { return intervals.at(op).first; }
+  int64_t endTimeOf(mlir::Operation *op) const { return intervals.at(op).last; }
   /// These two count the resident memory too.
   int64_t arenaBytes() const { return resident.bytes() + temporaryBytes; }
-  int64_t liveBytes() const { return resident.bytes() + mostLiveBytes(blocks); }
+  int64_t liveBytes() const { return resident.bytes() + mostLiveBytes(liveRanges); }
 
 private:
-  /// A state or a literal, by its key in the resident memory; or else a temporary block.
-  struct Home {
+  /// A state or a literal, by its key in the resident memory; or else a temporary, by its index.
+  struct Allocation {
     mlir::Attribute key;
-    size_t block = 0;
-    bool operator==(const Home &) const = default;
+    size_t temporary = 0;
+    bool operator==(const Allocation &) const = default;
   };
-  /// When its block ends, `value` must be in `home`.
+  /// When its block ends, `value` must be in `allocation`.
   struct Write {
     graph::Origin origin;
     mlir::Value value;
-    Home home;
+    Allocation allocation;
   };
   struct Move {
     graph::Origin origin;
     mlir::Value value;
-    Home source, target;
+    Allocation source, target;
   };
-  /// When an op runs. Only one with a region takes more than a moment.
-  struct Span {
+  /// When an op runs. Only one with a region takes more than one unit of time.
+  struct Interval {
     int64_t first = 0, last = 0;
   };
-  /// By home, the last moment at which a block needs what was there when it began.
+  /// For each allocation, the last time at which a block needs the value that it held on entry.
   using LastReads = llvm::DenseMap<std::pair<mlir::Attribute, size_t>, int64_t>;
 
-  int64_t offsetOf(Home home) const;
+  int64_t offsetOf(Allocation allocation) const;
   llvm::SmallVector<Copy> copiesOf(llvm::ArrayRef<Move> moves) const;
-  Home newBlock(mlir::Type type, int64_t first, int64_t last);
-  void findMoments(mlir::Operation *op, int64_t &now);
+  Allocation newTemporary(mlir::Type type, int64_t first, int64_t last);
+  void numberOps(mlir::Operation *op, int64_t &now);
   void findLastUses(mlir::Operation *owner);
   void place(mlir::Operation *owner, llvm::ArrayRef<Write> writes);
   void placeRegion(graph::Control op);
-  void settle(mlir::Value value, Home home);
-  bool mayOverwrite(mlir::OpResult result, Home home) const;
-  bool tryToWriteInPlace(mlir::Value value, Home home, const LastReads &lastReads);
-  Home homeFor(mlir::OpResult result);
-  Home finalHomeOf(mlir::Value value) const;
+  void assign(mlir::Value value, Allocation allocation);
+  bool mayOverwrite(mlir::OpResult result, Allocation allocation) const;
+  bool tryToWriteInPlace(mlir::Value value, Allocation allocation, const LastReads &lastReads);
+  Allocation allocate(mlir::OpResult result);
+  Allocation finalAllocationOf(mlir::Value value) const;
   void planCopies(mlir::Operation *owner, llvm::ArrayRef<Write> writes);
 
   const ResidentMemory &resident;
   mlir::SymbolTableCollection &symbols;
-  /// The program begins at moment 0, and what the runtime stores is there by then.
-  llvm::DenseMap<mlir::Operation *, Span> spans;
-  /// These three by root value.
+  /// The program begins at time 0. The inputs that the runtime stores are live from then on.
+  llvm::DenseMap<mlir::Operation *, Interval> intervals;
+  /// The keys of `lastUses`, `allocations` and `setAside` are root values.
   llvm::DenseMap<mlir::Value, int64_t> lastUses;
-  llvm::DenseMap<mlir::Value, Home> homes;
-  /// The values at home in each state or literal.
-  llvm::DenseMap<mlir::Attribute, llvm::SmallVector<mlir::Value, 2>> tenants;
-  llvm::DenseMap<mlir::Value, Home> setAside;
-  llvm::DenseMap<mlir::Operation *, Home> counters;
+  llvm::DenseMap<mlir::Value, Allocation> allocations;
+  /// The values that share the memory of each state or literal.
+  llvm::DenseMap<mlir::Attribute, llvm::SmallVector<mlir::Value, 2>> assignedValues;
+  llvm::DenseMap<mlir::Value, Allocation> setAside;
+  llvm::DenseMap<mlir::Operation *, Allocation> counters;
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Move, 0>> firstMoves, finalMoves;
-  std::vector<Lifetime> blocks;
-  std::vector<mlir::Type> blockTypes;
+  std::vector<LiveRange> liveRanges;
+  std::vector<mlir::Type> temporaryTypes;
   int64_t temporaryBytes = 0;
 };
 

@@ -32,7 +32,7 @@ public:
     for (Operation &op : owner->getRegion(0).front())
       if (failed(write(&op)))
         return failure();
-    now = memory.lastMomentOf(owner);
+    now = memory.endTimeOf(owner);
     writeCopies(memory.finalCopies(owner));
     return success();
   }
@@ -40,23 +40,23 @@ public:
   /// Follows the program's code.
   void writeTemporaries() {
     b.setOrigin(graph::Origin(b.getUnknownLoc()));
-    for (auto [block, type] : memory.temporaries()) {
-      int64_t first = llvm::lower_bound(moments, block.first) - moments.begin();
-      int64_t end = llvm::upper_bound(moments, block.last) - moments.begin();
+    for (auto [range, type] : memory.temporaries()) {
+      int64_t first = llvm::lower_bound(commandTimes, range.first) - commandTimes.begin();
+      int64_t end = llvm::upper_bound(commandTimes, range.last) - commandTimes.begin();
       if (first < end)
-        plan::TemporaryOp::create(b, block.offset, first, end - 1, cast<RankedTensorType>(type));
+        plan::TemporaryOp::create(b, range.offset, first, end - 1, cast<RankedTensorType>(type));
     }
   }
 
 private:
   void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
     if (isa<plan::LaunchOp, plan::CopyOp, plan::CollectiveOp, plan::FetchOp, plan::StashOp>(op))
-      moments.push_back(now);
+      commandTimes.push_back(now);
   }
 
   LogicalResult write(Operation *op) {
-    // The runtime's stores come first, wherever they stand.
-    now = std::max(now, memory.firstMomentOf(op));
+    // Inputs and scalars have time 0 wherever they stand, and the clock must not go back for them.
+    now = std::max(now, memory.startTimeOf(op));
     if (auto control = dyn_cast<graph::Control>(op))
       return writeRegion(control);
     b.setOrigin(graph::originOf(op));
@@ -100,7 +100,8 @@ private:
     b.setOrigin(graph::originOf(op));
     Operation *command = nullptr;
     if (auto loop = dyn_cast<graph::LoopOp>(*op)) {
-      Value counter = buffer(memory.counterOffsetOf(loop), MemRefType::get({}, b.getI64Type()));
+      Value counter =
+          buffer(memory.counterOffsetOf(loop), RankedTensorType::get({}, b.getI64Type()));
       Value limit = loop.getLimit() ? bufferOf(loop.getLimit()) : Value();
       command = plan::RepeatOp::create(b, loop.getCount(), counter, limit);
     } else {
@@ -137,19 +138,19 @@ private:
                            std::ssize(call.getCallOutputs(0)));
   }
 
-  Value buffer(int64_t offset, Value like) {
-    return buffer(offset,
-                  MemRefType::get(graph::shapeOf(like), graph::typeOf(like).getElementType()));
-  }
-  Value buffer(int64_t offset, MemRefType type) {
-    Value &known = buffers[{offset, type}];
+  Value buffer(int64_t offset, Value like) { return buffer(offset, graph::typeOf(like)); }
+  Value buffer(int64_t offset, RankedTensorType tensor) {
+    Value &known = buffers[{offset, tensor}];
+    if (known)
+      return known;
+    MemRefType &type = bufferTypes[tensor];
+    if (!type)
+      type = MemRefType::get(tensor.getShape(), tensor.getElementType());
     OpBuilder::InsertionGuard guard(b);
     leaveRegions();
     // Commands of all phases share a buffer, so it has no origin.
     graph::Builder plain(graph::Origin(b.getUnknownLoc()), b);
-    if (!known)
-      known = plan::BufferOp::create(plain, type, offset);
-    return known;
+    return known = plan::BufferOp::create(plain, type, offset);
   }
   Value bufferOf(Value value) { return buffer(memory.offsetOf(value), value); }
   Value finalBufferOf(Value value) { return buffer(memory.finalOffsetOf(value), value); }
@@ -161,10 +162,11 @@ private:
   const ProgramMemory &memory;
   SymbolTableCollection &symbols;
   DenseMap<std::pair<int64_t, Type>, Value> buffers;
+  DenseMap<Type, MemRefType> bufferTypes;
   /// The predicates of the branches so far. Each is a value of one block, and so of one iteration.
   DenseSet<Value> tested;
-  /// The moment of each command so far, and that of the op at hand.
-  std::vector<int64_t> moments;
+  /// The time of each command so far, and that of the op at hand.
+  std::vector<int64_t> commandTimes;
   int64_t now = 0;
 };
 

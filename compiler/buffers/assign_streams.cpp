@@ -1,3 +1,13 @@
+// The commands keep their order, and each kind has its stream. A command must wait for an earlier
+// one on another stream if the two touch the same bytes and one of them writes. The pass adds an
+// event for the last such command, unless an earlier wait already implies it:
+//
+//     Compute:         write a, signal 0, write b,                       wait 1, read a, read a
+//     Communication:            wait 0, all_reduce a, signal 1
+//
+// The kernel that writes b overlaps the collective, and the second reader of a needs no event. To
+// see which waits are implied, each stream has a vector clock, which says how many commands of each
+// stream are known to be done.
 #include "compiler/buffers/passes.h"
 
 using namespace mlir;
@@ -88,42 +98,43 @@ public:
     const auto own = static_cast<size_t>(stream);
     // Compute is asked last, since waiting for another stream may imply waiting for it.
     for (size_t other = kStreams; other-- > 0;) {
-      size_t count = other == own ? 0 : lanes[other].size();
-      while (count > known[own][other] && !lanes[other][count - 1].command.conflictsWith(command))
+      size_t count = other == own ? 0 : commands[other].size();
+      while (count > clocks[own][other] &&
+             !commands[other][count - 1].command.conflictsWith(command))
         --count;
-      if (count > known[own][other])
+      if (count > clocks[own][other])
         await(own, other, count, OpBuilder(command.op));
     }
-    if (own != kCompute && known[own] == Clock{})
+    if (own != kCompute && clocks[own] == VectorClock{})
       connect(OpBuilder(first), kCompute, OpBuilder(command.op), own, command.op);
-    ++known[own][own];
-    lanes[own].push_back({std::move(command), known[own]});
+    ++clocks[own][own];
+    commands[own].push_back({std::move(command), clocks[own]});
   }
 
-  /// Makes Compute wait for all commands.
+  /// Makes the Compute stream wait for all commands.
   void join(const OpBuilder &end) {
     for (size_t other = kCompute + 1; other < kStreams; ++other)
-      if (lanes[other].size() > known[kCompute][other])
-        await(kCompute, other, lanes[other].size(), end);
+      if (commands[other].size() > clocks[kCompute][other])
+        await(kCompute, other, commands[other].size(), end);
   }
 
 private:
   static constexpr size_t kCompute = 0, kStreams = getMaxEnumValForStream() + 1;
   /// For each stream, how many of its commands are known to be done.
-  using Clock = std::array<size_t, kStreams>;
+  using VectorClock = std::array<size_t, kStreams>;
 
   struct Entry {
     Command command;
-    Clock after;
+    VectorClock after;
   };
 
   /// Makes stream `own` wait for the first `count` commands of `other`.
   void await(size_t own, size_t other, size_t count, const OpBuilder &waitAt) {
-    const auto &[command, after] = lanes[other][count - 1];
+    const auto &[command, after] = commands[other][count - 1];
     connect({command.op->getBlock(), std::next(command.op->getIterator())}, other, waitAt, own,
             command.op);
     for (size_t i = 0; i < kStreams; ++i)
-      known[own][i] = std::max(known[own][i], after[i]);
+      clocks[own][i] = std::max(clocks[own][i], after[i]);
   }
 
   void connect(const OpBuilder &signalAt, size_t from, const OpBuilder &waitAt, size_t to,
@@ -135,9 +146,9 @@ private:
 
   Operation *first;
   int64_t &events;
-  std::array<std::vector<Entry>, kStreams> lanes;
-  /// As each stream's next command will see it.
-  std::array<Clock, kStreams> known{};
+  std::array<std::vector<Entry>, kStreams> commands;
+  /// For each stream, what is known to be done when its next command starts.
+  std::array<VectorClock, kStreams> clocks{};
 };
 
 void assignStreams(Block &code, int64_t &events, SymbolTableCollection &symbols) {

@@ -1,4 +1,4 @@
-// Lays out blocks of memory so that those that are live together do not overlap.
+// Gives buffers offsets such that two which are live at the same time never overlap.
 #pragma once
 
 #include <cstdint>
@@ -6,20 +6,24 @@
 
 namespace dtc {
 
-struct Lifetime {
+/// A buffer, and the times during which it is needed.
+struct LiveRange {
   int64_t bytes = 0;
-  /// Live from the first of these moments through the last.
+  /// Both times are included, and neither is negative.
   int64_t first = 0;
   int64_t last = 0;
   /// Set by `pack`.
   int64_t offset = 0;
 };
 
-/// Tries several orders of the blocks, the largest first to begin with. Offsets are sums of
-/// sizes, so they are aligned if the sizes are. Returns the bytes that all need together.
-int64_t pack(std::span<Lifetime> blocks);
+/// Sets the offsets, and returns the bytes that all buffers need together. Offsets are sums of
+/// sizes, so they are aligned if the sizes are.
+int64_t pack(std::span<LiveRange> buffers);
 
-/// What no packing can do without.
-int64_t mostLiveBytes(std::span<const Lifetime> blocks);
+/// The end of the highest buffer.
+int64_t topOf(std::span<const LiveRange> buffers);
+
+/// The most bytes that are live at one time. No packing needs fewer.
+int64_t mostLiveBytes(std::span<const LiveRange> buffers);
 
 } // namespace dtc

@@ -83,9 +83,9 @@ private:
 
 bool writeCommands(Operation *op, ImplicitLocOpBuilder &b, function_ref<Value(Value)> bufferOf,
                    SymbolTableCollection &symbols) {
-  if (auto fetch = dyn_cast<transfer::FetchOp>(op))
+  if (auto fetch = dyn_cast<transfer::SwapInOp>(op))
     plan::FetchOp::create(b, fetch.getOffset(), bufferOf(fetch));
-  else if (auto stash = dyn_cast<transfer::StashOp>(op))
+  else if (auto stash = dyn_cast<transfer::SwapOutOp>(op))
     plan::StashOp::create(b, bufferOf(stash.getValue()), stash.getOffset());
   else if (auto stream = dyn_cast<StreamOp>(op))
     StreamWriter(stream, b, bufferOf, stream.getDefinition(symbols)).write();

@@ -5,6 +5,7 @@ dtc_pass_library(dtc_fusion
     expand_convolution.cpp
     expand_primitives.cpp
     expand_sequences.cpp
+    fusible.cpp
     kernel_table.cpp
     libraries/activation.cpp
     libraries/attention/call.cpp
@@ -25,7 +26,9 @@ dtc_pass_library(dtc_fusion
     libraries/merge_siblings.cpp
     libraries/pad_products.cpp
     libraries/product_layout.cpp
+    libraries/products.cpp
     loops/fuse_loops.cpp
+    loops/group.cpp
     loops/grouping.cpp
     loops/inline_groups.cpp
     loops/loop_builder.cpp

@@ -1,6 +1,13 @@
+// Horizontal fusion of the update: independent calls of one kernel become one launch.
+//
+//     m1 = @momentum(g1)    depth 1          m1, m2 = @momentum(g1, g2)
+//     w1 = @step(m1)        depth 2    =>    w1, w2 = @step(m1, m2)
+//     m2 = @momentum(g2)    depth 1
+//     w2 = @step(m2)        depth 2
+//
 // An op's depth is the longest chain of calls and collectives that leads to it within the update.
 // Ops of one depth do not depend on each other, so sorting by depth brings equal calls together.
-// That also keeps all their results alive at once. So where libraries make large ones, as for a
+// That also makes all their results live at once. So where libraries give large results, as for a
 // preconditioner, the ops go in waves, and each wave begins at the depth where the last one ended.
 #include "compiler/fusion/passes.h"
 #include "dialects/graph/control.h"
@@ -15,7 +22,7 @@ namespace dtc {
 namespace fusion {
 namespace {
 
-/// The ops from the first of the update's calls that no call of another phase follows.
+/// The end of the block, from where on all calls belong to the update.
 SmallVector<Operation *> updateOf(Block &program) {
   Block::iterator first = program.end();
   auto calls = llvm::to_vector(program.getOps<kernel::CallOp>());
@@ -56,25 +63,25 @@ void batchCalls(Block &program, SymbolTableCollection &symbols) {
   constexpr int64_t kWaveBytes = 64 << 20;
   // Work has even depths. The aliases and writes of its results lie at the odd depth after it.
   DenseMap<Operation *, int64_t> depths;
-  std::map<int64_t, SmallVector<Operation *>> layers;
+  std::map<int64_t, SmallVector<Operation *>> byDepth;
   int64_t waveStart = 0, waveBytes = 0;
   for (Operation *op : updateOf(program)) {
     int64_t bytes = bytesFromLibrary(op, symbols);
     waveBytes += bytes;
-    if (bytes > 0 && waveBytes > kWaveBytes && !layers.empty()) {
-      waveStart = layers.rbegin()->first;
+    if (bytes > 0 && waveBytes > kWaveBytes && !byDepth.empty()) {
+      waveStart = byDepth.rbegin()->first;
       waveBytes = bytes;
     }
     int64_t depth = waveStart;
     for (Value operand : op->getOperands())
       depth = std::max(depth, depths.lookup(operand.getDefiningOp()));
     depth = (depth | 1) + !isa_and_present<graph::GraphDialect>(op->getDialect());
-    layers[depths[op] = depth].push_back(op);
+    byDepth[depths[op] = depth].push_back(op);
   }
 
-  for (ArrayRef<Operation *> layer : llvm::make_second_range(layers)) {
+  for (ArrayRef<Operation *> ops : llvm::make_second_range(byDepth)) {
     llvm::MapVector<Attribute, SmallVector<kernel::CallOp>> calls;
-    for (Operation *op : layer) {
+    for (Operation *op : ops) {
       op->moveBefore(&program, program.end());
       if (auto call = dyn_cast<kernel::CallOp>(op))
         calls[call.getKernelAttr()].push_back(call);

@@ -24,7 +24,8 @@ Tensor expand(CumsumOp op, Builder &b) {
   Tensor sums(b, op.getInput());
   int64_t dim = op.getDim(), length = sums.shape()[dim];
   for (int64_t distance = 1; distance < length; distance *= 2)
-    sums = settle(sums + padAlong(sliceAlong(sums, dim, 0, length - distance), dim, distance, 0));
+    sums =
+        materialize(sums + padAlong(sliceAlong(sums, dim, 0, length - distance), dim, distance, 0));
   return sums;
 }
 
@@ -42,8 +43,8 @@ Tensor expand(ArgsortOp op, Builder &b) {
     Tensor comesFirst = either(isBelow(low, high),
                                both(map(Function::Not, {isBelow(high, low)}), order < otherOrder));
     Tensor stays = equal(comesFirst, place < partner);
-    keys = settle(select(stays, keys, otherKeys));
-    order = settle(select(stays, order, otherOrder));
+    keys = materialize(select(stays, keys, otherKeys));
+    order = materialize(select(stays, order, otherOrder));
   };
   for (int64_t sorted = 1; sorted < length; sorted *= 2) {
     exchange(2 * sorted - 1);

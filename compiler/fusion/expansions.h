@@ -5,14 +5,8 @@
 
 namespace dtc::fusion {
 
-/// Whether the product is worth a library call: not f64, and no side of length 1.
-bool isMatrixProduct(graph::DotOp op);
-
-/// Lets a product round its own f32 result, if that is only cast to the operands' type.
-void absorbNarrowing(graph::Product product);
-
 /// Keeps `x` in memory, so that nothing is fused across it.
-inline graph::Tensor settle(graph::Tensor x) {
+inline graph::Tensor materialize(graph::Tensor x) {
   return x.wrap(graph::BarrierOp::create(x.builder(), x.type(), x, /*tag=*/0));
 }
 

@@ -7,15 +7,38 @@ def MergeSiblings : ModulePass<"merge-siblings"> {
   let description = [{
     Their other operands and their biases are concatenated, and their results become slices. It runs
     after sharding and on each region by itself, so no state and no collective changes.
+
+    ```mlir
+    %q = graph.dot %x, %wq ... -> tensor<2048x2xf32>
+    %k = graph.dot %x, %wk ... -> tensor<2048x3xf32>
+    // becomes
+    %w = graph.concat %wq, %wk ... -> tensor<5x8xf32>
+    %all = graph.dot %x, %w ... -> tensor<2048x5xf32>
+    %q = graph.slice %all from [0, 0] ... -> tensor<2048x2xf32>
+    %k = graph.slice %all from [0, 2] ... -> tensor<2048x3xf32>
+    ```
   }];
 }
 
 def FormConvolutions : ModulePass<"form-convolutions"> {
   let summary = "Gives convolutions to the target's kernels, and keeps images with their channels last";
   let description = [{
-    The transposes between one convolution and the next sink through the ops there, and cancel. The
-    CPU gets calls of a `kernel.correlation`, products and loops. cuDNN gets calls of a
-    `kernel.convolution`, with channels and groups padded to the sizes that its tensor-core kernels take.
+    A convolution becomes calls of a `kernel.convolution`, or products and loops where those are
+    better. The runtime's own kernels get a blocked weight. cuDNN gets channels and groups that are
+    padded to the sizes that its tensor-core kernels take. The transposes between one convolution
+    and the next sink through the ops there, and cancel.
+
+    ```mlir
+    %y = graph.convolve output from %x, %w ... -> tensor<2x4x10xf32>
+    %r = graph.map tanh(%y) : tensor<2x4x10xf32>
+    %z = graph.convolve output from %r, %v ... -> tensor<2x6x10xf32>
+    // becomes, with the ops that rearrange the weights left out,
+    %x2 = graph.transpose %x [0, 2, 1] ... -> tensor<2x10x3xf32>
+    %y2 = kernel.call @convolution_0(%x2, %w2) ... -> tensor<2x10x4xf32>
+    %r2 = graph.map tanh(%y2) : tensor<2x10x4xf32>
+    %z2 = kernel.call @convolution_1(%r2, %v2) ... -> tensor<2x10x6xf32>
+    %z = graph.transpose %z2 [0, 2, 1] ... -> tensor<2x6x10xf32>
+    ```
   }];
   let options = [Option<"tf32", "tf32", "bool", "false", "Let tensor cores round operands to TF32">];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
@@ -63,7 +86,8 @@ def PadProducts : ModulePass<"pad-products"> {
   let description = [{
     Afterwards each such product has a layout in which all contiguous rows start and end at multiples
     of 16 bytes. The ops between products, and what loops carry, work on the padded tensors too, so
-    that these are not copied. State and collectives keep their shapes, and no value changes.
+    that these are not copied. State and collectives keep their shapes, and no value changes. The pass
+    does nothing for a target without tensor cores.
 
     ```mlir
     %y = graph.dot %x, %w ... : (tensor<4x8xbf16>, tensor<10x8xbf16>) -> tensor<4x10xf32>
@@ -83,8 +107,17 @@ def FormMatmuls : ModulePass<"form-matmuls"> {
     describe is left to be copied. A product takes in a bias that would need a kernel of its own,
     and a gradient that it is added to, if that is in memory by then.
 
-    For cuBLASLt, an operand is also copied if its offset or strides do not suit tensor cores. A
-    product of 16 bits then takes in a bias too, and a ReLU, a tanh GELU or the gradient of that GELU.
+    With tensor cores, an operand is also copied if its offset or strides do not suit them. If the
+    target's library can, a product of 16 bits takes in a bias too, and a ReLU, a tanh GELU or the
+    gradient of that GELU.
+
+    ```mlir
+    %t = graph.transpose %w [1, 0] : tensor<4x2xf32> -> tensor<2x4xf32>
+    %y = graph.dot %x, %t ... : (tensor<8x2xf32>, tensor<2x4xf32>) -> tensor<8x4xf32>
+    // becomes
+    kernel.matmul @matmul_0 f32 batch [] m 8 n 4 k 2 a [0, 2, 1] b [0, 1, 2] c [0, 4, 1]
+    %y = kernel.call @matmul_0(%x, %w) extents [1] ...
+    ```
   }];
   let options = [Option<"tf32", "tf32", "bool", "false", "Let tensor cores round operands to TF32">];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
@@ -94,12 +127,22 @@ def SplitScatters : ModulePass<"split-scatters"> {
   let summary = "Scatters in two stages, so that an index that repeats is not a long serial sum";
   let description = [{
     Segments of the entries are summed by index side by side, and then added to the rows in order.
-    Afterwards a row takes about the square root of the number of entries in turn, at most.
+    Afterwards a row takes about the square root of the number of entries in turn, at most. The pass
+    does nothing unless the target asks for it.
   }];
 }
 
 def SplitReductions : ModulePass<"split-reductions"> {
   let summary = "Reduces in two stages where one would leave threads without work";
+  let description = [{
+    ```mlir
+    %s = graph.reduce sum %x [0] : tensor<65536xf32> -> tensor<f32>
+    // becomes
+    %parts = graph.reshape %x : tensor<65536xf32> -> tensor<8x8192xf32>
+    %sums = graph.reduce sum %parts [1] : tensor<8x8192xf32> -> tensor<8xf32>
+    %s = graph.reduce sum %sums [0] : tensor<8xf32> -> tensor<f32>
+    ```
+  }];
 }
 
 def ShiftVariances : ModulePass<"shift-variances"> {
@@ -113,12 +156,35 @@ def ShiftVariances : ModulePass<"shift-variances"> {
 def FuseLoops : ModulePass<"fuse-loops"> {
   let summary = "Gathers the remaining primitives into calls of kernel.loops";
   let description = [{
-    Afterwards the only primitives are `graph.reshape`, `graph.barrier` and `graph.constant`.
-    Ops of other dialects stay as they are, and nothing is fused across them.
+    Afterwards the only primitives are `graph.reshape`, `graph.barrier` and `graph.constant`. Ops of
+    other dialects stay as they are, and nothing is fused across them. If the target asks for it,
+    neighbouring kernels that read the same tensors are merged too.
+
+    ```mlir
+    %e = graph.map exp(%x) : tensor<6x4xf32>
+    %s = graph.reduce sum %e [1] : tensor<6x4xf32> -> tensor<6xf32>
+    // becomes
+    kernel.loops @exp_sum_0 parallel [6] sequential [4] inputs 1 {
+    ^bb0(%in0: memref<?xf32>, %out0: memref<?xf32>):
+      %0 = kernel.load %in0 at 0 by [4, 1] : memref<?xf32>
+      %1 = kernel.apply exp(%0) : (f32) -> f32
+      %2 = kernel.reduce sum %1 : f32
+      kernel.store %2, %out0 at 0 by [1, 0] : memref<?xf32>
+    }
+    %s = kernel.call @exp_sum_0(%x) extents [6] : (tensor<6x4xf32>) -> tensor<6xf32>
+    ```
   }];
   let dependentDialects = ["::dtc::kernel::KernelDialect"];
 }
 
 def BatchCalls : ModulePass<"batch-calls"> {
   let summary = "Merges the update's independent calls of each kernel";
+  let description = [{
+    ```mlir
+    %a2 = kernel.call @step(%a) extents [4] ...
+    %b2 = kernel.call @step(%b) extents [6] ...
+    // becomes
+    %a2, %b2 = kernel.call @step(%a, %b) extents [4, 6] ...
+    ```
+  }];
 }

@@ -6,6 +6,7 @@ dtc_pass_library(dtc_schedule
     offload/offload.cpp
     offload/regions.cpp
     offload/stream_calls.cpp
+    offload/transfers.cpp
     offload/update_early.cpp
     overlap.cpp
     schedule.cpp

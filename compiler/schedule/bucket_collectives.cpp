@@ -1,5 +1,14 @@
+// A collective costs a latency whatever its size, so neighbours of one kind are merged into a
+// bucket:
+//
+//     a = f(x), all_reduce(a), b = g(x), all_reduce(b), h(a, b)
+//       =>  a = f(x), b = g(x), all_reduce(a, b), h(a, b)
+//
+// Collectives are taken in their order, and each joins the open bucket if that stays small enough
+// and if some point lies after all its inputs and before all its users.
 #include "compiler/analysis/aliases.h"
-#include "compiler/analysis/memory_use.h"
+#include "compiler/analysis/liveness.h"
+#include "compiler/schedule/block_order.h"
 #include "compiler/schedule/passes.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
@@ -35,57 +44,54 @@ std::pair<StringRef, bool> layerOf(Operation *op) {
   return {layer, graph::phaseOf(op) == graph::Phase::Forward};
 }
 
-/// Either may be null.
-Operation *later(Operation *a, Operation *b) { return !a || (b && a->isBeforeInBlock(b)) ? b : a; }
-Operation *earlier(Operation *a, Operation *b) {
-  return !a || (b && b->isBeforeInBlock(a)) ? b : a;
-}
-
 /// The last op that a collective of `value` must follow. A kernel that only prepares state for it
 /// can move up with it.
-Operation *lastObstacleBefore(Value value) {
+Operation *lastObstacleBefore(Value value, const BlockOrder *order) {
   Operation *op = rootOf(value).getDefiningOp();
   auto isAtHand = [](Value operand) { return isPreset(rootOf(operand).getDefiningOp()); };
   if (!isa<kernel::CallOp>(op) || !op->hasOneUse() || !llvm::all_of(op->getOperands(), isAtHand))
     return op;
   Operation *last = nullptr;
   for (Value operand : op->getOperands())
-    last = later(last, rootOf(operand).getDefiningOp());
+    last = order->later(last, rootOf(operand).getDefiningOp());
   return last;
 }
 
 /// The first op that must follow `op`. A kernel that only adds to an accumulator can move down.
-Operation *firstObstacleAfter(Operation *op) {
+Operation *firstObstacleAfter(Operation *op, const BlockOrder *order) {
   auto isYield = llvm::IsaPred<graph::YieldOp>;
   Operation *first = nullptr;
   for (Operation *user : op->getUsers()) {
     bool canMove =
         isAlias(user) || (isa<kernel::CallOp>(user) && llvm::all_of(user->getUsers(), isYield));
-    first = earlier(first, canMove ? firstObstacleAfter(user) : user);
+    first = order->earlier(first, canMove ? firstObstacleAfter(user, order) : user);
   }
   return first;
 }
 
-void pullOperandsBefore(Operation *op) {
+void pullOperandsBefore(Operation *op, BlockOrder *order) {
   for (Value operand : op->getOperands()) {
-    if (Operation *source = operand.getDefiningOp(); op->isBeforeInBlock(source)) {
+    if (Operation *source = operand.getDefiningOp(); order->isBefore(op, source)) {
       source->moveBefore(op);
-      pullOperandsBefore(source);
+      order->notePlaced(source, op);
+      pullOperandsBefore(source, order);
     }
   }
 }
 
-void pushUsersAfter(Operation *op) {
+void pushUsersAfter(Operation *op, BlockOrder *order) {
   for (Operation *user : op->getUsers()) {
-    if (user->isBeforeInBlock(op)) {
+    if (order->isBefore(user, op)) {
       user->moveAfter(op);
-      pushUsersAfter(user);
+      order->notePlaced(user, op);
+      pushUsersAfter(user, order);
     }
   }
 }
 
 /// Collectives that can run as one, anywhere between `lastInput` and `firstUser`.
 struct Bucket {
+  BlockOrder *order;
   SmallVector<CollectiveOp> members;
   Operation *lastInput = nullptr;
   Operation *firstUser = nullptr;
@@ -98,8 +104,8 @@ struct Bucket {
     grown.bytes += transferredBytes(op);
     grown.isOneLayer &= layerOf(op) == layerOf(grown.members.front());
     for (Value input : op.getInputs())
-      grown.lastInput = later(grown.lastInput, lastObstacleBefore(input));
-    grown.firstUser = earlier(firstUser, firstObstacleAfter(op));
+      grown.lastInput = order->later(grown.lastInput, lastObstacleBefore(input, order));
+    grown.firstUser = order->earlier(firstUser, firstObstacleAfter(op, order));
     return grown;
   }
 
@@ -107,7 +113,7 @@ struct Bucket {
     auto feeds = [&](Value input) {
       return llvm::is_contained(members, rootOf(input).getDefiningOp());
     };
-    return (!firstUser || !lastInput || lastInput->isBeforeInBlock(firstUser)) &&
+    return (!firstUser || !lastInput || order->isBefore(lastInput, firstUser)) &&
            llvm::none_of(members.back()->getOperands(), feeds);
   }
 
@@ -119,17 +125,18 @@ struct Bucket {
     for (CollectiveOp member : members)
       llvm::append_range(inputs, member.getInputs());
     CollectiveOp first = members.front();
-    graph::Builder b(graph::originOf(first), earlier(members.back(), firstUser));
+    graph::Builder b(graph::originOf(first), order->earlier(members.back(), firstUser));
     auto merged =
         CollectiveOp::create(b, first.getKind(), first.getReduction(), first.getAxis(), inputs);
+    order->notePlaced(merged, merged->getNextNode());
     ResultRange results = merged.getResults();
     for (CollectiveOp member : members) {
       member->replaceAllUsesWith(results.take_front(member.getNumResults()));
       results = results.drop_front(member.getNumResults());
       member.erase();
     }
-    pullOperandsBefore(merged);
-    pushUsersAfter(merged);
+    pullOperandsBefore(merged, order);
+    pushUsersAfter(merged, order);
   }
 };
 
@@ -137,26 +144,30 @@ struct BucketCollectives : impl::BucketCollectivesBase<BucketCollectives> {
   using BucketCollectivesBase::BucketCollectivesBase;
 
   void runOnOperation() override {
+    SymbolTableCollection symbols;
     for (graph::ProgramOp program : getOperation().getOps<graph::ProgramOp>()) {
-      int64_t layerBytes = overlapAllowance(program, allowance) / 2;
+      if (!hasTransfers(program))
+        continue;
+      int64_t layerBytes = overlapAllowance({*program.getBody(), symbols}, allowance) / 2;
       for (Block *code : graph::blocksOf(program)) {
         llvm::MapVector<Key, SmallVector<CollectiveOp>> kinds;
         for (CollectiveOp op : code->getOps<CollectiveOp>())
           kinds[keyOf(op)].push_back(op);
+        BlockOrder order(*code);
         for (auto &[key, ops] : kinds)
-          fillBuckets(ops, layerBytes);
+          fillBuckets(ops, layerBytes, order);
       }
     }
   }
 
-  void fillBuckets(ArrayRef<CollectiveOp> ops, int64_t layerBytes) {
-    Bucket bucket;
+  void fillBuckets(ArrayRef<CollectiveOp> ops, int64_t layerBytes, BlockOrder &order) {
+    Bucket bucket{&order};
     for (CollectiveOp op : ops) {
       Bucket grown = bucket.with(op);
       bool fits = grown.bytes <= bucketBytes || (grown.isOneLayer && grown.bytes <= layerBytes);
       if (!fits || !grown.isPossible()) {
         bucket.merge();
-        grown = Bucket().with(op);
+        grown = Bucket{&order}.with(op);
       }
       bucket = std::move(grown);
     }

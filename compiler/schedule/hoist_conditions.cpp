@@ -4,8 +4,8 @@
 //
 //   forward, limit, loop(limit), backward  =>  limit, forward, loop(limit), backward
 #include "compiler/analysis/aliases.h"
-#include "compiler/analysis/memory_use.h"
-#include "compiler/fusion/loops/grouping.h"
+#include "compiler/analysis/liveness.h"
+#include "compiler/fusion/fusible.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/target/target.h"
 #include "dialects/graph/control.h"

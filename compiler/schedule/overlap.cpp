@@ -1,11 +1,16 @@
-// A transfer overlaps the work between its start and its end, which is the first op that needs its
-// result or reuses its source. Sweeps over a block's steps pull the two apart.
+// A transfer overlaps the work between its start and its *end*, which is the first op that needs
+// its result or reuses its source. This pass moves the starts and the ends apart, as far as memory
+// allows:
 //
-// A sweep keeps a queue of steps that it has put off, and lets later steps overtake the queue. At
-// all times, emptying the queue stays within the memory limit. Lives and conflicts are the same
-// when time runs backward, so a sweep from the end makes the steps that it puts off start early.
+//     before:   gather w1, layer 1, gather w2, layer 2, gather w3, layer 3
+//     after:    gather w1, gather w2, layer 1, gather w3, layer 2, layer 3
+//
+// It works in sweeps over a block's steps, where the end of a transfer is a step too. A sweep keeps
+// a queue of the steps that it delays, and lets later steps overtake the queue. The invariant is
+// that emptying the queue stays within the memory limit. Live ranges and dependencies are the same
+// when time runs backward, so a sweep over the reversed order makes the delayed steps start early.
 #include "compiler/analysis/aliases.h"
-#include "compiler/analysis/memory_use.h"
+#include "compiler/analysis/liveness.h"
 #include "compiler/schedule/passes.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
@@ -21,55 +26,50 @@ namespace dtc {
 
 namespace {
 
-struct Step : MemoryUse::Step {
-  /// It stands for the end of `op`, a transfer.
+struct Step {
+  /// These three are those of the step in the liveness analysis.
+  Operation *op;
+  ArrayRef<int> touched, writes;
+  /// Whether all streams meet there.
+  bool isFence;
+  /// Whether it stands for the end of `op`, a transfer.
   bool isEnd = false;
-  /// It needs nothing but state, and what such steps made.
+  /// Whether it reads only state and the results of other such steps.
   bool isFromState = false;
-  /// Only the end of the block needs its results.
+  /// Whether only the end of the block needs its results.
   bool isFinal = false;
   /// The most bytes that may be live while it overtakes other steps.
   int64_t room = 0;
 
-  /// All streams meet there.
-  bool isFence() const { return !op || isa<graph::Control>(op); }
   bool isUpdate() const { return graph::phaseOf(op) == graph::Phase::Update; }
   bool isGather() const {
     auto collective = dyn_cast<dist::CollectiveOp>(op);
     return collective && collective.getKind() == dist::CollectiveKind::AllGather;
-  }
-
-  bool conflictsWith(const Step &other) const {
-    auto meets = [](const Step &writer, const Step &step) {
-      return llvm::any_of(step.touched(),
-                          [&](int buffer) { return llvm::is_contained(writer.writes, buffer); });
-    };
-    return meets(*this, other) || meets(other, *this);
   }
 };
 
 using Order = std::vector<const Step *>;
 
 struct Policy {
-  /// The steps to put off, one for each transfer.
-  bool (*leads)(const Step &);
-  /// Those that may be put off too, rather than end the wait of a step that they conflict with.
-  bool (*follows)(const Step &) = [](const Step &) { return false; };
+  /// Which steps to delay. There is one for each transfer.
+  bool (*delays)(const Step &);
+  /// Which steps may join the queue if they depend on a step in it. Any other makes that step run.
+  bool (*mayDelay)(const Step &) = [](const Step &) { return false; };
 };
 
 /// The bytes that are live as steps run, in any order and in either direction.
-class Meter {
+class MemoryMeter {
 public:
-  Meter(const Order &order, ArrayRef<int64_t> bytes) : bytes(bytes), touches(bytes.size()) {
+  MemoryMeter(const Order &order, ArrayRef<int64_t> bytes) : bytes(bytes), touches(bytes.size()) {
     for (const Step *step : order)
-      for (int buffer : step->touched())
+      for (int buffer : step->touched)
         ++touches[buffer].all;
   }
 
   /// Returns the bytes that are live during the step.
   int64_t run(const Step &step) {
     int64_t freed = 0;
-    for (int buffer : step.touched()) {
+    for (int buffer : step.touched) {
       auto &[all, done] = touches[buffer];
       live += done == 0 ? bytes[buffer] : 0;
       freed += ++done == all ? bytes[buffer] : 0;
@@ -78,7 +78,7 @@ public:
   }
 
   void undo(const Step &step) {
-    for (int buffer : step.touched()) {
+    for (int buffer : step.touched) {
       auto &[all, done] = touches[buffer];
       live += done == all ? bytes[buffer] : 0;
       live -= --done == 0 ? bytes[buffer] : 0;
@@ -98,7 +98,7 @@ private:
 class Sweep {
 public:
   Sweep(const Order &order, ArrayRef<int64_t> bytes, int64_t limit, Policy policy)
-      : meter(order, bytes), limit(limit), policy(policy) {
+      : meter(order, bytes), limit(limit), policy(policy), lastAccesses(bytes.size()) {
     // Spare memory is worth spending only on enough transfers to keep their stream busy.
     constexpr int64_t kShareInFlight = 16;
     int64_t total = 0;
@@ -118,19 +118,36 @@ private:
   static constexpr size_t kLongestQueue = 256;
 
   int64_t weightOf(const Step &step) const {
-    return !step.isFence() && policy.leads(step) ? transferredBytes(step.op) : 0;
+    return !step.isFence && policy.delays(step) ? transferredBytes(step.op) : 0;
+  }
+
+  /// The length of the queue up to the last step in it that must run before this one.
+  size_t countPredecessors(const Step &step) const {
+    if (step.isFence)
+      return queue.size();
+    size_t last = released;
+    for (int buffer : step.touched)
+      last = std::max(last, lastAccesses[buffer].write);
+    for (int buffer : step.writes)
+      last = std::max(last, lastAccesses[buffer].touch);
+    return last - released;
+  }
+
+  void enqueue(const Step &step) {
+    queue.push_back(&step);
+    inFlight += weightOf(step);
+    for (int buffer : step.touched)
+      lastAccesses[buffer].touch = released + queue.size();
+    for (int buffer : step.writes)
+      lastAccesses[buffer].write = released + queue.size();
   }
 
   void visit(const Step &step) {
-    auto last = std::find_if(queue.rbegin(), queue.rend(), [&](const Step *queued) {
-      return step.isFence() || step.conflictsWith(*queued);
-    });
-    size_t mustPrecede = queue.rend() - last;
-    // The fetches of an update would otherwise leave it behind.
-    bool isTied = mustPrecede > 0 || (!queue.empty() && isa<transfer::FetchOp>(step.op));
-    if (!step.isFence() && (policy.leads(step) || (isTied && policy.follows(step)))) {
-      queue.push_back(&step);
-      inFlight += weightOf(step);
+    size_t mustPrecede = countPredecessors(step);
+    // A swap-in counts as dependent, so that it stays with the delayed update that needs it.
+    bool isTied = mustPrecede > 0 || (!queue.empty() && isa<transfer::SwapInOp>(step.op));
+    if (!step.isFence && (policy.delays(step) || (isTied && policy.mayDelay(step)))) {
+      enqueue(step);
       while (inFlight > window || queue.size() > kLongestQueue)
         release();
       return;
@@ -157,6 +174,7 @@ private:
     inFlight -= weightOf(*queue.front());
     place(*queue.front());
     queue.pop_front();
+    ++released;
   }
 
   void place(const Step &step) {
@@ -164,23 +182,31 @@ private:
     result.push_back(&step);
   }
 
-  Meter meter;
+  MemoryMeter meter;
   int64_t limit;
   Policy policy;
   std::deque<const Step *> queue;
+  /// How many steps have left the queue.
+  size_t released = 0;
+  /// For each buffer, how many steps had joined the queue with the last that touched or wrote it.
+  struct LastAccess {
+    size_t touch = 0, write = 0;
+  };
+  std::vector<LastAccess> lastAccesses;
   /// The bytes of the queue's transfers, and their bound.
   int64_t inFlight = 0, window = 0;
 };
 
 class BlockOverlap {
 public:
-  BlockOverlap(Block &code, int64_t extraBytes)
-      : code(code), use(code), limit(use.peakBytes() + extraBytes) {
+  BlockOverlap(const BufferLiveness &liveness, int64_t extraBytes)
+      : code(liveness.code), liveness(liveness), limit(liveness.peakBytes() + extraBytes) {
     describeSteps(extraBytes);
     order.assign(llvm::pointer_iterator(steps.begin()), llvm::pointer_iterator(steps.end()));
   }
 
-  /// In two rounds, so that no kind of transfer takes all the room before the others have some.
+  /// There are two rounds, so that no kind of transfer takes all the room before the others have
+  /// some.
   void run() {
     spreadTransfers();
     spreadTransfers();
@@ -189,22 +215,22 @@ public:
 
 private:
   void spreadTransfers() {
-    // Ends move first, since an update that is put off takes its fetches along.
+    // Ends move first, since an update that is put off takes its swap-ins along.
     putOff({[](const Step &s) { return s.isEnd && isa<dist::CollectiveOp>(s.op) && !s.isGather(); },
             [](const Step &s) { return s.isUpdate() || s.isFinal; }});
     bringForward({[](const Step &s) { return !s.isEnd && s.isFromState && s.isGather(); },
                   [](const Step &s) { return s.isFromState; }});
-    bringForward({[](const Step &s) { return isa<transfer::FetchOp>(s.op); }});
-    putOff({[](const Step &s) { return s.isEnd && isa<transfer::StashOp>(s.op); }});
+    bringForward({[](const Step &s) { return isa<transfer::SwapInOp>(s.op); }});
+    putOff({[](const Step &s) { return s.isEnd && isa<transfer::SwapOutOp>(s.op); }});
   }
 
   void describeSteps(int64_t extraBytes) {
-    const std::vector<int64_t> liveBytes = use.liveBytes();
-    std::vector<bool> isFromState(use.bytes.size());
-    for (int buffer : use.steps.front().writes)
-      isFromState[buffer] = use.bytes[buffer] == 0;
-    for (auto [known, live] : llvm::zip_equal(use.steps, liveBytes)) {
-      Step step{known};
+    std::vector<bool> isFromState(liveness.bytes.size());
+    for (int buffer : liveness.steps.front().writes())
+      isFromState[buffer] = liveness.bytes[buffer] == 0;
+    for (auto [known, live] : llvm::zip_equal(liveness.steps, liveness.liveBytes)) {
+      Step step{known.op, known.touched, known.writes(),
+                /*isFence=*/!known.op || isa<graph::Control>(known.op)};
       step.room = extraBytes + roomBelow(limit - extraBytes, live);
       if (step.op) {
         step.isFromState = llvm::all_of(step.op->getOperands(), [&](Value operand) -> bool {
@@ -213,19 +239,23 @@ private:
         for (int buffer : step.writes)
           isFromState[buffer] = step.isFromState;
         step.isFinal = llvm::all_of(step.op->getUsers(), [](Operation *user) {
-          return isHandOver(user) || isa<transfer::StashOp>(user);
+          return isHandOver(user) || isa<transfer::SwapOutOp>(user);
         });
       }
       steps.push_back(step);
       step.isEnd = true;
-      if (isa_and_present<dist::CollectiveOp, transfer::StashOp>(step.op))
+      if (isa_and_present<dist::CollectiveOp, transfer::SwapOutOp>(step.op))
         steps.push_back(step);
     }
   }
 
-  int bufferOf(Value value) const { return use.buffers.at(rootOf(value)); }
+  int bufferOf(Value value) const { return liveness.buffers.at(rootOf(value)); }
 
-  void putOff(Policy policy) { order = Sweep(order, use.bytes, limit, policy).result; }
+  void putOff(Policy policy) {
+    if (llvm::any_of(order,
+                     [&](const Step *step) { return !step->isFence && policy.delays(*step); }))
+      order = Sweep(order, liveness.bytes, limit, policy).result;
+  }
 
   void bringForward(Policy policy) {
     std::ranges::reverse(order);
@@ -234,9 +264,9 @@ private:
   }
 
   void rewrite() {
-    DenseMap<int, const Step *> lastTouches;
+    std::vector<const Step *> lastTouches(liveness.bytes.size());
     for (const Step *step : order)
-      for (int buffer : step->touched())
+      for (int buffer : step->touched)
         lastTouches[buffer] = step;
     auto sinks = llvm::filter_to_vector(llvm::make_pointer_range(code), isHandOver);
     auto sources = llvm::filter_to_vector(llvm::make_pointer_range(code), isPreset);
@@ -253,7 +283,7 @@ private:
         continue;
       auto held = llvm::filter_to_vector(step->op->getOperands(), [&](Value source) {
         int buffer = bufferOf(source);
-        return use.bytes[buffer] > 0 && lastTouches[buffer] == step &&
+        return liveness.bytes[buffer] > 0 && lastTouches[buffer] == step &&
                !llvm::is_contained(step->writes, buffer);
       });
       auto b = graph::Builder::atBlockEnd(graph::originOf(step->op), &code);
@@ -276,22 +306,30 @@ private:
   }
 
   Block &code;
-  MemoryUse use;
+  const BufferLiveness &liveness;
   int64_t limit;
   std::vector<Step> steps;
   Order order;
   DenseSet<Operation *> unplacedAliases;
 };
 
+void overlapWithRegions(const BufferLiveness &block, int64_t extraBytes) {
+  if (llvm::any_of(block.code, [](Operation &op) { return transferredBytes(&op) > 0; }))
+    BlockOverlap(block, extraBytes).run();
+  for (const auto &region : block.regions)
+    overlapWithRegions(*region, extraBytes);
+}
+
 struct Overlap : impl::OverlapBase<Overlap> {
   using OverlapBase::OverlapBase;
 
   void runOnOperation() override {
+    SymbolTableCollection symbols;
     for (graph::ProgramOp program : getOperation().getOps<graph::ProgramOp>()) {
-      int64_t extraBytes = overlapAllowance(program, allowance) / 2;
-      for (Block *code : graph::blocksOf(program))
-        if (llvm::any_of(*code, [](Operation &op) { return transferredBytes(&op) > 0; }))
-          BlockOverlap(*code, extraBytes).run();
+      if (!hasTransfers(program))
+        continue;
+      const BufferLiveness liveness(*program.getBody(), symbols);
+      overlapWithRegions(liveness, overlapAllowance(liveness, allowance) / 2);
     }
   }
 };

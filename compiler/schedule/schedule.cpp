@@ -1,3 +1,15 @@
+// Two greedy rules shorten the live ranges of large buffers. An op that frees more than it
+// allocates is hoisted, and one that allocates at least as much as it keeps alive sinks to its
+// first user:
+//
+//     before                            after
+//     big  = f(x)                       big = f(x)
+//     mask = ones()      sinks          s   = sum(big)
+//     y    = matmul(x)                  y   = matmul(x)
+//     s    = sum(big)    is hoisted     mask = ones()
+//     z    = g(y, s, mask)              z   = g(y, s, mask)
+//
+// Afterwards, neither `big` nor `mask` is live during the product. All other ops keep their order.
 #include "compiler/analysis/aliases.h"
 #include "compiler/analysis/op_cost.h"
 #include "compiler/schedule/passes.h"
@@ -15,22 +27,15 @@ namespace {
 using namespace graph;
 using Order = SmallVector<Operation *>;
 
-int64_t totalBytes(ValueRange values) {
-  return llvm::sum_of(llvm::map_range(values, [](Value value) { return graph::bytesOf(value); }));
-}
-
 SmallVector<Value> temporariesOf(Operation *op) {
-  llvm::SetVector<Value, SmallVector<Value>> roots;
+  llvm::SetVector<Value, SmallVector<Value>, DenseSet<Value>, 8> roots;
   for (Value operand : op->getOperands())
     if (isTemporary(operand))
       roots.insert(rootOf(operand));
   return roots.takeVector();
 }
 
-/// Whether the op only names memory that is set before its block runs.
-bool isSource(Operation *op) { return isGiven(op) || isa<ConstantOp>(op); }
-
-/// What a region carries is its state.
+/// The values that a region carries count as state.
 bool readsState(Operation *op) {
   return llvm::any_of(op->getOperands(), [](Value operand) {
     auto argument = rootOf(operand).getDefiningOp<ArgumentOp>();
@@ -47,8 +52,9 @@ public:
           stateProducers.insert(rootOf(value).getDefiningOp());
   }
 
-  /// Each op gets a slot: its own position, or for one that is hoisted, the latest slot of those
-  /// that it must follow. Sorting by slot keeps the order within one, and so all dependencies.
+  /// Moves up the ops that free more than they allocate. Each op gets a slot, which is its own
+  /// position or, if it moves, the latest slot of the ops that it must follow. A stable sort by
+  /// slot then keeps all dependencies.
   Order hoist(Order order) const {
     DenseMap<Value, Operation *> lastUser;
     for (Operation *op : order)
@@ -62,7 +68,7 @@ public:
       size_t earliest = 0;
       for (Value operand : op->getOperands())
         earliest = std::max(earliest, slots.lookup(operand.getDefiningOp()));
-      if (isAlias(op) || isSource(op)) {
+      if (isAlias(op) || isPreset(op)) {
         slots[op] = earliest;
         continue;
       }
@@ -82,6 +88,7 @@ public:
     return order;
   }
 
+  /// Moves each lazy op down to just before its first user.
   Order sink(const Order &order) {
     Order stateReaders;
     for (Operation *op : order) {
@@ -102,12 +109,13 @@ public:
   }
 
 private:
-  /// The update stays as fusion arranged it.
+  /// The update's ops keep the order that fusion gave them.
   bool isMovable(Operation *op) const {
-    return op->getNumResults() > 0 && !isSource(op) && !isa<LoopOp>(op) &&
+    return op->getNumResults() > 0 && !isPreset(op) && !isa<LoopOp>(op) &&
            !stateProducers.contains(op) && phaseOf(op) != Phase::Update;
   }
 
+  /// Whether its results take at least as much memory as the temporaries that it keeps alive.
   bool isLazy(Operation *op) const {
     return isAlias(op) ||
            (isMovable(op) && totalBytes(temporariesOf(op)) <= totalBytes(op->getResults()));

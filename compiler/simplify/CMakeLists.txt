@@ -5,6 +5,7 @@ dtc_pass_library(dtc_simplify
     hoist_products.cpp
     join_products.cpp
     row_cut.cpp
+    row_support.cpp
     selection.cpp
     simplify.cpp
     skip_unread.cpp

@@ -1,9 +1,19 @@
-// The rows are put in an *order*, with those first that the head's support covers. Each iteration
-// of a loop gathers the next chunk of them from the head's inputs, runs the head on it, and adds
-// the results to its outputs.
+// Logits are the largest tensor of many models, but each of their rows is needed only by itself. So
+// the ops around them, their *head* (see head.h), move into a loop over chunks of rows:
+//
+//     logits = dot(x, w)      [8, V]         loop 2 times, carrying loss, dw and dx:
+//     loss = sum(f(logits))             =>     xc = gather(x, rows)     4 of the 8 rows
+//     g = f'(logits)          [8, V]           logits = dot(xc, w)      [4, V]
+//     dw = dot(g, x)                           loss += sum(f(logits))
+//     dx = dot(g, w)                           dw += dot(f'(logits), xc)
+//                                              dx += scatter(dot(f'(logits), w), rows)
+//
+// If masks show that some rows add only zeros, the other rows go first and the loop stops after
+// them. With labels only in rows 1, 4 and 6, the order is 1, 4, 6, 0, 2, 3, 5, 7, and one chunk is
+// enough.
 #include "compiler/simplify/head.h"
 #include "compiler/simplify/passes.h"
-#include "compiler/simplify/tally.h"
+#include "compiler/simplify/prefix_sum.h"
 #include "compiler/structure/region_body.h"
 #include "compiler/target/target.h"
 #include "dialects/graph/casts.h"
@@ -49,9 +59,9 @@ public:
   }
 
   void run() {
-    SmallVector<Total> totals;
+    SmallVector<Accumulator> accumulators;
     for (Operation *output : head.outputs)
-      totals.push_back(startTotal(output));
+      accumulators.push_back(startAccumulator(output));
     auto [order, limit] = head.support.isAll() ? Order() : orderRows();
     findChunk(order);
 
@@ -64,26 +74,27 @@ public:
     for (const auto &[op, cut] : head.members)
       results[op] = copy(op, cut);
     SmallVector<Value> yielded;
-    for (const Total &total : totals)
-      yielded.push_back(advance(total));
+    for (const Accumulator &accumulator : accumulators)
+      yielded.push_back(advance(accumulator));
 
     SmallVector<Value> inputs(body.inputs());
     if (limit)
       inputs.push_back(limit);
     outer.setOrigin(placeOf(originOf(product)));
-    auto loop = LoopOp::create(outer, ValueRange(yielded).getTypes(), inputs, chunks,
-                               std::ssize(totals), /*limited=*/limit != nullptr, /*resident=*/true);
+    auto loop =
+        LoopOp::create(outer, ValueRange(yielded).getTypes(), inputs, chunks,
+                       std::ssize(accumulators), /*limited=*/limit != nullptr, /*resident=*/true);
     body.finish(loop, yielded);
     eraseUnusedOps(bodyOf(loop));
-    for (auto [total, result] : llvm::zip_equal(totals, loop.getResults()))
-      finish(total, {outer, result});
+    for (auto [accumulator, result] : llvm::zip_equal(accumulators, loop.getResults()))
+      finish(accumulator, {outer, result});
     restoreDataflowOrder(*loop->getBlock());
     eraseUnusedOps(*loop->getBlock());
   }
 
 private:
   /// What the loop carries for an output: a reduction, or a table of all rows.
-  struct Total {
+  struct Accumulator {
     Operation *output;
     Value replaced, current;
   };
@@ -100,7 +111,7 @@ private:
 
   //===--- Before and after the loop ---===//
 
-  Total startTotal(Operation *output) {
+  Accumulator startAccumulator(Operation *output) {
     const RowCut &cut = head.members.find(output)->second;
     Value value = output->getResult(0);
     // What the micro-batches have added up so far can be added to in place.
@@ -121,9 +132,9 @@ private:
     return {output, value, body.carry(broadcastTo(first, shape))};
   }
 
-  void finish(const Total &total, Tensor result) {
-    const RowCut &cut = head.members.find(total.output)->second;
-    Value value = total.replaced;
+  void finish(const Accumulator &accumulator, Tensor result) {
+    const RowCut &cut = head.members.find(accumulator.output)->second;
+    Value value = accumulator.replaced;
     outer.setOrigin(placeOf(originOf(value)));
     if (!cut.reduction)
       result = fromTable(convert(result, typeOf(value).getElementType()), shapeOf(value),
@@ -164,7 +175,7 @@ private:
     Tensor covered = coveredRows();
     for (dist::AxisAttr axis : met)
       covered = greatest(covered, axis);
-    Tensor sums = convert(tally(covered), outer.getI64Type()), row = iota(outer, {rows});
+    Tensor sums = convert(prefixSum(covered), outer.getI64Type()), row = iota(outer, {rows});
     Tensor count = reshape(sliceAlong(sums, 0, rows - 1, 1), {});
     Tensor place = select(covered > 0, sums - 1, count + row - sums);
     Tensor limit = map(Function::Quot, {count + integer(outer, size - 1), integer(outer, size)});
@@ -255,10 +266,10 @@ private:
     return result;
   }
 
-  Value advance(const Total &total) {
-    const RowCut &cut = head.members.find(total.output)->second;
-    Tensor current(b, total.current), chunk(b, results.at(total.output));
-    b.setOrigin(placeOf(originOf(total.output)));
+  Value advance(const Accumulator &accumulator) {
+    const RowCut &cut = head.members.find(accumulator.output)->second;
+    Tensor current(b, accumulator.current), chunk(b, results.at(accumulator.output));
+    b.setOrigin(placeOf(originOf(accumulator.output)));
     if (cut.reduction)
       return convert(map(combinerOf(*cut.reduction), {current, chunk}), current.elementType());
     chunk = chunk.wrap(withoutRepeats(chunk, cut.rows.back(), Reduction::Sum));

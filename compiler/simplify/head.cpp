@@ -1,6 +1,8 @@
-// A head first grows down from its product, through whatever works row by row and needs no *late*
-// value: one that is known only when all rows are done. It then grows up, through ops that only it
-// reads.
+// A head starts as its product. It first grows forward, through the ops that work row by row and
+// need no *late* value, which is one that is known only when all rows are done. It then grows
+// backward, through the ops that only it reads. In a language model, the softmax, the loss of each
+// token and the gradients of the logits join it. The sum of the losses joins it too but is late, so
+// whatever reads that sum stays outside.
 #include "compiler/simplify/head.h"
 
 #include "compiler/analysis/op_cost.h"
@@ -33,13 +35,13 @@ public:
 
   std::optional<Head> find() && {
     // The first attempt finds where the wide tensors end.
-    growDown(/*lastWide=*/nullptr);
-    growDown(*llvm::find_if(llvm::reverse(llvm::make_first_range(head.members)),
-                            [&](Operation *op) { return touchesWide(op); }));
+    growForward(/*lastWide=*/nullptr);
+    growForward(*llvm::find_if(llvm::reverse(llvm::make_first_range(head.members)),
+                               [&](Operation *op) { return touchesWide(op); }));
     findOutputs();
     if (llvm::any_of(head.outputs, [&](Operation *op) { return isWide(op->getResult(0)); }))
       return std::nullopt;
-    growUp();
+    growBackward();
     auto members = head.members.takeVector();
     llvm::sort(members, [](auto &a, auto &b) { return a.first->isBeforeInBlock(b.first); });
     for (auto &member : members)
@@ -95,7 +97,7 @@ private:
   }
 
   /// Past `lastWide`, ops join only as long as they keep the head's weights and its support small.
-  void growDown(Operation *lastWide) {
+  void growForward(Operation *lastWide) {
     head = {};
     supports.clear();
     head.members[seed] = seedCut;
@@ -163,7 +165,7 @@ private:
     return all;
   }
 
-  void growUp() {
+  void growBackward() {
     int64_t allowance = weightOf(seed, seedCut);
     for (Operation *op = head.members.back().first; op; op = op->getPrevNode()) {
       Rows rows = mayJoin(op) && !head.members.contains(op) ? rowsReadFrom(op) : Rows();
@@ -184,12 +186,12 @@ private:
     if (auto known = areMasks.find(value); known != areMasks.end())
       return known->second;
     Operation *op = value.getDefiningOp();
-    bool verdict =
+    bool holds =
         elementsOf(value) == count && !isa<ReduceOp, Product>(op) &&
         llvm::all_of(op->getOperands(), [&](Value operand) {
           return rowsOf(operand).empty() && (elementsOf(operand) != count || isMask(operand));
         });
-    return areMasks[value] = verdict;
+    return areMasks[value] = holds;
   }
 
   Support supportOf(Value value, const Rows &rows) {
@@ -273,33 +275,6 @@ private:
 };
 
 } // namespace
-
-// A term that covers nothing beyond another one is dropped.
-Support::Support(ArrayRef<uint64_t> some) {
-  constexpr size_t kMostTerms = 16;
-  for (uint64_t term : some) {
-    if (llvm::any_of(terms, [&](uint64_t known) { return (known & term) == known; }))
-      continue;
-    llvm::erase_if(terms, [&](uint64_t known) { return (known & term) == term; });
-    terms.push_back(term);
-  }
-  if (terms.size() > kMostTerms)
-    terms = {0};
-}
-
-Support Support::operator|(const Support &other) const {
-  SmallVector<uint64_t, 2> both = terms;
-  both.append(other.terms);
-  return Support(both);
-}
-
-Support Support::operator&(const Support &other) const {
-  SmallVector<uint64_t> pairs;
-  for (uint64_t term : terms)
-    for (uint64_t otherTerm : other.terms)
-      pairs.push_back(term | otherTerm);
-  return Support(pairs);
-}
 
 bool Head::isRepeatable(Operation *op) {
   return isFree(op) || (isa<MapOp>(op) && llvm::all_of(op->getOperands(), [](Value operand) {

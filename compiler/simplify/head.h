@@ -3,28 +3,9 @@
 #pragma once
 
 #include "compiler/simplify/row_cut.h"
+#include "compiler/simplify/row_support.h"
 
 namespace dtc {
-
-/// The rows in which a tensor can be other than zero: those that some term covers. A term covers
-/// the rows in which all its *masks* are not zero, and has a bit for each of these.
-class Support {
-public:
-  static constexpr size_t kMostMasks = 64;
-
-  static Support all() { return Support({0}); }
-  static Support none() { return Support({}); }
-  static Support ofMask(size_t number) { return Support({uint64_t{1} << number}); }
-
-  Support operator|(const Support &other) const;
-  Support operator&(const Support &other) const;
-  bool isAll() const { return llvm::is_contained(terms, 0); }
-
-  llvm::SmallVector<uint64_t, 2> terms;
-
-private:
-  explicit Support(llvm::ArrayRef<uint64_t> some);
-};
 
 struct Head {
   /// A tensor from outside the head, with one element for each row.

@@ -1,5 +1,13 @@
-// A slice or a gather tells which positions of a tensor are read. That knowledge moves up through
-// each op that has a factor there, for as long as all readers of a value agree on the factor.
+// A slice or a gather tells which positions of a tensor are read. That demand moves backward
+// through each op that has a factor along those positions, for as long as all readers of a value
+// agree on it:
+//
+//     h = dot(x, w)    [B, T, D]         x0 = x[:, 0:1]
+//     y = gelu(h)                   =>   h = dot(x0, w)    [B, 1, D]
+//     out = y[:, 0:1]                    out = gelu(h)
+//
+// A backward walk finds each op's demand. A forward walk then narrows the products that have one,
+// and the ops between those and the slices.
 #include "compiler/simplify/head.h"
 #include "compiler/simplify/passes.h"
 #include "compiler/simplify/selection.h"
@@ -16,12 +24,12 @@ namespace {
 using namespace graph;
 
 /// What an op reads of each operand, if only `read` of its first result is wanted.
-struct Plan {
+struct Demand {
   Selection read;
   SmallVector<std::optional<Selection>, 3> operands;
 };
 
-/// Queries are no factor, since ranks do not share them out.
+/// Attention has no factor for its queries, so the cut along them is made here.
 std::optional<Cut> cutThroughQueries(AttentionOp op, const Selection &read) {
   // With more queries than this, the kernels that skip masked blocks may be the faster ones.
   constexpr int64_t kLeastSaving = 8;
@@ -40,7 +48,7 @@ std::optional<Cut> cutThroughQueries(AttentionOp op, const Selection &read) {
   return cut;
 }
 
-std::optional<Plan> planFor(Operation *op, const Selection &read) {
+std::optional<Demand> demandOf(Operation *op, const Selection &read) {
   const unsigned result = op->getNumOperands();
   auto attention = dyn_cast<AttentionOp>(op);
   std::optional<Cut> cut = cutThrough(op, result, read.part);
@@ -49,9 +57,9 @@ std::optional<Plan> planFor(Operation *op, const Selection &read) {
   std::optional<Cut> rows = read.indices ? cutThrough(op, result, read.rows) : cut;
   if (!cut || !rows)
     return std::nullopt;
-  Plan plan = {read};
+  Demand demand = {read};
   for (unsigned i = 0; i < op->getNumOperands(); ++i) {
-    std::optional<Selection> &operand = plan.operands.emplace_back();
+    std::optional<Selection> &operand = demand.operands.emplace_back();
     if (!cut->parts[i])
       continue;
     if (!rows->parts[i])
@@ -60,13 +68,14 @@ std::optional<Plan> planFor(Operation *op, const Selection &read) {
     operand->part = *cut->parts[i];
     operand->rows = read.indices ? *rows->parts[i] : DimPart();
   }
-  return plan;
+  return demand;
 }
 
-/// However few rows a slice drops, as in `logits[:, :-1]`, the features are less to copy.
-bool slicesLogitsEarly(Operation *op, const Plan &plan) {
+/// A slice of logits, as in `logits[:, :-1]`, always moves before their product, since the features
+/// are much less to copy.
+bool slicesLogitsEarly(Operation *op, const Demand &demand) {
   auto product = dyn_cast<DotOp>(op);
-  return product && !plan.operands[1] && !rowsOfLogits(product).empty();
+  return product && !demand.operands[1] && !rowsOfLogits(product).empty();
 }
 
 /// A query that is picked out no longer stands at its position, so the band must be told that.
@@ -81,7 +90,8 @@ void statePositions(AttentionOp op, const Selection &read) {
   x.setMaskOf(op);
 }
 
-/// A bias is repeated less often. A slice of it would cost a padded gradient of the full size.
+/// Narrows `x`. A broadcast bias gets a smaller broadcast, since a slice of it would cost a padded
+/// gradient of the full size.
 Tensor take(Tensor x, const Selection &wanted) {
   auto repeated = x.value().getDefiningOp<BroadcastOp>();
   if (!repeated || llvm::is_contained(repeated.getDims(), wanted.part.dim))
@@ -101,8 +111,8 @@ public:
         follow(slice);
       else if (auto gather = dyn_cast<GatherOp>(op); gather && picks.contains(gather))
         follow(gather);
-      else if (plans.contains(&op))
-        narrowIfWorthIt(&op, plans.at(&op));
+      else if (demands.contains(&op))
+        narrowIfWorthIt(&op, demands.at(&op));
   }
 
 private:
@@ -146,8 +156,8 @@ private:
       return Selection::of(slice);
     if (auto pick = picks.find(user); pick != picks.end())
       return use.getOperandNumber() == 0 ? std::optional(pick->second) : std::nullopt;
-    auto plan = plans.find(user);
-    return plan == plans.end() ? std::nullopt : plan->second.operands[use.getOperandNumber()];
+    auto demand = demands.find(user);
+    return demand == demands.end() ? std::nullopt : demand->second.operands[use.getOperandNumber()];
   }
 
   void findWhatIsRead(Operation *op) {
@@ -165,27 +175,27 @@ private:
     }
     if (!all || all->length() == all->part.size)
       return;
-    std::optional<Plan> plan = planFor(op, *all);
-    if (plan && (all->savesEnough() || isa<MapOp, View>(op) || slicesLogitsEarly(op, *plan)))
-      plans[op] = *plan;
+    std::optional<Demand> demand = demandOf(op, *all);
+    if (demand && (all->savesEnough() || isa<MapOp, View>(op) || slicesLogitsEarly(op, *demand)))
+      demands[op] = *demand;
   }
 
-  /// Only a product is worth it, and then all that lies between that and the readers must follow.
-  void narrowIfWorthIt(Operation *op, const Plan &plan) {
+  /// Narrowing starts at a product. All ops between that and the readers must then be narrowed too.
+  void narrowIfWorthIt(Operation *op, const Demand &demand) {
     if (!isa<Product>(op) &&
         llvm::none_of(op->getOperands(), [&](Value x) { return narrowed.contains(x); }))
       return;
     Builder b(originOf(op), op);
-    for (auto [operand, wanted] : llvm::zip_equal(op->getOpOperands(), plan.operands))
+    for (auto [operand, wanted] : llvm::zip_equal(op->getOpOperands(), demand.operands))
       if (auto held = narrowed.find(operand.get()); held != narrowed.end())
         operand.set(wanted->takeFrom({b, operand.get()}, held->second));
       else if (wanted)
         operand.set(take({b, operand.get()}, *wanted));
-    if (auto attention = dyn_cast<AttentionOp>(op); attention && !plan.operands[1])
-      statePositions(attention, plan.read);
+    if (auto attention = dyn_cast<AttentionOp>(op); attention && !demand.operands[1])
+      statePositions(attention, demand.read);
     for (Value result : op->getResults())
-      result.setType(typeOf(result).clone(plan.read.shapeFrom(shapeOf(result))));
-    narrowed[op->getResult(0)] = plan.read;
+      result.setType(typeOf(result).clone(demand.read.shapeFrom(shapeOf(result))));
+    narrowed[op->getResult(0)] = demand.read;
   }
 
   void follow(SliceOp slice) {
@@ -201,14 +211,14 @@ private:
     if (!narrowed.contains(gather.getTable()))
       return;
     Builder b(originOf(gather), gather);
-    // Its readers would take the table itself for a tensor of which they want a part.
+    // The reshape gives the readers a new value, which `narrowed` does not list.
     gather.replaceAllUsesWith(
         ReshapeOp::create(b, gather.getType(), gather.getTable()).getResult());
     gather.erase();
   }
 
   DenseMap<Operation *, Selection> picks;
-  DenseMap<Operation *, Plan> plans;
+  DenseMap<Operation *, Demand> demands;
   DenseMap<Value, Selection> narrowed;
 };
 

@@ -1,6 +1,13 @@
-// An embedding's gradient is a scatter. It is *thin* if it has far fewer entries than rows.
+// The gradient of an embedding is a scatter, which is *thin* if it has far fewer entries than rows.
+// Its dense result is then mostly zeros, and is neither sent between ranks nor stored. With the
+// indices [7, 2, 7] into 10 rows, and the updates [a, b, c]:
+//
+//     slots    0 0 1 0 0 0 0 2 0 0     Each row that occurs gets a number, and the others 0.
+//     table    0, b, a + c, 0          This is all that is stored.
+//
+// The update then reads row r of the gradient as table[slots[r]].
 #include "compiler/simplify/passes.h"
-#include "compiler/simplify/tally.h"
+#include "compiler/simplify/prefix_sum.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 
@@ -89,7 +96,7 @@ void compact(ScatterOp dense) {
   int64_t rows = shapeOf(dense).front();
   Tensor ones = broadcastTo(constant(b, 1.0, b.getI32Type()), indices.shape());
   Tensor occurs = scatter(ones, indices, /*batchDims=*/0, rows) > 0;
-  Tensor slots = select(occurs, convert(tally(convert(occurs, b.getI32Type())), b.getI64Type()),
+  Tensor slots = select(occurs, convert(prefixSum(convert(occurs, b.getI32Type())), b.getI64Type()),
                         integer(b, 0));
   slots = slots.wrap(BarrierOp::create(b, slots.type(), slots, /*tag=*/0));
   Tensor table = scatter({b, dense.getUpdates()}, gather(slots, indices, /*batchDims=*/0),

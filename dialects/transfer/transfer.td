@@ -19,11 +19,11 @@ def Transfer_Dialect : Dialect {
 class Transfer_Op<string mnemonic, list<Trait> traits = []>
     : Op<Transfer_Dialect, mnemonic, traits>;
 
-def Transfer_FetchOp : Transfer_Op<"fetch"> {
+def Transfer_SwapInOp : Transfer_Op<"swap_in"> {
   let summary = "The tensor that offload memory holds at `offset`";
   let description = [{
     ```mlir
-    %w = transfer.fetch 128 : tensor<4x8xf32>
+    %w = transfer.swap_in 128 : tensor<4x8xf32>
     ```
   }];
   let arguments = (ins SI64Attr:$offset);
@@ -31,7 +31,7 @@ def Transfer_FetchOp : Transfer_Op<"fetch"> {
   let assemblyFormat = "$offset attr-dict `:` type($result)";
 }
 
-def Transfer_StashOp : Transfer_Op<"stash"> {
+def Transfer_SwapOutOp : Transfer_Op<"swap_out"> {
   let summary = "Puts a tensor into offload memory at `offset`";
   let arguments = (ins Graph_Tensor:$value, SI64Attr:$offset);
   let assemblyFormat = "$value `to` $offset attr-dict `:` type($value)";
@@ -68,8 +68,8 @@ def Transfer_StreamOp : Transfer_Op<"stream", [DeclareOpInterfaceMethods<SymbolU
 def Transfer_HoldOp : Transfer_Op<"hold"> {
   let summary = "Keeps the memory of its operands from being reused before this point";
   let description = [{
-    Whatever reuses the source of a collective or a stash must wait for that to end. A hold puts off
-    the reuse, and so the wait.
+    Whatever reuses the source of a collective or a swap-out must wait for that to end. A hold puts
+    off the reuse, and so the wait.
   }];
   let arguments = (ins Variadic<Graph_Tensor>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";

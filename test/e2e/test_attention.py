@@ -111,7 +111,7 @@ class Problem:
         project, dumps = self.project, self.project.fresh("dumps")
         project.compile(self.settings | settings, "--dump-ir", dumps)
         (before,) = dumps.glob("*-merge-siblings.mlir")
-        flag = "--form-attention=capability=80 queries-at-once=128"
+        flag = "--form-attention=queries-at-once=128"
         project.run("dtc-opt", before, flag, "--mlir-print-debuginfo", "-o", "chunked.mlir")
         plan, out = project.compile(recipe="chunked.mlir"), project.fresh("run")
         project.run("dtc-run", plan, "--out", out)

@@ -96,7 +96,8 @@ def test_padding_changes_no_value(job, reference, name):
     before, after = job.fresh("before", ".mlir"), job.fresh("after", ".mlir")
     flags = ["--emit", "control", *set_flags(LAYOUTS[name])]
     before.write_text(job.run("dtc", "compile", "recipe.toml", *flags).stdout)
-    job.run("dtc-opt", before, "--expand-primitives", "--pad-products=tf32", "-o", after)
+    passes = ["--set-target=name=cuda", "--expand-primitives", "--pad-products=tf32"]
+    job.run("dtc-opt", before, *passes, "--set-target=name=cpu", "-o", after)
     assert "x24xf32>" in after.read_text() or name == "tensor"
 
     run = run_plan(job, job.compile(recipe=after))

@@ -1,4 +1,16 @@
-// Neighbouring threads lie along the *lead*: the loop along which most bytes are contiguous.
+// Memory is fast only if neighbouring threads touch neighbouring bytes. So threads lie along the
+// *coalesced* loop, which is the one along which most bytes are contiguous, and each thread moves
+// up to 16 bytes of it with one instruction. For the sums of the rows of 4,096 x 1,024 numbers in
+// f32:
+//
+//     coalesced loop   the 1,024 columns, which are sequential
+//     patch            4 columns, so a row has 256 patches
+//     team             64 threads share a row, and each holds 4 patches in its registers
+//     block            4 teams, so the grid has 1,024 blocks
+//
+// A team doubles until the share of each thread is at most 16 points, and further while the GPU
+// would not be full. For sums of columns the coalesced loop is a parallel one, so neighbouring
+// threads belong to different teams.
 #include "compiler/codegen/cuda/mapping.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -93,17 +105,18 @@ public:
   }
 
   void run() {
-    std::optional<size_t> lead = findLead(llvm::IsaPred<kernel::LoadOp, kernel::StoreOp>);
+    std::optional<size_t> coalesced =
+        findCoalescedLoop(llvm::IsaPred<kernel::LoadOp, kernel::StoreOp>);
     if (auto scatters = kernel.getOps<kernel::ScatterOp>(); !scatters.empty())
       mapScatter(*scatters.begin());
     else if (auto sums = kernel.getOps<kernel::StoreSumOp>(); !sums.empty())
       mapSummedRows(*sums.begin());
     else if (numParallel == sizes.size())
       mapPoints();
-    else if (lead && *lead < numParallel)
-      mapColumns(*lead);
+    else if (coalesced && *coalesced < numParallel)
+      mapColumns(*coalesced);
     else
-      mapRows(lead.value_or(sizes.size() - 1));
+      mapRows(coalesced.value_or(sizes.size() - 1));
     if (mapping.blocks == 0 && !kernel.isFlat())
       mapping.blocks =
           ceilDiv(mapping.parallel.patches(), mapping.parallel.threads * mapping.parallel.unrolled);
@@ -142,7 +155,7 @@ private:
   }
 
   /// Each access votes for its innermost loop, with the bytes that it moves.
-  std::optional<size_t> findLead(function_ref<bool(Operation *)> isCounted) {
+  std::optional<size_t> findCoalescedLoop(function_ref<bool(Operation *)> isCounted) {
     SmallVector<double> votes(sizes.size());
     for (auto access : kernel.getOps<kernel::Strided>()) {
       std::optional<size_t> innermost;
@@ -178,10 +191,10 @@ private:
   int64_t patchesAlong(size_t loop) const { return sizes[loop] / mapping.widths[loop]; }
   int64_t patchPoints() const { return graph::product(mapping.widths); }
 
-  /// Adds a digit for each loop that has none yet: `lead`, and then from the innermost.
-  void number(std::optional<size_t> lead) {
+  /// Adds a digit for each loop that has none yet: `coalesced`, and then from the innermost.
+  void number(std::optional<size_t> coalesced) {
     SmallVector<size_t> loops = llvm::to_vector(llvm::reverse(llvm::seq(sizes.size())));
-    std::ranges::stable_partition(loops, [&](size_t loop) { return loop == lead; });
+    std::ranges::stable_partition(loops, [&](size_t loop) { return loop == coalesced; });
     for (size_t loop : loops) {
       auto &digits = (loop < numParallel ? mapping.parallel : mapping.sequential).digits;
       if (llvm::none_of(digits, [&](Digit digit) { return digit.loop == loop; }))
@@ -192,8 +205,8 @@ private:
   /// Where loads and stores run along different loops, a warp takes a tile of both, and each thread
   /// transposes its patch in registers.
   void mapPoints() {
-    std::optional<size_t> stored = findLead(llvm::IsaPred<kernel::StoreOp>);
-    std::optional<size_t> loaded = findLead(llvm::IsaPred<kernel::LoadOp>);
+    std::optional<size_t> stored = findCoalescedLoop(llvm::IsaPred<kernel::StoreOp>);
+    std::optional<size_t> loaded = findCoalescedLoop(llvm::IsaPred<kernel::LoadOp>);
     if (stored)
       widen(*stored, mostPoints);
     if (stored && loaded && stored != loaded) {
@@ -226,11 +239,11 @@ private:
     mapping.sequential.unrolled = ceilDiv(share(), ceilDiv(share(), held / patchPoints()));
   }
 
-  void mapRows(size_t lead) {
-    widen(lead, mostPoints);
-    number(lead);
+  void mapRows(size_t coalesced) {
+    widen(coalesced, mostPoints);
+    number(coalesced);
     mapping.isTeamAdjacent = true;
-    int64_t least = numParallel == 0 ? kWarp : std::min(kRun, powerBelow(patchesAlong(lead)));
+    int64_t least = numParallel == 0 ? kWarp : std::min(kRun, powerBelow(patchesAlong(coalesced)));
     formTeams(least, kLargestTeam, std::min(mostPoints, kUsualPoints));
     int64_t team = mapping.sequential.threads;
     mapping.parallel.threads =
@@ -246,9 +259,9 @@ private:
     summed.threads = std::exchange(parallel.threads, 1);
   }
 
-  void mapColumns(size_t lead) {
-    widen(lead, mostPoints);
-    number(lead);
+  void mapColumns(size_t coalesced) {
+    widen(coalesced, mostPoints);
+    number(coalesced);
     int64_t items = powerAbove(mapping.parallel.patches());
     bool storesPoints = llvm::any_of(kernel.getOps<kernel::StoreOp>(),
                                      [](auto store) { return store.getStrides().back() != 0; });

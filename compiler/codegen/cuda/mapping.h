@@ -1,4 +1,4 @@
-// How the points of a kernel's loops are dealt out to blocks and threads.
+// Maps the points of a kernel's loops to blocks and threads.
 #pragma once
 
 #include "dialects/kernel/kernel.h"

@@ -3,9 +3,9 @@
 // alone, which cannot agree with GELU at many points and differ from it in between.
 #include "compiler/fusion/libraries/activation.h"
 
+#include "compiler/fusion/fusible.h"
 #include "compiler/fusion/libraries/epilogue.h"
 #include "compiler/fusion/libraries/splat.h"
-#include "compiler/fusion/loops/grouping.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/functions.h"
 
@@ -158,7 +158,7 @@ std::optional<FoundActivation> findRelu(Value matrix, Value x, Value bias) {
 
 std::optional<FoundActivation> findActivation(Value matrix, int64_t columns) {
   const Epilogue bias = matchBias(matrix, columns);
-  const Value x = lastNameOf(bias.sum ? bias.sum : matrix);
+  const Value x = throughReshapesAndWidenings(bias.sum ? bias.sum : matrix);
   // Whatever recomputes the activation from a kept `x` must get the bits of the first time.
   if (!isHalf(matrix) || !isF32(x) || !llvm::all_of(x.getUsers(), llvm::IsaPred<MapOp>))
     return std::nullopt;

@@ -1,6 +1,7 @@
 #include "compiler/fusion/libraries/epilogue.h"
 
-#include "compiler/fusion/loops/grouping.h"
+#include "compiler/fusion/fusible.h"
+#include "compiler/fusion/loops/pattern.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 
@@ -16,7 +17,7 @@ bool isNeededInMemory(Value value) {
   });
 }
 
-Value lastNameOf(Value value) {
+Value throughReshapesAndWidenings(Value value) {
   while (value.hasOneUse() &&
          (isa<ReshapeOp>(*value.user_begin()) || isWidening(*value.user_begin())))
     value = value.user_begin()->getResult(0);
@@ -24,7 +25,7 @@ Value lastNameOf(Value value) {
 }
 
 Epilogue matchBias(Value matrix, int64_t columns) {
-  matrix = lastNameOf(matrix);
+  matrix = throughReshapesAndWidenings(matrix);
   auto sum = matrix.hasOneUse() ? dyn_cast<MapOp>(*matrix.user_begin()) : MapOp();
   if (!sum || sum.getFunction() != Function::Add)
     return {};

@@ -13,8 +13,8 @@ struct Epilogue {
 /// Whether something that cannot compute the value on the way reads it, or a view of it.
 bool isNeededInMemory(mlir::Value value);
 
-/// The end of the reshapes and widenings that are all that reads the value.
-mlir::Value lastNameOf(mlir::Value value);
+/// Follows the value forward for as long as its only user is a reshape or a widening.
+mlir::Value throughReshapesAndWidenings(mlir::Value value);
 
 /// A bias, with a value for each column, that is the only use of a dense matrix.
 Epilogue matchBias(mlir::Value matrix, int64_t columns);

@@ -1,6 +1,6 @@
 #include "compiler/fusion/libraries/linked_dims.h"
 
-#include "compiler/fusion/loops/grouping.h"
+#include "compiler/fusion/fusible.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 
@@ -10,8 +10,8 @@ namespace dtc::fusion {
 
 using namespace graph;
 
-LinkedDims::LinkedDims(ProgramOp program, function_ref<bool(DotOp)> isElastic) {
-  visit(*program.getBody(), isElastic);
+LinkedDims::LinkedDims(ProgramOp program, function_ref<bool(DotOp)> isPaddable) {
+  visit(*program.getBody(), isPaddable);
   for (const auto &[use, axes] : uses)
     for (auto [dim, axis] : llvm::enumerate(axes))
       if (int64_t given = axisThatGives(use->get(), dim); axis != kFixed && given != kFixed)
@@ -47,18 +47,18 @@ int64_t LinkedDims::axisThatGives(Value tensor, int64_t dim) const {
   return found == results.end() ? kFixed : found->second[dim];
 }
 
-/// Backwards, since whether an op is elastic depends on what reads it.
-void LinkedDims::visit(Block &code, function_ref<bool(DotOp)> isElastic) {
+/// This goes backwards, since whether an op is paddable depends on what reads it.
+void LinkedDims::visit(Block &code, function_ref<bool(DotOp)> isPaddable) {
   for (Operation &op : llvm::reverse(code)) {
     if (auto loop = dyn_cast<LoopOp>(op))
       addCarried(loop);
     if (auto control = dyn_cast<Control>(op))
-      visit(bodyOf(control), isElastic);
+      visit(bodyOf(control), isPaddable);
     else if (auto argument = dyn_cast<ArgumentOp>(op))
       addArgument(argument);
     else if (auto reshape = dyn_cast<ReshapeOp>(op); reshape && sparesCopy(reshape))
       addReshape(reshape);
-    else if (auto dot = dyn_cast<DotOp>(op); dot ? isElastic(dot) : sparesCopy(&op))
+    else if (auto dot = dyn_cast<DotOp>(op); dot ? isPaddable(dot) : sparesCopy(&op))
       addFactors(&op);
     noteOperandsOf(&op);
   }

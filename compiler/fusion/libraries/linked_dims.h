@@ -1,7 +1,7 @@
 // Which dimensions of a program's tensors must grow together when one of them is padded.
 //
-// An op is *elastic* if it could work on padded tensors, and that would spare a copy. Each index
-// that runs through its operands and results in step is an *axis*. Where one elastic op reads
+// An op is *paddable* if it could work on padded tensors, and that would spare a copy. Each index
+// that runs through its operands and results in step is an *axis*. Where one paddable op reads
 // another, their axes along each dimension of that tensor are one. In
 //
 //     logits = dot(x, w)    p = softmax(logits)    dx = dot(p, w)    dw = dot(p, x)
@@ -21,10 +21,10 @@ public:
   using Axes = graph::Dims;
   static constexpr int64_t kFixed = -1;
 
-  /// The program has no unused ops. Of its products, those for which `isElastic` holds are.
-  LinkedDims(graph::ProgramOp program, llvm::function_ref<bool(graph::DotOp)> isElastic);
+  /// The program has no unused ops. `isPaddable` says which of its products may be padded.
+  LinkedDims(graph::ProgramOp program, llvm::function_ref<bool(graph::DotOp)> isPaddable);
 
-  /// Both are empty unless the op is elastic in that operand or result.
+  /// Both are empty unless the op is paddable in that operand or result.
   Axes axesOf(mlir::OpOperand &use) const { return merged(uses.lookup(&use)); }
   Axes axesOf(mlir::Value result) const { return merged(results.lookup(result)); }
 
@@ -33,7 +33,7 @@ private:
   int64_t newAxis();
   Axes newAxes(mlir::Value tensor);
 
-  void visit(mlir::Block &code, llvm::function_ref<bool(graph::DotOp)> isElastic);
+  void visit(mlir::Block &code, llvm::function_ref<bool(graph::DotOp)> isPaddable);
   bool sparesCopy(mlir::Operation *op) const;
   void addFactors(mlir::Operation *op);
   void addReshape(graph::ReshapeOp reshape);
@@ -46,7 +46,7 @@ private:
   llvm::DenseMap<mlir::Value, Axes> results;
   llvm::IntEqClasses classes;
   int64_t numAxes = 0;
-  /// Tensors that an elastic op reads, and those that must be in memory without padding.
+  /// Tensors that an paddable op reads, and those that must be in memory without padding.
   llvm::DenseSet<mlir::Value> wanted, dense;
 };
 

@@ -1,8 +1,15 @@
-// dot(x, a), dot(x, b)  =>  slices of dot(x, concat(a, b))
+// Products that share an activation, such as the projections of queries, keys and values, become
+// one:
 //
-// That reads the shared activation x once, at the price of copying the other operands in every
-// step. Products that share a weight are left alone: their activations are what memory is saved on.
-#include "compiler/fusion/expansions.h"
+//     q = dot(x, wq) + bq          all = dot(x, concat(wq, wk)) + concat(bq, bk)
+//     k = dot(x, wk) + bk    =>    q, k = slices of all
+//
+// That reads x once and saves a launch, at the price of copying the weights in every step. With x
+// of 2,048 x 8 and weights of 2 x 8 and 3 x 8 in f32, it saves reading 65,536 bytes and costs
+// moving 320. A launch counts as the bytes that the target moves in its time, and products merge
+// only if the sum is a gain. Products that share a weight are left alone, since their activations
+// are large, and concatenating them would raise the peak of memory.
+#include "compiler/fusion/libraries/products.h"
 #include "compiler/fusion/passes.h"
 #include "compiler/target/target.h"
 #include "dialects/graph/casts.h"
@@ -75,7 +82,8 @@ struct Sibling {
            isKept() == other.isKept();
   }
 
-  /// A part that the backward pass needs would hold on to all the others.
+  /// Whether a later phase reads the result. As a slice, it would keep the whole merged result
+  /// live.
   bool isKept() const {
     return hasReader(result(), [&](Operation *reader) { return phaseOf(reader) > phaseOf(dot); });
   }
@@ -121,8 +129,8 @@ private:
   }
 };
 
-/// Into their present order, which earlier merges may have changed. It looks only as far as they
-/// are apart, whereas `isBeforeInBlock` would renumber the whole block after each merge.
+/// Sorts the siblings by position, which earlier merges may have changed. It looks only as far as
+/// they are apart, whereas `isBeforeInBlock` would renumber the whole block after each merge.
 void sortNearby(MutableArrayRef<Sibling> siblings) {
   Operation *before = siblings.front().dot, *after = before;
   DenseMap<Operation *, int64_t> offsets{{before, 0}};
@@ -228,7 +236,7 @@ private:
     }
   }
 
-  /// The first of `left`, and those that may go with it.
+  /// Removes the first sibling from `left`, with those that may merge with it, and returns them.
   SmallVector<Sibling> takeGroup(SmallVector<Sibling> &left, int64_t sharedBytes) const {
     SmallVector<Sibling> group, others;
     int64_t room = std::max(kMostGrowth * sharedBytes, launchBytes);

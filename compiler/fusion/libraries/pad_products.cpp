@@ -1,11 +1,15 @@
 // Tensor cores are fast only on rows that are multiples of 16 bytes. A product with other rows asks
 // for one of its dimensions to be padded, and every op on that axis (see linked_dims.h) then works
-// on padded tensors. So the logits of a vocabulary of 50,257 are 50,304 wide from the product that
-// makes them, through the loss, to the products of their gradient, and are never copied.
+// on padded tensors. With a vocabulary of 50,257:
 //
-// A tensor is padded with zeros where it enters such ops, and sliced where it leaves them; both
-// fuse into the kernels that read them. In between, padding may hold anything. It is masked where
-// it enters a reduction or a product, unless it is known to be zero.
+//     logits = dot(x, w)          w' = pad(w)                           50,304 rows
+//     p = softmax(logits)    =>   logits' = dot(x, w')                  its padding is 0
+//     dx = dot(p, w)              p' = softmax(logits', masked to -inf) its padding is 0 again
+//                                 dx = dot(p', w')
+//
+// Only the weight is copied. A tensor is padded with zeros where it enters such ops, and sliced
+// where it leaves them, and both fuse into the kernels that read them. In between, padding may hold
+// anything. It is masked where it enters a reduction or a product, unless it is known to be zero.
 #include "compiler/fusion/libraries/linked_dims.h"
 #include "compiler/fusion/libraries/product_layout.h"
 #include "compiler/fusion/libraries/splat.h"
@@ -241,7 +245,8 @@ private:
     return masked;
   }
 
-  /// An index past the end still means the last real row.
+  /// A scatter clamps its indices. They must still end at the last real row, and not in the
+  /// padding.
   void keepClamp(Builder &b, ScatterOp scatter) {
     const int64_t dim = scatter.getBatchDims(), length = shapeOf(scatter)[dim];
     if (paddedShape(scatter, links.axesOf(scatter.getResult()))[dim] == length)
@@ -274,7 +279,8 @@ private:
     return readsOnlyZeros && !isa<ReduceOp, LoopOp>(op) ? std::optional(Number()) : std::nullopt;
   }
 
-  /// Readers get a slice of the true shape, through which the elastic ones will see.
+  /// Readers get a slice of the true shape. The paddable ones later replace it by the padded
+  /// tensor.
   void padResult(Builder &b, Value result, DimsRef shape) {
     const Dims real(shapeOf(result));
     const auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));

@@ -1,4 +1,5 @@
 #include "compiler/fusion/kernel_table.h"
+#include "compiler/fusion/loops/grouping.h"
 #include "compiler/fusion/loops/loop_builder.h"
 #include "compiler/fusion/passes.h"
 #include "dialects/graph/control.h"
@@ -13,7 +14,7 @@ namespace dtc {
 namespace fusion {
 namespace {
 
-/// Replaces each group's outputs with those of a call. The members stay behind, dead.
+/// Replaces each group's outputs with those of a call. The members are left unused.
 void callKernels(const Grouping &grouping, KernelTable &table) {
   SmallVector<kernel::CallOp> calls;
   for (const Group &group : grouping.groups) {
@@ -27,9 +28,9 @@ void callKernels(const Grouping &grouping, KernelTable &table) {
     IRRewriter(call).replaceAllUsesWith(group.outputs, call.getResults());
 }
 
-/// Calls have moved past the ops that cost nothing: sources go before them, and the rest after.
+/// A call may now stand before an input or a reshape that it reads, so the block is sorted again.
 void restoreOrder(Block &program) {
-  auto sources = llvm::filter_to_vector(llvm::make_pointer_range(program), isSource);
+  auto sources = llvm::filter_to_vector(llvm::make_pointer_range(program), isPreset);
   for (Operation *source : llvm::reverse(sources))
     source->moveBefore(&program, program.begin());
   graph::restoreDataflowOrder(program);

@@ -1,6 +1,18 @@
-// Ops are visited in order. Each member starts a group, which then tries to merge with the groups
-// that it reads. A group that nothing else reads yet may move down to its new reader. Once read it
-// is *pinned*, and takes in only what could already run in its place. So groups never form a cycle.
+// Producer-consumer fusion. Ops are visited in their order. Views, constants and short cheap chains
+// are inlined. Every other op starts a group, which then tries to merge with the groups that it
+// reads. With the broadcasts left out:
+//
+//     %m = reduce max %x      starts group A
+//     %d = sub %x, %m         is inlined, since it is cheap and %x is as large as its result
+//     %e = exp %d             starts a group, and A moves down and merges with it
+//     %s = reduce sum %e      the same: it reduces along the same rows as A
+//     %p = div %e, %s         the same, so the softmax is one kernel, which stores only %p
+//     %y = call @matmul(%p)   is not fusible, and pins A
+//     %z = mul %p, %y         starts group B
+//
+// A group may move down to a new consumer only while nothing else reads it. Once something does, it
+// is *pinned*, and takes in only ops whose operands are ready at its position. That is why %z stays
+// out of A, and why groups never form a cycle.
 #include "compiler/fusion/loops/grouping.h"
 
 #include "compiler/fusion/loops/inline_groups.h"
@@ -20,15 +32,14 @@ namespace {
 
 /// The most ops that are computed again for each reader of a value.
 constexpr int kMostInlinedOps = 16;
-constexpr size_t kMostMembers = 96;
-/// A group keeps its inputs alive while it moves down. With more large ones than this, it stays on
-/// its side of other kernels: a long sum of gradients must not wait for its last term.
+/// Moving a group down extends the live ranges of its inputs. A group with more large inputs than
+/// this does not move past other kernels, so a long sum of gradients frees its terms as it goes.
 constexpr size_t kMostDelayedInputs = 3;
 
 int64_t elementsOf(Value value) { return typeOf(value).getNumElements(); }
 
-/// What computing a value in place takes.
-struct Recipe {
+/// The loads and the number of ops that it takes to compute a value inside another kernel.
+struct Expression {
   void add(const Read &read) {
     if (!llvm::is_contained(reads, read))
       reads.push_back(read);
@@ -57,10 +68,10 @@ bool onlyFeedsReduction(Operation *op) {
 /// Whether readers should compute the op themselves. A cheap function is worth it if keeping the
 /// inputs alive takes hardly more memory than keeping the result would. Any function of a 16-bit
 /// tensor is, so that the backward pass of a softmax or a GELU keeps nothing in f32.
-bool savesMemory(MapOp op, const Recipe &recipe) {
+bool savesMemory(MapOp op, const Expression &expression) {
   int64_t bytes = 0, own = bytesOf(op);
   bool readsHalves = false;
-  for (const Read &read : recipe.reads) {
+  for (const Read &read : expression.reads) {
     bytes += elementsOf(read.value) > 1 ? bytesOf(read.value) : 0;
     readsHalves |= isHalf(read.value) && elementsOf(read.value) >= elementsOf(op);
   }
@@ -70,12 +81,12 @@ bool savesMemory(MapOp op, const Recipe &recipe) {
 }
 
 /// Whether the gather repeats whole rows so often that its readers had better look them up.
-bool savesMemory(GatherOp op, const Recipe &recipe) {
+bool savesMemory(GatherOp op, const Expression &expression) {
   constexpr int64_t kShortestRow = 8;
   int64_t bytes = 0;
-  for (const Read &read : recipe.reads)
+  for (const Read &read : expression.reads)
     bytes += bytesOf(read.value);
-  return recipe.ops <= kMostInlinedOps && 2 * bytes <= bytesOf(op) &&
+  return expression.ops <= kMostInlinedOps && 2 * bytes <= bytesOf(op) &&
          elementsOf(op) >= kShortestRow * elementsOf(op.getIndices());
 }
 
@@ -87,14 +98,15 @@ ScatterOp scatterAddedBy(Operation *op) {
   return nullptr;
 }
 
+/// A group that is still growing.
 struct Cluster : Group {
   bool isScalar() const { return elements == 1 && !standsAlone(); }
 
   Phase phase;
   int64_t position;
   bool isPinned = false;
-  /// Scalars that follow from a key, or in the update from a norm or another measure of a tensor,
-  /// keep to themselves, or no two kernels would be alike.
+  /// Some scalars get a kernel of their own: those computed from a random key, and in the update
+  /// those computed from a norm or another reduction. Layers and parameters can then share kernels.
   bool keepsApart = false;
 };
 
@@ -106,7 +118,7 @@ public:
       ++now;
       if (isFusible(&op))
         visitFusible(&op);
-      else if (!isSink(&op) && !isSource(&op))
+      else if (!isHandOver(&op) && !isPreset(&op))
         visitBoundary(&op);
     }
   }
@@ -117,7 +129,7 @@ public:
     for (Cluster &cluster : clusters)
       result.groups.push_back(std::move(cluster));
     findOutputs(result.groups);
-    result.inlined.insert_range(llvm::make_first_range(recipes));
+    result.inlined.insert_range(llvm::make_first_range(expressions));
     if (target.loops.mergesNeighbours) {
       inlineMembers(result, cheapMembers);
       findOutputs(result.groups);
@@ -130,7 +142,7 @@ public:
   }
 
 private:
-  /// Also drops the groups that have none.
+  /// Finds which results of each group must be stored, and drops the groups that store nothing.
   void findOutputs(std::vector<Group> &groups) const {
     DenseSet<Value> needed = stored;
     for (const Group &group : groups)
@@ -153,17 +165,17 @@ private:
         stored.insert(addendOf(scatter));
   }
 
-  Recipe recipeOf(Value value) const {
-    auto found = recipes.find(value);
-    return found == recipes.end() ? Recipe{{{value, Pattern()}}} : found->second;
+  Expression expressionOf(Value value) const {
+    auto found = expressions.find(value);
+    return found == expressions.end() ? Expression{{{value, Pattern()}}} : found->second;
   }
 
   /// What the op reads, in terms of its result's elements; for a reduction, of its operand's.
-  Recipe gatherReads(Operation *op) const {
-    Recipe recipe{.ops = isa<MapOp>(op)};
+  Expression gatherReads(Operation *op) const {
+    Expression expression{.ops = isa<MapOp>(op)};
     for (Value operand : op->getOperands()) {
-      Recipe part = recipeOf(operand);
-      recipe.ops += part.ops;
+      Expression part = expressionOf(operand);
+      expression.ops += part.ops;
       for (Read &read : part.reads) {
         auto broadcast = dyn_cast<BroadcastOp>(op);
         if (broadcast && read.pattern == Pattern()) {
@@ -172,10 +184,10 @@ private:
         } else if (!isa<MapOp, ReshapeOp, ReduceOp>(op)) {
           read.pattern.reset();
         }
-        recipe.add(read);
+        expression.add(read);
       }
     }
-    return recipe;
+    return expression;
   }
 
   void visitBoundary(Operation *op) {
@@ -193,32 +205,32 @@ private:
     if (ScatterOp scatter = scatterAddedBy(op))
       return visitSum(scatter, op);
     Value result = op->getResult(0);
-    Recipe recipe = gatherReads(op);
+    Expression expression = gatherReads(op);
     bool isAlias = isa<ReshapeOp, ConstantOp>(op), isStored = stored.contains(result) && !isAlias;
     bool isInlined = isAlias || isa<IotaOp, BroadcastOp>(op);
     if (isa<View, PadOp>(op))
       isInlined |= !isStored;
     if (auto map = dyn_cast<MapOp>(op); map && !isStored && elementsOf(result) > 1) {
-      const bool isShort = recipe.ops <= kMostInlinedOps;
-      isInlined = onlyFeedsReduction(op) || (isShort && savesMemory(map, recipe));
+      const bool isShort = expression.ops <= kMostInlinedOps;
+      isInlined = onlyFeedsReduction(op) || (isShort && savesMemory(map, expression));
       if (!isInlined && isShort && isCheap(map.getFunction()))
-        cheapMembers[result] = recipe.reads;
+        cheapMembers[result] = expression.reads;
     }
     if (auto gather = dyn_cast<GatherOp>(op); gather && !isStored)
-      isInlined = savesMemory(gather, recipe);
+      isInlined = savesMemory(gather, expression);
     if (isStored || !isInlined)
-      addMember(op, recipe);
+      addMember(op, expression);
     if (isInlined)
-      recipes[result] = std::move(recipe);
+      expressions[result] = std::move(expression);
   }
 
   void visitSum(ScatterOp scatter, Operation *sum) {
-    Recipe recipe = gatherReads(scatter);
-    recipe.add({unshaped(addendOf(scatter)), std::nullopt});
-    addMember(sum, recipe, scatter);
+    Expression expression = gatherReads(scatter);
+    expression.add({unshaped(addendOf(scatter)), std::nullopt});
+    addMember(sum, expression, scatter);
   }
 
-  void addMember(Operation *op, const Recipe &recipe, ScatterOp added = nullptr) {
+  void addMember(Operation *op, const Expression &expression, ScatterOp added = nullptr) {
     Cluster *cluster = &clusters.emplace_back();
     cluster->members = {op};
     if (added)
@@ -231,23 +243,24 @@ private:
       cluster->elements = elementsOf(reduce.getInput());
       cluster->pattern = Pattern(reduce);
     }
-    for (const Read &read : recipe.reads)
+    for (const Read &read : expression.reads)
       cluster->edges.push_back({read, cluster->elements});
     owners[op->getResult(0)] = cluster;
 
-    cluster->keepsApart = cluster->isScalar() && llvm::any_of(recipe.reads, [&](const Read &read) {
-                            return setsApart(read.value, cluster->phase);
-                          });
+    cluster->keepsApart =
+        cluster->isScalar() && llvm::any_of(expression.reads, [&](const Read &read) {
+          return setsApart(read.value, cluster->phase);
+        });
     if (cluster->isScalar() && !cluster->keepsApart)
       joinScalars(*cluster);
     else if (!cluster->standsAlone())
-      joinNeighbours(*cluster, recipe);
-    // Were a verdict to move down to later scalars, the tensors that it guards could not take it
-    // in.
+      joinNeighbours(*cluster, expression);
+    // A scalar that tensors depend on, such as the predicate of a guarded write, must not move down
+    // to later scalars. The kernels of those tensors could then no longer merge with earlier ones.
     if (cluster->keepsApart && cluster->phase == Phase::Update &&
         llvm::any_of(op->getUsers(), llvm::IsaPred<BroadcastOp>))
       owners[op->getResult(0)]->isPinned = true;
-    for (const Read &read : recipe.reads) {
+    for (const Read &read : expression.reads) {
       Cluster *producer = owners.lookup(read.value);
       if (producer && producer != owners[op->getResult(0)])
         producer->isPinned = true;
@@ -262,15 +275,15 @@ private:
     return isLoadedConstant(operand) || (phase == Phase::Update && isMeasure);
   }
 
-  void joinNeighbours(Cluster &cluster, const Recipe &recipe) {
+  void joinNeighbours(Cluster &cluster, const Expression &expression) {
     Operation *op = cluster.place;
     llvm::SmallSetVector<Cluster *, 4> neighbours;
-    for (const Read &read : recipe.reads)
+    for (const Read &read : expression.reads)
       if (Cluster *producer = owners.lookup(read.value))
         neighbours.insert(producer);
     // Reductions of one tensor share a pass over it.
     SmallVector<Value> reduced;
-    for (const Read &read : recipe.reads)
+    for (const Read &read : expression.reads)
       if (isa<ReduceOp>(op) && read.pattern == Pattern())
         reduced.push_back(read.value);
     for (Value value : reduced) {
@@ -291,7 +304,7 @@ private:
         return merge(*neighbour, cluster, /*into=*/*neighbour);
   }
 
-  /// Scalars gather in the earliest kernel that could compute them.
+  /// Merges a scalar into the earliest kernel of scalars that could compute it.
   void joinScalars(Cluster &cluster) {
     int64_t ready = 0;
     for (const Cluster::Edge &edge : cluster.edges)
@@ -339,119 +352,20 @@ private:
 
   /// Values that must be in memory.
   DenseSet<Value> stored;
-  DenseMap<Value, Recipe> recipes;
+  DenseMap<Value, Expression> expressions;
   MemberReads cheapMembers;
   std::deque<Cluster> clusters;
   DenseMap<Value, Cluster *> owners;
   /// Clusters of scalars, by position.
   SmallVector<Cluster *> scalars;
   DenseMap<Value, SmallVector<Value, 2>> reductionsOf;
-  /// Of results of boundaries. Ops count from 1, and sources are at 0.
+  /// The positions of the results of ops that are not fusible. Ops count from 1, and what is in
+  /// memory from the start is at 0.
   DenseMap<Value, int64_t> positions;
   int64_t now = 0, lastBoundary = 0;
 };
 
 } // namespace
-
-bool Group::standsAlone() const {
-  return isa<ScatterOp>(members.front()) || pieceOf(members.front());
-}
-
-bool Group::computes(Value value) const {
-  return llvm::is_contained(members, value.getDefiningOp());
-}
-
-bool Group::isColumnSum(Operation *member) const {
-  auto reduce = dyn_cast<ReduceOp>(member);
-  return reduce && !columns.isIdentity() && Pattern(reduce) == columns;
-}
-
-bool Group::sharesLoopsWith(const Group &later) const {
-  if (standsAlone() || members.size() + later.members.size() > kMostMembers)
-    return false;
-  const Group &wide = elements > later.elements ? *this : later;
-  const Group &narrow = &wide == &later ? *this : later;
-  const Pattern &shared = wide.pattern.isIdentity() ? narrow.pattern : wide.pattern;
-  if (wide.elements == narrow.elements) {
-    if (!narrow.pattern.isIdentity() && narrow.pattern != shared)
-      return false;
-  } else if (!narrow.pattern.isIdentity() ||
-             narrow.elements * shared.foldedSize() != wide.elements) {
-    return false;
-  }
-  return llvm::all_of(later.edges, [&](const Edge &edge) {
-    return !computes(edge.value) ||
-           (!isColumnSum(edge.value.getDefiningOp()) &&
-            edge.pattern == (elementsOf(edge.value) == edge.elements ? Pattern() : shared));
-  });
-}
-
-void Group::absorb(Group &other, bool isEarlier) {
-  elements = std::max(elements, other.elements);
-  if (pattern.isIdentity())
-    pattern = other.pattern;
-  if (columns.isIdentity())
-    columns = other.columns;
-  members.insert(isEarlier ? members.begin() : members.end(), other.members.begin(),
-                 other.members.end());
-  edges.append(other.edges);
-  llvm::erase_if(edges, [&](const Edge &edge) { return computes(edge.value); });
-  outputs.append(other.outputs);
-  other.members.clear();
-  other.edges.clear();
-}
-
-bool isCheap(Function function) {
-  using enum Function;
-  return !llvm::is_contained({Quot, Rem, Pow, Atan2, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Tanh,
-                              Logistic, Erf, Sin, Cos, Philox},
-                             function);
-}
-
-std::optional<Dims> pieceOf(Operation *op) {
-  constexpr int64_t kMostChoices = 4;
-  auto concat = dyn_cast<ConcatOp>(op);
-  if (!concat || concat.getNumOperands() <= kMostChoices)
-    return std::nullopt;
-  Dims piece(shapeOf(concat));
-  int64_t &length = piece[concat.getDim()], whole = length;
-  for (Value part : concat.getInputs())
-    length = std::gcd(length, shapeOf(part)[concat.getDim()]);
-  if (whole / length > kMostChoices * concat.getNumOperands())
-    return std::nullopt;
-  return piece;
-}
-
-Value addendOf(ScatterOp scatter) {
-  auto sum = scatter->hasOneUse() ? dyn_cast<MapOp>(*scatter->user_begin()) : MapOp();
-  // A sum in the update, such as weight decay, is free in the update's own kernel.
-  if (!sum || sum.getFunction() != Function::Add || phaseOf(sum) != phaseOf(scatter))
-    return nullptr;
-  Value addend = sum.getOperand(sum.getOperand(0) == scatter), source = unshaped(addend);
-  // Of two scatters, the second operand is added to the first.
-  if (isa<View, PadOp, IotaOp, ConstantOp>(source.getDefiningOp()) ||
-      (addend == sum.getOperand(1) && addend.getDefiningOp<ScatterOp>()))
-    return nullptr;
-  return addend;
-}
-
-bool isFusible(Operation *op) {
-  if (auto constant = dyn_cast<ConstantOp>(op))
-    return constant.getValue().isSplat() && !constant.getLoaded();
-  return isa<View, IotaOp, MapOp, PadOp, ConcatOp, ReduceOp, GatherOp, ScatterOp>(op);
-}
-
-Value unshaped(Value value) {
-  while (auto reshape = value.getDefiningOp<ReshapeOp>())
-    value = reshape.getInput();
-  return value;
-}
-
-bool isSource(Operation *op) {
-  return isa<ReadOp, InputOp, ScalarOp, ConstantOp, ArgumentOp, IterationOp>(op);
-}
-
-bool isSink(Operation *op) { return isa<WriteOp, OutputOp, StatusOp, YieldOp>(op); }
 
 Grouping findGroups(Block &program, const Target &target) {
   return Grouper(program).finish(program, target);

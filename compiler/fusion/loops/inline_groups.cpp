@@ -13,8 +13,9 @@ using namespace graph;
 constexpr int64_t kReach = 8;
 /// Cheap arithmetic may be done this many times over, as under a concatenation or a pool.
 constexpr int64_t kMostRepeats = 6;
-/// Each level may multiply the code, since a reader may look at several positions.
-constexpr int kMostLevels = 2;
+/// Each inlining within another may multiply the code, since a reader may look at several
+/// positions.
+constexpr int kMostDepth = 2;
 constexpr size_t kMostMembers = 32;
 /// An input that is this many times smaller than a result costs next to nothing to load.
 constexpr int64_t kSmallerInput = 16;
@@ -98,17 +99,17 @@ void inlineMembers(Grouping &grouping, const MemberReads &cheap) {
 void inlineGroups(Grouping &grouping, const DenseSet<Value> &stored) {
   Readers readers = readersOf(grouping);
   // A group's readers come later, so none of them has been inlined when it has its turn.
-  DenseMap<Group *, int> levels;
+  DenseMap<Group *, int> depths;
   for (Group &group : grouping.groups) {
     llvm::SmallSetVector<Group *, 2> all;
     for (Value output : group.outputs)
       all.insert_range(readers[output]);
-    const int level = levels.lookup(&group) + 1;
-    if (all.size() != 1 || all.front() - &group > kReach || level > kMostLevels ||
+    const int depth = depths.lookup(&group) + 1;
+    if (all.size() != 1 || all.front() - &group > kReach || depth > kMostDepth ||
         llvm::any_of(group.outputs, [&](Value output) { return stored.contains(output); }) ||
         !isWorthInlining(group, *all.front()))
       continue;
-    levels[all.front()] = std::max(levels.lookup(all.front()), level);
+    depths[all.front()] = std::max(depths.lookup(all.front()), depth);
     inlineInto(group, *all.front(), grouping.inlined);
   }
 }

@@ -1,7 +1,7 @@
 // Once all groups are known, some of their results turn out to need no memory.
 #pragma once
 
-#include "compiler/fusion/loops/grouping.h"
+#include "compiler/fusion/loops/group.h"
 
 namespace dtc::fusion {
 

@@ -15,8 +15,8 @@ using graph::shapeOf;
 Type elementTypeOf(Value tensor) { return graph::typeOf(tensor).getElementType(); }
 
 /// The axes that a kernel loops over, the parallel ones first.
-struct Frame {
-  explicit Frame(const Group &group) {
+struct IterationDomain {
+  explicit IterationDomain(const Group &group) {
     SmallVector<Pattern::Run, 3> runs = group.pattern.runs;
     if (auto scatter = dyn_cast<graph::ScatterOp>(group.members.front())) {
       auto [batch, own, length, rest] =
@@ -58,10 +58,11 @@ struct Frame {
 /// One attempt at a kernel's body, which is thrown away if the space must be refined.
 class BodyBuilder {
 public:
-  BodyBuilder(const Group &group, const DenseSet<Value> &inlined, const Frame &frame, Space &space)
+  BodyBuilder(const Group &group, const DenseSet<Value> &inlined, const IterationDomain &domain,
+              Space &space)
       : group(group), inlined(inlined), space(space),
         b(graph::Origin(UnknownLoc::get(group.place->getContext())), group.place->getContext()),
-        point(space.at(frame.order)), row(space.at(graph::range(0, frame.numParallel))) {
+        point(space.at(domain.order)), row(space.at(graph::range(0, domain.numParallel))) {
     b.setInsertionPointToEnd(body.get());
     if (auto scatter = dyn_cast<graph::ScatterOp>(group.members.front())) {
       buildScatter(scatter);
@@ -86,7 +87,7 @@ public:
   llvm::MapVector<Value, Value> inputBuffers;
 
 private:
-  /// Where a tensor was asked for, and what came of it.
+  /// An element of a tensor that has been loaded or computed already.
   struct Element {
     Index place;
     Value mask, value;
@@ -297,7 +298,7 @@ private:
 
   Value pick(graph::GatherOp gather, const Position &at, Value mask) {
     auto [batch, own, length, rest] =
-        Frame::lookupSizes(gather.getTable(), gather.getIndices(), gather.getBatchDims());
+        IterationDomain::lookupSizes(gather.getTable(), gather.getIndices(), gather.getBatchDims());
     auto entry = space.reshape(at, {batch, own, rest}, fallback()).indices;
     Value index =
         clampedRow(gather.getIndices(), {{batch, own}, {entry[0], entry[1]}}, mask, length);
@@ -325,8 +326,8 @@ private:
 
   void buildScatter(graph::ScatterOp scatter) {
     auto [batch, own, length, rest] =
-        Frame::lookupSizes(scatter, scatter.getIndices(), scatter.getBatchDims());
-    // The frame's axes are batch, rest and own.
+        IterationDomain::lookupSizes(scatter, scatter.getIndices(), scatter.getBatchDims());
+    // The domain's axes are batch, rest and own.
     Value index = clampedRow(scatter.getIndices(), space.at({0, 2}), {}, length);
     Value update = read(scatter.getUpdates(), point, {});
     Index place = space.at({0}).flatten() * (length * rest) + space.at({1}).flatten();
@@ -372,7 +373,7 @@ void joinLoops(Block &body, Dims &sizes, size_t &numParallel) {
   }
 }
 
-/// What stands out in a kernel, for profiles and traces.
+/// A name for the kernel, made of its most notable ops, for profiles and traces.
 std::string describe(Block &body) {
   constexpr size_t kMostWords = 4;
   llvm::SmallSetVector<StringRef, 8> words;
@@ -396,11 +397,11 @@ std::string describe(Block &body) {
 } // namespace
 
 BuiltLoops buildLoops(const Group &group, const DenseSet<Value> &inlined) {
-  Frame frame(group);
-  Space space(frame.sizes);
+  IterationDomain domain(group);
+  Space space(domain.sizes);
   std::optional<BodyBuilder> attempt;
   do
-    attempt.emplace(group, inlined, frame, space);
+    attempt.emplace(group, inlined, domain, space);
   while (space.refine());
   Block &body = *attempt->body;
 
@@ -413,7 +414,7 @@ BuiltLoops buildLoops(const Group &group, const DenseSet<Value> &inlined) {
 
   Dims sizes(space.loopSizes());
   size_t numParallel = 0;
-  while (numParallel < sizes.size() && space.axisOf(numParallel) < frame.numParallel)
+  while (numParallel < sizes.size() && space.axisOf(numParallel) < domain.numParallel)
     ++numParallel;
   joinLoops(body, sizes, numParallel);
   built.extent = graph::product(DimsRef(sizes).take_front(numParallel));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/fusion/loops/grouping.h"
+#include "compiler/fusion/loops/group.h"
 #include "dialects/kernel/kernel.h"
 
 namespace dtc::fusion {

@@ -45,14 +45,6 @@ struct Step {
   Group *group;
 };
 
-template <typename Values>
-int64_t totalBytes(const Values &values) {
-  int64_t bytes = 0;
-  for (Value value : values)
-    bytes += bytesOf(value);
-  return bytes;
-}
-
 SetVector<Value> inputsOf(const Group &group) {
   SetVector<Value> inputs;
   for (const Group::Edge &edge : group.edges)
@@ -205,7 +197,7 @@ void mergeGroups(Block &program, MutableArrayRef<Group> groups, int64_t launchBy
   Merger merger(launchBytes);
   for (Operation &op : program)
     if (Group *group = groupAt.lookup(&op);
-        group || !(isFusible(&op) || isSource(&op) || isSink(&op)))
+        group || !(isFusible(&op) || isPreset(&op) || isHandOver(&op)))
       merger.add({&op, group});
 }
 

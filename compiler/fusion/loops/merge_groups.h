@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/fusion/loops/grouping.h"
+#include "compiler/fusion/loops/group.h"
 
 namespace dtc::fusion {
 

@@ -1,3 +1,7 @@
+// Threads share out the results of a reduction, so one with few results would leave most of them
+// idle. It is split into two stages, of which the first has many results:
+//
+//     sum(x[65536])  =>  sum(sum(reshape(x, [8, 8192]), along 1))
 #include "compiler/fusion/loops/pattern.h"
 #include "compiler/fusion/passes.h"
 #include "compiler/target/target.h"

@@ -1,8 +1,8 @@
-// Between two uses of a value lies a *gap*. All gaps start out evicted, which gives the lowest
-// peak. Short ones that fit under that peak are then kept, since their transfers would gain
-// nothing.
+// A *gap* is the time between two uses of a value. At first the value is evicted during every gap,
+// which gives the lowest peak. It then stays in the arena for those short gaps that fit under that
+// peak, since their transfers would gain nothing.
 #include "compiler/analysis/aliases.h"
-#include "compiler/analysis/memory_use.h"
+#include "compiler/analysis/liveness.h"
 #include "compiler/schedule/offload/steps.h"
 #include "dialects/graph/origin.h"
 
@@ -31,16 +31,16 @@ struct Candidate {
 class Evictor {
 public:
   Evictor(Block &code, Spills spills, int64_t pieceBytes)
-      : use(code), spills(spills), pieceBytes(pieceBytes) {
-    for (auto [moment, step] : llvm::enumerate(use.steps)) {
+      : liveness(code, symbols), spills(spills), pieceBytes(pieceBytes) {
+    for (auto [time, step] : llvm::enumerate(liveness.steps)) {
       if (!step.op)
         continue;
-      moments[step.op] = moment;
-      step.op->walk([&](StashOp stash) { stashes[stash.getOffset()].push_back(moment); });
+      times[step.op] = time;
+      step.op->walk([&](SwapOutOp swapOut) { swapOuts[swapOut.getOffset()].push_back(time); });
       step.op->walk([&](Operation *op) { work += isa<kernel::CallOp>(op) ? 1 : 0; });
-      workThrough[moment] = work;
+      workThrough[time] = work;
     }
-    for (const MemoryUse::Step &step : use.steps)
+    for (const BufferLiveness::Step &step : liveness.steps)
       if (step.op)
         for (Value result : step.op->getResults())
           addCandidate(result);
@@ -53,17 +53,17 @@ public:
   }
 
 private:
-  size_t momentOf(Operation *op) const { return moments.lookup_or(op, use.steps.size() - 1); }
+  size_t timeOf(Operation *op) const { return times.lookup_or(op, liveness.steps.size() - 1); }
 
   /// Ascending, from the value's definition.
-  std::vector<size_t> momentsOf(Value value) const {
-    std::vector<size_t> all = {momentOf(value.getDefiningOp())};
+  std::vector<size_t> timesOfUses(Value value) const {
+    std::vector<size_t> all = {timeOf(value.getDefiningOp())};
     for (OpOperand *operand : usesOf(value))
-      all.push_back(momentOf(operand->getOwner()));
+      all.push_back(timeOf(operand->getOwner()));
     llvm::sort(all);
-    // A value that is needed after its place is written again must be fetched before that.
-    if (auto fetch = value.getDefiningOp<FetchOp>()) {
-      const std::vector<size_t> writes = stashes.lookup(fetch.getOffset());
+    // A value that is needed after its place is written again must be swapped in before that.
+    if (auto swapIn = value.getDefiningOp<SwapInOp>()) {
+      const std::vector<size_t> writes = swapOuts.lookup(swapIn.getOffset());
       auto next = llvm::upper_bound(writes, all.front());
       if (next != writes.end() && *next <= all.back()) {
         all.erase(llvm::lower_bound(all, *next), all.end());
@@ -81,28 +81,29 @@ private:
     Phase phase = phaseOf(value);
     if (phase == Phase::Forward)
       return spills.activations;
-    return spills.gradients && phaseOf(use.steps[until].op) == Phase::Update;
+    return spills.gradients && phaseOf(liveness.steps[until].op) == Phase::Update;
   }
 
-  /// The step after a call that may be made in pieces and its stashes; for any other, itself.
-  size_t endOfPieces(size_t moment) {
-    if (!isStreamable(use.steps[moment].op, pieceBytes, symbols))
-      return moment;
-    while (isa_and_present<StashOp>(use.steps[moment + 1].op))
-      ++moment;
-    return moment + 1;
+  /// The step after a call that may be made in pieces and its swap-outs; for any other, itself.
+  size_t endOfPieces(size_t time) {
+    if (!isStreamable(liveness.steps[time].op, pieceBytes, symbols))
+      return time;
+    while (isa_and_present<SwapOutOp>(liveness.steps[time + 1].op))
+      ++time;
+    return time + 1;
   }
 
   void addCandidate(Value value) {
-    std::vector<size_t> uses = momentsOf(value);
-    bool isFetched = value.getDefiningOp<FetchOp>();
-    if (!isFetched && uses.back() == use.steps.size() - 1)
+    std::vector<size_t> uses = timesOfUses(value);
+    bool isSwappedIn = value.getDefiningOp<SwapInOp>();
+    if (!isSwappedIn && uses.back() == liveness.steps.size() - 1)
       return;
     Candidate candidate{value};
     for (auto [from, to] : llvm::zip(uses, llvm::drop_begin(uses)))
       if (to > from + 1 &&
-          (isFetched || (workThrough[to - 1] > workThrough[from] && maySpill(value, to))))
-        candidate.gaps.push_back({from, to, isFetched && to == uses.back() ? endOfPieces(to) : to});
+          (isSwappedIn || (workThrough[to - 1] > workThrough[from] && maySpill(value, to))))
+        candidate.gaps.push_back(
+            {from, to, isSwappedIn && to == uses.back() ? endOfPieces(to) : to});
     if (!candidate.gaps.empty())
       candidates.push_back(std::move(candidate));
   }
@@ -110,14 +111,14 @@ private:
   void keepShortGaps() {
     // A long gap is worth its transfers in any case: its room goes to overlap.
     const int64_t longWork = std::max<int64_t>(work / 16, 8);
-    std::vector<int64_t> live = use.liveBytes(), changes(live.size());
+    std::vector<int64_t> live = liveness.liveBytes, changes(live.size());
     std::vector<std::tuple<int64_t, int64_t, Gap *>> shortGaps;
     for (auto &[value, gaps] : candidates) {
       for (Gap &gap : gaps) {
         changes[gap.from + 1] -= bytesOf(value);
         changes[gap.back] += bytesOf(value);
         int64_t length = workThrough[gap.to - 1] - workThrough[gap.from];
-        bool isBeforeFirstUse = isa<FetchOp>(use.steps[gap.from].op);
+        bool isBeforeFirstUse = isa<SwapInOp>(liveness.steps[gap.from].op);
         if (length < longWork && !isBeforeFirstUse)
           shortGaps.emplace_back(length, bytesOf(value), &gap);
       }
@@ -146,29 +147,29 @@ private:
     if (evicted.empty())
       return;
     SmallVector<OpOperand *> uses = usesOf(value);
-    auto original = value.getDefiningOp<FetchOp>();
+    auto original = value.getDefiningOp<SwapInOp>();
     int64_t place = original ? original.getOffset() : places.take(value.getType());
     if (!original)
-      stashOver(value, place, /*old=*/{}, originOf(value));
+      swapOutOver(value, place, /*old=*/{}, originOf(value));
 
-    SmallVector<Value> fetches;
+    SmallVector<Value> swapIns;
     for (Gap gap : evicted) {
-      Operation *user = use.steps[gap.to].op;
+      Operation *user = liveness.steps[gap.to].op;
       Builder b(user ? originOf(user) : originOf(value),
                 user ? user : firstSinkOf(value.getParentBlock()));
-      fetches.push_back(FetchOp::create(b, value.getType(), place));
+      swapIns.push_back(SwapInOp::create(b, value.getType(), place));
     }
     for (OpOperand *operand : uses) {
       Operation *user = operand->getOwner();
       size_t passed =
-          llvm::partition_point(evicted, [&](Gap gap) { return gap.to <= momentOf(user); }) -
+          llvm::partition_point(evicted, [&](Gap gap) { return gap.to <= timeOf(user); }) -
           evicted.begin();
       if (passed == 0)
         continue;
       Builder b(originOf(user), user);
       Type type = operand->get().getType();
-      Value fetched = fetches[passed - 1];
-      operand->set(type == value.getType() ? fetched : ReshapeOp::create(b, type, fetched));
+      Value swappedIn = swapIns[passed - 1];
+      operand->set(type == value.getType() ? swappedIn : ReshapeOp::create(b, type, swappedIn));
     }
   }
 
@@ -176,16 +177,16 @@ private:
     return *llvm::find_if(llvm::make_pointer_range(*code), isHandOver);
   }
 
-  MemoryUse use;
+  SymbolTableCollection symbols;
+  BufferLiveness liveness;
   Spills spills;
   int64_t pieceBytes;
-  SymbolTableCollection symbols;
-  DenseMap<Operation *, size_t> moments;
+  DenseMap<Operation *, size_t> times;
   /// When each place is written, in ascending order.
-  DenseMap<int64_t, std::vector<size_t>> stashes;
+  DenseMap<int64_t, std::vector<size_t>> swapOuts;
   /// Counts of calls, with those inside regions: of the block, and through each step.
   int64_t work = 0;
-  std::vector<int64_t> workThrough = std::vector<int64_t>(use.steps.size());
+  std::vector<int64_t> workThrough = std::vector<int64_t>(liveness.steps.size());
   std::vector<Candidate> candidates;
 };
 

@@ -1,3 +1,18 @@
+// Offloading first turns each read of an offloaded state into a swap-in at the program's start, and
+// each write into a swap-out. That is correct, but saves no memory. The steps in steps.h then move
+// the swap-ins to their uses, and evict other values between uses that are far apart. With a weight
+// w and an activation a:
+//
+//     w = swap_in        w = swap_in
+//     a = forward(w)     a = forward(w)
+//                        swap_out a
+//     ...           =>   ...                  Neither w nor a is in the arena here.
+//                        w = swap_in
+//                        a = swap_in
+//     backward(w, a)     backward(w, a)
+//
+// The weight needs no swap-out, since offload memory still holds it. The overlap pass later starts
+// the swap-ins early.
 #include "compiler/analysis/aliases.h"
 #include "compiler/schedule/offload/steps.h"
 #include "compiler/schedule/passes.h"
@@ -14,63 +29,11 @@ namespace offload {
 using namespace graph;
 using namespace transfer;
 
-int64_t Places::take(Type tensor) {
-  auto bytes = llvm::alignTo(specOf(tensor).bytes(), plan::PlanDialect::kAlignment);
-  return std::exchange(end, end + static_cast<int64_t>(bytes));
-}
-
-SmallVector<OpOperand *> usesOf(Value root) {
-  SmallVector<OpOperand *> uses;
-  for (OpOperand &use : root.getUses()) {
-    if (isAlias(use.getOwner()))
-      uses.append(usesOf(use.getOwner()->getResult(0)));
-    else
-      uses.push_back(&use);
-  }
-  return uses;
-}
-
-void stashOver(Value value, int64_t place, Value old, Origin origin) {
-  Value root = rootOf(value);
-  Operation *last = root.getDefiningOp();
-  auto follow = [&](Operation *op) {
-    if (!isHandOver(op) && last->isBeforeInBlock(op))
-      last = op;
-  };
-  if (old) {
-    follow(old.getDefiningOp());
-    for (OpOperand *use : usesOf(old))
-      follow(use->getOwner());
-  }
-  // No stash may come between the fetches that stand for the values on entry.
-  while (isa_and_present<FetchOp>(last->getNextNode()))
-    last = last->getNextNode();
-  Builder b(origin, last->getBlock(), std::next(last->getIterator()));
-  StashOp::create(b, root, place);
-}
-
-void removeNeedlessTransfers(Block &code) {
-  // The fetches whose places have not been written since.
-  DenseMap<int64_t, SmallVector<Value, 1>> current;
-  for (Operation &op : llvm::make_early_inc_range(code)) {
-    if (auto fetch = dyn_cast<FetchOp>(op))
-      current[fetch.getOffset()].push_back(fetch);
-    auto own = dyn_cast<StashOp>(op);
-    if (own && llvm::is_contained(current[own.getOffset()], rootOf(own.getValue())))
-      own.erase();
-    else
-      op.walk([&](StashOp stash) { current.erase(stash.getOffset()); });
-  }
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(code)))
-    if ((isAlias(&op) || isa<FetchOp>(op)) && op.use_empty())
-      op.erase();
-}
-
 namespace {
 
 using StatePlaces = DenseMap<Attribute, int64_t>;
 
-/// Each offloaded state is fetched once, at the program's start, and stashed at most once.
+/// Each offloaded state is swapped in once, at the program's start, and swapped out at most once.
 void replaceReadsAndWrites(ProgramOp program, const StatePlaces &states) {
   DenseMap<Attribute, Value> oldValues;
   for (ReadOp read : llvm::to_vector(program.getOps<ReadOp>())) {
@@ -80,7 +43,7 @@ void replaceReadsAndWrites(ProgramOp program, const StatePlaces &states) {
     auto b = Builder::atBlockBegin(originOf(read), program.getBody());
     Value &old = oldValues[name];
     if (!old)
-      old = FetchOp::create(b, read.getType(), states.at(name));
+      old = SwapInOp::create(b, read.getType(), states.at(name));
     read.replaceAllUsesWith(old);
     read.erase();
   }
@@ -88,8 +51,8 @@ void replaceReadsAndWrites(ProgramOp program, const StatePlaces &states) {
     Attribute name = write.getStateAttr().getAttr();
     if (!states.contains(name))
       continue;
-    stashOver(write.getValue(), states.at(name), oldValues.lookup(name),
-              originOf(rootOf(write.getValue())));
+    swapOutOver(write.getValue(), states.at(name), oldValues.lookup(name),
+                originOf(rootOf(write.getValue())));
     write.erase();
   }
 }

@@ -1,5 +1,5 @@
 // An input of a loop or a conditional is in the arena for as long as that runs. One that lies in
-// offload memory is better fetched inside: only if it is needed, and only while it is.
+// offload memory is better swapped in inside: only if it is needed, and only while it is.
 #include "compiler/analysis/aliases.h"
 #include "compiler/schedule/offload/steps.h"
 
@@ -11,16 +11,16 @@ namespace {
 using namespace graph;
 using namespace transfer;
 
-/// The place of each input that the region is to fetch for itself.
+/// The place of each input that the region is to swap in for itself.
 using Entering = SmallVector<std::optional<int64_t>>;
 
-/// Returns the fetch that stands for each entering input, if the body uses that.
-SmallVector<Value> fetchInside(Control control, const Entering &entering) {
+/// Returns the swap-in that stands for each entering input, if the body uses that.
+SmallVector<Value> swapInInside(Control control, const Entering &entering) {
   SmallVector<int64_t> numbers;
   int64_t kept = 0;
   for (const std::optional<int64_t> &place : entering)
     numbers.push_back(place ? -1 : kept++);
-  SmallVector<Value> fetches(entering.size());
+  SmallVector<Value> swapIns(entering.size());
   for (ArgumentOp argument : llvm::to_vector(bodyOf(control).getOps<ArgumentOp>())) {
     int64_t index = argument.getIndex();
     const std::optional<int64_t> &place = entering[index];
@@ -29,17 +29,17 @@ SmallVector<Value> fetchInside(Control control, const Entering &entering) {
       continue;
     }
     auto b = Builder::atBlockBegin(originOf(argument), argument->getBlock());
-    if (!fetches[index])
-      fetches[index] = FetchOp::create(b, argument.getType(), *place);
-    argument.replaceAllUsesWith(fetches[index]);
+    if (!swapIns[index])
+      swapIns[index] = SwapInOp::create(b, argument.getType(), *place);
+    argument.replaceAllUsesWith(swapIns[index]);
     argument.erase();
   }
-  return fetches;
+  return swapIns;
 }
 
 /// Replaces `control` with one that lacks the entering inputs, and the results that carry them.
 Operation *moveInside(Control control, const Entering &entering) {
-  SmallVector<Value> fetches = fetchInside(control, entering);
+  SmallVector<Value> swapIns = swapInInside(control, entering);
   YieldOp yield = yieldOf(control);
   llvm::BitVector inputs(control->getNumOperands()), results(control->getNumResults());
   for (auto [index, place] : llvm::enumerate(entering)) {
@@ -48,7 +48,7 @@ Operation *moveInside(Control control, const Entering &entering) {
       continue;
     results.set(index);
     Value next = yield.getOperand(index);
-    stashOver(next, *place, fetches[index], originOf(rootOf(next)));
+    swapOutOver(next, *place, swapIns[index], originOf(rootOf(next)));
   }
   yield->eraseOperands(results);
   control->eraseOperands(inputs);
@@ -63,7 +63,7 @@ Operation *moveInside(Control control, const Entering &entering) {
   unsigned kept = 0;
   for (auto [index, result] : llvm::enumerate(control->getResults())) {
     if (results[index])
-      result.replaceAllUsesWith(FetchOp::create(b, result.getType(), entering[index].value_or(0)));
+      result.replaceAllUsesWith(SwapInOp::create(b, result.getType(), entering[index].value_or(0)));
     else
       result.replaceAllUsesWith(narrowed->getResult(kept++));
   }
@@ -71,12 +71,12 @@ Operation *moveInside(Control control, const Entering &entering) {
   return narrowed;
 }
 
-FetchOp fetchOf(Value value) { return rootOf(value).getDefiningOp<FetchOp>(); }
+SwapInOp swapInOf(Value value) { return rootOf(value).getDefiningOp<SwapInOp>(); }
 
-/// Whether the fetch's place still holds its value after the ops that last wrote each place.
-bool isCurrent(FetchOp fetch, const DenseMap<int64_t, Operation *> &written) {
-  Operation *last = written.lookup(fetch.getOffset());
-  return !last || last->isBeforeInBlock(fetch);
+/// Whether the swap-in's place still holds its value after the ops that last wrote each place.
+bool isCurrent(SwapInOp swapIn, const DenseMap<int64_t, Operation *> &written) {
+  Operation *last = written.lookup(swapIn.getOffset());
+  return !last || last->isBeforeInBlock(swapIn);
 }
 
 /// `placeOfCarried` gives the place in which the region is to replace an input, if any.
@@ -88,18 +88,18 @@ void enterEach(Block &code, function_ref<std::optional<int64_t>(OpOperand &)> pl
       Entering entering(control.getInputs().size());
       for (auto [index, place] : llvm::enumerate(entering)) {
         OpOperand &input = control->getOpOperand(index);
-        FetchOp fetch = fetchOf(input.get());
-        if (fetch && !isCurrent(fetch, written))
+        SwapInOp swapIn = swapInOf(input.get());
+        if (swapIn && !isCurrent(swapIn, written))
           continue;
         if (static_cast<int64_t>(index) < control.getCarried())
           place = placeOfCarried(input);
-        else if (fetch)
-          place = fetch.getOffset();
+        else if (swapIn)
+          place = swapIn.getOffset();
       }
       if (llvm::any_of(entering, [](const auto &place) { return place.has_value(); }))
         op = moveInside(control, entering);
     }
-    op->walk([&](StashOp stash) { written[stash.getOffset()] = op; });
+    op->walk([&](SwapOutOp swapOut) { written[swapOut.getOffset()] = op; });
   }
   removeNeedlessTransfers(code);
 }
@@ -107,28 +107,28 @@ void enterEach(Block &code, function_ref<std::optional<int64_t>(OpOperand &)> pl
 } // namespace
 
 void enterRegions(Block &code, Spills spills, Places &places) {
-  DenseMap<int64_t, Operation *> stashes;
-  for (StashOp stash : code.getOps<StashOp>())
-    stashes[stash.getOffset()] = stash;
+  DenseMap<int64_t, Operation *> swapOuts;
+  for (SwapOutOp swapOut : code.getOps<SwapOutOp>())
+    swapOuts[swapOut.getOffset()] = swapOut;
 
   enterEach(code, [&](OpOperand &input) -> std::optional<int64_t> {
     Operation *control = input.getOwner();
     Value value = input.get();
-    if (FetchOp fetch = fetchOf(value)) {
+    if (SwapInOp swapIn = swapInOf(value)) {
       // The region may write the place if nothing needs the old value and a new one is to come.
-      Operation *stash = stashes.lookup(fetch.getOffset());
-      bool isLastUse = llvm::all_of(usesOf(fetch), [&](OpOperand *use) {
+      Operation *swapOut = swapOuts.lookup(swapIn.getOffset());
+      bool isLastUse = llvm::all_of(usesOf(swapIn), [&](OpOperand *use) {
         return use == &input || use->getOwner()->isBeforeInBlock(control);
       });
-      if (isLastUse && stash && control->isBeforeInBlock(stash))
-        return fetch.getOffset();
+      if (isLastUse && swapOut && control->isBeforeInBlock(swapOut))
+        return swapIn.getOffset();
       return std::nullopt;
     }
     if (!spills.accumulators || !isa<LoopOp>(control) || !isTemporary(value) ||
         typeOf(value).getNumElements() <= 1)
       return std::nullopt;
     int64_t place = places.take(value.getType());
-    stashOver(value, place, /*old=*/{}, originOf(control));
+    swapOutOver(value, place, /*old=*/{}, originOf(control));
     return place;
   });
 }

@@ -1,17 +1,11 @@
 // The steps of the offload pass, in their order.
 #pragma once
 
+#include "compiler/schedule/offload/transfers.h"
 #include "dialects/graph/control.h"
 #include "dialects/transfer/transfer.h"
 
 namespace dtc::offload {
-
-/// Hands out places in offload memory.
-struct Places {
-  int64_t take(mlir::Type tensor);
-
-  int64_t end = 0;
-};
 
 /// Which temporaries may wait in offload memory.
 struct Spills {
@@ -27,27 +21,18 @@ struct Spills {
 /// and the update's transfers overlap the backward pass.
 void updateEarly(mlir::Block &program);
 
-/// Lets the regions of `code` fetch and stash for themselves what lies in offload memory.
+/// Lets the regions of `code` swap in and out for themselves what lies in offload memory.
 void enterRegions(mlir::Block &code, Spills spills, Places &places);
-/// The same for fetches that `evict` has added.
+/// The same for swap-ins that `evict` has added.
 void enterRegions(mlir::Block &code);
 
 /// Takes values out of the arena between uses that are far apart, or where that lowers the peak.
-/// Until now each fetch stands where its place first holds the value; afterwards, before a use.
+/// Until now each swap-in stands where its place first holds the value; afterwards, before a use.
 void evict(mlir::Block &code, Spills spills, Places &places, int64_t pieceBytes);
 
 /// Whether the op is an elementwise call that is large enough to be made in pieces.
 bool isStreamable(mlir::Operation *op, int64_t pieceBytes, mlir::SymbolTableCollection &symbols);
-/// Turns each such call, with its fetches and stashes, into a transfer.stream.
+/// Turns each such call, with its swap-ins and swap-outs, into a transfer.stream.
 void streamLargeCalls(mlir::Block &code, int64_t pieceBytes);
-
-//===--- What they share ---===//
-
-/// The uses of a value under any of its aliases.
-llvm::SmallVector<mlir::OpOperand *> usesOf(mlir::Value root);
-/// Stashes `value` once it exists and the ops that work on `old`, which may be null, are done.
-void stashOver(mlir::Value value, int64_t place, mlir::Value old, graph::Origin origin);
-/// Removes fetches and aliases that nothing uses, and stashes of what their place holds already.
-void removeNeedlessTransfers(mlir::Block &code);
 
 } // namespace dtc::offload

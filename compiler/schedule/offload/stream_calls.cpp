@@ -1,5 +1,5 @@
 #include "compiler/analysis/aliases.h"
-#include "compiler/analysis/memory_use.h"
+#include "compiler/analysis/liveness.h"
 #include "compiler/analysis/stream_scratch.h"
 #include "compiler/schedule/offload/steps.h"
 #include "dialects/plan/plan.h"
@@ -36,7 +36,7 @@ bool isElementwise(kernel::CallOp call, kernel::LoopsOp loops) {
 SmallVector<Operation *> neighboursOf(Operation *op, bool isAfter) {
   SmallVector<Operation *> ops;
   while ((op = isAfter ? op->getNextNode() : op->getPrevNode()) &&
-         (isAlias(op) || isPreset(op) || (isAfter ? isa<StashOp>(op) : isa<FetchOp>(op))))
+         (isAlias(op) || isPreset(op) || (isAfter ? isa<SwapOutOp>(op) : isa<SwapInOp>(op))))
     ops.push_back(op);
   return ops;
 }
@@ -49,21 +49,21 @@ void stream(kernel::CallOp call, kernel::LoopsOp loops, int64_t piece) {
   SmallVector<int64_t> places;
   SmallVector<Value> operands, results;
   for (Value operand : call.getOperands()) {
-    auto fetch = rootOf(operand).getDefiningOp<FetchOp>();
-    if (isLarge(operand) && llvm::is_contained(before, fetch) && usesOf(fetch).size() == 1) {
-      places.push_back(fetch.getOffset());
+    auto swapIn = rootOf(operand).getDefiningOp<SwapInOp>();
+    if (isLarge(operand) && llvm::is_contained(before, swapIn) && usesOf(swapIn).size() == 1) {
+      places.push_back(swapIn.getOffset());
     } else {
       places.push_back(StreamOp::kInArena);
       operands.push_back(operand);
     }
   }
-  SmallVector<Operation *> stashes;
+  SmallVector<Operation *> swapOuts;
   for (Value result : call.getResults()) {
     SmallVector<OpOperand *> uses = usesOf(result);
-    auto stash = uses.size() == 1 ? dyn_cast<StashOp>(uses.front()->getOwner()) : nullptr;
-    if (isLarge(result) && llvm::is_contained(after, stash)) {
-      places.push_back(stash.getOffset());
-      stashes.push_back(stash);
+    auto swapOut = uses.size() == 1 ? dyn_cast<SwapOutOp>(uses.front()->getOwner()) : nullptr;
+    if (isLarge(result) && llvm::is_contained(after, swapOut)) {
+      places.push_back(swapOut.getOffset());
+      swapOuts.push_back(swapOut);
     } else {
       places.push_back(StreamOp::kInArena);
       results.push_back(result);
@@ -79,8 +79,8 @@ void stream(kernel::CallOp call, kernel::LoopsOp loops, int64_t piece) {
                                    operands, call.getExtents().front(), piece, places);
   IRRewriter rewriter(b);
   rewriter.replaceAllUsesWith(results, streamed.getOutputs());
-  for (Operation *stash : stashes)
-    stash->erase();
+  for (Operation *swapOut : swapOuts)
+    swapOut->erase();
   SmallVector<Operation *> aliases(call->getUsers());
   for (size_t i = 0; i < aliases.size(); ++i)
     llvm::append_range(aliases, aliases[i]->getUsers());

@@ -1,8 +1,10 @@
-// The model's ops keep their order. An op of the update is *ready* after the last of them that it
-// must follow. Those that end a tensor's update, or shrink it to a few numbers, run when they are
-// ready, and take along the ops of the update that they need.
+// The model's ops keep their order. An op of the update is *ready* once the last of the model's ops
+// that it depends on has run. An op that ends a tensor's update, or reduces a tensor to a few
+// numbers, runs as soon as it is ready, together with the ops of the update that it needs:
+//
+//     backward 2, backward 1, update 1, update 2  =>  backward 2, update 2, backward 1, update 1
 #include "compiler/analysis/aliases.h"
-#include "compiler/analysis/memory_use.h"
+#include "compiler/analysis/liveness.h"
 #include "compiler/schedule/offload/steps.h"
 #include "dialects/graph/origin.h"
 
@@ -13,7 +15,7 @@ namespace {
 
 using namespace graph;
 
-/// Scalars count as the update's, wherever they come from: it may need the verdict of a check.
+/// Ops on scalars may move whatever their phase, since the update may need the result of a check.
 bool isMovable(Operation *op) {
   auto isScalar = [](Value value) { return typeOf(value).getNumElements() == 1; };
   if (isHandOver(op))

@@ -1,7 +1,7 @@
 // RUN: dtc-opt %s --split-input-file --offload='optimizer piece-bytes=256' | FileCheck %s
 // RUN: dtc-opt %s --split-input-file --offload='optimizer piece-bytes=256' --assign-buffers --assign-streams | FileCheck %s --check-prefix=PLAN
 
-// Each of two states takes the other's old value, so both are fetched before either is stashed.
+// Each of two states takes the other's old value, so both are swapped in before either is swapped out.
 // CHECK: plan.offloaded_bytes = 128
 // CHECK: graph.state @a {{.*}} {plan.offloaded, plan.offset = 0 : i64}
 // CHECK: graph.state @b {{.*}} {plan.offloaded, plan.offset = 64 : i64}
@@ -10,10 +10,10 @@ graph.state @a optimizer : tensor<4xf32>
 graph.state @b optimizer : tensor<4xf32>
 graph.state @count optimizer : tensor<f32>
 graph.program "train" batch 1 {
-  // CHECK-DAG: %[[A:.*]] = transfer.fetch 0
-  // CHECK-DAG: %[[B:.*]] = transfer.fetch 64
-  // CHECK: transfer.stash %[[B]] to 0
-  // CHECK: transfer.stash %[[A]] to 64
+  // CHECK-DAG: %[[A:.*]] = transfer.swap_in 0
+  // CHECK-DAG: %[[B:.*]] = transfer.swap_in 64
+  // CHECK: transfer.swap_out %[[B]] to 0
+  // CHECK: transfer.swap_out %[[A]] to 64
   %a = graph.read @a : tensor<4xf32>
   %b = graph.read @b : tensor<4xf32>
   graph.write @a, %b : tensor<4xf32>
@@ -50,9 +50,9 @@ graph.program "train" batch 200 {
   // State that changes under a condition travels only when that holds.
   // CHECK-NEXT: %[[DUE:.*]] = graph.input "due"
   // CHECK-NEXT: graph.if %[[DUE]] () carried 0
-  // CHECK-NEXT: %[[OLD:.*]] = transfer.fetch 832
+  // CHECK-NEXT: %[[OLD:.*]] = transfer.swap_in 832
   // CHECK-NEXT: %[[NEW:.*]] = kernel.call @add(%[[OLD]], %[[OLD]])
-  // CHECK-NEXT: transfer.stash %[[NEW]] to 832
+  // CHECK-NEXT: transfer.swap_out %[[NEW]] to 832
   // CHECK-NOT: transfer.
   %due = graph.input "due" : tensor<i1>
   %rare = graph.read @rare : tensor<4xf32>

@@ -33,7 +33,7 @@ std::vector<AttentionRows> chunksOf(Builder &b, const Attention &attention, int6
   return chunks;
 }
 
-// Whatever is carried past a chunk is settled, so that the chunk's scores can go.
+// What outlasts a chunk is materialized, so that the chunk's scores need not stay live.
 void RowSum::add(Tensor term, int64_t firstRow) {
   if (!open.value()) {
     open = padRows(term, firstRow, firstRow + rowsOf(term));
@@ -41,12 +41,12 @@ void RowSum::add(Tensor term, int64_t firstRow) {
   }
   const int64_t done = firstRow - openRow, shared = rowsOf(open) - done, dim = rowDimOf(term);
   if (shared > 0) {
-    open = settle(open);
+    open = materialize(open);
     term = widened(padRows(sliceAlong(open, dim, done, shared), 0, rowsOf(term))) + widened(term);
   }
   if (done > 0) {
     Tensor part = shared > 0 ? sliceAlong(open, dim, 0, done) : padRows(open, 0, done);
-    finished.push_back(settle(convert(part, elementType)));
+    finished.push_back(materialize(convert(part, elementType)));
   }
   open = term;
   openRow = firstRow;

@@ -29,8 +29,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // A fused softmax gives NaN for a row of -inf, and loses the scores beside a huge finite number. So
 // a bias is at least kFloor, and hides a score with kHidden. Both fit f16. A query whose statistic
-// is below kBlind saw only hidden scores, and its output is set to 0 afterwards.
-constexpr double kFloor = -16384, kBlind = -32768, kHidden = -49152;
+// is below kFullyMasked saw only hidden scores, and its output is set to 0 afterwards.
+constexpr double kFloor = -16384, kFullyMasked = -32768, kHidden = -49152;
 
 /// The queries of one of cuDNN's tiles.
 constexpr int64_t kTile = 128;
@@ -251,9 +251,9 @@ private:
           call.build(b, table, isStored ? destination : MutableArrayRef<Destination>());
       Tensor factor = fullLike(made[1], 1);
       if (call.shape.mask) {
-        const Tensor isBlind = made[1] < kBlind;
-        made[0] = select(isBlind, fullLike(made[0], 0), made[0]);
-        factor = select(isBlind, fullLike(factor, 0), factor);
+        const Tensor isFullyMasked = made[1] < kFullyMasked;
+        made[0] = select(isFullyMasked, fullLike(made[0], 0), made[0]);
+        factor = select(isFullyMasked, fullLike(factor, 0), factor);
       }
       if (!isStored)
         output.add(cutToWidthOf(x.value, made[0]), chunk.first);

@@ -78,7 +78,7 @@ void Destination::store(Tensor value) const {
   for (Operation *op : ops)
     value = isa<TransposeOp>(op) ? transpose(value, cast<TransposeOp>(op).getPermutation())
                                  : reshape(value, shapeOf(op->getResult(0)));
-  replaceWithStored(settle(value));
+  replaceWithStored(materialize(value));
 }
 
 } // namespace dtc::fusion

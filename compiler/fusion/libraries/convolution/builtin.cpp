@@ -1,4 +1,5 @@
-// Each of a convolution's three unknowns in terms of the CPU's correlations.
+// Lowers a convolution and its two gradients to the runtime's own kernels. Those compute only an
+// output or the gradient of a weight, so the input's gradient is expressed by forward convolutions.
 #include "compiler/fusion/libraries/convolution/lowerings.h"
 #include "compiler/fusion/libraries/convolution/sliding.h"
 
@@ -19,11 +20,11 @@ bool suits(ConvolveOp op) {
          (op.getComputed() != Input || product(op.getStrides()) <= kMostPhases);
 }
 
-class Former {
+class Lowering {
 public:
-  Former(ConvolveOp op, ChannelsLast &twins, KernelTable &table)
-      : op(op), twins(twins), table(table), b(originOf(op), op), rank(std::ssize(op.getStrides())),
-        type(op.getType().getElementType()),
+  Lowering(ConvolveOp op, ChannelsLast &layouts, KernelTable &table)
+      : op(op), layouts(layouts), table(table), b(originOf(op), op),
+        rank(std::ssize(op.getStrides())), type(op.getType().getElementType()),
         sliding{sizesOf(Output), sizesOf(Weight), Dims(op.getStrides()), Dims(op.getDilations()),
                 Dims(op.getPadding())} {}
 
@@ -32,11 +33,11 @@ public:
     Dims taps = range(3, rank + 3);
     if (op.getComputed() == Output) {
       Tensor filters = transpose(weight(), join({{0}, taps, {2, 1}}));
-      return twins.replace(op, convolveChannelsLast(image(Input), filters, sliding, type, table),
-                           1);
+      return layouts.replace(op, convolveChannelsLast(image(Input), filters, sliding, type, table),
+                             1);
     }
     if (op.getComputed() == Input)
-      return twins.replace(op, findInput(transpose(weight(), join({{0}, taps, {1, 2}}))), 1);
+      return layouts.replace(op, findInput(transpose(weight(), join({{0}, taps, {1, 2}}))), 1);
     Tensor filters = filterGradient(image(Input), image(Output), op.getGroups(), sliding, table);
     filters = transpose(filters, join({{0, rank + 2, rank + 1}, range(1, rank + 1)}));
     op.replaceAllUsesWith(convert(reshape(filters, shapeOf(op)), type).value());
@@ -45,7 +46,7 @@ public:
 
 private:
   Dims sizesOf(ConvolutionTensor which) { return Dims(shapeOf(op.getTensor(which)).drop_front(2)); }
-  Tensor image(ConvolutionTensor which) { return twins.of({b, op.getTensor(which)}, 1); }
+  Tensor image(ConvolutionTensor which) { return layouts.of({b, op.getTensor(which)}, 1); }
   Tensor weight() {
     Tensor all(b, op.getTensor(Weight));
     return reshape(
@@ -86,7 +87,7 @@ private:
   }
 
   ConvolveOp op;
-  ChannelsLast &twins;
+  ChannelsLast &layouts;
   KernelTable &table;
   Builder b;
   int64_t rank;
@@ -96,10 +97,10 @@ private:
 
 } // namespace
 
-bool formBuiltinConvolution(ConvolveOp op, ChannelsLast &twins, KernelTable &table) {
+bool formBuiltinConvolution(ConvolveOp op, ChannelsLast &layouts, KernelTable &table) {
   if (!suits(op))
     return false;
-  Former(op, twins, table).run();
+  Lowering(op, layouts, table).run();
   return true;
 }
 

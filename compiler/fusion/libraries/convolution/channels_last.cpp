@@ -1,3 +1,9 @@
+// The libraries want images as NHWC, and models give them as NCHW. So each convolution gets a
+// transpose before it and one after it. The one after it then sinks through the ops that follow,
+// until it cancels against that of the next convolution or meets an op that needs the original
+// order:
+//
+//     conv(T(x)) -> T' -> relu -> T -> conv -> T'    =>    conv(T(x)) -> relu -> conv -> T'
 #include "compiler/fusion/libraries/convolution/channels_last.h"
 
 using namespace mlir;
@@ -8,7 +14,7 @@ using namespace graph;
 
 namespace {
 
-/// The dimensions in the order in which a twin has them.
+/// The dimensions in their order, but with `dim` last.
 Dims orderOf(int64_t rank, int64_t dim) { return join({otherDims(rank, {dim}), {dim}}); }
 
 /// Where each of `dims` stands in `order`.
@@ -36,7 +42,7 @@ Tensor permute(Tensor x, DimsRef permutation) {
 
 Tensor ChannelsLast::of(Tensor x, int64_t dim) const {
   Dims order = orderOf(x.rank(), dim);
-  if (const auto *found = twins.find(x); found != twins.end() && found->second.dim == dim)
+  if (const auto *found = sources.find(x); found != sources.end() && found->second.dim == dim)
     return x.wrap(found->second.value);
   // Fusion knows a broadcast for what it is, but not the transpose of one.
   auto repeated = x.value().getDefiningOp<BroadcastOp>();
@@ -50,27 +56,28 @@ Tensor ChannelsLast::of(Tensor x, int64_t dim) const {
   return broadcast(input, pick(x.shape(), order), dims);
 }
 
-void ChannelsLast::replace(Operation *op, Tensor twin, int64_t dim) {
-  Tensor restored = twin.rank() < 2
-                        ? twin
-                        : permute(twin, placesIn(orderOf(twin.rank(), dim), range(0, twin.rank())));
+void ChannelsLast::replace(Operation *op, Tensor permuted, int64_t dim) {
+  Tensor restored =
+      permuted.rank() < 2
+          ? permuted
+          : permute(permuted, placesIn(orderOf(permuted.rank(), dim), range(0, permuted.rank())));
   op->getResult(0).replaceAllUsesWith(restored);
   op->erase();
-  if (restored.value() != twin.value())
-    twins[restored] = {twin, dim};
+  if (restored.value() != permuted.value())
+    sources[restored] = {permuted, dim};
 }
 
-void ChannelsLast::follow(Operation *op) {
-  auto first = llvm::find_if(op->getOperands(), [&](Value x) { return twins.contains(x); });
+void ChannelsLast::sinkThrough(Operation *op) {
+  auto first = llvm::find_if(op->getOperands(), [&](Value x) { return sources.contains(x); });
   if (first == op->operand_end())
     return;
   Builder b(originOf(op), op);
-  if (std::optional<Twin> twin = twinOf(op, twins.lookup(*first), b))
-    replace(op, {b, twin->value}, twin->dim);
+  if (std::optional<Permuted> permuted = propagate(op, sources.lookup(*first), b))
+    replace(op, {b, permuted->value}, permuted->dim);
 }
 
-std::optional<ChannelsLast::Twin> ChannelsLast::twinOf(Operation *op, const Twin &operand,
-                                                       Builder &b) const {
+std::optional<ChannelsLast::Permuted>
+ChannelsLast::propagate(Operation *op, const Permuted &operand, Builder &b) const {
   Tensor x(b, operand.value);
   int64_t dim = operand.dim;
   Dims order = orderOf(x.rank(), dim);
@@ -81,58 +88,58 @@ std::optional<ChannelsLast::Twin> ChannelsLast::twinOf(Operation *op, const Twin
   auto operands = [&] {
     return llvm::map_to_vector(op->getOperands(), [&](Value each) { return of({b, each}, dim); });
   };
-  return llvm::TypeSwitch<Operation *, std::optional<Twin>>(op)
+  return llvm::TypeSwitch<Operation *, std::optional<Permuted>>(op)
       .Case<MapOp, BarrierOp>([&](Operation *) {
         SmallVector<Tensor> moved = operands();
         Operation *copy = b.clone(*op);
         copy->setOperands(SmallVector<Value>(moved.begin(), moved.end()));
         copy->getResult(0).setType(typeOf(op->getResult(0)).clone(x.shape()));
-        return Twin{copy->getResult(0), dim};
+        return Permuted{copy->getResult(0), dim};
       })
       .Case([&](ConcatOp all) {
-        return Twin{concat(operands(), placesIn(order, {all.getDim()}).front()), dim};
+        return Permuted{concat(operands(), placesIn(order, {all.getDim()}).front()), dim};
       })
       .Case([&](SliceOp part) {
-        return Twin{
+        return Permuted{
             slice(x, pick(part.getStarts(), order), pick(part.getSteps(), order), shapeWith(dim)),
             dim};
       })
       .Case([&](PadOp wider) {
-        return Twin{
+        return Permuted{
             pad(x, pick(wider.getStarts(), order), pick(wider.getSteps(), order), shapeWith(dim)),
             dim};
       })
       .Case([&](BroadcastOp repeated) {
         int64_t last = repeated.getDims()[dim];
-        return Twin{of({b, repeated}, last), last};
+        return Permuted{of({b, repeated}, last), last};
       })
       .Case([&](ReduceOp sum) {
         Tensor reduced = reduce(sum.getReduction(), x, placesIn(order, sum.getDims()));
         Dims kept = otherDims(x.rank(), sum.getDims());
-        return Twin{convert(reduced, sum.getType().getElementType()),
-                    llvm::is_contained(kept, dim) ? placesIn(kept, {dim}).front()
-                                                  : reduced.rank() - 1};
+        return Permuted{convert(reduced, sum.getType().getElementType()),
+                        llvm::is_contained(kept, dim) ? placesIn(kept, {dim}).front()
+                                                      : reduced.rank() - 1};
       })
       .Case([&](TransposeOp turned) {
         int64_t last = placesIn(turned.getPermutation(), {dim}).front();
-        return Twin{
+        return Permuted{
             permute(x, placesIn(order, pick(turned.getPermutation(), orderOf(x.rank(), last)))),
             last};
       })
-      .Case([&](ReshapeOp other) -> std::optional<Twin> {
+      .Case([&](ReshapeOp other) -> std::optional<Permuted> {
         std::optional<int64_t> last = followReshape(shapeOf(other.getInput()), shapeOf(other), dim);
         if (!last)
           return std::nullopt;
-        return Twin{reshape(x, shapeWith(*last)), *last};
+        return Permuted{reshape(x, shapeWith(*last)), *last};
       })
       .Default(std::nullopt);
 }
 
 void ChannelsLast::finish() {
-  for (Value restored : llvm::reverse(llvm::make_first_range(twins)))
+  for (Value restored : llvm::reverse(llvm::make_first_range(sources)))
     if (restored.use_empty())
       restored.getDefiningOp()->erase();
-  twins.clear();
+  sources.clear();
 }
 
 } // namespace dtc::fusion

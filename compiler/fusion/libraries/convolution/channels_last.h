@@ -1,4 +1,4 @@
-// Keeps images with their channels last, from one convolution to the next.
+// Layout propagation: keeps images with their channels last from one convolution to the next.
 #pragma once
 
 #include "dialects/graph/graph.h"
@@ -8,28 +8,31 @@ namespace dtc::fusion {
 /// A transpose, or a reshape if no element moves, which then costs no copy.
 graph::Tensor permute(graph::Tensor x, graph::DimsRef permutation);
 
-/// A value that has a twin with its channels last is only a transpose of that twin. An op on such
-/// values gets a twin too, so the transposes sink until they cancel or meet an op that has none.
+/// Tracks the values that are only transposes of a tensor whose channels are last.
 class ChannelsLast {
 public:
   /// `x` with dimension `dim` moved to the end.
   graph::Tensor of(graph::Tensor x, int64_t dim) const;
-  /// Replaces the op's result with a transpose that moves the last dimension of `twin` to `dim`.
-  void replace(mlir::Operation *op, graph::Tensor twin, int64_t dim);
-  /// Replaces the op if an operand has a twin, and the op can work on that.
-  void follow(mlir::Operation *op);
+  /// Replaces the op's result with a transpose that moves the last dimension of `permuted` to
+  /// `dim`.
+  void replace(mlir::Operation *op, graph::Tensor permuted, int64_t dim);
+  /// Sinks a transpose below the op, if an operand is one and the op can work with the channels
+  /// last.
+  void sinkThrough(mlir::Operation *op);
   /// Erases the transposes that nothing needed.
   void finish();
 
 private:
-  struct Twin {
+  /// A tensor with its channels last, and the dimension that they have in the original.
+  struct Permuted {
     mlir::Value value;
     int64_t dim;
   };
 
-  std::optional<Twin> twinOf(mlir::Operation *op, const Twin &operand, graph::Builder &b) const;
+  std::optional<Permuted> propagate(mlir::Operation *op, const Permuted &operand,
+                                    graph::Builder &b) const;
 
-  llvm::MapVector<mlir::Value, Twin> twins;
+  llvm::MapVector<mlir::Value, Permuted> sources;
 };
 
 } // namespace dtc::fusion

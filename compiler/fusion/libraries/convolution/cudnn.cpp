@@ -10,8 +10,8 @@
 //     strides folded         [n, 115, 115, 12]   [64, 4, 4, 12]   the same, with a stride of 1
 //     channels padded        [n, 115, 115, 16]   [64, 4, 4, 16]   the same
 //
-// One of the three tensors is the unknown. A placeholder goes through the rewrites for it, and
-// cuDNN's result goes back through their adjoints, as a gradient would.
+// The tensor that the op computes does not exist yet. A placeholder goes through the rewrites in
+// its place, and cuDNN's result goes back through their adjoints, as a gradient would.
 #include "compiler/fusion/libraries/convolution/lowerings.h"
 
 #include "compiler/target/slow_paths.h"
@@ -45,7 +45,7 @@ Tensor padEnds(Tensor x, DimsRef shape) {
 class Problem {
 public:
   Problem(std::array<Tensor, 3> tensors, ConvolveOp op, bool tf32, bool isChannelsLast)
-      : x(tensors[0]), w(tensors[1]), y(tensors[2]), unknown(op.getComputed()),
+      : x(tensors[0]), w(tensors[1]), y(tensors[2]), computed(op.getComputed()),
         strides(op.getStrides()), padding(op.getPadding()), dilations(op.getDilations()),
         groups(op.getGroups()), rank(std::ssize(strides)), tf32(tf32),
         isChannelsLast(isChannelsLast) {}
@@ -59,14 +59,14 @@ public:
       alignChannels();
   }
 
-  /// The unknown as the rewrites left it.
-  Tensor placeholder() const { return unknown == Input ? x : unknown == Weight ? w : y; }
+  /// The placeholder of the computed tensor, as the rewrites left it.
+  Tensor placeholder() const { return computed == Input ? x : computed == Weight ? w : y; }
 
   /// Its value, in `type` if it is a sum of several calls.
   Tensor solve(Type type, KernelTable &table) const {
     // For larger tensors, cuDNN's tensor-core kernels add parts of a weight's gradient in 16 bits.
     const int64_t batch = x.shape()[0];
-    if (unknown != Weight || batch == 1 ||
+    if (computed != Weight || batch == 1 ||
         llvm::isInt<32>(std::max(product(x.shape()), product(y.shape()))))
       return call(table);
     Builder &b = x.builder();
@@ -233,7 +233,7 @@ private:
       return bytes + bytesOf(x.value()) / inputChannels() * powerAbove(inputChannels()) +
              bytesOf(y.value()) / outputChannels() * powerAbove(outputChannels());
     // Its TF32 kernels for gradients want other layouts, for groups and on an A100.
-    if (x.elementType().isF32() && unknown != Output && !isPlainDepthwise())
+    if (x.elementType().isF32() && computed != Output && !isPlainDepthwise())
       return bytes + bytesOf(x.value()) + bytesOf(y.value());
     return bytes;
   }
@@ -250,16 +250,16 @@ private:
     Builder &b = x.builder(), detached(b.getOrigin(), b.getContext());
     StringRef name = table.add(kernel::ConvolutionOp::create(
                                    detached, "convolution", cast<FloatType>(x.elementType()),
-                                   unknown, dimensionsOf(x), dimensionsOf(w), dimensionsOf(y),
+                                   computed, dimensionsOf(x), dimensionsOf(w), dimensionsOf(y),
                                    lifted(strides, 1), lifted(padding, 0), lifted(dilations, 1),
                                    groups, isChannelsLast, tf32, /*wide=*/false, workspaceBytes())
                                    .getOperation());
-    const std::array<Value, 2> operands = {unknown == Input ? y : x, unknown == Weight ? y : w};
+    const std::array<Value, 2> operands = {computed == Input ? y : x, computed == Weight ? y : w};
     return {b, kernel::CallOp::create(b, placeholder().type(), name, operands, {1}).getResult(0)};
   }
 
   Tensor x, w, y;
-  ConvolutionTensor unknown;
+  ConvolutionTensor computed;
   Dims strides, padding, dilations;
   int64_t groups, rank;
   bool tf32, isChannelsLast;
@@ -279,7 +279,7 @@ Tensor undoRewrites(Tensor result, Value rewritten, Value original) {
 
 } // namespace
 
-bool formCudnnConvolution(ConvolveOp op, bool tf32, ChannelsLast &twins, KernelTable &table) {
+bool formCudnnConvolution(ConvolveOp op, bool tf32, ChannelsLast &layouts, KernelTable &table) {
   const Type type = op.getLhs().getType().getElementType();
   if (type.isF64() || op.getStrides().size() > 3) {
     // The patches are written once and read once, and hold the input once for each tap.
@@ -301,7 +301,7 @@ bool formCudnnConvolution(ConvolveOp op, bool tf32, ChannelsLast &twins, KernelT
       b, RankedTensorType::get(pick(shapeOf(op), order), type), ValueRange());
   auto tensorOf = [&](ConvolutionTensor which) {
     Tensor tensor(b, which == op.getComputed() ? placeholder.getResult(0) : op.getTensor(which));
-    return isChannelsLast && which != op.getComputed() ? twins.of(tensor, 1) : tensor;
+    return isChannelsLast && which != op.getComputed() ? layouts.of(tensor, 1) : tensor;
   };
   Problem problem({tensorOf(Input), tensorOf(Weight), tensorOf(Output)}, op, tf32, isChannelsLast);
   problem.rewrite();
@@ -312,7 +312,7 @@ bool formCudnnConvolution(ConvolveOp op, bool tf32, ChannelsLast &twins, KernelT
   placeholder.erase();
 
   if (isChannelsLast && op.getComputed() != Weight) {
-    twins.replace(op, convert(result, resultType), 1);
+    layouts.replace(op, convert(result, resultType), 1);
     return true;
   }
   if (isChannelsLast)

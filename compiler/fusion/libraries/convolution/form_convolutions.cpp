@@ -1,5 +1,5 @@
-#include "compiler/fusion/expansions.h"
 #include "compiler/fusion/libraries/convolution/lowerings.h"
+#include "compiler/fusion/libraries/products.h"
 #include "compiler/fusion/passes.h"
 #include "compiler/target/target.h"
 #include "dialects/graph/control.h"
@@ -24,17 +24,17 @@ struct FormConvolutions : impl::FormConvolutionsBase<FormConvolutions> {
     for (Block *code : blocksOf(getOperation())) {
       for (ConvolveOp op : code->getOps<ConvolveOp>())
         absorbNarrowing(op);
-      ChannelsLast twins;
+      ChannelsLast layouts;
       for (Operation &op : llvm::make_early_inc_range(*code))
-        if (auto convolve = dyn_cast<ConvolveOp>(op); !convolve || !form(convolve, twins, table))
-          twins.follow(&op);
-      twins.finish();
+        if (auto convolve = dyn_cast<ConvolveOp>(op); !convolve || !form(convolve, layouts, table))
+          layouts.sinkThrough(&op);
+      layouts.finish();
     }
   }
 
-  bool form(ConvolveOp op, ChannelsLast &twins, KernelTable &table) const {
-    return library == Target::Library::Cudnn ? formCudnnConvolution(op, tf32, twins, table)
-                                             : formBuiltinConvolution(op, twins, table);
+  bool form(ConvolveOp op, ChannelsLast &layouts, KernelTable &table) const {
+    return library == Target::Library::Cudnn ? formCudnnConvolution(op, tf32, layouts, table)
+                                             : formBuiltinConvolution(op, layouts, table);
   }
 
   Target::Library library = Target::Library::Builtin;

@@ -7,9 +7,10 @@
 
 namespace dtc::fusion {
 
-bool formBuiltinConvolution(graph::ConvolveOp op, ChannelsLast &twins, KernelTable &table);
+bool formBuiltinConvolution(graph::ConvolveOp op, ChannelsLast &layouts, KernelTable &table);
 
 /// `tf32` lets f32 operands be rounded to TF32.
-bool formCudnnConvolution(graph::ConvolveOp op, bool tf32, ChannelsLast &twins, KernelTable &table);
+bool formCudnnConvolution(graph::ConvolveOp op, bool tf32, ChannelsLast &layouts,
+                          KernelTable &table);
 
 } // namespace dtc::fusion

@@ -1,5 +1,6 @@
-// A filter of one tap is a matrix product, and one of a single channel a generated kernel. The rest
-// go to a kernel.correlation, whose filters are rearranged here, so that their memory is planned.
+// A filter of one tap is a matrix product, and one of a single channel is a generated kernel. The
+// rest go to a kernel.convolution with a blocked weight. Ordinary ops pack it, so its memory is
+// planned.
 #include "compiler/fusion/libraries/convolution/sliding.h"
 
 #include "compiler/fusion/expansions.h"
@@ -58,7 +59,7 @@ public:
     auto parts = static_cast<int64_t>(llvm::bit_floor(
         static_cast<uint64_t>(std::clamp<int64_t>(depth / kLeastDepth, 1, kMostParts))));
     Tensor terms = call(table, {image, gradient}, f32, join({{parts}, packedShape()}), parts);
-    return reshape(unpack(parts > 1 ? settle(reduce(Reduction::Sum, terms, {0}))
+    return reshape(unpack(parts > 1 ? materialize(reduce(Reduction::Sum, terms, {0}))
                                     : reshape(terms, packedShape())),
                    shape);
   }
@@ -137,14 +138,15 @@ private:
     filters = reshape(filters, {groups, product(sliding.taps), channels, panels, panel});
     if (tile == 0)
       return transpose(filters, {0, 3, 1, 2, 4});
-    return dot(winogradMatrix(), settle(transpose(filters, {1, 0, 3, 2, 4})), {}, {}, {1}, {0});
+    return dot(winogradMatrix(), materialize(transpose(filters, {1, 0, 3, 2, 4})), {}, {}, {1},
+               {0});
   }
 
   /// The adjoint of `pack`.
   Tensor unpack(Tensor packed) const {
-    Tensor filters =
-        tile ? transpose(settle(dot(winogradMatrix(), packed, {}, {}, {0}, {0})), {1, 0, 3, 2, 4})
-             : transpose(packed, {0, 2, 3, 1, 4});
+    Tensor filters = tile ? transpose(materialize(dot(winogradMatrix(), packed, {}, {}, {0}, {0})),
+                                      {1, 0, 3, 2, 4})
+                          : transpose(packed, {0, 2, 3, 1, 4});
     filters = reshape(filters, {groups, product(sliding.taps), channels, panels * panel});
     return sliceAlong(filters, 3, 0, outputs);
   }
@@ -194,9 +196,9 @@ Tensor patchesOf(Tensor image, int64_t first, const Sliding &sliding) {
     padded[dim] = std::max(starts[dim] + padded[dim], skipped[dim] + reached[dim]);
   }
   // Neither the image nor its border is to be computed again for every tap.
-  image = settle(image);
+  image = materialize(image);
   if (DimsRef(padded) != image.shape())
-    image = settle(pad(image, starts, ones, padded));
+    image = materialize(pad(image, starts, ones, padded));
   image = slice(image, skipped, ones, reached);
   int64_t end = first + std::ssize(sliding.taps);
   Dims before = range(0, first), spatial = range(first, end), after = range(end, image.rank());

@@ -1,5 +1,5 @@
-// Filters that slide over images whose channels are last, on the CPU. Images are
-// [batch, positions..., groups * channels], and filters [groups, taps..., channels, outputs].
+// Convolutions of images whose channels are last, for the runtime's own kernels. Images are [batch,
+// positions..., groups * channels], and filters [groups, taps..., channels, outputs].
 #pragma once
 
 #include "compiler/fusion/kernel_table.h"

@@ -4,9 +4,9 @@
 
 namespace dtc {
 
-/// The running sum of a vector of i32, in a few kernels. A graph.cumsum takes one for each bit of
-/// the length.
-inline graph::Tensor tally(graph::Tensor x) {
+/// The inclusive prefix sums of a vector of i32, in a few kernels. A graph.cumsum takes one for
+/// each bit of the length.
+inline graph::Tensor prefixSum(graph::Tensor x) {
   using namespace graph;
   constexpr int64_t kMostWidth = 32;
   Builder &b = x.builder();
@@ -18,7 +18,7 @@ inline graph::Tensor tally(graph::Tensor x) {
   Tensor sums = reduce(Reduction::Sum, select(isLater, fullLike(spread, 0), spread), {2});
   if (runs > 1) {
     Tensor totals = reshape(sliceAlong(sums, 1, width - 1, 1), {runs});
-    sums = sums + reshape(tally(totals) - totals, {runs, 1});
+    sums = sums + reshape(prefixSum(totals) - totals, {runs, 1});
   }
   return sliceAlong(reshape(sums, {runs * width}), 0, 0, length);
 }

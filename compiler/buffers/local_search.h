@@ -5,8 +5,8 @@
 
 namespace dtc {
 
-/// Moves the blocks of a valid packing so that they need fewer bytes, until those are at most
+/// Moves the buffers of a valid packing so that they need fewer bytes, until those are at most
 /// `goal` or a fixed amount of work is done.
-void squeeze(std::span<Lifetime> blocks, int64_t goal);
+void lowerByLocalSearch(std::span<LiveRange> buffers, int64_t goal);
 
 } // namespace dtc
