@@ -8,6 +8,7 @@
 #include "compiler/passes.h"
 #include "compiler/stages.h"
 #include "dialects/graph/origin.h"
+#include "dialects/graph/tidy.h"
 #include "dialects/transfer/transfer.h"
 #include "support/error.h"
 #include "support/versions.h"
@@ -146,9 +147,9 @@ void lowerThrough(ModuleOp module, const CompileOptions &options, StringRef last
 
 std::optional<std::string> findCoupling(ModuleOp module, int64_t microBatches) {
   OwningOpRef<ModuleOp> copy = module.clone();
-  lowerThrough(*copy, {}, "autodiff");
   auto train = graph::ProgramOp::find(*copy, graph::ProgramKind::Train);
   graph::setMicroBatches(train, 1);
+  graph::eraseUnusedOps(*train.getBody());
   Operation *op = MicroAxis(train, microBatches).findCoupling();
   if (!op)
     return std::nullopt;

@@ -13,6 +13,9 @@ constexpr Stage kStages[] = {
     // These follow the batch's rows, which simplifying would confuse with other sizes.
     {"rows",
      [](OpPassManager &passes, const CompileOptions &options) {
+       // First, so that all other passes see the optimizer's stacks at their real lengths.
+       passes.addPass(createAssignOwners(
+           {.ranks = options.parallel.ranks(), .dataRanks = options.parallel.data}));
        passes.addPass(createRecognizeMasks());
        if (options.accumulate > 1)
          passes.addPass(createRepeatMicroBatch());
@@ -43,8 +46,7 @@ constexpr Stage kStages[] = {
      [](OpPassManager &passes, const CompileOptions &options) {
        if (options.accumulate == 1)
          return;
-       passes.addPass(createAccumulate(
-           {.microBatches = options.accumulate, .splitsGradients = options.parallel.zero >= 2}));
+       passes.addPass(createAccumulate({.microBatches = options.accumulate}));
        passes.addPass(createSimplify());
      }},
     // Before sharding, so that one gather of a parameter serves a block's copy and its gradient.

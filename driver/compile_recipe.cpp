@@ -17,6 +17,8 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+
 namespace dtc {
 namespace {
 
@@ -44,6 +46,14 @@ fb::HyperparameterT toPlan(const lang::Hyperparameter &hyperparameter) {
   return result;
 }
 
+/// Whether parallel.shard_ranks divides the ranks into groups that have no state to share.
+bool hasIdleShards(const Recipe &recipe) {
+  const auto &parallel = recipe.parallel;
+  return parallel.zero == 0 &&
+         std::lcm(parallel.shardRanks.value_or(parallel.data), parallel.expert) < parallel.data &&
+         std::ranges::count(parallel.split, "data", &SplitRule::axis) == 0;
+}
+
 /// An imported and checked recipe, ready for the compiler.
 struct Compilation {
   Compilation(const Recipe &recipe, const std::string &dumpFolder, bool warns = true)
@@ -57,6 +67,8 @@ struct Compilation {
              !options.offloadParameters && !options.offloadActivations && !recipe.memory.budget)
       observer.warn(recipe.origin("memory.offload_dir") +
                     ": memory.offload_dir: this has no effect without memory.offload");
+    if (hasIdleShards(recipe))
+      observer.warn("parallel.shard_ranks has nothing to shard while parallel.zero is 0");
     mlir::ScopedDiagnosticHandler importWarnings(&context, [&](mlir::Diagnostic &diagnostic) {
       if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Warning)
         return mlir::failure();

@@ -10,6 +10,11 @@ using graph::Cut;
 using graph::cutThrough;
 using graph::tensorOf;
 
+/// The number of a result among the tensors of its op, which `tensorOf` takes.
+inline unsigned tensorIndexOf(mlir::OpResult result) {
+  return result.getOwner()->getNumOperands() + result.getResultNumber();
+}
+
 /// Whether a tensor can be cut along both parts, one within the other or in different dimensions.
 bool areDisjoint(graph::DimPart a, graph::DimPart b);
 

@@ -1,8 +1,5 @@
 #include "compiler/analysis/row_analysis.h"
 
-#include "compiler/analysis/row_groups.h"
-#include "dialects/graph/carried.h"
-
 using namespace mlir;
 
 namespace dtc {
@@ -11,44 +8,7 @@ using namespace graph;
 
 namespace {
 
-using Parts = RowAnalysis::Parts;
-
-ArrayRef<DimPart> partsOf(const Parts &parts, Value tensor) {
-  auto found = parts.find(tensor);
-  return found == parts.end() ? ArrayRef<DimPart>() : found->second;
-}
-
-Parts follow(ProgramOp program, DimPart ofInputs) {
-  Parts parts;
-  SmallVector<std::pair<Value, DimPart>> pending;
-  auto mark = [&](Value tensor, DimPart part) {
-    auto read = tensor.getDefiningOp<ReadOp>();
-    if ((read && !bringsRows(read)) || llvm::is_contained(partsOf(parts, tensor), part))
-      return;
-    parts[tensor].push_back(part);
-    pending.emplace_back(tensor, part);
-  };
-  auto spread = [&](Operation *op, unsigned tensor, DimPart part) {
-    if (std::optional<Cut> cut = cutThrough(op, tensor, part))
-      for (auto [other, otherPart] : llvm::enumerate(cut->parts))
-        if (otherPart)
-          mark(tensorOf(op, other), *otherPart);
-  };
-
-  for (Operation &op : *program.getBody())
-    if (bringsRows(&op))
-      mark(op.getResult(0), ofInputs);
-  while (!pending.empty()) {
-    auto [tensor, part] = pending.pop_back_val();
-    Operation *source = tensor.getDefiningOp();
-    spread(source, source->getNumOperands() + cast<OpResult>(tensor).getResultNumber(), part);
-    for (OpOperand &use : tensor.getUses())
-      spread(use.getOwner(), use.getOperandNumber(), part);
-  }
-  return parts;
-}
-
-SmallVector<Cut> reductionsOver(const Parts &parts, Operation *op) {
+SmallVector<Cut> reductionsOver(const PartsByTensor &parts, Operation *op) {
   SmallVector<Cut> cuts;
   for (OpOperand &operand : op->getOpOperands()) {
     for (DimPart part : partsOf(parts, operand.get())) {
@@ -64,12 +24,13 @@ SmallVector<Cut> reductionsOver(const Parts &parts, Operation *op) {
 } // namespace
 
 RowAnalysis::RowAnalysis(ProgramOp program) : batchSize(program.getBatchSize()) {
-  const int64_t size = rowGroupSize(program, batchSize);
-  rows = follow(program, {.size = batchSize / size, .stride = size});
+  const InputRows inputs(program, batchSize);
+  const int64_t size = inputs.groupSize;
+  rows = followRows(program, inputs.groups());
   if (size == 1)
     return;
   groups = rows;
-  members = follow(program, {.size = size});
+  members = followRows(program, inputs.members());
   // Groups that their members follow directly are plain rows.
   for (auto &[tensor, parts] : rows)
     for (DimPart &part : parts) {

@@ -1,13 +1,13 @@
 // Which parts of which tensors run over the rows of the batch.
 #pragma once
 
+#include "compiler/analysis/batch_rows.h"
 #include "compiler/analysis/parts.h"
 
 namespace dtc {
 
-/// Follows dimension 0 of the inputs through the ops' factors, forwards and backwards, so that a
-/// tensor such as arange(batch) has rows once it meets one that does. Run it before CSE, which
-/// makes unrelated tensors of equal sizes one.
+/// Answers questions about what `followRows` finds. Run it before CSE, which makes unrelated
+/// tensors of equal sizes one.
 ///
 /// Where the model has reshaped its rows into groups, the part that counts the groups stands for
 /// the rows, and another counts the members of a group.
@@ -34,11 +34,9 @@ public:
   /// Each element's row by a part that membersOf gave.
   graph::Tensor rowOfMember(graph::Builder &b, mlir::Value tensor, graph::DimPart member) const;
 
-  using Parts = llvm::DenseMap<mlir::Value, llvm::SmallVector<graph::DimPart, 1>>;
-
 private:
   int64_t batchSize;
-  Parts rows, groups, members;
+  PartsByTensor rows, groups, members;
 };
 
 /// How many leading rows of an evaluation batch are real, as an i64 scalar.

@@ -1,3 +1,14 @@
+// Cuts a step into micro-batches, by sharding it along an axis whose ranks run one after another.
+//
+//   for the batch of 8                 for 2 micro-batches
+//   %x = input               [8, 4]    %all = input                               [8, 4]
+//                                      %x   = gather reshape(%all)[iteration]     [4, 4]
+//   %g = dot %dy, %x                   %t   = dot %dy, %x
+//                                      %g   = accumulate sum %t
+//
+// The solver and the partitioner are those of every axis. Afterwards a rank's index becomes
+// graph.iteration, and each collective a graph.accumulate. A step that `repeat-micro-batch` has
+// made is written for one micro-batch already, and only gets the inputs of the whole batch.
 #include "compiler/batch/micro_axis.h"
 #include "compiler/batch/passes.h"
 #include "dialects/graph/origin.h"
@@ -12,23 +23,31 @@ namespace {
 
 using namespace graph;
 
-/// A verdict's high half is the offending row, which so far counts from its micro-batch's first.
-void accumulateVerdicts(ProgramOp program) {
-  constexpr int64_t kHeld = std::numeric_limits<int64_t>::max();
-  llvm::SetVector<Value> verdicts;
+/// The high half of a failed check's status is the offending row. So far it counts from the first
+/// row of its micro-batch, and this makes it count from the first of the batch.
+void accumulateStatuses(ProgramOp program) {
+  constexpr int64_t kPassed = std::numeric_limits<int64_t>::max();
+  llvm::SetVector<Value> statuses;
   for (StatusOp status : program.getOps<StatusOp>())
     if (phaseOf(status) == Phase::Forward && !matchSplat(status.getValue()))
-      verdicts.insert(status.getValue());
-  for (Value value : verdicts) {
-    auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
-    Builder b(originOf(value), value.getContext());
-    b.setInsertionPointAfterValue(value);
-    Tensor verdict(b, value);
-    Tensor offset = iteration(b) * integer(b, program.getBatchSize() << 32);
-    offset = select(equal(verdict, integer(b, kHeld)), integer(b, 0), offset);
-    Value first = accumulate(Reduction::Min, verdict + offset);
-    for (OpOperand *use : uses)
-      use->set(first);
+      statuses.insert(status.getValue());
+  for (Value value : statuses) {
+    interpose(value, [&](Tensor status) {
+      Builder &b = status.builder();
+      Tensor offset = iteration(b) * integer(b, program.getBatchSize() << 32);
+      offset = select(equal(status, integer(b, kPassed)), integer(b, 0), offset);
+      return accumulate(Reduction::Min, status + offset);
+    });
+  }
+}
+
+/// Each term is added as soon as it is there, and in the same phase.
+void placeAccumulators(ProgramOp train) {
+  for (Operation *op : opsInOrder(train)) {
+    if (!isa<AccumulateOp>(op))
+      continue;
+    op->moveAfter(op->getOperand(0).getDefiningOp());
+    setOrigin(op, originOf(sourcesOf(op->getOperand(0)).front()));
   }
 }
 
@@ -41,7 +60,7 @@ struct Accumulate : impl::AccumulateBase<Accumulate> {
         (std::min(microBatches.getValue(), train.getBatchSize()) < 2 && microBatchesOf(train) < 2))
       return;
     if (int64_t count = microBatchesOf(train); count > 1) {
-      accumulateVerdicts(train);
+      accumulateStatuses(train);
       widenInputs(train, count);
       train.setBatchSize(train.getBatchSize() * count);
     } else {
@@ -50,17 +69,6 @@ struct Accumulate : impl::AccumulateBase<Accumulate> {
     placeAccumulators(train);
     if (ProgramOp evaluate = ProgramOp::find(getOperation(), ProgramKind::Evaluate))
       cutEvaluation(evaluate, llvm::divideCeilSigned(train.getBatchSize(), microBatchesOf(train)));
-  }
-
-  /// Each term is added as soon as it is there. One of the update is split like the update's state.
-  void placeAccumulators(ProgramOp train) {
-    for (AccumulateOp op : llvm::to_vector(train.getOps<AccumulateOp>())) {
-      Value term = op.getTerm();
-      op->moveAfter(term.getDefiningOp());
-      bool isGradient = phaseOf(op) != Phase::Forward && op.getType().getNumElements() > 1;
-      setOrigin(op, splitsGradients && isGradient ? originOf(term).withPhase(Phase::Update)
-                                                  : originOf(term));
-    }
   }
 
   /// Evaluation takes no more rows at once than training does, unless that changes its results.

@@ -45,12 +45,15 @@ def Accumulate : ModulePass<"accumulate"> {
   let summary = "Cuts `train` and `evaluate` into micro-batches";
   let description = [{
     The micro-batches are an axis of the mesh that runs in sequence: a rank's index becomes
-    `graph.iteration`, and a collective `graph.accumulate`. The programs stay flat.
+    `graph.iteration`, and a collective `graph.accumulate`. No loop is formed yet.
+
+    ```mlir
+    %g = graph.reduce sum %x [0] : tensor<8x4xf32> -> tensor<4xf32>
+    // becomes, for two micro-batches
+    %term = graph.reduce sum %current_rows [0] : tensor<4x4xf32> -> tensor<4xf32>
+    %g = graph.accumulate sum %term : tensor<4xf32>
+    ```
   }];
-  let options = [
-    Option<"microBatches", "micro-batches", "int64_t", "1", "Of a training step">,
-    Option<"splitsGradients", "splits-gradients", "bool", "false",
-           "Reduce gradients over ranks first, so that a rank accumulates only its part">,
-  ];
+  let options = [Option<"microBatches", "micro-batches", "int64_t", "1", "Of a training step">];
   let dependentDialects = ["dist::DistDialect"];
 }

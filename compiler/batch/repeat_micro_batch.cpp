@@ -1,7 +1,19 @@
+// Makes a whole step out of one that was traced on a single micro-batch. That is the way for a
+// model that couples examples, as batch norm does: each micro-batch then stands for a batch of its
+// own.
+//
+//   traced                             repeated
+//   %n    = sum(is_labelled)           %n    = accumulate sum(is_labelled)
+//   %loss = sum(errors) / %n           %loss = sum(errors) / %n         this micro-batch's
+//   contribution %g    = gradient %loss             %g    = accumulate (gradient %loss) output
+//   %loss                       output accumulate %loss write @mean, %new                  write
+//   @mean, carry(%new)         the next micro-batch reads %new
+//
+// contributions.h says how the loss and the metrics add up.
+#include "compiler/batch/contributions.h"
 #include "compiler/batch/draws.h"
 #include "compiler/batch/micro_axis.h"
 #include "compiler/batch/passes.h"
-#include "compiler/batch/shares.h"
 #include "dialects/graph/carried.h"
 #include "dialects/graph/origin.h"
 
@@ -16,16 +28,6 @@ namespace {
 using namespace graph;
 
 bool isIn(Phase phase, Operation *op) { return phaseOf(op) == phase; }
-
-/// Gives the users that `value` has now what `change` makes of it.
-void interpose(Value value, function_ref<Tensor(Tensor)> change) {
-  auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
-  Builder b(originOf(value), value.getContext());
-  b.setInsertionPointAfterValue(value);
-  Value changed = change({b, value});
-  for (OpOperand *use : uses)
-    use->set(changed);
-}
 
 /// Where the model's new value of a buffer enters its write, or the guards before that. Null for
 /// the writes of the update.
@@ -51,7 +53,7 @@ public:
     carryBuffers();
     for (Operation *op : normalisers)
       interpose(op->getResult(0), [](Tensor x) { return accumulate(Reduction::Sum, x); });
-    shareOutputs();
+    combineOutputs();
     // Random numbers follow from positions in the whole batch.
     for (IotaOp positions : drawnPositionsIn(program))
       if (ArrayRef<DimPart> parts = rows.rowsOf(positions); !parts.empty())
@@ -67,9 +69,10 @@ private:
     });
   }
 
-  /// See MicroAxis::findCoupling.
+  /// The sums over rows that depend on no parameter and go into no layer, such as the count of
+  /// labels. An earlier loop computes them for the whole batch.
   SmallVector<Operation *> findNormalisers() {
-    Ancestry ancestry(program);
+    const LayerAnalysis layers(program);
     DenseSet<Operation *> feedsModel;
     for (WriteOp write : bufferWrites())
       feedsModel.insert(newValueIn(write)->get().getDefiningOp());
@@ -78,14 +81,14 @@ private:
         feedsModel.insert(write);
     SmallVector<Operation *> normalisers;
     for (Operation &op : llvm::reverse(*program.getBody())) {
-      if (ancestry.isLayer(&op) || feedsModel.contains(&op)) {
+      if (layers.isLayer(&op) || feedsModel.contains(&op)) {
         for (Value operand : op.getOperands())
           feedsModel.insert(operand.getDefiningOp());
         continue;
       }
       SmallVector<Cut> cuts = rows.reductionsOverRows(&op);
       if (!cuts.empty() && cuts.front().reduction == Reduction::Sum && isIn(Phase::Forward, &op) &&
-          !ancestry.hasParameters(&op) && rows.rowsOf(op.getResult(0)).empty())
+          !layers.dependsOnParameters(op.getResult(0)) && rows.rowsOf(op.getResult(0)).empty())
         normalisers.push_back(&op);
     }
     return normalisers;
@@ -109,17 +112,17 @@ private:
     }
   }
 
-  void shareOutputs() {
-    Shares shares(program, rows);
+  void combineOutputs() {
+    Contributions contributions(program, rows);
     GradientOp gradient = *program.getOps<GradientOp>().begin();
-    gradient.getLossMutable().set(shares.shareOf(gradient.getLoss()));
+    gradient.getLossMutable().set(contributions.of(gradient.getLoss()));
     for (OutputOp output : program.getOps<OutputOp>()) {
       Builder b(originOf(output), output);
       if (output.getName() == "loss")
         output.getValueMutable().set(
-            accumulate(Reduction::Sum, {b, shares.shareOf(output.getValue())}));
+            accumulate(Reduction::Sum, {b, contributions.of(output.getValue())}));
       else if (output->isBeforeInBlock(gradient))
-        output.getValueMutable().set(shares.wholeOf(output.getValue()));
+        output.getValueMutable().set(contributions.wholeOf(output.getValue()));
     }
   }
 

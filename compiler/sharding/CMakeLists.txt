@@ -1,17 +1,22 @@
 dtc_pass_library(dtc_sharding
   SOURCES
+    assign_owners.cpp
+    find_experts.cpp
     mesh.cpp
     partition/partition.cpp
     partition/report_copies.cpp
     partition/reshard.cpp
-    propagate/experts.cpp
+    propagate/borders.cpp
     propagate/insert_reshards.cpp
-    propagate/programs.cpp
     propagate/propagate_placements.cpp
+    propagate/propagation.cpp
     propagate/solver.cpp
-    propagate/split_weights.cpp
-    propagate/stacks.cpp
-    propagate/stored_state.cpp
-    propagate/strand.cpp
-    propagate/weight_analysis.cpp
+    propagate/state_placements.cpp
+    seeds/experts.cpp
+    seeds/factor_trace.cpp
+    seeds/inputs.cpp
+    seeds/jobs.cpp
+    seeds/layers.cpp
+    seeds/seeds.cpp
+    seeds/state.cpp
   LINKS dtc_analysis dtc_simplify)

@@ -21,6 +21,6 @@ dtc_mlir_library(dtc_lang
     syntax/source.cpp
     values/operators.cpp
     values/value.cpp
-  LINKS dtc_graph dtc_recipe)
+  LINKS dtc_dist dtc_graph dtc_recipe)
 set_source_files_properties(eval/interpreter.cpp PROPERTIES
   COMPILE_DEFINITIONS "DTC_SOURCE_LIBRARY=\"${PROJECT_SOURCE_DIR}/models/lib\"")

@@ -1,5 +1,6 @@
 #include "frontends/step/optimizer_state.h"
 
+#include "dialects/dist/dist.h"
 #include "dialects/graph/origin.h"
 #include "frontends/lang/eval/copy_ops.h"
 #include "frontends/step/parameter_sums.h"
@@ -33,7 +34,7 @@ void OptimizerState::add(const lang::Trace::Slot &slot) {
                              graph::typeOf(first), /*trainable=*/false, nullptr, nullptr);
   if (!slot.members.empty())
     state.setMembersAttr(init.getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(slot.members)));
-  state.setDistributed(slot.isDealt);
+  dist::setJobs(state, mlir::cast_if_present<dist::JobsAttr>(slot.jobs));
   graph::WriteOp::create(init, slot.state, first);
   firstValues[slot.state] = first;
   graph::WriteOp::create(train, slot.state, slot.next);

@@ -27,8 +27,9 @@ public:
   std::vector<lang::Hyperparameter> build(std::vector<TrainedParameter> parameters,
                                           llvm::ArrayRef<Layer> layers) {
     b.setOrigin(graph::Origin(b.getUnknownLoc(), graph::Phase::Update));
-    interpreter.setGlobal("ranks", recipe.parallel.ranks());
-    interpreter.setGlobal("data_ranks", recipe.parallel.data);
+    // The import knows no mesh. `assign-owners` fills these in.
+    for (const char *name : {"ranks", "data_ranks"})
+      interpreter.setGlobal(name, runtimeNumber(name));
     runner.run("schedule", "schedule", [&](Trace &) { prepareSchedule(); });
     runner.run("optimizer", "optimizer", [&](Trace &) { prepareOptimizer(); });
     if (recipe.train.clipGradNorm || recipe.log.gradNorm)

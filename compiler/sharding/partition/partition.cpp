@@ -1,8 +1,22 @@
+// Turns a program with placements into the one program that all ranks run. Here are 7 rows on 2
+// ranks:
+//
+//   placed                                       partitioned
+//   %x = input            [7, 4], split          %x = input                              [4, 4]
+//                                                %m = select(row < 7 - 4 * rank, %x, 0)  [4, 4]
+//   %t = reduce sum %x    [4], pending           %t = reduce sum %m                      [4]
+//   %s = reshard %t       [4], replicated        %s = all_reduce sum %t                  [4]
+//
+// A split result takes its local type, and its op is asked to adjust what depends on sizes or
+// positions. Padding may hold anything, so it is masked where it would enter a reduction. A reshard
+// becomes a collective or a local slice; see reshard.cpp. Calls and the borders of stages only take
+// their local types, so a function is partitioned once for all its calls.
 #include "compiler/sharding/partition/partition.h"
 
 #include "compiler/analysis/parts.h"
 #include "compiler/sharding/partition/reshard.h"
 #include "compiler/sharding/passes.h"
+#include "dialects/graph/calls.h"
 
 using namespace mlir;
 
@@ -60,8 +74,8 @@ void maskPadding(const Placed &placed, Reduction reduction) {
     auto split = dyn_cast<SplitAttr>(placement);
     if (!split || split.isEven())
       continue;
-    // A product reads its operands from memory. To spare a second copy there, all users share the
-    // masked one, which is as good as any other padding.
+    // A product reads its operands from memory. To spare a second copy there, the other users of
+    // the value read the masked one too. They do not care what the padding holds.
     Value value = operand.get();
     bool isShared = placed.operands.size() > 1 && value.getDefiningOp<MapOp>();
     Builder b(isShared ? originOf(value) : originOf(placed.op), placed.op);
@@ -102,7 +116,7 @@ void localize(const Placed &placed) {
   if (placed.table)
     return adjust(shardable, placed.table, /*isTerm=*/true);
   if (auto *pending = llvm::find_if(placements, llvm::IsaPred<PendingAttr>);
-      pending != placements.end())
+      shardable && pending != placements.end())
     maskPadding(placed, cast<PendingAttr>(*pending).getReduction());
   for (auto [result, placement] : llvm::zip_equal(op->getResults(), placements)) {
     auto split = dyn_cast<SplitAttr>(placement);
@@ -127,17 +141,18 @@ struct Partition : impl::PartitionBase<Partition> {
       }
     }
     for (ProgramOp program : getOperation().getOps<ProgramOp>())
-      partition(*program.getBody());
+      partition(program);
   }
 };
 
 } // namespace
 
 // Ops are rewritten in order and in place, so the operands of the op at hand are already local.
-void partition(Block &code) {
+void partition(ProgramOp program) {
   SmallVector<Placed> ops;
-  for (Operation &op : code)
-    ops.emplace_back(&op);
+  for (Block *code : flatBlocksOf(program))
+    for (Operation &op : *code)
+      ops.emplace_back(&op);
   for (const Placed &placed : ops) {
     if (auto reshardOp = dyn_cast<ReshardOp>(placed.op))
       lower(reshardOp);

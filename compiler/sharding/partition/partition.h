@@ -4,7 +4,7 @@
 
 namespace dtc {
 
-/// Rewrites placed code into what one rank runs; see the pass of the same name.
-void partition(mlir::Block &code);
+/// Rewrites a placed program into what one rank runs; see the pass of the same name.
+void partition(graph::ProgramOp program);
 
 } // namespace dtc

@@ -1,3 +1,11 @@
+// How each change of placement is done:
+//
+//   from \ to    replicated    split                                pending
+//   replicated                 take this rank's shard               keep it on rank 0 only
+//   split        all-gather    all-to-all if the two are disjoint   all-gather first
+//   pending      all-reduce    reduce-scatter                       all-reduce first
+//
+// Collectives work on a leading dimension of one entry for each rank, so shards are moved there.
 #include "compiler/sharding/partition/reshard.h"
 
 #include "compiler/analysis/parts.h"
@@ -27,8 +35,8 @@ Tensor swapMajors(Tensor x, int64_t first, int64_t second) {
   return transpose(reshape(x, {first, second, product(x.shape()) / (first * second)}), {1, 0, 2});
 }
 
-/// All ranks' shares of `x`, along a new leading dimension.
-Tensor stackShares(Tensor x, SplitAttr split) {
+/// All ranks' shards of `x`, along a new leading dimension.
+Tensor stackShards(Tensor x, SplitAttr split) {
   Fold fold(x.shape(), split);
   Dims shape = join({{fold.ranks}, split.localType(x.type()).getShape()});
   if (!split.isEven())
@@ -37,10 +45,10 @@ Tensor stackShares(Tensor x, SplitAttr split) {
   return reshape(swapMajors(x, fold.outer, fold.ranks), shape);
 }
 
-/// The inverse of stackShares.
-Tensor joinShares(Tensor shares, DimsRef shape, SplitAttr split) {
+/// The inverse of stackShards.
+Tensor joinShards(Tensor shards, DimsRef shape, SplitAttr split) {
   Fold fold(shape, split);
-  Tensor x = swapMajors(shares, fold.ranks, fold.outer);
+  Tensor x = swapMajors(shards, fold.ranks, fold.outer);
   if (!split.isEven())
     x = sliceAlong(reshape(x, {fold.outer, fold.ranks * fold.local, fold.inner}), 1, 0, fold.size);
   return reshape(x, shape);
@@ -53,7 +61,7 @@ Tensor exchange(CollectiveKind kind, AxisAttr axis, Tensor x,
 
 Tensor toWhole(Tensor local, RankedTensorType whole, Placement from) {
   if (auto split = dyn_cast<SplitAttr>(from))
-    return joinShares(exchange(CollectiveKind::AllGather, split.getAxis(), local), whole.getShape(),
+    return joinShards(exchange(CollectiveKind::AllGather, split.getAxis(), local), whole.getShape(),
                       split);
   if (auto pending = dyn_cast<PendingAttr>(from))
     return exchange(CollectiveKind::AllReduce, pending.getAxis(), local, pending.getReduction());
@@ -63,7 +71,7 @@ Tensor toWhole(Tensor local, RankedTensorType whole, Placement from) {
 Tensor fromWhole(Tensor x, Placement to) {
   Builder &b = x.builder();
   if (auto split = dyn_cast<SplitAttr>(to))
-    return gather(stackShares(x, split), rankAlong(b, split.getAxis()), /*batchDims=*/0);
+    return gather(stackShards(x, split), rankAlong(b, split.getAxis()), /*batchDims=*/0);
   if (auto pending = dyn_cast<PendingAttr>(to)) {
     Number identity = identityOf(pending.getReduction(), x.elementType());
     return select(equal(rankAlong(b, pending.getAxis()), integer(b, 0)), x,
@@ -73,9 +81,9 @@ Tensor fromWhole(Tensor x, Placement to) {
 }
 
 /// Between splits that are disjoint.
-Tensor exchangeShares(Tensor local, RankedTensorType whole, SplitAttr from, SplitAttr to) {
+Tensor exchangeShards(Tensor local, RankedTensorType whole, SplitAttr from, SplitAttr to) {
   if (from.getDim() != to.getDim())
-    return joinShares(exchange(CollectiveKind::AllToAll, to.getAxis(), stackShares(local, to)),
+    return joinShards(exchange(CollectiveKind::AllToAll, to.getAxis(), stackShards(local, to)),
                       to.localType(whole).getShape(), from);
   // Two parts of one dimension become two dimensions.
   int64_t dim = from.getDim(), minor = std::min(from.getPart().period(), to.getPart().period());
@@ -88,8 +96,8 @@ Tensor exchangeShares(Tensor local, RankedTensorType whole, SplitAttr from, Spli
                                            split.getStride() / (isMinor ? 1 : minor)});
   };
   RankedTensorType unfolded = whole.clone(shape);
-  Tensor share = reshape(local, unfold(from).localType(unfolded).getShape());
-  return reshape(exchangeShares(share, unfolded, unfold(from), unfold(to)),
+  Tensor shard = reshape(local, unfold(from).localType(unfolded).getShape());
+  return reshape(exchangeShards(shard, unfolded, unfold(from), unfold(to)),
                  to.localType(whole).getShape());
 }
 
@@ -102,11 +110,11 @@ Tensor rankAlong(Builder &b, AxisAttr axis) {
 Tensor reshard(Tensor local, RankedTensorType whole, Placement from, Placement to) {
   auto target = dyn_cast<SplitAttr>(to);
   if (auto pending = dyn_cast<PendingAttr>(from); pending && target)
-    return exchange(CollectiveKind::ReduceScatter, target.getAxis(), stackShares(local, target),
+    return exchange(CollectiveKind::ReduceScatter, target.getAxis(), stackShards(local, target),
                     pending.getReduction());
   if (auto source = dyn_cast<SplitAttr>(from);
       source && target && areDisjoint(source.getPart(), target.getPart()))
-    return exchangeShares(local, whole, source, target);
+    return exchangeShards(local, whole, source, target);
   return fromWhole(toWhole(local, whole, from), to);
 }
 

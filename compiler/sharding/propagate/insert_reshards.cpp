@@ -21,38 +21,62 @@ bool isCopiedPerUse(Value value) {
   return source != value && readBehind(source);
 }
 
+bool isGathered(Placement from, Placement to) {
+  auto source = dyn_cast<SplitAttr>(from), target = dyn_cast<SplitAttr>(to);
+  return source && !(target && areDisjoint(source.getPart(), target.getPart()));
+}
+
 class ReshardInserter {
 public:
-  ReshardInserter(const PlacementSolver &solver, const ReshardOptions &options)
-      : solver(solver), options(options) {}
+  ReshardInserter(const InlinedView &view, const PlacementSolver &solver,
+                  const ReshardOptions &options)
+      : view(view), solver(solver), options(options) {}
 
-  void run(Block &code) {
-    SmallVector<OpOperand *> mismatched;
-    for (Operation &op : code) {
-      setPlacement(&op, llvm::map_to_vector<1>(op.getResults(), [&](Value result) {
-        return solver.placementOf(result);
-      }));
-      for (OpOperand &operand : op.getOpOperands()) {
-        if (solver.placementOf(operand.get()) != solver.demandOf(operand))
-          mismatched.push_back(&operand);
-        if (isa<ReplicatedAttr>(solver.demandOf(operand)))
-          neededWhole.insert(operand.get());
+  void run(ProgramOp program) {
+    // All questions are asked first, because the view does not survive a change.
+    SmallVector<Mismatch> mismatches;
+    for (Block *code : flatBlocksOf(program)) {
+      for (Operation &op : *code) {
+        setPlacement(&op, llvm::map_to_vector<1>(op.getResults(), [&](Value result) {
+          return solver.placementOf(result);
+        }));
+        for (OpOperand &operand : op.getOpOperands()) {
+          if (solver.placementOf(operand.get()) != solver.demandOf(operand))
+            mismatches.push_back(describe(operand));
+          if (isa<ReplicatedAttr>(solver.demandOf(operand)))
+            neededWhole.insert(operand.get());
+        }
       }
     }
-    for (OpOperand *operand : mismatched) {
-      Placement to = solver.demandOf(*operand);
-      bool isForced = options.isForced && isGathered(placementOf(operand->get()), to) &&
-                      (isa<SplitAttr>(to) || options.isForced(*operand));
-      operand->set(provide(operand->get(), to, operand->getOwner()));
-      if (isForced)
-        markForced(operand->get().getDefiningOp());
+    for (const Mismatch &mismatch : mismatches) {
+      OpOperand &operand = *mismatch.operand;
+      operand.set(provide(operand.get(), solver.demandOf(operand), mismatch));
+      if (mismatch.isForced)
+        markForced(operand.get().getDefiningOp());
     }
   }
 
 private:
-  static bool isGathered(Placement from, Placement to) {
-    auto source = dyn_cast<SplitAttr>(from), target = dyn_cast<SplitAttr>(to);
-    return source && !(target && areDisjoint(source.getPart(), target.getPart()));
+  /// An operand that does not arrive as its owner needs it.
+  struct Mismatch {
+    OpOperand *operand;
+    /// The ops that compute it and that first use it. Either may lie beyond a border.
+    Operation *source, *user;
+    bool isForced;
+  };
+
+  Mismatch describe(OpOperand &operand) const {
+    const Placement to = solver.demandOf(operand);
+    const SmallVector<OpOperand *, 4> uses = view.usesThrough(operand);
+    Operation *user = uses.empty() ? operand.getOwner() : uses.front()->getOwner();
+    for (OpOperand *use : uses)
+      if (phaseOf(use->getOwner()) < phaseOf(user))
+        user = use->getOwner();
+    const bool isForced = options.isForced && isGathered(solver.placementOf(operand.get()), to) &&
+                          (isa<SplitAttr>(to) || llvm::any_of(uses, [&](OpOperand *use) {
+                             return options.isForced(*use);
+                           }));
+    return {&operand, solver.sourceOf(operand.get()).getDefiningOp(), user, isForced};
   }
 
   /// State is gathered anew in each phase, so that it is not kept whole in between. But a block
@@ -79,25 +103,29 @@ private:
   }
 
   /// Users come in order, so the first one's reshard serves the rest.
-  Value provide(Value value, Placement to, Operation *user) {
+  Value provide(Value value, Placement to, const Mismatch &mismatch) {
     Placement from = placementOf(value);
     Placement whole = ReplicatedAttr::get(to.getContext());
     if (from == to)
       return value;
     if (from != whole && to != whole &&
         (isa<PendingAttr>(to) || (isa<PendingAttr>(from) && neededWhole.contains(value))))
-      return provide(provide(value, whole, user), to, user);
+      return provide(provide(value, whole, mismatch), to, mismatch);
 
-    Value &reshard = reshards[{value, to, static_cast<unsigned>(phaseOfReshard(value, to, user))}];
+    const Phase phase = phaseOfReshard(value, to, mismatch.user);
+    Value &reshard = reshards[{value, to, static_cast<unsigned>(phase)}];
     if (reshard)
       return reshard;
     // Terms are reduced at once, which frees them; all else waits for its first user.
-    Builder b(isa<PendingAttr>(from) ? originOf(value) : originOf(user), user);
-    if (isa<PendingAttr>(from))
+    const bool reduces = isa<PendingAttr>(from);
+    graph::Builder b(originOf(reduces ? mismatch.source : mismatch.user),
+                     mismatch.operand->getOwner());
+    if (reduces)
       b.setInsertionPointAfterValue(value);
     return reshard = ReshardOp::create(b, value.getType(), value, from, to);
   }
 
+  const InlinedView &view;
   const PlacementSolver &solver;
   const ReshardOptions &options;
   DenseSet<Value> neededWhole;
@@ -114,24 +142,29 @@ ReadOp readBehind(Value value) {
   return value.getDefiningOp<ReadOp>();
 }
 
-void copyPerUse(Block &code) {
-  // Going backwards visits each copy too, and so copies whole chains.
-  for (Operation *user = code.empty() ? nullptr : &code.back(); user; user = user->getPrevNode()) {
-    for (OpOperand &operand : user->getOpOperands()) {
-      if (!isCopiedPerUse(operand.get()))
-        continue;
-      Operation *source = operand.get().getDefiningOp();
-      Operation *copy = OpBuilder(user).clone(*source);
-      setOrigin(copy, originOf(source).withPhase(phaseOf(user)));
-      operand.set(copy->getResult(0));
-      if (source->use_empty())
-        source->erase();
+void copyPerUse(ProgramOp program) {
+  for (Block *code : flatBlocksOf(program)) {
+    // Going backwards visits each copy too, and so copies whole chains.
+    for (Operation *user = code->empty() ? nullptr : &code->back(); user;
+         user = user->getPrevNode()) {
+      for (OpOperand &operand : user->getOpOperands()) {
+        if (!isCopiedPerUse(operand.get()))
+          continue;
+        Operation *source = operand.get().getDefiningOp();
+        Operation *copy = OpBuilder(user).clone(*source);
+        if (!isBorder(user))
+          setOrigin(copy, originOf(source).withPhase(phaseOf(user)));
+        operand.set(copy->getResult(0));
+        if (source->use_empty())
+          source->erase();
+      }
     }
   }
 }
 
-void insertReshards(Block &code, const PlacementSolver &solver, const ReshardOptions &options) {
-  ReshardInserter(solver, options).run(code);
+void insertReshards(ProgramOp program, const InlinedView &view, const PlacementSolver &solver,
+                    const ReshardOptions &options) {
+  ReshardInserter(view, solver, options).run(program);
 }
 
 } // namespace dtc

@@ -9,9 +9,9 @@ namespace dtc {
 /// such a cast, which halves its bytes.
 graph::ReadOp readBehind(mlir::Value value);
 
-/// Gives each user its own copy of the ops that cost nothing, so that each can be placed as its
-/// user likes, and of views of state, so that no gathered state is kept in a view.
-void copyPerUse(mlir::Block &code);
+/// Gives each user its own copy of each broadcast and iota, so that each can be placed as its user
+/// likes. Views of state are copied too, so that no gathered state is kept alive by a view.
+void copyPerUse(graph::ProgramOp program);
 
 struct ReshardOptions {
   /// Whether the backward pass gathers activations anew, so that only their parts are kept for it.
@@ -21,7 +21,7 @@ struct ReshardOptions {
 };
 
 /// Writes the solver's choices on the ops, and puts a `dist.reshard` wherever two disagree.
-void insertReshards(mlir::Block &code, const PlacementSolver &solver,
-                    const ReshardOptions &options = {});
+void insertReshards(graph::ProgramOp program, const InlinedView &view,
+                    const PlacementSolver &solver, const ReshardOptions &options);
 
 } // namespace dtc

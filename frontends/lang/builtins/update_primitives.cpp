@@ -1,4 +1,5 @@
 // The functions of `graph` that only optimizers may call, since no gradient flows through them.
+#include "dialects/dist/dist.h"
 #include "dialects/graph/control.h"
 #include "formats/plan/decomposition_scratch.h"
 #include "frontends/lang/builtins/builtins.h"
@@ -27,11 +28,44 @@ Value decompose(Interpreter &in, Operands x) {
       graph::DecomposeOp::create(in.builder(), input.type().clone(shape), *kind, input.value())};
 }
 
-Value deal(Interpreter &in, Operands x) {
-  graph::Tensor input = in.tensor(x[0], "the operand");
-  if (input.rank() == 0)
-    throw Error("a scalar has no dimension to deal out");
-  return Tensor{graph::DistributeOp::create(in.builder(), input.type(), input.value())};
+/// `value` is a tuple of what #dist.jobs holds.
+dist::JobsAttr expectJobs(Interpreter &in, const Value &value) {
+  const std::vector<Value> &fields = expectSequence(value, "the jobs");
+  if (fields.size() != 3)
+    throw Error("jobs are described by a group, a cost and a fraction of the ranks");
+  return dist::JobsAttr::get(in.builder().getContext(), expectInt(fields[0], "the group"),
+                             std::llround(fixNumber(fields[1], "the cost")),
+                             in.builder().getF64FloatAttr(fixNumber(fields[2], "the fraction")));
+}
+
+Value stackJobs(Interpreter &in, Operands x) {
+  llvm::SmallVector<mlir::Value> inputs;
+  for (const Value &input : expectSequence(x[0], "the inputs"))
+    inputs.push_back(in.tensor(input, "an input"));
+  if (inputs.empty() || graph::shapeOf(inputs.front()).empty())
+    throw Error("a stack of jobs needs inputs that have a dimension 0");
+  graph::Dims shape(graph::shapeOf(inputs.front()));
+  const mlir::RankedTensorType first = graph::typeOf(inputs.front());
+  shape.front() = 1;
+  for (mlir::Value input : inputs) {
+    const mlir::RankedTensorType type = graph::typeOf(input);
+    if (type.getRank() == 0 || type.getElementType() != first.getElementType() ||
+        type.getShape().drop_front() != first.getShape().drop_front())
+      throw Error("the jobs of a stack must have one type and shape");
+    shape.front() += type.getDimSize(0);
+  }
+  return Tensor{
+      dist::StackOp::create(in.builder(), first.clone(shape), inputs, expectJobs(in, x[1]))};
+}
+
+Value unstackJobs(Interpreter &in, Operands x) {
+  graph::Tensor stack = in.tensor(x[0], "the stack");
+  const int64_t first = expectInt(x[1], "the first job"), count = expectInt(x[2], "the count");
+  if (stack.rank() == 0 || first < 0 || count < 1 || count >= stack.shape().front() - first)
+    throw Error("{} has no {} jobs from number {} on", stack.str(), count, first);
+  const graph::Dims shape = graph::join({{count}, stack.shape().drop_front()});
+  return Tensor{dist::UnstackOp::create(in.builder(), stack.type().clone(shape), stack.value(),
+                                        first, expectJobs(in, x[3]))};
 }
 
 Value when(Interpreter &in, Operands x) {
@@ -59,7 +93,8 @@ Value recall(Interpreter &in, Operands x) {
   }
   if (first.rank() == 0 || first.shape().front() != std::ssize(slot.members))
     throw Error("{} members cannot name the entries of {}", slot.members.size(), first.str());
-  slot.isDealt = !x[3].is<None>() && decide(x[3]);
+  if (!x[3].is<None>())
+    slot.jobs = expectJobs(in, x[3]);
   return Tensor{value};
 }
 
@@ -96,9 +131,10 @@ void defineUpdatePrimitives(Heap &heap, Scope &scope) {
     });
   };
   add("decompose(kind, x)", decompose);
-  add("deal(x)", deal);
+  add("stack_jobs(inputs, jobs)", stackJobs);
+  add("unstack_jobs(stack, first, count, jobs)", unstackJobs);
   add("when(condition, new, old)", when);
-  add("recall(name, first, members?, dealt?)", recall);
+  add("recall(name, first, members?, jobs?)", recall);
   add("keep(name, value)", keep);
   add("report(kind, text, value)", report);
 }

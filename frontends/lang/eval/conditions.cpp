@@ -80,6 +80,14 @@ bool decide(const Value &value) {
               tensor && tensor->isNumber ? "this number" : "a tensor");
 }
 
+double fixNumber(const Value &value, std::string_view what) {
+  Hyperparameter *hyperparameter = hyperparameterOf(value);
+  if (!hyperparameter)
+    return expectNumber(value, what);
+  addGuard(*hyperparameter, {Equal, hyperparameter->value});
+  return hyperparameter->value;
+}
+
 void require(const Condition &condition, const std::string &message) {
   Hyperparameter &hyperparameter = *condition.hyperparameter;
   if (!infoOf(condition.comparison).holds(hyperparameter.value, condition.bound))

@@ -1,5 +1,6 @@
 #include "frontends/lang/eval/interpreter.h"
 
+#include "dialects/dist/dist.h"
 #include "frontends/lang/builtins/builtins.h"
 #include "frontends/lang/eval/arguments.h"
 #include "frontends/lang/eval/evaluator.h"
@@ -54,7 +55,7 @@ Interpreter::Interpreter(mlir::MLIRContext &context)
     : setupBuilder(graph::Origin(mlir::UnknownLoc::get(&context), graph::Phase::Forward), &context),
       setupTrace(Trace::Kind::Setup, setup, setupBuilder), builtins(heap.scope(nullptr)),
       prelude(builtins) {
-  context.loadDialect<graph::GraphDialect>();
+  context.loadDialect<graph::GraphDialect, dist::DistDialect>();
   setupBuilder.setInsertionPointToEnd(&setup.ops);
   definePythonFunctions(heap, *builtins);
   definePrimitives(heap, *builtins);

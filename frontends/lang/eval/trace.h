@@ -46,7 +46,8 @@ public:
     mlir::Value next;
     /// Those of its graph.state, if it is a stack.
     std::vector<std::string> members;
-    bool isDealt = false;
+    /// A dist::JobsAttr, if those are jobs that the compiler may give to owners.
+    mlir::Attribute jobs;
   };
 
   /// `name` keys the random draws outside modules, and prefixes the names of slots.

@@ -78,3 +78,19 @@ graph.program "train" batch 4 {
   // expected-error @+1 {{cannot make 'tensor<2xf32>' of 'tensor<4x2xf32>' on 2 ranks}}
   %y = dist.collective reduce_scatter sum <"data" = 2> (%m) : (tensor<4x2xf32>) -> tensor<2xf32>
 }
+
+// -----
+
+graph.program "train" batch 4 {
+  %m = graph.input "m" : tensor<4x2xf32>
+  // expected-error @+1 {{needs inputs, and one more entry than they have}}
+  %y = dist.stack %m of <group 0, cost 1, fraction 0.0> : (tensor<4x2xf32>) -> tensor<4x2xf32>
+}
+
+// -----
+
+graph.program "train" batch 4 {
+  %m = graph.input "m" : tensor<4x2xf32>
+  // expected-error @+1 {{must take whole entries from before the blank one}}
+  %y = dist.unstack %m from 2 of <group 0, cost 1, fraction 0.0> : tensor<4x2xf32> -> tensor<2x2xf32>
+}

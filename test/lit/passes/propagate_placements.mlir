@@ -1,10 +1,12 @@
-// RUN: dtc-opt %s --propagate-placements='ranks=2 zero=0' | FileCheck %s --check-prefixes=CHECK,ZERO0 --implicit-check-not=dist.reshard
-// RUN: dtc-opt %s --propagate-placements='ranks=2 zero=1' | FileCheck %s --check-prefixes=CHECK,ZERO1 --implicit-check-not=dist.reshard
-// RUN: dtc-opt %s --propagate-placements='ranks=2 zero=3' | FileCheck %s --check-prefixes=CHECK,ZERO3 --implicit-check-not=dist.reshard
-// RUN: dtc-opt %s --propagate-placements='ranks=7' 2>&1 | FileCheck %s --check-prefix=IDLE
-// RUN: not dtc-opt %s --propagate-placements='zero=4' 2>&1 | FileCheck %s --check-prefix=STAGE
+// RUN: dtc-opt %s --propagate-placements='ranks=2 zero=0 seeds=inputs,sums,zero' | FileCheck %s --check-prefixes=CHECK,ZERO0 --implicit-check-not=dist.reshard
+// RUN: dtc-opt %s --propagate-placements='ranks=2 zero=1 seeds=inputs,sums,zero' | FileCheck %s --check-prefixes=CHECK,ZERO1 --implicit-check-not=dist.reshard
+// RUN: dtc-opt %s --propagate-placements='ranks=2 zero=3 seeds=inputs,sums,zero' | FileCheck %s --check-prefixes=CHECK,ZERO3 --implicit-check-not=dist.reshard
+// RUN: dtc-opt %s --propagate-placements='ranks=7 seeds=inputs' 2>&1 | FileCheck %s --check-prefix=IDLE
+// RUN: not dtc-opt %s --propagate-placements='zero=4 seeds=inputs,sums,zero' 2>&1 | FileCheck %s --check-prefix=STAGE
+// RUN: not dtc-opt %s --propagate-placements='seeds=rows' 2>&1 | FileCheck %s --check-prefix=SEED
 
 // IDLE: warning: a batch of 6 leaves some of 7 ranks without rows of their own
+// SEED: error: there is no seed 'rows'
 // STAGE: error: needs at least one rank, and a ZeRO stage from 0 to 3
 
 #backward = #graph.origin<backward>

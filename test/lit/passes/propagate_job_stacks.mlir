@@ -1,9 +1,9 @@
-// RUN: dtc-opt %s --propagate-placements='ranks=2 zero=0' --partition | FileCheck %s --implicit-check-not=dist.collective
-// RUN: dtc-opt %s --propagate-placements='ranks=2 zero=3' --partition | FileCheck %s --implicit-check-not=dist.collective
+// RUN: dtc-opt %s --propagate-placements='ranks=2 zero=0 seeds=job-slices,zero,job-results' --partition | FileCheck %s --implicit-check-not=dist.collective
+// RUN: dtc-opt %s --propagate-placements='ranks=2 zero=3 seeds=job-slices,zero,job-results' --partition | FileCheck %s --implicit-check-not=dist.collective
 
 #update = #graph.origin<update>
 
-// Whatever the ZeRO stage, a rank keeps whole entries of a dealt stack, and all of any other.
+// Whatever the ZeRO stage, a rank keeps whole entries of a distributed stack, and all of any other.
 // CHECK: graph.state @roots optimizer : tensor<2x6x4xf32>
 graph.state @roots optimizer : tensor<4x6x4xf32> {distributed, members = ["a", "b", "c", ""]}
 // CHECK: graph.state @factors optimizer : tensor<4x4x4xf32>

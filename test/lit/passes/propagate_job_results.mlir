@@ -1,4 +1,4 @@
-// RUN: dtc-opt %s --propagate-placements='ranks=8 zero=0' --partition | FileCheck %s
+// RUN: dtc-opt %s --propagate-placements='ranks=8 zero=0 seeds=job-slices,zero,job-results' --partition | FileCheck %s
 
 #update = #graph.origin<update>
 

@@ -1,4 +1,4 @@
-#include "compiler/batch/shares.h"
+#include "compiler/batch/contributions.h"
 
 #include "compiler/batch/micro_axis.h"
 
@@ -22,15 +22,6 @@ std::optional<double> numberIn(Value value) {
   return number ? std::optional(number->real + static_cast<double>(number->integer)) : std::nullopt;
 }
 
-bool isLinear(Operation *op, ArrayRef<bool> operands) {
-  if (isMap(op, Function::Cast) || isMap(op, Function::Detach) || isMap(op, Function::Ratio) ||
-      isa<BroadcastOp, LayerOp>(op))
-    return isa<FloatType>(typeOf(op->getResult(0)).getElementType()) && operands.front() &&
-           !llvm::is_contained(operands.drop_front(), true);
-  auto shardable = dyn_cast<Shardable>(op);
-  return shardable && shardable.carriesPendingSum(operands);
-}
-
 /// A copy of x's op, with other operands.
 Tensor redo(Tensor x, ValueRange operands) {
   Operation *copy = x.builder().clone(*x.value().getDefiningOp());
@@ -46,9 +37,9 @@ Builder builderAfter(Value value) {
 
 } // namespace
 
-Shares::Shares(ProgramOp program, const RowAnalysis &rows)
+Contributions::Contributions(ProgramOp program, const RowAnalysis &rows)
     : rows(rows), batchSize(program.getBatchSize()), count(microBatchesOf(program)) {
-  const Ancestry ancestry(program);
+  const LayerAnalysis layers(program);
   for (Operation &op : *program.getBody()) {
     auto comesFrom = [&](const DenseSet<Operation *> &ops) {
       return llvm::any_of(op.getOperands(),
@@ -67,19 +58,19 @@ Shares::Shares(ProgramOp program, const RowAnalysis &rows)
       continue;
     if (isa<AccumulateOp>(op) || comesFrom(normalised))
       normalised.insert(&op);
-    if (!isa<AccumulateOp>(op) && !ancestry.isLayer(&op) &&
-        (comesFrom(fromTotals) || reductionOverRows(&op)))
-      fromTotals.insert(&op);
+    if (!isa<AccumulateOp>(op) && !layers.isLayer(&op) &&
+        (comesFrom(fromSums) || reductionOverRows(&op)))
+      fromSums.insert(&op);
   }
 }
 
-bool Shares::mixesTotals(Operation *op) const {
+bool Contributions::mixesSums(Operation *op) const {
   return normalised.contains(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
-           return fromTotals.contains(operand.getDefiningOp());
+           return fromSums.contains(operand.getDefiningOp());
          });
 }
 
-Value Shares::localOf(Value value) {
+Value Contributions::localOf(Value value) {
   Operation *op = value.getDefiningOp();
   if (!normalised.contains(op))
     return value;
@@ -94,19 +85,19 @@ Value Shares::localOf(Value value) {
   return locals.at(value);
 }
 
-Shares::Share Shares::averaged(Tensor x) {
+Contributions::Contribution Contributions::averaged(Tensor x) {
   const Value local = localOf(x);
   x.builder().setInsertionPointAfterValue(local);
-  return {x.wrap(local) / static_cast<double>(count), /*isTotal=*/false, /*isExact=*/false};
+  return {x.wrap(local) / static_cast<double>(count), /*growsWithRows=*/false, /*isExact=*/false};
 }
 
-std::optional<Reduction> Shares::reductionOverRows(Operation *op) const {
+std::optional<Reduction> Contributions::reductionOverRows(Operation *op) const {
   SmallVector<Cut> cuts = rows.reductionsOverRows(op);
   return cuts.empty() || !rows.rowsOf(op->getResult(0)).empty() ? std::nullopt
                                                                 : cuts.front().reduction;
 }
 
-bool Shares::dividesByRows(Operation *op) const {
+bool Contributions::dividesByRows(Operation *op) const {
   std::optional<double> divisor;
   if (isMap(op, Function::Div))
     divisor = numberIn(op->getOperand(1));
@@ -119,49 +110,50 @@ bool Shares::dividesByRows(Operation *op) const {
   return whole >= 1 && std::isfinite(whole) && std::abs(multiple - whole) <= 1e-6 * whole;
 }
 
-Shares::Share Shares::share(Value value) {
-  if (!shares.contains(value)) {
+Contributions::Contribution Contributions::contribution(Value value) {
+  if (!contributions.contains(value)) {
     Builder b = builderAfter(value);
-    Share found = findShare({b, value});
-    shares[value] = found;
+    Contribution found = findContribution({b, value});
+    contributions[value] = found;
   }
-  return shares.at(value);
+  return contributions.at(value);
 }
 
-Shares::Share Shares::findShare(Tensor x) {
+Contributions::Contribution Contributions::findContribution(Tensor x) {
   Operation *op = x.value().getDefiningOp();
   auto micro = static_cast<double>(count);
   if (!varying.contains(op))
     return {x.wrap(wholeOf(x)) / micro};
   if (reductionOverRows(op) == Reduction::Sum)
-    return mixesTotals(op) ? averaged(x) : Share{x, /*isTotal=*/true};
-  auto isShared = llvm::map_to_vector(
+    return mixesSums(op) ? averaged(x) : Contribution{x, /*growsWithRows=*/true};
+  auto varies = llvm::map_to_vector(
       op->getOperands(), [&](Value operand) { return varying.contains(operand.getDefiningOp()); });
-  if (!isLinear(op, isShared))
-    llvm::fill(isShared, true);
-  if (!rows.rowsOf(x).empty() || !isLinear(op, isShared))
+  if (!isLinearIn(op, varies))
+    llvm::fill(varies, true);
+  if (!rows.rowsOf(x).empty() || !isLinearIn(op, varies))
     return averaged(x);
 
   SmallVector<Value> operands;
-  bool hasTotal = false, hasCount = false, isExact = true, usesWholeBatch = false;
-  for (auto [operand, isPart] : llvm::zip_equal(op->getOperands(), isShared)) {
-    if (isPart && !isa<FloatType>(typeOf(operand).getElementType()) && !share(operand).isTotal)
+  bool hasSum = false, hasCount = false, isExact = true, usesWholeBatch = false;
+  for (auto [operand, isPart] : llvm::zip_equal(op->getOperands(), varies)) {
+    if (isPart && !isa<FloatType>(typeOf(operand).getElementType()) &&
+        !contribution(operand).growsWithRows)
       return averaged(x);
-    operands.push_back(isPart ? share(operand).value : wholeOf(operand));
-    hasTotal |= isPart && share(operand).isTotal;
-    isExact &= !isPart || share(operand).isExact;
+    operands.push_back(isPart ? contribution(operand).value : wholeOf(operand));
+    hasSum |= isPart && contribution(operand).growsWithRows;
+    isExact &= !isPart || contribution(operand).isExact;
     hasCount |= !isPart && !numberIn(operand);
     usesWholeBatch |= !isPart && (normalised.contains(operand.getDefiningOp()) ||
                                   counting.contains(operand.getDefiningOp()));
   }
-  const bool isMean = hasTotal && dividesByRows(op);
+  const bool isMean = hasSum && dividesByRows(op);
   if (!isExact && (usesWholeBatch || isMean))
     return averaged(x);
   Tensor result = redo(x, operands);
-  return {isMean ? result / micro : result, hasTotal && !hasCount && !isMean, isExact};
+  return {isMean ? result / micro : result, hasSum && !hasCount && !isMean, isExact};
 }
 
-Value Shares::wholeOf(Value value) {
+Value Contributions::wholeOf(Value value) {
   if (!wholes.contains(value)) {
     Builder b = builderAfter(value);
     Value found = findWhole({b, value});
@@ -170,7 +162,7 @@ Value Shares::wholeOf(Value value) {
   return wholes.at(value);
 }
 
-Value Shares::findWhole(Tensor x) {
+Value Contributions::findWhole(Tensor x) {
   Operation *op = x.value().getDefiningOp();
   auto micro = static_cast<double>(count);
   if (!varying.contains(op) && !counting.contains(op))
@@ -179,7 +171,7 @@ Value Shares::findWhole(Tensor x) {
     return x * micro;
   if (varying.contains(op)) {
     if (std::optional<Reduction> reduction = reductionOverRows(op)) {
-      const Value term = mixesTotals(op) ? localOf(x) : x.value();
+      const Value term = mixesSums(op) ? localOf(x) : x.value();
       x.builder().setInsertionPointAfterValue(term);
       return accumulate(*reduction, x.wrap(term));
     }
@@ -192,10 +184,11 @@ Value Shares::findWhole(Tensor x) {
   }
   Tensor result = redo(
       x, llvm::map_to_vector(op->getOperands(), [&](Value operand) { return wholeOf(operand); }));
-  auto isTotal = [&](Value operand) {
-    return varying.contains(operand.getDefiningOp()) && share(operand).isTotal;
+  auto growsWithRows = [&](Value operand) {
+    return varying.contains(operand.getDefiningOp()) && contribution(operand).growsWithRows;
   };
-  return dividesByRows(op) && llvm::any_of(op->getOperands(), isTotal) ? result / micro : result;
+  return dividesByRows(op) && llvm::any_of(op->getOperands(), growsWithRows) ? result / micro
+                                                                             : result;
 }
 
 } // namespace dtc

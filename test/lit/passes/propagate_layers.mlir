@@ -1,4 +1,5 @@
-// RUN: dtc-opt %s --split-weights='ranks=2' | FileCheck %s --implicit-check-not=dist.reshard
+// RUN: dtc-opt %s --propagate-placements='axis=tensor ranks=2 input-dim=-1 seeds=layers,zero,sequence' \
+// RUN:   | FileCheck %s --implicit-check-not=dist.reshard
 
 // CHECK-DAG: #[[ROWS:.*]] = #dist.split<<"tensor" = 2, input_dim -1>, dim 0, size 2, stride 8>
 // CHECK-DAG: #[[COLUMNS:.*]] = #dist.split<<"tensor" = 2, input_dim -1>, dim 1, size 2, stride 8>
