@@ -35,6 +35,8 @@ constexpr Stage kStages[] = {
        // First, so that the backward pass skips the same positions.
        passes.addPass(createSkipUnread());
        passes.addPass(createHoistProducts());
+       // From here until the end of fusion, equal blocks are compiled once.
+       passes.addPass(createOutlineBlocks());
        passes.addPass(createAutodiff());
        // Simplifying first would fold the roundings of constants away.
        if (options.precision != "f32")
@@ -46,6 +48,7 @@ constexpr Stage kStages[] = {
      [](OpPassManager &passes, const CompileOptions &options) {
        if (options.accumulate == 1)
          return;
+       passes.addPass(createInlineCalls());
        passes.addPass(createAccumulate({.microBatches = options.accumulate}));
        passes.addPass(createSimplify());
      }},
@@ -63,6 +66,8 @@ constexpr Stage kStages[] = {
      }},
     {"sharding",
      [](OpPassManager &passes, const CompileOptions &options) {
+       if (options.parallel.data * options.parallel.tensor > 1)
+         passes.addPass(createInlineCalls());
        addShardingPasses(passes, options.parallel);
        if (options.gradientType != "f32" || options.gradientPredivisor != 1)
          passes.addPass(createCompressGradients(

@@ -1,6 +1,7 @@
 dtc_mlir_library(dtc_analysis
   SOURCES
     batch_rows.cpp
+    blocks.cpp
     inlined_view.cpp
     layer_analysis.cpp
     liveness.cpp

@@ -1,6 +1,7 @@
 dtc_pass_library(dtc_autodiff
   SOURCES
     autodiff.cpp
+    backward_stages.cpp
     observers.cpp
     reverse_sweep.cpp
   LINKS dtc_analysis)

@@ -1,6 +1,7 @@
+#include "compiler/autodiff/backward_stages.h"
 #include "compiler/autodiff/observers.h"
 #include "compiler/autodiff/passes.h"
-#include "compiler/autodiff/reverse_sweep.h"
+#include "dialects/graph/control.h"
 #include "dialects/graph/tidy.h"
 
 using namespace mlir;
@@ -13,27 +14,51 @@ namespace {
 
 using namespace graph;
 
-void expand(GradientOp gradient) {
-  auto before = llvm::to_vector(llvm::make_pointer_range(
-      llvm::make_range(gradient->getBlock()->begin(), gradient->getIterator())));
-  DenseSet<Value> varied(gradient.getSources().begin(), gradient.getSources().end());
-  spreadVaried(before, varied);
-  Builder b(originOf(gradient).withPhase(Phase::Backward), gradient);
-  ReverseSweep sweep(b, varied);
-  sweep.add(gradient.getLoss(), fullLike({b, gradient.getLoss()}, 1));
-  sweep.run(before);
+/// Builds one backward pass for `gradients`, which all have the same loss. The first stands in the
+/// program, and the others after it or in functions.
+void expand(ArrayRef<GradientOp> gradients) {
+  GradientOp first = gradients.front();
+  const auto forward = llvm::to_vector(
+      llvm::make_pointer_range(llvm::make_range(first->getBlock()->begin(), first->getIterator())));
+  DenseSet<Value> varied;
+  for (GradientOp gradient : gradients)
+    varied.insert_range(gradient.getSources());
+  BackwardStages stages(forward, first.getLoss(), varied);
+  stages.addToFunctions(gradients, /*rule=*/nullptr);
 
-  for (auto [source, result] : llvm::zip_equal(gradient.getSources(), gradient.getResults())) {
-    Value total = sweep.gradientOf(source);
-    result.replaceAllUsesWith(total ? total : fullLike({b, source}, 0).value());
-  }
-  hoistObservers(gradient);
-  gradient.erase();
+  Builder b(originOf(first).withPhase(Phase::Backward), first);
+  ReverseSweep sweep(b, varied,
+                     [&](Operation *op, ArrayRef<Value> cotangents,
+                         ArrayRef<bool>) -> std::optional<SmallVector<Value>> {
+                       if (auto call = dyn_cast<graph::CallOp>(op))
+                         return stages.callBackward(b, call, cotangents);
+                       return std::nullopt;
+                     });
+  sweep.add(first.getLoss(), fullLike({b, first.getLoss()}, 1));
+  sweep.run(forward);
+  stages.callRemaining(b);
+  for (GradientOp gradient : gradients)
+    if (gradient->getBlock() == first->getBlock())
+      sweep.replaceResults(gradient);
+
+  for (GradientOp gradient : gradients.drop_front())
+    gradient.erase();
+  hoistObservers(first);
+  first.erase();
+}
+
+/// For a program whose parameters are all in functions: a gradient of no sources, before the calls
+/// of their updates.
+GradientOp markBackwardPass(ProgramOp program, Value loss, GradientOp like) {
+  auto update = llvm::find_if(program.getOps<graph::CallOp>(),
+                              [](graph::CallOp call) { return !call.getStates(); });
+  Builder b(originOf(like), *update);
+  return GradientOp::create(b, TypeRange(), loss, ValueRange());
 }
 
 /// Removes the ops that only speak to autodiff.
-void stripMarks(ProgramOp program) {
-  for (Operation &op : llvm::make_early_inc_range(*program.getBody())) {
+void stripMarks(Block &code) {
+  for (Operation &op : llvm::make_early_inc_range(code)) {
     auto map = dyn_cast<MapOp>(op);
     if (isa<LayerOp>(op) || (map && map.getFunction() == Function::Detach)) {
       op.getResult(0).replaceAllUsesWith(op.getOperand(0));
@@ -45,10 +70,20 @@ void stripMarks(ProgramOp program) {
 struct Autodiff : impl::AutodiffBase<Autodiff> {
   void runOnOperation() override {
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
+      // A gradient with respect to one read of a state must count the uses of all its reads.
       mergeReads(*program.getBody());
-      for (GradientOp gradient : llvm::to_vector(program.getOps<GradientOp>()))
-        expand(gradient);
-      stripMarks(program);
+      llvm::MapVector<Value, SmallVector<GradientOp>> byLoss;
+      for (Block *code : flatBlocksOf(program))
+        for (GradientOp gradient : code->getOps<GradientOp>())
+          byLoss[sourcesOf(gradient.getLoss()).front()].push_back(gradient);
+      for (auto &[loss, gradients] : byLoss) {
+        if (gradients.front()->getParentOp() != program)
+          gradients.insert(gradients.begin(), markBackwardPass(program, loss, gradients.front()));
+        expand(gradients);
+      }
+      llvm::for_each(program.getOps<FuncOp>(), dropUnusedInputs);
+      for (Block *code : blocksOf(program))
+        stripMarks(*code);
     }
   }
 };

@@ -80,6 +80,13 @@ Value ReverseSweep::gradientOf(Value value) {
   return sum == sums.end() ? nullptr : sum->second.finish(b);
 }
 
+void ReverseSweep::replaceResults(GradientOp gradient) {
+  for (auto [source, result] : llvm::zip_equal(gradient.getSources(), gradient.getResults())) {
+    Value total = gradientOf(source);
+    result.replaceAllUsesWith(total ? total : fullLike({b, source}, 0).value());
+  }
+}
+
 void ReverseSweep::run(ArrayRef<Operation *> ops) {
   for (Operation *op : llvm::reverse(ops)) {
     if (llvm::none_of(op->getResults(), [&](Value result) { return sums.contains(result); }))

@@ -32,6 +32,8 @@ public:
   void run(llvm::ArrayRef<mlir::Operation *> ops);
   /// Null if it is zero. No term may be added to it afterwards.
   mlir::Value gradientOf(mlir::Value value);
+  /// Replaces the results of `gradient` with the gradients of its sources.
+  void replaceResults(graph::GradientOp gradient);
 
 private:
   /// The gradient of one value. A tensor that is cut into many slices gets its gradient as one

@@ -38,4 +38,4 @@ dtc_pass_library(dtc_fusion
     loops/split_scatters.cpp
     pipeline.cpp
     space.cpp
-  LINKS dtc_analysis dtc_target)
+  LINKS dtc_structure dtc_target)

@@ -1,6 +1,7 @@
 #include "compiler/fusion/pipeline.h"
 
 #include "compiler/fusion/passes.h"
+#include "compiler/structure/passes.h"
 
 namespace dtc::fusion {
 
@@ -21,6 +22,8 @@ void addPasses(mlir::OpPassManager &passes, Options options) {
   passes.addPass(createSplitReductions());
   passes.addPass(createShiftVariances());
   passes.addPass(createFuseLoops());
+  // What follows orders and places single kernels, across the borders of blocks.
+  passes.addPass(createInlineCalls());
   if (options.batchesCalls)
     passes.addPass(createBatchCalls());
 }

@@ -1,5 +1,6 @@
 #include "compiler/interpreter/interpreter.h"
 
+#include "dialects/graph/calls.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/functions.h"
 
@@ -56,11 +57,12 @@ public:
   void execute(Operation *op) {
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](ReadOp read) {
-          define(read, deal(before.at(read.getState().str()), symbols.lookup(read.getState())));
+          StringRef name = bound(read.getStateAttr());
+          define(read, deal(before.at(name.str()), symbols.lookup(name)));
         })
         .Case([&](WriteOp write) {
-          state.at(write.getState().str()) =
-              collect(write.getValue(), symbols.lookup(write.getState()));
+          StringRef name = bound(write.getStateAttr());
+          state.at(name.str()) = collect(write.getValue(), symbols.lookup(name));
         })
         .Case([&](InputOp input) {
           define(input, deal(filledUp(require(inputs, input.getName()), input), input));
@@ -86,6 +88,8 @@ public:
           for (auto [input, result] : llvm::zip(collective.getInputs(), collective.getResults()))
             define(result, exchange(collective, values.at(input), typeOf(result)));
         })
+        .Case([](FuncOp) {})
+        .Case([&](CallOp call) { runStage(call); })
         .Case([&](IfOp branch) { runBranch(branch); })
         .Case([&](LoopOp loop) { runLoop(loop); })
         .Case([&](Interpretable primitive) { evaluate(primitive); })
@@ -151,6 +155,32 @@ private:
       runBody(loop, iteration, [&](int64_t rank) {
         return !loop.getLimit() || iteration < values.at(loop.getLimit())[rank].elements[0].integer;
       });
+  }
+
+  /// Each block has its own values for the ops of the function, which last from stage to stage.
+  void runStage(CallOp call) {
+    running = firstCallOf(call);
+    const Stage stage{entryOf(call), exitOf(call), {}};
+    DenseMap<Value, PerRank> &frame = frames[running];
+    for (auto [input, operand] :
+         llvm::zip(stage.entry->getResults().drop_front(), call.getInputs()))
+      frame[input] = values.at(operand);
+    std::swap(values, frame);
+    for (Operation *op : opsOf(stage))
+      execute(op);
+    std::swap(values, frame);
+    for (auto [result, output] : llvm::zip_equal(call.getOutputs(), exitOf(call).getOutputs()))
+      define(result, frame.at(output));
+    running = nullptr;
+  }
+
+  /// The state that a name stands for in the call that is running.
+  StringRef bound(FlatSymbolRefAttr name) {
+    if (!running)
+      return name.getValue();
+    ArrayAttr named = functionOf(running).getStates();
+    return cast<FlatSymbolRefAttr>((*running.getStates())[llvm::find(named, name) - named.begin()])
+        .getValue();
   }
 
   void evaluate(Interpretable op) {
@@ -260,6 +290,9 @@ private:
   const Interpreter::Arrays &inputs;
   const Interpreter::Scalars &scalars;
   DenseMap<Value, PerRank> values;
+  /// By the call of a block's first stage.
+  DenseMap<Operation *, DenseMap<Value, PerRank>> frames;
+  CallOp running;
 };
 
 } // namespace

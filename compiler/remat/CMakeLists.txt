@@ -4,4 +4,4 @@ dtc_pass_library(dtc_remat
     recompute.cpp
     recompute_choice.cpp
     segments.cpp
-  LINKS dtc_analysis)
+  LINKS dtc_structure)

@@ -1,12 +1,15 @@
-// The choice is a minimum cut. Each op is a node and so is each result; what lies on the sink's
-// side is there for the backward pass. An op there is recomputed, and pays for the edge from the
-// source. A result there whose op is not is kept, and pays for the edge from its op. Costs are in
-// bytes.
+// The choice is a minimum cut, as in PyTorch's partitioner. Each op is a node and so is each
+// result. What lies on the sink's side exists in the backward pass. An op there is recomputed, and
+// pays for the edge from the source. A result there whose op is not is kept, and pays for the edge
+// from its op.
+//
+// Say that the backward pass needs h = dot(x, w) and a = gelu(h), of 4,000 bytes each. Keeping both
+// costs 8,000. Keeping h and recomputing a costs 4,000 + 125. Recomputing both costs 125 and the
+// product's FLOPs, counted in bytes at the rate that the level sets. The cheapest of these is cut.
 #include "compiler/remat/recompute_choice.h"
 
+#include "compiler/analysis/op_cost.h"
 #include "compiler/remat/min_cut.h"
-#include "dialects/graph/casts.h"
-#include "dialects/graph/origin.h"
 
 using namespace mlir;
 
@@ -20,7 +23,7 @@ double flopsOf(Operation *op) { return static_cast<double>(cast<Costed>(op).getF
 /// Just enough that nothing is recomputed for no gain, and that a dropout mask is rather kept.
 double costOfCheap(Operation *op) {
   constexpr double kPerElement = 0.125, kPerRandomNumber = 2;
-  if (isa<View, IotaOp>(op) || isWidening(op))
+  if (isFree(op))
     return 0;
   auto map = dyn_cast<MapOp>(op);
   return static_cast<double>(typeOf(op->getResult(0)).getNumElements()) *
@@ -28,14 +31,14 @@ double costOfCheap(Operation *op) {
 }
 
 /// `flopsPerByte` is what a byte is worth.
-void chooseIn(ArrayRef<Operation *> ops, double flopsPerByte, DenseSet<Operation *> &chosen) {
+SmallVector<Operation *> chooseIn(ArrayRef<Operation *> ops, double flopsPerByte) {
   FlowGraph graph;
   DenseMap<Operation *, FlowGraph::Node> nodes;
   for (Operation *op : ops)
     nodes[op] = graph.addNode();
   for (Operation *op : ops) {
     graph.addEdge(FlowGraph::kSource, nodes[op],
-                  !isProduct(op)     ? costOfCheap(op)
+                  !isCostly(op)      ? costOfCheap(op)
                   : flopsPerByte > 0 ? flopsOf(op) / flopsPerByte
                                      : FlowGraph::kUncuttable);
     for (Value result : op->getResults()) {
@@ -50,37 +53,33 @@ void chooseIn(ArrayRef<Operation *> ops, double flopsPerByte, DenseSet<Operation
     }
   }
   std::vector<bool> isThere = std::move(graph).cut();
-  for (Operation *op : ops)
-    if (isThere[nodes[op]])
-      chosen.insert(op);
+  return llvm::filter_to_vector(ops, [&](Operation *op) -> bool { return isThere[nodes[op]]; });
 }
 
 } // namespace
 
-DenseSet<Operation *> chooseByCost(ArrayRef<Operation *> candidates, const Segments &segments,
-                                   double level) {
-  if (level >= 1)
-    return {candidates.begin(), candidates.end()};
-  llvm::MapVector<int64_t, SmallVector<Operation *>> groups;
+RecomputeCosts::RecomputeCosts(SmallVector<ArrayRef<Operation *>> all, double level)
+    : candidates(std::move(all)), level(level) {
   double least = FlowGraph::kUncuttable, most = 0;
-  for (Operation *op : candidates) {
-    groups[segments.lookup(op)].push_back(op);
-    if (isProduct(op)) {
-      double perByte = flopsOf(op) / static_cast<double>(bytesOf(op->getResult(0)));
+  for (ArrayRef<Operation *> ops : candidates) {
+    for (Operation *op : llvm::make_filter_range(ops, isCostly)) {
+      const double perByte = flopsOf(op) / static_cast<double>(bytesOf(op->getResult(0)));
       least = std::min(least, perByte);
       most = std::max(most, perByte);
     }
   }
   // A product may save less than its result, or only together with others.
   constexpr double kMargin = 4;
-  double worth = level > 0 && most > 0 ? least * std::pow(kMargin * most / least, level) : 0;
-  DenseSet<Operation *> chosen;
-  // Equal blocks change one by one, over a factor of two.
-  for (auto [index, ops] : llvm::enumerate(llvm::make_second_range(groups)))
-    chooseIn(ops,
-             worth * std::exp2(-static_cast<double>(index) / static_cast<double>(groups.size())),
-             chosen);
-  return chosen;
+  if (level > 0 && most > 0)
+    flopsPerByte = least * std::pow(kMargin * most / least, level);
+}
+
+SmallVector<Operation *> RecomputeCosts::choose(size_t segment) const {
+  if (level >= 1)
+    return llvm::to_vector(candidates[segment]);
+  // The rate halves from the first segment to the last, so that equal blocks change one by one.
+  const double depth = static_cast<double>(segment) / static_cast<double>(candidates.size());
+  return chooseIn(candidates[segment], flopsPerByte * std::exp2(-depth));
 }
 
 } // namespace dtc

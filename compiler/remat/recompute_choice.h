@@ -5,10 +5,21 @@
 
 namespace dtc {
 
-/// Of the `candidates`, each of which only its own segment and the backward pass use, the ops that
-/// are worth recomputing. At level 0 those are cheap ones. As it rises, a byte is worth ever more
-/// FLOPs of products, in the early segments first, until at 1 all are taken.
-llvm::DenseSet<mlir::Operation *> chooseByCost(llvm::ArrayRef<mlir::Operation *> candidates,
-                                               const Segments &segments, double level);
+/// At level 0 only cheap ops are worth recomputing. As the level rises, a byte is worth ever more
+/// FLOPs of products, in the early segments first, until at 1 everything is recomputed.
+class RecomputeCosts {
+public:
+  /// For each segment, the ops that only the segment itself and the backward pass use.
+  RecomputeCosts(llvm::SmallVector<llvm::ArrayRef<mlir::Operation *>> candidates, double level);
+
+  /// Those candidates of a segment that are worth recomputing, in their order.
+  llvm::SmallVector<mlir::Operation *> choose(size_t segment) const;
+
+private:
+  llvm::SmallVector<llvm::ArrayRef<mlir::Operation *>> candidates;
+  double level;
+  /// What a byte is worth in the first segment.
+  double flopsPerByte = 0;
+};
 
 } // namespace dtc

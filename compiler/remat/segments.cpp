@@ -1,6 +1,8 @@
 #include "compiler/remat/segments.h"
 
-#include "dialects/graph/origin.h"
+#include "compiler/analysis/blocks.h"
+#include "compiler/analysis/op_cost.h"
+#include "compiler/structure/specialize.h"
 #include "support/glob.h"
 
 #include <set>
@@ -12,11 +14,20 @@ namespace {
 
 using namespace graph;
 
+/// The forward ops that compute anything. A call stands for its block, after the ops of its
+/// function if it is the first.
 SmallVector<Operation *> forwardOps(ProgramOp program) {
   SmallVector<Operation *> ops;
-  for (Operation &op : *program.getBody())
-    if (isa<Interpretable>(op) && phaseOf(&op) == Phase::Forward)
-      ops.push_back(&op);
+  auto add = [&](Operation *op) {
+    if (isa<Interpretable, graph::CallOp>(op) && phaseOf(op) == Phase::Forward)
+      ops.push_back(op);
+  };
+  DenseSet<Operation *> seen;
+  for (Operation &op : *program.getBody()) {
+    if (auto call = dyn_cast<graph::CallOp>(op); call && seen.insert(functionOf(call)).second)
+      llvm::for_each(opsOf({entryOf(call), exitOf(call), {}}), add);
+    add(&op);
+  }
   return ops;
 }
 
@@ -42,17 +53,42 @@ Segments segmentsWhere(ArrayRef<Operation *> ops, function_ref<bool(ScopeAttr)> 
   return segments;
 }
 
+/// Makes each function suit all its calls, where a segment is an outermost chosen module: calls
+/// with other modules chosen get another function, and those inside one larger segment are inlined.
+void specializeCalls(ProgramOp program, function_ref<bool(ScopeAttr)> isChosen) {
+  for (FuncOp function : llvm::to_vector(program.getOps<FuncOp>())) {
+    const Stage forward = stagesOf(function).front();
+    auto liesInSegment = [&](graph::CallOp call) {
+      ScopeAttr scope = scopeOf(call);
+      while (scope && (scope = scope.getParent()))
+        if (isChosen(scope))
+          return true;
+      return false;
+    };
+    if (llvm::any_of(forward.calls, liesInSegment)) {
+      inlineCalls(function);
+      continue;
+    }
+    const llvm::SetVector<ScopeAttr> scopes = scopesOf(opsOf(forward));
+    const auto groups = groupCalls(function, [&](graph::CallOp call) {
+      if (scopeOf(call) && isChosen(scopeOf(call)))
+        return SmallVector<bool>();
+      Binding binding(call);
+      return llvm::map_to_vector(
+          scopes, [&](ScopeAttr scope) { return isChosen(binding.scopeFor(scope)); });
+    });
+    for (ArrayRef<graph::CallOp> calls : llvm::drop_begin(groups)) {
+      IRMapping unused;
+      specialize(calls, unused);
+    }
+  }
+}
+
 int64_t lastNumberOf(const Segments &segments) {
   int64_t number = 0;
   for (auto [op, segment] : segments)
     number = std::max(number, segment);
   return number;
-}
-
-/// As `blocks.3` and `encoder_layer_3` are, but not `norm1`.
-bool isNumbered(StringRef path) {
-  StringRef stem = path.rtrim("0123456789");
-  return stem.size() < path.size() && (stem.empty() || stem.back() == '.' || stem.back() == '_');
 }
 
 /// The scope's path, and those of the containers between it and its parent.
@@ -70,21 +106,6 @@ bool matches(const std::string &glob, ScopeAttr scope) {
          llvm::any_of(pathsOf(scope),
                       [&](StringRef path) { return matchesGlob(glob, path.str()); });
 }
-
-/// Tells blocks from other modules.
-class Blocks {
-public:
-  explicit Blocks(ArrayRef<Operation *> ops) {
-    for (ScopeAttr scope : scopesOf(ops))
-      parents.insert(scope.getParent());
-  }
-  bool contains(ScopeAttr scope) const {
-    return parents.contains(scope) && isNumbered(scope.getPath());
-  }
-
-private:
-  DenseSet<ScopeAttr> parents;
-};
 
 /// The positions [first, end) among some ops.
 struct Stretch {
@@ -124,8 +145,7 @@ void cutEvenly(ArrayRef<Operation *> ops, ArrayRef<size_t> starts, size_t chunks
   }
 }
 
-SmallVector<size_t> blockStarts(ArrayRef<Operation *> ops, ScopeAttr call) {
-  Blocks blocks(ops);
+SmallVector<size_t> blockStarts(ArrayRef<Operation *> ops, ScopeAttr call, const Blocks &blocks) {
   auto isInside = [&](ScopeAttr scope) {
     return blocks.contains(scope) && scope.getPath().size() > call.getPath().size();
   };
@@ -138,13 +158,13 @@ SmallVector<size_t> blockStarts(ArrayRef<Operation *> ops, ScopeAttr call) {
 SmallVector<size_t> productStarts(ArrayRef<Operation *> ops) {
   SmallVector<size_t> starts;
   for (auto [position, op] : llvm::enumerate(ops))
-    if (isProduct(op))
+    if (isCostly(op))
       starts.push_back(position);
   return starts;
 }
 
-void addChunks(ArrayRef<Operation *> ops, const std::string &glob, size_t chunks, int64_t &number,
-               Segments &segments) {
+void addChunks(ArrayRef<Operation *> ops, const std::string &glob, size_t chunks,
+               const Blocks &blocks, int64_t &number, Segments &segments) {
   auto calls = callsIn(ops, [&](ScopeAttr scope) { return matches(glob, scope); }).takeVector();
   auto familyOf = [](ScopeAttr call) {
     StringRef path = call.getPath();
@@ -153,7 +173,7 @@ void addChunks(ArrayRef<Operation *> ops, const std::string &glob, size_t chunks
   for (ArrayRef rest = calls; !rest.empty();) {
     auto [call, stretch] = rest.front();
     SmallVector<size_t> starts =
-        blockStarts(ops.take_front(stretch.end).drop_front(stretch.first), call);
+        blockStarts(ops.take_front(stretch.end).drop_front(stretch.first), call, blocks);
     ArrayRef siblings = rest.take_front();
     if (starts.size() < std::max<size_t>(chunks, 2)) {
       siblings =
@@ -170,44 +190,44 @@ void addChunks(ArrayRef<Operation *> ops, const std::string &glob, size_t chunks
 
 } // namespace
 
-bool isProduct(Operation *op) {
-  auto costed = dyn_cast<Costed>(op);
-  return costed && op->getNumOperands() > 1 &&
-         costed.getFlops() > std::max(typeOf(op->getResult(0)).getNumElements(),
-                                      typeOf(op->getOperand(0)).getNumElements());
-}
-
 Segments segmentsMatching(ProgramOp program, ArrayRef<std::string> globs,
                           ArrayRef<int64_t> chunks) {
-  SmallVector<Operation *> ops = forwardOps(program);
   auto chunksOf = [&](size_t index) { return index < chunks.size() ? chunks[index] : 0; };
-  Segments segments = segmentsWhere(ops, [&](ScopeAttr scope) {
+  auto isChosen = [&](ScopeAttr scope) {
     return llvm::any_of(llvm::seq(globs.size()), [&](size_t index) {
       return chunksOf(index) == 0 && matches(globs[index], scope);
     });
-  });
+  };
+  // A chunk may hold several blocks.
+  if (llvm::any_of(chunks, [](int64_t count) { return count > 0; }))
+    llvm::for_each(llvm::to_vector(program.getOps<FuncOp>()), inlineCalls);
+  specializeCalls(program, isChosen);
+  const SmallVector<Operation *> ops = forwardOps(program);
+  Segments segments = segmentsWhere(ops, isChosen);
   int64_t number = lastNumberOf(segments);
   for (auto [index, glob] : llvm::enumerate(globs))
     if (chunksOf(index) > 0)
-      addChunks(ops, glob, chunksOf(index), number, segments);
+      addChunks(ops, glob, chunksOf(index), Blocks(program), number, segments);
   return segments;
 }
 
 Segments segmentsOfWholeModel(ProgramOp program) {
-  SmallVector<Operation *> ops = forwardOps(program);
-  Blocks blocks(ops);
-  Segments segments = segmentsWhere(ops, [&](ScopeAttr scope) { return blocks.contains(scope); });
+  const Blocks blocks(program);
+  auto isBlock = [&](ScopeAttr scope) { return blocks.contains(scope); };
+  specializeCalls(program, isBlock);
+  const SmallVector<Operation *> ops = forwardOps(program);
+  Segments segments = segmentsWhere(ops, isBlock);
 
   int64_t number = lastNumberOf(segments);
   for (ArrayRef<Operation *> rest = ops; !rest.empty();) {
     auto inBlock = [&](Operation *op) { return segments.contains(op); };
     ArrayRef<Operation *> run = rest.drop_while(inBlock).take_until(inBlock);
     rest = rest.drop_while(inBlock).drop_front(run.size());
-    auto perSegment = static_cast<int64_t>(std::sqrt(llvm::count_if(run, isProduct)));
+    auto perSegment = static_cast<int64_t>(std::sqrt(llvm::count_if(run, isCostly)));
     int64_t products = 0;
     ++number;
     for (Operation *op : run) {
-      if (isProduct(op) && products++ == perSegment) {
+      if (isCostly(op) && products++ == perSegment) {
         ++number;
         products = 1;
       }

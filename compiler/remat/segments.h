@@ -1,4 +1,5 @@
-// The stretches of a forward pass that are recomputed as one.
+// The stretches of a forward pass that are recomputed as one. Finding them may specialise or inline
+// functions, so that no segment crosses a call.
 #pragma once
 
 #include "dialects/graph/graph.h"
@@ -14,15 +15,12 @@ using Segments = llvm::DenseMap<mlir::Operation *, int64_t>;
 Segments segmentsMatching(graph::ProgramOp program, llvm::ArrayRef<std::string> globs,
                           llvm::ArrayRef<int64_t> chunks);
 
-/// One segment for each block, that is, each outermost numbered module with others inside it. What
-/// lies between blocks is cut into about as many segments as each has matrix products.
+/// One segment for each outermost block. What lies between blocks is cut into about as many
+/// segments as each has matrix products.
 Segments segmentsOfWholeModel(graph::ProgramOp program);
 
 /// The classes and the paths of the modules that compute anything, sorted. With `lists`, also the
 /// paths of the containers that they lie in, which are never called themselves.
 std::vector<std::string> moduleNames(graph::ProgramOp program, bool lists = false);
-
-/// Whether the op does more than touch each of its elements, as products and convolutions do.
-bool isProduct(mlir::Operation *op);
 
 } // namespace dtc

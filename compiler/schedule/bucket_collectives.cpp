@@ -7,13 +7,12 @@
 // Collectives are taken in their order, and each joins the open bucket if that stays small enough
 // and if some point lies after all its inputs and before all its users.
 #include "compiler/analysis/aliases.h"
+#include "compiler/analysis/blocks.h"
 #include "compiler/analysis/liveness.h"
 #include "compiler/schedule/block_order.h"
 #include "compiler/schedule/passes.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
-
-#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -33,15 +32,12 @@ Key keyOf(CollectiveOp op) {
           graph::typeOf(op.getResult(0)).getElementType()};
 }
 
-/// The outermost numbered module that holds the op, such as `blocks.3`, or else the op's own; and
-/// whether this is its forward pass.
-std::pair<StringRef, bool> layerOf(Operation *op) {
-  graph::ScopeAttr own = graph::scopeOf(op);
-  StringRef layer = own ? own.getPath() : "";
-  for (graph::ScopeAttr scope = own; scope; scope = scope.getParent())
-    if (!scope.getPath().empty() && llvm::isDigit(scope.getPath().back()))
-      layer = scope.getPath();
-  return {layer, graph::phaseOf(op) == graph::Phase::Forward};
+/// The block that holds the op, or else its own module; and whether this is the forward pass.
+std::pair<StringRef, bool> layerOf(Operation *op, const Blocks &blocks) {
+  graph::ScopeAttr layer = graph::scopeOf(op);
+  if (graph::ScopeAttr block = blocks.outermostAround(layer))
+    layer = block;
+  return {layer ? layer.getPath() : "", graph::phaseOf(op) == graph::Phase::Forward};
 }
 
 /// The last op that a collective of `value` must follow. A kernel that only prepares state for it
@@ -98,11 +94,11 @@ struct Bucket {
   int64_t bytes = 0;
   bool isOneLayer = true;
 
-  Bucket with(CollectiveOp op) const {
+  Bucket with(CollectiveOp op, const Blocks &blocks) const {
     Bucket grown = *this;
     grown.members.push_back(op);
     grown.bytes += transferredBytes(op);
-    grown.isOneLayer &= layerOf(op) == layerOf(grown.members.front());
+    grown.isOneLayer &= layerOf(op, blocks) == layerOf(grown.members.front(), blocks);
     for (Value input : op.getInputs())
       grown.lastInput = order->later(grown.lastInput, lastObstacleBefore(input, order));
     grown.firstUser = order->earlier(firstUser, firstObstacleAfter(op, order));
@@ -149,25 +145,27 @@ struct BucketCollectives : impl::BucketCollectivesBase<BucketCollectives> {
       if (!hasTransfers(program))
         continue;
       int64_t layerBytes = overlapAllowance({*program.getBody(), symbols}, allowance) / 2;
+      const Blocks blocks(program);
       for (Block *code : graph::blocksOf(program)) {
         llvm::MapVector<Key, SmallVector<CollectiveOp>> kinds;
         for (CollectiveOp op : code->getOps<CollectiveOp>())
           kinds[keyOf(op)].push_back(op);
         BlockOrder order(*code);
         for (auto &[key, ops] : kinds)
-          fillBuckets(ops, layerBytes, order);
+          fillBuckets(ops, layerBytes, order, blocks);
       }
     }
   }
 
-  void fillBuckets(ArrayRef<CollectiveOp> ops, int64_t layerBytes, BlockOrder &order) {
+  void fillBuckets(ArrayRef<CollectiveOp> ops, int64_t layerBytes, BlockOrder &order,
+                   const Blocks &blocks) {
     Bucket bucket{&order};
     for (CollectiveOp op : ops) {
-      Bucket grown = bucket.with(op);
+      Bucket grown = bucket.with(op, blocks);
       bool fits = grown.bytes <= bucketBytes || (grown.isOneLayer && grown.bytes <= layerBytes);
       if (!fits || !grown.isPossible()) {
         bucket.merge();
-        grown = Bucket{&order}.with(op);
+        grown = Bucket{&order}.with(op, blocks);
       }
       bucket = std::move(grown);
     }

@@ -2,6 +2,37 @@
 
 include "compiler/pass_base.td"
 
+def OutlineBlocks : ModulePass<"outline-blocks"> {
+  let summary = "Makes one function of the equal blocks of a model";
+  let description = [{
+    The function gets all that a program does for one block: its forward pass, the gradients of its
+    parameters and their update. Later passes then work on it once, however deep the model is.
+
+    ```mlir
+    %y = graph.dot %x, %w0 ...   // in blocks.0
+    %z = graph.dot %y, %w1 ...   // in blocks.1
+    // becomes
+    %f = graph.func "Block" states [@blocks.0.w] { ... }
+    %h0, %y = graph.call %f (%x) states [@blocks.0.w] ...
+    %h1, %z = graph.call %f (%y) states [@blocks.1.w] ...
+    ```
+
+    Blocks stay flat where that gives a better plan: those that run side by side, share weights, or
+    have convolutions, branches or regions.
+  }];
+  let options = [
+    Option<"leastCalls", "least-calls", "int64_t", "8", "Fewer equal blocks than this stay flat">
+  ];
+}
+
+def InlineCalls : ModulePass<"inline-calls"> {
+  let summary = "Replaces each call with the code of its stage";
+  let description = [{
+    The copies name the states and the modules of their own block. An op whose operands are the same
+    for all blocks is copied once. Afterwards there is no function.
+  }];
+}
+
 def FormLoops : ModulePass<"form-loops"> {
   let summary = "Gathers what varies with the micro-batch into `graph.loop`s";
   let description = [{

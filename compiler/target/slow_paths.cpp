@@ -28,6 +28,8 @@ void noteSlowPath(Operation *op, SlowPath path) {
   int64_t runs = 1;
   for (Operation *inner = op; auto loop = inner->getParentOfType<graph::LoopOp>(); inner = loop)
     runs *= loop.getCount();
+  if (auto function = op->getParentOfType<graph::FuncOp>())
+    runs *= function.getHandle().getNumUses();
   const graph::ScopeAttr scope = graph::scopeOf(op);
   const std::string source = graph::sourceOf(op->getLoc());
 

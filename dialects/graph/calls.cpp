@@ -47,6 +47,26 @@ SmallVector<Stage, 4> stagesOf(FuncOp function) {
   return stages;
 }
 
+SmallVector<Operation *> opsOf(const Stage &stage) {
+  Block &body = *stage.entry->getBlock();
+  SuspendOp exit = stage.exit;
+  auto first = isa<EnterOp>(stage.entry) ? body.begin() : stage.entry->getIterator();
+  auto end = exit.getNext().use_empty() ? body.end() : exit->getIterator();
+  return llvm::filter_to_vector(llvm::make_pointer_range(llvm::make_range(first, end)),
+                                std::not_fn(isBorder));
+}
+
+void dropUnusedInputs(FuncOp function) {
+  for (const Stage &stage : stagesOf(function)) {
+    llvm::BitVector isUnused(stage.entry->getNumResults());
+    for (OpResult input : stage.entry->getResults())
+      isUnused[input.getResultNumber()] = input.use_empty();
+    for (CallOp call : stage.calls)
+      call->eraseOperands(isUnused);
+    IRRewriter(function).eraseOpResults(stage.entry, isUnused);
+  }
+}
+
 CallOp firstCallOf(CallOp call) {
   while (auto before = call.getHandle().getDefiningOp<CallOp>())
     call = before;
@@ -78,17 +98,8 @@ SmallVector<Operation *> opsInOrder(ProgramOp program) {
   for (Operation &op : *program.getBody()) {
     if (!isBorder(&op))
       ops.push_back(&op);
-    auto call = dyn_cast<CallOp>(op);
-    if (!call || !spliced.insert(exitOf(call)).second)
-      continue;
-    // The first stage also has what stands before its entry, and the last what follows its exit.
-    Block &body = *functionOf(call).getBody();
-    SuspendOp exit = exitOf(call);
-    auto first = isa<EnterOp>(entryOf(call)) ? body.begin() : entryOf(call)->getIterator();
-    auto end = exit.getNext().use_empty() ? body.end() : exit->getIterator();
-    for (Operation &inner : llvm::make_range(first, end))
-      if (!isBorder(&inner))
-        ops.push_back(&inner);
+    if (auto call = dyn_cast<CallOp>(op); call && spliced.insert(exitOf(call)).second)
+      llvm::append_range(ops, opsOf({entryOf(call), exitOf(call), {}}));
   }
   return ops;
 }

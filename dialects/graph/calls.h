@@ -18,6 +18,11 @@ struct Stage {
 };
 
 llvm::SmallVector<Stage, 4> stagesOf(FuncOp function);
+/// The stage's ops, without borders. The first stage also has those that stand before its entry,
+/// and the last those that follow its exit.
+llvm::SmallVector<mlir::Operation *> opsOf(const Stage &stage);
+/// Removes the inputs that the body does not use, from the function and from its calls.
+void dropUnusedInputs(FuncOp function);
 
 FuncOp functionOf(CallOp call);
 /// The call of the same block's first stage, which binds its states.

@@ -57,7 +57,14 @@ def report(project, policy, *more):
 
 def stretches(project, policy):
     ir = project.run("dtc", "compile", "recipe.toml", "--emit", "recompute", *flags(policy)).stdout
-    return len(set(re.findall(r"graph.barrier %\w+ tag (\d+)", ir)))
+    function = re.compile(r"^    (%\w+) = graph.func (.*?)^    }", re.MULTILINE | re.DOTALL)
+
+    def count(code):
+        return len(set(re.findall(r"graph.barrier %\w+ tag (\d+)", code)))
+
+    step = ir[ir.index('graph.program "train"') :]
+    in_calls = [count(body) * step.count(f"graph.call {f} ") for f, body in function.findall(step)]
+    return count(function.sub("", step)) + sum(in_calls)
 
 
 @pytest.mark.parametrize(

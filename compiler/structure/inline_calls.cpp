@@ -1,0 +1,26 @@
+#include "compiler/structure/passes.h"
+#include "compiler/structure/specialize.h"
+#include "dialects/graph/tidy.h"
+
+using namespace mlir;
+
+namespace dtc {
+#define GEN_PASS_DEF_INLINECALLS
+#include "compiler/structure/passes.h.inc"
+
+namespace {
+
+struct InlineCalls : impl::InlineCallsBase<InlineCalls> {
+  void runOnOperation() override {
+    for (graph::ProgramOp program : getOperation().getOps<graph::ProgramOp>()) {
+      const auto functions = llvm::to_vector(program.getOps<graph::FuncOp>());
+      llvm::for_each(functions, inlineCalls);
+      // The first block may have computed a gradient that only the others pass on.
+      if (!functions.empty())
+        graph::eraseUnusedOps(*program.getBody());
+    }
+  }
+};
+
+} // namespace
+} // namespace dtc
