@@ -23,6 +23,6 @@ add_custom_command(
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   DEPENDS ${embed} page/page.html page/page.css ${scripts}
   VERBATIM)
-add_library(dtc_page STATIC page/dataflow.cpp page/page.cpp
+add_library(dtc_page STATIC page/page.cpp
             ${CMAKE_CURRENT_BINARY_DIR}/page_sources.h.inc)
 target_link_libraries(dtc_page PUBLIC dtc_inspect PRIVATE nlohmann_json::nlohmann_json)

@@ -1,8 +1,10 @@
 #include "report/inspect.h"
 
+#include "formats/plan/programs.h"
 #include "report/cost/costs.h"
 #include "report/cost/estimate.h"
 #include "report/cost/slow_paths.h"
+#include "report/cost/work.h"
 #include "support/text.h"
 
 #include <fmt/format.h>
@@ -26,7 +28,7 @@ Hardware hardwareOf(const fb::PlanT &plan, const HardwareNames &assumed) {
 }
 
 ordered_json estimatesAsJson(const fb::PlanT &plan, const Hardware &hardware) {
-  const StepEstimate step = StepEstimate::of(plan, hardware);
+  const StepEstimate step = StepEstimate::of(plan, trainingProgram(plan), hardware);
   return {{"device", hardware.device.name},
           {"network", hardware.network.name},
           {"step_seconds", step.seconds},
@@ -62,6 +64,20 @@ ordered_json kernelsAsJson(const fb::PlanT &plan, const Costs &costs) {
   return list;
 }
 
+ordered_json programsAsJson(const fb::PlanT &plan, const Hardware &hardware) {
+  ordered_json list = ordered_json::array();
+  for (const auto &program : plan.programs) {
+    const Costs costs = Costs::of(plan, *program);
+    list.push_back({{"name", program->name},
+                    {"kind", nameOf(program->kind)},
+                    {"batch_size", program->batch_size},
+                    {"flops", integerIfItFits(costs.flops())},
+                    {"launches", costs.launches},
+                    {"estimated_seconds", StepEstimate::of(plan, *program, hardware).seconds}});
+  }
+  return list;
+}
+
 std::string formatManyBytes(double bytes) {
   return formatBytes(static_cast<int64_t>(std::min(bytes, 0x1p62)));
 }
@@ -69,7 +85,8 @@ std::string formatManyBytes(double bytes) {
 } // namespace
 
 std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
-  const Costs costs = Costs::of(plan);
+  const fb::ProgramT &train = trainingProgram(plan);
+  const Costs costs = Costs::of(plan, train);
   std::string text;
   auto row = [&](std::string_view label, const auto &value) {
     text += fmt::format("{:<28}{}\n", label, value);
@@ -82,9 +99,9 @@ std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
     axes.push_back(fmt::format("{} = {}", axis->name, axis->size));
   row("Target", fmt::format("{} ({})", plan.target->kind, plan.target->architecture));
   row("Ranks", axes.empty() ? "1" : fmt::format("{} ({})", costs.ranks, fmt::join(axes, ", ")));
-  row("Batch size", plan.train->batch_size);
-  if (plan.train->micro_batches > 1)
-    row("Micro-batches", plan.train->micro_batches);
+  row("Batch size", train.batch_size);
+  if (train.micro_batches > 1)
+    row("Micro-batches", train.micro_batches);
   row("Parameters", fmt::format("{} ({} trained)", costs.parameters, costs.trainableParameters));
 
   text += '\n';
@@ -133,7 +150,7 @@ std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
           fmt::format("{} ({})", traffic.calls, formatBytes(traffic.bytes)));
 
   const Hardware hardware = hardwareOf(plan, assumed);
-  const StepEstimate step = StepEstimate::of(plan, hardware);
+  const StepEstimate step = StepEstimate::of(plan, train, hardware);
   text += fmt::format("\nEstimates, not measurements, for {}{}\n", hardware.device.name,
                       costs.ranks > hardware.device.ranksPerHost
                           ? fmt::format(" and {}", hardware.network.name)
@@ -151,11 +168,24 @@ std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
     for (const SlowPathCost &path : paths)
       text += fmt::format("  {}\n", path.describe(step.seconds));
   }
+
+  const std::vector<const fb::ProgramT *> all = programsOf(plan, fb::ProgramKind::Train);
+  if (all.size() > 1) {
+    text += fmt::format("\nTraining programs; the step above is '{}'\n", train.name);
+    for (const fb::ProgramT *program : all) {
+      const Costs own = Costs::of(plan, *program);
+      row("  " + program->name,
+          fmt::format("batch {}, {} FLOPs, {} launches, an estimated {}", program->batch_size,
+                      formatCount(own.flops()), own.launches,
+                      formatSeconds(StepEstimate::of(plan, *program, hardware).seconds)));
+    }
+  }
   return text;
 }
 
 std::string inspectAsJson(const fb::PlanT &plan, const HardwareNames &assumed) {
-  const Costs costs = Costs::of(plan);
+  const fb::ProgramT &train = trainingProgram(plan);
+  const Costs costs = Costs::of(plan, train);
   auto perRank = [&](int64_t value) { return std::vector<int64_t>(costs.ranks, value); };
   ordered_json mesh = ordered_json::object(), calls, bytes;
   for (const auto &axis : plan.mesh)
@@ -170,8 +200,8 @@ std::string inspectAsJson(const fb::PlanT &plan, const HardwareNames &assumed) {
       {"architecture", plan.target->architecture},
       {"ranks", costs.ranks},
       {"mesh", mesh},
-      {"batch_size", plan.train->batch_size},
-      {"micro_batches", plan.train->micro_batches},
+      {"batch_size", train.batch_size},
+      {"micro_batches", train.micro_batches},
       {"parameters", costs.parameters},
       {"trainable_parameters", costs.trainableParameters},
       {"planned_bytes", perRank(costs.plannedBytes)},
@@ -187,6 +217,7 @@ std::string inspectAsJson(const fb::PlanT &plan, const HardwareNames &assumed) {
       {"bytes_in_libraries", integerIfItFits(costs.bytesInLibraries)},
       {"bytes_outside_libraries", integerIfItFits(costs.bytesOutsideLibraries)},
       {"by_kernel", kernelsAsJson(plan, costs)},
+      {"programs", programsAsJson(plan, hardwareOf(plan, assumed))},
       {"collectives", calls},
       {"collective_bytes", bytes},
       {"slow_paths", slowPathsAsJson(plan, hardwareOf(plan, assumed))},

@@ -1,15 +1,15 @@
 // dtc::Session: a Run whose loop and batches are the caller's.
 #include "api/cpp/errors.h"
 #include "api/cpp/ranks.h"
+#include "formats/plan/element_types.h"
 #include "formats/plan/plan_file.h"
+#include "formats/plan/programs.h"
 #include "runtime/run/run.h"
 
 #include <algorithm>
 
 namespace dtc {
 namespace {
-
-static_assert(static_cast<DType>(ElementType::F64) == DType::F64);
 
 struct SessionOptions : RunOptions {
   std::optional<int64_t> stepsPerEpoch;
@@ -115,22 +115,22 @@ public:
       warn(warning);
   }
 
-  const fb::ProgramT &training() const { return *plan_.train; }
+  const fb::ProgramT &training() const { return trainingProgram(plan_); }
 
   ArrayBatches batchesFor(const fb::ProgramT &program, const Batch &batch) {
     std::map<std::string, HostArray> arrays;
     for (const auto &[name, array] : batch.arrays())
-      arrays[name] = {static_cast<DType>(array.type), array.data,
+      arrays[name] = {convertElementType<DType>(array.type), array.data,
                       static_cast<int64_t>(array.count)};
     return {program, run.executor().mesh(), run.ranks().rank(), arrays};
   }
 
   ArrayBatches evaluationBatches(const Batch &examples) {
-    if (!plan_.evaluate)
+    if (!evaluationProgram(plan_))
       throw InputError("{}: the plan was compiled with nothing to evaluate; set eval.batch_size, "
                        "and compile it again",
                        run.options().plan);
-    return batchesFor(*plan_.evaluate, examples);
+    return batchesFor(*evaluationProgram(plan_), examples);
   }
 
   void warn(const std::string &text) const {
@@ -173,7 +173,7 @@ std::vector<Input> Session::inputs() const {
   std::vector<Input> inputs;
   for (const auto &input : state_->training().inputs)
     inputs.push_back({input->name,
-                      static_cast<ElementType>(input->dtype),
+                      convertElementType<ElementType>(input->dtype),
                       {input->shape.begin() + 1, input->shape.end()}});
   return inputs;
 }

@@ -21,8 +21,8 @@ public:
   CommandWriter(graph::ProgramOp source, const ProgramMemory &memory,
                 SymbolTableCollection &symbols)
       : b(graph::originOf(source), source), memory(memory), symbols(symbols) {
-    auto program = plan::ProgramOp::create(b, source.getName(), source.getBatchSize(),
-                                           graph::microBatchesOf(source));
+    auto program = plan::ProgramOp::create(b, source.getName(), source.getKind(),
+                                           source.getBatchSize(), graph::microBatchesOf(source));
     b.setInsertionPointToEnd(&program.getCode().emplaceBlock());
     b.setListener(this);
   }

@@ -2,13 +2,14 @@
 
 #include "dialects/kernel/kernel.h"
 #include "dialects/plan/plan.h"
+#include "formats/plan/element_types.h"
 
 using namespace mlir;
 
 namespace dtc::codegen {
 namespace {
 
-fb::DType dtypeOf(Type element) { return static_cast<fb::DType>(graph::dtypeOf(element)); }
+fb::DType dtypeOf(Type element) { return toPlanType(graph::dtypeOf(element)); }
 
 std::unique_ptr<fb::MatrixLayoutT> layoutOf(graph::DimsRef numbers) {
   auto layout = std::make_unique<fb::MatrixLayoutT>();
@@ -60,21 +61,21 @@ fb::ConvolutionT describe(kernel::ConvolutionOp op) {
           .channels_last = op.getChannelsLast()};
 }
 
-fb::CorrelationT describeBlocked(kernel::ConvolutionOp op) {
+fb::BlockedConvolutionT describeBlocked(kernel::ConvolutionOp op) {
   return {.dtype = dtypeOf(op.getType()),
           .wide = op.getWide(),
           .batch = op.getX()[0],
           .groups = op.getGroups(),
-          .channels = op.getW()[1],
-          .outputs = op.getW()[0] / op.getGroups(),
-          .sizes = op.getX().drop_front(2),
-          .positions = op.getY().drop_front(2),
-          .taps = op.getW().drop_front(2),
+          .input_channels = op.getW()[1],
+          .output_channels = op.getW()[0] / op.getGroups(),
+          .input_sizes = op.getX().drop_front(2),
+          .output_sizes = op.getY().drop_front(2),
+          .filter_sizes = op.getW().drop_front(2),
           .strides = op.getStrides(),
           .dilations = op.getDilations(),
           .padding = op.getPadding(),
           .panel = op.getPanel(),
-          .parts = op.getPartialSums(),
+          .partial_sums = op.getPartialSums(),
           .winograd = op.getWinograd()};
 }
 
@@ -88,8 +89,7 @@ fb::AttentionT describe(kernel::AttentionOp op) {
   attention.key_width = op.getKeyWidth();
   attention.value_width = op.getValueWidth();
   attention.scale = op.getScale().convertToDouble();
-  attention.causal = op.getRight().has_value();
-  attention.right = op.getRight().value_or(0);
+  attention.right = op.getRight();
   attention.left = op.getLeft();
   attention.positions = op.getPositions();
   attention.segments = op.getSegments();

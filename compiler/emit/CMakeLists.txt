@@ -1,1 +1,3 @@
-dtc_mlir_library(dtc_emit SOURCES emit.cpp job.cpp members.cpp LINKS dtc_buffers dtc_plan)
+dtc_mlir_library(dtc_emit
+  SOURCES dataflow.cpp emit.cpp form_procedures.cpp job.cpp members.cpp
+  LINKS dtc_buffers dtc_plan)

@@ -1,11 +1,14 @@
 #include "compiler/emit/emit.h"
 
 #include "compiler/buffers/arena.h"
+#include "compiler/emit/dataflow.h"
+#include "compiler/emit/form_procedures.h"
 #include "compiler/emit/members.h"
 #include "compiler/target/slow_paths.h"
 #include "dialects/graph/origin.h"
 #include "dialects/kernel/kernel.h"
 #include "dialects/plan/plan.h"
+#include "formats/plan/inlined_program.h"
 #include "formats/plan/traffic.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -23,18 +26,59 @@ Table &append(std::vector<std::unique_ptr<Table>> &tables) {
   return *tables.emplace_back(std::make_unique<Table>());
 }
 
-/// The schema's enumerations have the numbers of the dialects'.
+/// For the enumerations that the schema numbers as the dialects do.
 template <typename To, typename From>
 To sameAs(From from) {
   return static_cast<To>(from);
 }
 
-fb::DType dtypeOf(Type shaped) { return sameAs<fb::DType>(graph::specOf(shaped).dtype); }
+template <typename Stored, typename Lowered>
+constexpr bool endsWith(Lowered last, unsigned lastOfDialect) {
+  return static_cast<unsigned>(last) == lastOfDialect &&
+         static_cast<unsigned>(Stored::MAX) == lastOfDialect;
+}
+static_assert(endsWith<fb::Role>(graph::Role::Transient, graph::getMaxEnumValForRole()));
+static_assert(endsWith<fb::Phase>(graph::Phase::Update, graph::getMaxEnumValForPhase()));
+static_assert(endsWith<fb::ProgramKind>(graph::ProgramKind::Evaluate,
+                                        graph::getMaxEnumValForProgramKind()));
+static_assert(endsWith<fb::Stream>(plan::Stream::CopyBack, plan::getMaxEnumValForStream()));
+
+fb::DType dtypeOf(Type shaped) { return toPlanType(graph::specOf(shaped).dtype); }
 
 int64_t offsetOf(Value buffer) { return buffer.getDefiningOp<plan::BufferOp>().getOffset(); }
 
-fb::Span spanOf(Value buffer) {
-  return {offsetOf(buffer), buffer.getDefiningOp<plan::BufferOp>().getBytes()};
+fb::Buffer bufferOf(Value value) {
+  auto buffer = value.getDefiningOp<plan::BufferOp>();
+  return {buffer.getOffset(), buffer.getBytes(), static_cast<int>(buffer.getSlot())};
+}
+
+/// Null for a null value.
+std::unique_ptr<fb::Buffer> optionalBufferOf(Value value) {
+  return value ? std::make_unique<fb::Buffer>(bufferOf(value)) : nullptr;
+}
+
+std::string modulePathOf(Operation *op) {
+  graph::ScopeAttr scope = graph::scopeOf(op);
+  return scope ? scope.getPath().str() : "";
+}
+
+/// Makes the modules of the commands relative to `parent`, if they all lie in it.
+bool makeModulesRelative(Commands &commands, const std::string &parent) {
+  std::vector<std::pair<std::string *, std::string>> paths;
+  std::vector<Commands *> lists = {&commands};
+  for (size_t i = 0; i < lists.size(); ++i)
+    for (const auto &command : *lists[i])
+      if (Commands *body = bodyOf(*command))
+        lists.push_back(body);
+      else if (eventOf(*command))
+        continue;
+      else if (auto relative = relativeModulePath(parent, command->module_))
+        paths.emplace_back(&command->module_, *relative);
+      else
+        return false;
+  for (auto &[path, relative] : paths)
+    *path = std::move(relative);
+  return true;
 }
 
 std::vector<uint8_t> bytesOf(DenseElementsAttr literal) {
@@ -68,20 +112,21 @@ public:
                           op->getAttrOfType<IntegerAttr>(plan::PlanDialect::kOffset).getInt());
     state.role = sameAs<fb::Role>(op.getRole());
     state.trainable = op.getTrainable();
+    state.master = op.getMaster().value_or("").str();
     state.offloaded = op->hasAttr(plan::PlanDialect::kOffloaded);
     if (ArrayAttr aliases = op.getAliasesAttr())
       for (StringRef alias : aliases.getAsValueRange<StringAttr>())
         state.aliases.push_back(alias.str());
     if (ArrayAttr pieces = op.getPiecesAttr())
       for (auto piece : pieces.getAsRange<graph::PieceAttr>())
-        append(state.pieces) = {
-            .path = piece.getPath().str(),
-            .file_bytes = piece.getFileBytes(),
-            .file_offset = piece.getFileOffset(),
-            .dtype = sameAs<fb::DType>(parseDType(piece.getDtype()).value_or(DType::F32)),
-            .strides = piece.getStrides().asArrayRef(),
-            .start = piece.getStart().asArrayRef(),
-            .shape = piece.getShape().asArrayRef()};
+        append(state.pieces) = {.path = piece.getPath().str(),
+                                .file_bytes = piece.getFileBytes(),
+                                .file_offset = piece.getFileOffset(),
+                                .dtype =
+                                    toPlanType(parseDType(piece.getDtype()).value_or(DType::F32)),
+                                .strides = piece.getStrides().asArrayRef(),
+                                .start = piece.getStart().asArrayRef(),
+                                .shape = piece.getShape().asArrayRef()};
     if (ArrayAttr members = op.getMembersAttr()) {
       std::vector<std::string> names(members.getAsValueRange<StringAttr>().begin(),
                                      members.getAsValueRange<StringAttr>().end());
@@ -91,8 +136,22 @@ public:
     }
   }
 
-  std::unique_ptr<fb::ProgramT> emit(plan::ProgramOp op) {
-    auto program = std::make_unique<fb::ProgramT>();
+  /// `firstCall` may be null. The modules of the commands are those that they have in that call.
+  void emit(plan::ProcedureOp op, plan::CallOp firstCall) {
+    fb::ProcedureT &procedure = append(plan.procedures);
+    procedure.name = op.getSymName().str();
+    for (const int64_t bytes : op.getSlots())
+      procedure.slots.emplace_back(bytes, /*offloaded=*/false);
+    procedure.commands = commandsOf(*op.getBody());
+    const bool isRelative =
+        firstCall && makeModulesRelative(procedure.commands, modulePathOf(firstCall));
+    procedures[op.getSymNameAttr()] = {static_cast<int>(plan.procedures.size()) - 1, isRelative};
+  }
+
+  void emit(plan::ProgramOp op) {
+    fb::ProgramT *program = &append(plan.programs);
+    program->name = op.getName().str();
+    program->kind = sameAs<fb::ProgramKind>(op.getKind());
     program->batch_size = op.getBatchSize();
     program->micro_batches = op.getMicroBatches();
     for (auto input : op.getOps<plan::InputOp>())
@@ -112,14 +171,16 @@ public:
         append(plan.literals) = {.offset = offsetOf(literal.getBuffer()),
                                  .data = bytesOf(cast<DenseElementsAttr>(literal.getValue()))};
     program->commands = commandsOf(*op.getBody());
+    if (program->kind != fb::ProgramKind::Train)
+      return;
+    std::vector<Temporary> temporaries;
     for (auto temporary : op.getOps<plan::TemporaryOp>())
-      append(program->temporaries) = {.offset = temporary.getOffset(),
-                                      .bytes = memory.bytesFor(temporary.getType()),
-                                      .dtype = dtypeOf(temporary.getType()),
-                                      .shape = temporary.getType().getShape(),
-                                      .first = temporary.getFirst(),
-                                      .last = temporary.getLast()};
-    return program;
+      temporaries.push_back({.offset = temporary.getOffset(),
+                             .bytes = memory.bytesFor(temporary.getType()),
+                             .spec = graph::specOf(temporary.getType()),
+                             .first = temporary.getFirst(),
+                             .last = temporary.getLast()});
+    program->dataflow = traceDataflow(plan, *program, temporaries);
   }
 
 private:
@@ -154,35 +215,29 @@ private:
     fb::LaunchT launch;
     launch.kernel = kernels.at(op.getKernelAttr().getAttr());
     launch.outputs = static_cast<int>(op.getOutputs());
-    size_t perCall = op.getBuffers().size() / op.getExtents().size();
+    size_t each = op.getBuffers().size() / op.getExtents().size();
     for (auto [index, extent] : llvm::enumerate(op.getExtents())) {
-      fb::CallT &call = append(launch.calls);
-      call.extent = extent;
-      for (Value buffer : op.getBuffers().slice(index * perCall, perCall))
-        call.buffers.push_back(spanOf(buffer));
+      fb::InvocationT &invocation = append(launch.invocations);
+      invocation.extent = extent;
+      invocation.buffers.reserve(each);
+      for (Value buffer : op.getBuffers().slice(index * each, each))
+        invocation.buffers.push_back(bufferOf(buffer));
     }
     return launch;
   }
 
   static fb::CopyT action(plan::CopyOp op) {
-    fb::CopyT copy;
-    copy.source = std::make_unique<fb::Span>(spanOf(op.getSource()));
-    copy.target = std::make_unique<fb::Span>(spanOf(op.getTarget()));
-    return copy;
+    return {.source = bufferOf(op.getSource()), .target = bufferOf(op.getTarget())};
   }
 
   static fb::FetchT action(plan::FetchOp op) {
-    fb::FetchT fetch;
-    fetch.source = op.getSource();
-    fetch.target = std::make_unique<fb::Span>(spanOf(op.getTarget()));
-    return fetch;
+    const fb::Buffer target = bufferOf(op.getTarget());
+    return {.source = {op.getSource(), target.bytes(), 0}, .target = target};
   }
 
   static fb::StashT action(plan::StashOp op) {
-    fb::StashT stash;
-    stash.source = std::make_unique<fb::Span>(spanOf(op.getSource()));
-    stash.target = op.getTarget();
-    return stash;
+    const fb::Buffer source = bufferOf(op.getSource());
+    return {.source = source, .target = {op.getTarget(), source.bytes(), 0}};
   }
 
   fb::CollectiveT action(plan::CollectiveOp op) const {
@@ -195,7 +250,7 @@ private:
     for (auto [source, target] : llvm::zip_equal(op.getSources(), op.getTargets())) {
       collective.dtype = dtypeOf(source.getType());
       int64_t elements = cast<ShapedType>(source.getType()).getNumElements();
-      collective.transfers.emplace_back(offsetOf(source), offsetOf(target),
+      collective.transfers.emplace_back(bufferOf(source), bufferOf(target),
                                         elements / (sendsToEach ? op.getAxis().getRanks() : 1));
     }
     return collective;
@@ -206,45 +261,62 @@ private:
   }
   static fb::WaitT action(plan::WaitOp op) { return {.event = static_cast<int>(op.getEvent())}; }
 
-  fb::RepeatT action(plan::RepeatOp op) const {
+  fb::RepeatT action(plan::RepeatOp op) {
     fb::RepeatT repeat;
     repeat.count = op.getCount();
-    repeat.counter = offsetOf(op.getCounter());
-    if (op.getLimit())
-      repeat.limit = offsetOf(op.getLimit());
+    repeat.counter = optionalBufferOf(op.getCounter());
+    repeat.limit = optionalBufferOf(op.getLimit());
     repeat.body = commandsOf(*op.getBody());
     return repeat;
   }
 
-  fb::IfT action(plan::IfOp op) const {
+  fb::IfT action(plan::IfOp op) {
     fb::IfT branch;
-    branch.predicate = offsetOf(op.getPredicate());
+    branch.predicate = bufferOf(op.getPredicate());
     branch.unchanged = op.getUnchanged();
     branch.body = commandsOf(*op.getBody());
     return branch;
   }
 
-  std::vector<std::unique_ptr<fb::CommandT>> commandsOf(Block &code) const {
-    std::vector<std::unique_ptr<fb::CommandT>> commands;
+  fb::CallT action(plan::CallOp op) const {
+    fb::CallT call{.procedure = procedures.at(op.getProcedureAttr().getAttr()).number};
+    for (auto [index, buffer] : llvm::enumerate(op.getBuffers())) {
+      call.offsets.push_back(op.getStart(index));
+      call.slots.push_back(bufferOf(buffer).slot());
+    }
+    call.strides = op.getStrides();
+    return call;
+  }
+
+  Commands commandsOf(Block &code) {
+    Commands commands;
     for (Operation &op : code) {
       llvm::TypeSwitch<Operation *>(&op)
           .Case<plan::LaunchOp, plan::CopyOp, plan::FetchOp, plan::StashOp, plan::CollectiveOp,
-                plan::SignalOp, plan::WaitOp, plan::RepeatOp, plan::IfOp>([&](auto known) {
-            fb::CommandT &command = append(commands);
-            command.action.Set(action(known));
-            if constexpr (requires { known.getStream(); })
-              command.stream = sameAs<fb::Stream>(known.getStream());
-            describe(&op, command);
-          });
+                plan::SignalOp, plan::WaitOp, plan::RepeatOp, plan::IfOp, plan::CallOp>(
+              [&](auto known) {
+                fb::CommandT &command = append(commands);
+                command.action.Set(action(known));
+                if constexpr (requires { known.getStream(); })
+                  command.stream = sameAs<fb::Stream>(known.getStream());
+                describe(&op, command);
+              });
     }
     return commands;
   }
 
-  static void describe(Operation *op, fb::CommandT &command) {
+  void describe(Operation *op, fb::CommandT &command) {
+    if (auto call = dyn_cast<plan::CallOp>(op);
+        call && procedures.at(call.getProcedureAttr().getAttr()).isRelative)
+      command.module_ = modulePathOf(op);
+    if (!doesWork(command))
+      return;
     command.phase = sameAs<fb::Phase>(graph::phaseOf(op));
-    command.source = graph::sourceOf(op->getLoc());
-    if (graph::ScopeAttr scope = graph::scopeOf(op))
-      command.module_ = scope.getPath().str();
+    command.module_ = modulePathOf(op);
+    auto [source, isNew] = sources.try_emplace(op->getLoc());
+    if (isNew)
+      source->second = graph::sourceOf(op->getLoc());
+    command.source = source->second;
     if (auto launch = dyn_cast<plan::LaunchOp>(op))
       command.flops = launch.getFlops();
   }
@@ -253,27 +325,47 @@ private:
   Target::Memory memory;
   SmallVector<dist::AxisAttr> mesh;
   DenseMap<StringAttr, int> kernels;
+  struct Procedure {
+    int number = 0;
+    /// The modules of its commands are relative to that of a call.
+    bool isRelative = false;
+  };
+  DenseMap<StringAttr, Procedure> procedures;
+  /// The layers of a model share their lines.
+  DenseMap<Location, std::string> sources;
   /// The offsets of those emitted so far; programs share them.
   std::set<int64_t> literals;
 };
 
-/// The modules that commands came from and those that called them, in the order of their first
-/// call.
-void emitModules(ModuleOp module, fb::PlanT &plan) {
+/// Lists the modules that commands came from and those that called them, in the order of their
+/// first call.
+class ModuleLister {
+public:
+  explicit ModuleLister(fb::PlanT &plan) : plan(plan) {}
+
+  void add(Operation *code) {
+    code->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      SmallVector<graph::ScopeAttr> added;
+      graph::ScopeAttr scope = graph::scopeOf(op);
+      for (; scope && known.insert(scope.getPath()).second; scope = scope.getParent())
+        added.push_back(scope);
+      for (graph::ScopeAttr call : llvm::reverse(added))
+        append(plan.modules) = {.path = call.getPath().str(),
+                                .class_name = call.getClassName().str()};
+      if (auto call = dyn_cast<plan::CallOp>(op))
+        if (firstCalls.try_emplace(call.getProcedureAttr().getAttr(), call).second)
+          add(symbols.lookupNearestSymbolFrom(call, call.getProcedureAttr()));
+    });
+  }
+
+  /// By the name of the procedure.
+  DenseMap<StringAttr, plan::CallOp> firstCalls;
+
+private:
+  fb::PlanT &plan;
+  SymbolTableCollection symbols;
   DenseSet<StringRef> known;
-  module.walk([&](Operation *op) {
-    // Layers share their kernels' definitions, which stand in no order.
-    if (!op->getParentOfType<plan::ProgramOp>())
-      return;
-    SmallVector<graph::ScopeAttr> added;
-    graph::ScopeAttr scope = graph::scopeOf(op);
-    for (; scope && known.insert(scope.getPath()).second; scope = scope.getParent())
-      added.push_back(scope);
-    for (graph::ScopeAttr call : llvm::reverse(added))
-      append(plan.modules) = {.path = call.getPath().str(),
-                              .class_name = call.getClassName().str()};
-  });
-}
+};
 
 } // namespace
 
@@ -288,13 +380,14 @@ void emitPlan(ModuleOp module, fb::PlanT &plan) {
   Emitter emitter(module, plan);
   for (graph::StateOp state : module.getOps<graph::StateOp>())
     emitter.emit(state);
-  for (plan::ProgramOp program : module.getOps<plan::ProgramOp>()) {
-    StringRef name = program.getName();
-    (name == "init"    ? plan.init
-     : name == "train" ? plan.train
-                       : plan.evaluate) = emitter.emit(program);
-  }
-  emitModules(module, plan);
+  ModuleLister modules(plan);
+  for (plan::ProgramOp program : module.getOps<plan::ProgramOp>())
+    modules.add(program);
+  for (plan::ProcedureOp procedure : module.getOps<plan::ProcedureOp>())
+    emitter.emit(procedure, modules.firstCalls.lookup(procedure.getSymNameAttr()));
+  for (plan::ProgramOp program : module.getOps<plan::ProgramOp>())
+    emitter.emit(program);
+  formProcedures(plan, {});
   for (const SlowPath &path : slowPathsOf(module))
     append(plan.slow_paths) = {.cause = path.cause,
                                .module_ = path.module,
@@ -305,8 +398,8 @@ void emitPlan(ModuleOp module, fb::PlanT &plan) {
   // A device with memory of its own receives the next batch while it computes.
   if (const Target::Memory memory = Target::of(module).memory; !memory.isHost) {
     auto start = static_cast<int64_t>(llvm::alignTo(plan.arena_bytes, memory.alignment));
-    plan.landing = std::make_unique<fb::Span>(start, landingBytes(plan));
-    plan.arena_bytes = start + plan.landing->bytes();
+    plan.staging = std::make_unique<fb::Span>(start, stagingBytes(plan));
+    plan.arena_bytes = start + plan.staging->bytes();
   }
   plan.live_bytes = plan.arena_bytes - lostBytes;
 }

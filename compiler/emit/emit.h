@@ -7,7 +7,7 @@
 
 namespace dtc {
 
-/// Fills the mesh, the arena, the state, the literals and the programs.
+/// Fills the mesh, the arena, the state, the literals, the procedures and the programs.
 void emitPlan(mlir::ModuleOp module, fb::PlanT &plan);
 
 } // namespace dtc

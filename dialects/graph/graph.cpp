@@ -1,6 +1,7 @@
 #include "dialects/graph/graph.h"
 
 #include "dialects/graph/casts.h"
+#include "dialects/graph/program_syntax.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -16,9 +17,7 @@ using namespace mlir;
 #include "dialects/graph/graph_attrs.cpp.inc"
 
 namespace dtc::graph {
-namespace {
 
-/// `"generator" kind train`, or just `"train"`.
 ParseResult parseNameAndKind(OpAsmParser &parser, StringAttr &name, ProgramKindAttr &kind) {
   SMLoc start = parser.getCurrentLocation();
   if (parser.parseAttribute(name, parser.getBuilder().getNoneType()))
@@ -39,7 +38,6 @@ void printNameAndKind(OpAsmPrinter &printer, Operation *, StringAttr name, Progr
     printer << " kind " << spelling;
 }
 
-} // namespace
 } // namespace dtc::graph
 
 #define GET_OP_CLASSES

@@ -39,10 +39,33 @@ defvar Count = ConfinedAttr<SI64Attr, [AttrConstraint<
 def Plan_ProgramOp : Plan_Op<"program",
     [IsolatedFromAbove, SingleBlock, NoTerminator, HasParent<"::mlir::ModuleOp">]> {
   let summary = "Buffers, their bindings to the runtime, and commands";
-  let arguments = (ins StrAttr:$name, Count:$batch_size,
+  let description = "It has the name and the kind of the `graph.program` that it came from.";
+  let arguments = (ins StrAttr:$name, Graph_ProgramKind:$kind, Count:$batch_size,
                        DefaultValuedAttr<Count, "1">:$micro_batches);
   let regions = (region SizedRegion<1>:$code);
-  let assemblyFormat = "$name `batch` $batch_size attr-dict-with-keyword $code";
+  let assemblyFormat =
+      "custom<NameAndKind>($name, $kind) `batch` $batch_size attr-dict-with-keyword $code";
+}
+
+def Plan_ProcedureOp : Plan_Op<"procedure",
+    [IsolatedFromAbove, SingleBlock, NoTerminator, Symbol, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "Commands that each `plan.call` runs on other memory";
+  let description = [{
+    `slots` gives the size of each slot in bytes. The procedure's buffers lie in those slots, or at
+    fixed places in the arena. Its events are those of the program that calls it.
+
+    ```mlir
+    plan.procedure @cell slots [128, 128] {
+      %x = plan.buffer 0 slot 1 : memref<32xf32>
+      %y = plan.buffer 0 slot 2 : memref<32xf32>
+      %w = plan.buffer 4096 : memref<32xf32>
+      plan.launch @add(%x, %w, %y) extents [32] flops 32 : memref<32xf32>, memref<32xf32>, memref<32xf32>
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, DenseI64ArrayAttr:$slots);
+  let regions = (region SizedRegion<1>:$code);
+  let assemblyFormat = "$sym_name `slots` $slots attr-dict-with-keyword $code";
 }
 
 def Plan_BufferOp : Plan_Op<"buffer", [Pure]> {
@@ -51,10 +74,17 @@ def Plan_BufferOp : Plan_Op<"buffer", [Pure]> {
     ```mlir
     %x = plan.buffer 128 : memref<4x8xf32>
     ```
+
+    In a `plan.procedure` it may lie in one of the slots, which are numbered from 1. The offset then
+    counts from the start of that slot.
+
+    ```mlir
+    %row = plan.buffer 0 slot 2 : memref<8xf32>
+    ```
   }];
-  let arguments = (ins Count:$offset);
+  let arguments = (ins Count:$offset, DefaultValuedAttr<Count, "0">:$slot);
   let results = (outs Buffer:$result);
-  let assemblyFormat = "$offset attr-dict `:` type($result)";
+  let assemblyFormat = "$offset (`slot` $slot^)? attr-dict `:` type($result)";
   let hasVerifier = 1;
   let extraClassDeclaration = "int64_t getBytes();";
 }
@@ -62,7 +92,7 @@ def Plan_BufferOp : Plan_Op<"buffer", [Pure]> {
 def Plan_TemporaryOp : Plan_Op<"temporary", [HasParent<"ProgramOp">]> {
   let summary = "Says, for reports, during which commands a part of the arena is taken";
   let description = [{
-    The fields are those of `Temporary` in the plan's schema.
+    The commands are numbered as `Dataflow` in the plan's schema says.
 
     ```mlir
     plan.temporary 128 from 3 to 17 : tensor<4x8xf32>
@@ -92,7 +122,7 @@ def Plan_OutputOp : Plan_Binding<"output", Buffer> {
 }
 
 def Plan_CheckOp : Plan_Op<"check", [HasParent<"ProgramOp">]> {
-  let summary = "Where the runtime finds the verdict of a check";
+  let summary = "Where the runtime finds the status of a check";
   let arguments = (ins ScalarBuffer<[I64]>:$buffer, StrAttr:$message, StrAttr:$input);
   let assemblyFormat = "$buffer $message `input` $input attr-dict `:` type($buffer)";
 }
@@ -109,7 +139,7 @@ def Plan_LiteralOp : Plan_Op<"literal", [HasParent<"ProgramOp">]> {
 def Plan_LaunchOp : Plan_Op<"launch", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel once for each of `extents`";
   let description = [{
-    The calls share `buffers` out evenly; each takes its inputs, then its `outputs` outputs.
+    The invocations share `buffers` out evenly; each takes its inputs, then its `outputs` outputs.
 
     ```mlir
     plan.launch @add(%a, %b, %sum) extents [32] flops 32 : memref<32xf32>, memref<32xf32>, memref<32xf32>
@@ -167,14 +197,17 @@ def Plan_WaitOp : Plan_EventOp<"wait"> {
   let summary = "Holds the stream's later commands until the event is marked";
 }
 
-def Plan_RepeatOp : Plan_Op<"repeat", [SingleBlock, NoTerminator]> {
-  let summary = "Runs its commands `count` times, storing the iteration's number in `counter`";
-  let description = "With a `limit`, it stops after that many iterations if they are fewer.";
-  let arguments = (ins Count:$count, ScalarBuffer<[I64]>:$counter,
+def Plan_RepeatOp : Plan_Op<"repeat", [SingleBlock, NoTerminator, AttrSizedOperandSegments]> {
+  let summary = "Runs its commands `count` times";
+  let description = [{
+    With a `counter`, it stores each iteration's number there. With a `limit`, it stops after that
+    many iterations if they are fewer.
+  }];
+  let arguments = (ins Count:$count, Optional<ScalarBuffer<[I64]>>:$counter,
                        Optional<ScalarBuffer<[I64]>>:$limit);
   let regions = (region SizedRegion<1>:$code);
   let assemblyFormat = [{
-    $count `counter` $counter `:` type($counter) (`limit` $limit^ `:` type($limit))?
+    $count (`counter` $counter^ `:` type($counter))? (`limit` $limit^ `:` type($limit))?
     attr-dict-with-keyword $code
   }];
 }
@@ -185,6 +218,50 @@ def Plan_IfOp : Plan_Op<"if", [SingleBlock, NoTerminator]> {
   let arguments = (ins ScalarBuffer<[I1]>:$predicate, UnitAttr:$unchanged);
   let regions = (region SizedRegion<1>:$code);
   let assemblyFormat = "$predicate `:` type($predicate) attr-dict-with-keyword $code";
+}
+
+def Plan_CallOp : Plan_Op<"call", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs the commands of a procedure, with each slot at the start of a buffer";
+  let description = [{
+    Directly or indirectly inside a `plan.repeat`, a slot moves on by its stride with each iteration
+    of the innermost one. Strides count bytes, and on a GPU they are multiples of 16. Streams do not
+    meet at a call. This runs `@cell` on the rows of `%xs` and `%ys`, from the last to the first:
+
+    ```mlir
+    %x = plan.buffer 1152 : memref<32xf32>  // Row 9 of %xs, which starts at 0.
+    %y = plan.buffer 2432 : memref<32xf32>  // Row 9 of %ys, which starts at 1280.
+    plan.repeat 10 {
+      plan.call @cell(%x, %y) strides [-128, -128] : memref<32xf32>, memref<32xf32>
+    }
+    ```
+
+    A slot starts at its buffer plus its entry in `offsets`, if there are any. So the same call can
+    name the whole tensors, and its rows need not be aligned as buffers are:
+
+    ```mlir
+    plan.call @cell(%xs, %ys) offsets [1152, 1152] strides [-128, -128]
+        : memref<10x32xf32>, memref<10x32xf32>
+    ```
+
+    1. The procedure comes before any procedure that calls it, so there is no recursion.
+    2. There is a buffer and a stride for each slot, and an offset for each or for none.
+    3. Only a call inside a `plan.repeat` has strides other than 0.
+    4. In every iteration, each slot lies inside the arena, or inside the caller's own slot.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$procedure, Variadic<Buffer>:$buffers,
+                       DenseI64ArrayAttr:$strides, OptionalAttr<DenseI64ArrayAttr>:$offsets);
+  let builders = [
+    OpBuilder<(ins "::llvm::StringRef":$procedure, "::mlir::ValueRange":$buffers,
+                   "::llvm::ArrayRef<int64_t>":$strides),
+              [{ build($_builder, $_state, procedure, buffers, strides, nullptr); }]>];
+  let assemblyFormat = [{
+    $procedure `(` $buffers `)` (`offsets` $offsets^)? `strides` $strides attr-dict
+    (`:` type($buffers)^)?
+  }];
+  let extraClassDeclaration = [{
+    /// Where the slot with this index, from 0, starts in the first iteration.
+    int64_t getStart(unsigned index);
+  }];
 }
 
 #endif

@@ -6,7 +6,10 @@ add_custom_command(
 
 add_library(dtc_plan STATIC
   ${CMAKE_CURRENT_BINARY_DIR}/plan_generated.h
+  check_commands.cpp
   check_kernel.cpp
+  commands.cpp
+  inlined_program.cpp
   plan_file.cpp
   shard.cpp
   slow_product.cpp

@@ -7,21 +7,20 @@
 namespace dtc {
 
 inline AttentionShape shapeOf(const fb::AttentionT &attention, bool isCuda) {
-  return {
-      .dtype = toDType(attention.dtype),
-      .isGradient = attention.gradient,
-      .queries = attention.queries,
-      .keys = attention.keys,
-      .keyWidth = attention.key_width,
-      .valueWidth = attention.value_width,
-      .band = {attention.left, attention.causal ? std::optional(attention.right) : std::nullopt},
-      .mask = attention.mask ? std::optional(toDType(*attention.mask)) : std::nullopt,
-      .hasPositions = attention.positions,
-      .hasSegments = attention.segments,
-      .drops = attention.dropout > 0,
-      .group = attention.group,
-      .joinsGradients = attention.joined,
-      .isCudnn = isCuda};
+  return {.dtype = toDType(attention.dtype),
+          .isGradient = attention.gradient,
+          .queries = attention.queries,
+          .keys = attention.keys,
+          .keyWidth = attention.key_width,
+          .valueWidth = attention.value_width,
+          .band = {attention.left, attention.right},
+          .mask = attention.mask ? std::optional(toDType(*attention.mask)) : std::nullopt,
+          .hasPositions = attention.positions,
+          .hasSegments = attention.segments,
+          .drops = attention.dropout > 0,
+          .group = attention.group,
+          .joinsGradients = attention.joined,
+          .isCudnn = isCuda};
 }
 
 /// The element at which the matrix with this row-major `index` in the batch starts.
@@ -33,7 +32,7 @@ inline int64_t startOf(const fb::MatrixLayoutT &layout, const std::vector<int64_
   return start;
 }
 
-/// For each buffer of a call, the bytes that it reads or writes, leaving out scratch memory.
+/// For each buffer of an invocation, the bytes that it reads or writes, leaving out scratch memory.
 inline std::vector<int64_t> touchedBytes(const fb::AttentionT &attention, bool isCuda) {
   const AttentionShape shape = shapeOf(attention, isCuda);
   const std::vector<AttentionBuffer> buffers = shape.buffers();

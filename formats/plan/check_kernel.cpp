@@ -1,6 +1,7 @@
 #include "formats/plan/attention.h"
 #include "formats/plan/checker.h"
 #include "formats/plan/decomposition_scratch.h"
+#include "formats/plan/matrix_layout.h"
 
 #include <limits>
 
@@ -19,8 +20,8 @@ public:
       return bufferBytes(*matmul);
     if (const auto *convolution = kernel.body.AsConvolution())
       return bufferBytes(*convolution);
-    if (const auto *correlation = kernel.body.AsCorrelation())
-      return bufferBytes(*correlation);
+    if (const auto *blocked = kernel.body.AsBlockedConvolution())
+      return bufferBytes(*blocked);
     if (const auto *attention = kernel.body.AsAttention())
       return bufferBytes(*attention);
     if (const auto *decomposition = kernel.body.AsDecomposition())
@@ -34,12 +35,7 @@ private:
   int64_t matrixBytes(const fb::MatmulT &matmul, const fb::MatrixLayoutT *layout, int64_t rows,
                       int64_t columns) const {
     require(layout != nullptr && layout->offset >= 0, "a matrix has no valid layout");
-    // The stride of a dimension of one element is never used.
-    const bool rowMajor = (columns <= 1 || layout->column_stride == 1) &&
-                          (rows <= 1 || layout->row_stride >= columns);
-    const bool columnMajor =
-        (rows <= 1 || layout->row_stride == 1) && (columns <= 1 || layout->column_stride >= rows);
-    require(rowMajor || columnMajor || rows == 0 || columns == 0,
+    require(isMatrixLayout(rows, columns, layout->row_stride, layout->column_stride),
             "a {} x {} matrix with strides {} and {} is neither row-major nor column-major", rows,
             columns, layout->row_stride, layout->column_stride);
     const bool isWide = matmul.wide && layout == matmul.c.get();
@@ -51,16 +47,18 @@ private:
 
   std::vector<int64_t> bufferBytes(const fb::GeneratedT &generated) const {
     require(generated.grain > 0, "its grain is not positive");
+    require(std::ranges::all_of(generated.touched, [](int64_t bytes) { return bytes >= 0; }),
+            "it touches a negative number of bytes");
     if (!isCuda())
       return {};
     constexpr int64_t kMaxThreads = 1024, kMaxParameterBytes = 32764;
     require(generated.threads > 0 && generated.threads <= kMaxThreads && generated.blocks >= 0 &&
                 generated.blocks <= std::numeric_limits<int32_t>::max(),
             "its blocks are too large, too many or empty");
-    require(generated.buffers > 0 && generated.max_calls > 0 &&
-                multiply(generated.max_calls, (generated.buffers + int64_t{2}) * 8) <=
+    require(generated.buffers > 0 && generated.max_invocations > 0 &&
+                multiply(generated.max_invocations, (generated.buffers + int64_t{2}) * 8) <=
                     kMaxParameterBytes,
-            "its table of calls is too large or empty");
+            "its table of invocations is too large or empty");
     return std::vector<int64_t>(generated.buffers);
   }
 
@@ -149,7 +147,7 @@ private:
                                !attention.positions && !attention.segments)),
             "it cannot take this mask or dropout");
     constexpr int64_t kFarthest = int64_t{1} << 48;
-    for (const int64_t bound : {attention.right, attention.left.value_or(0)})
+    for (const int64_t bound : {attention.right.value_or(0), attention.left.value_or(0)})
       require(bound > -kFarthest && bound < kFarthest, "a bound of its band is too far");
     require(attention.group == 1 || (isCuda() && attention.group > 1 && !attention.batch.empty() &&
                                      attention.batch.back() % attention.group == 0),
@@ -193,7 +191,7 @@ private:
             decompositionScratchBytes(size, isCuda())};
   }
 
-  std::vector<int64_t> bufferBytes(const fb::CorrelationT &c) const {
+  std::vector<int64_t> bufferBytes(const fb::BlockedConvolutionT &c) const {
     using enum fb::DType;
     using Numbers = std::vector<int64_t>;
     constexpr int64_t kLargest = int64_t{1} << 30, kLanes = 16;
@@ -203,17 +201,18 @@ private:
     };
     require(!isCuda() && (c.dtype == F16 || c.dtype == BF16 || c.dtype == F32),
             "it needs a CPU, and a type of at most 32 bits");
-    require(areAtLeast(c.sizes, 1) && areAtLeast(c.positions, 1) && areAtLeast(c.taps, 1) &&
-                areAtLeast(c.strides, 1) && areAtLeast(c.dilations, 1) &&
-                areAtLeast(c.padding, -kLargest) &&
-                areAtLeast({c.batch, c.groups, c.channels}, 1) &&
-                areAtLeast({c.outputs, c.panel - 1, 1}, 1) && c.panel % kLanes == 0 &&
-                c.parts >= 0 && !(c.wide && c.parts > 0),
+    require(areAtLeast(c.input_sizes, 1) && areAtLeast(c.output_sizes, 1) &&
+                areAtLeast(c.filter_sizes, 1) && areAtLeast(c.strides, 1) &&
+                areAtLeast(c.dilations, 1) && areAtLeast(c.padding, -kLargest) &&
+                areAtLeast({c.batch, c.groups, c.input_channels}, 1) &&
+                areAtLeast({c.output_channels, c.panel - 1, 1}, 1) && c.panel % kLanes == 0 &&
+                c.partial_sums >= 0 && !(c.wide && c.partial_sums > 0),
             "a size is empty or too large");
     require(c.winograd == 0 || c.winograd == 2 || c.winograd == 4,
             "Winograd's method has no tiles of its size");
-    require(!c.winograd || (c.taps == Numbers{1, 3, 3} && c.strides == Numbers(3, 1) &&
-                            c.dilations == c.strides && c.sizes[0] == 1 && c.positions[0] == 1),
+    require(!c.winograd ||
+                (c.filter_sizes == Numbers{1, 3, 3} && c.strides == Numbers(3, 1) &&
+                 c.dilations == c.strides && c.input_sizes[0] == 1 && c.output_sizes[0] == 1),
             "it has no plain 3 x 3 filter for Winograd's method");
     auto bytes = [&](fb::DType dtype, Numbers shape, std::initializer_list<int64_t> more) {
       shape.insert(shape.end(), more);
@@ -222,12 +221,14 @@ private:
         total = multiply(total, size);
       return total;
     };
-    const int64_t x = bytes(c.dtype, c.sizes, {c.batch, c.groups, c.channels});
-    const int64_t y = bytes(c.wide ? F32 : c.dtype, c.positions, {c.batch, c.groups, c.outputs});
+    const int64_t x = bytes(c.dtype, c.input_sizes, {c.batch, c.groups, c.input_channels});
+    const int64_t y =
+        bytes(c.wide ? F32 : c.dtype, c.output_sizes, {c.batch, c.groups, c.output_channels});
     const int64_t filters =
-        bytes(F32, c.winograd ? Numbers(2, c.winograd + 2) : c.taps,
-              {c.groups, c.channels, (c.outputs + c.panel - 1) / c.panel, c.panel});
-    return c.parts > 0 ? Numbers{x, y, multiply(filters, c.parts)} : Numbers{x, filters, y};
+        bytes(F32, c.winograd ? Numbers(2, c.winograd + 2) : c.filter_sizes,
+              {c.groups, c.input_channels, (c.output_channels + c.panel - 1) / c.panel, c.panel});
+    return c.partial_sums > 0 ? Numbers{x, y, multiply(filters, c.partial_sums)}
+                              : Numbers{x, filters, y};
   }
 };
 

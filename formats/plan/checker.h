@@ -15,8 +15,20 @@ protected:
   template <typename... Args>
   void require(bool holds, fmt::format_string<Args...> cause, Args &&...args) const {
     if (!holds)
-      throw InputError("{}: {}: the plan is invalid: {}", path_, place_,
-                       fmt::format(cause, std::forward<Args>(args)...));
+      refuse(fmt::format(cause, std::forward<Args>(args)...));
+  }
+
+  [[noreturn]] void refuse(const std::string &cause) const {
+    std::string place = place_;
+    for (const size_t number : commandNumbers_)
+      place += fmt::format(", command {}", number);
+    throw InputError("{}: {}: the plan is invalid: {}", path_, place, cause);
+  }
+
+  /// Reports add up sizes and counts, over all iterations. This keeps each such sum in range.
+  void countForReports(double amount) {
+    counted_ += amount + 1;
+    require(counted_ < kMostForReports, "its sizes and repetitions are too large");
   }
 
   int64_t multiply(int64_t a, int64_t b) const {
@@ -60,10 +72,14 @@ protected:
 
   bool isCuda() const { return plan_.target->kind == "cuda"; }
 
+  static constexpr double kMostForReports = 0x1p61;
+
   const fb::PlanT &plan_;
   const std::string &path_;
-  /// What is being checked, for the message.
+  /// What is being checked, for the message, and the command there in each list around it.
   std::string place_;
+  std::vector<size_t> commandNumbers_;
+  double counted_ = 0;
 };
 
 /// Returns the least size of each of the kernel's buffers, or none if any number will do.

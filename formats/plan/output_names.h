@@ -7,10 +7,10 @@
 
 namespace dtc {
 
-/// In `evaluate`, "rows/TYPE/NAME" is a model's tensor that has a row for each example. Outputs are
+/// In evaluation, "rows/TYPE/NAME" is a model's tensor that has a row for each example. Outputs are
 /// floats, so TYPE says what the model made: "rows/i64/prediction".
 constexpr std::string_view kRowsPrefix = "rows/";
-/// In `train`, these come before a message, which applies to a step whose output is not 0. In it
+/// In training, these come before a message, which applies to a step whose output is not 0. In it
 /// "{}" stands for that value, and "{a|b|c}" for the choice that it numbers, from 1.
 constexpr std::string_view kWarningPrefix = "warning/";
 constexpr std::string_view kFailurePrefix = "failure/";

@@ -50,23 +50,43 @@ Header readHeader(const InputFile &file) {
   return header;
 }
 
-std::vector<uint8_t> readBuffer(const InputFile &file) {
+bool beginsLikeAPlan(const InputFile &file) {
+  return file.size() >= std::ssize(kMagic) &&
+         std::ranges::equal(file.read(0, kMagic.size()), kMagic);
+}
+
+bool isOlder(const Header &header) { return std::cmp_less(header.version, kPlanFormatVersion); }
+
+std::vector<uint8_t> readBuffer(const InputFile &file, const Header &header) {
   const std::string &path = file.path();
-  const Header header = readHeader(file);
   std::vector<uint8_t> buffer(header.bytes);
   file.read(kHeaderBytes, std::ssize(buffer), buffer.data());
   if (checksumOf(buffer.data(), std::ssize(buffer)) != header.checksum)
     throw InputError("{}: bytes {} to {}: the plan is damaged: its checksum does not match; "
                      "compile it again",
                      path, kHeaderBytes, file.size());
-
-  constexpr flatbuffers::uoffset_t kMaxDepth = 64;
-  flatbuffers::Verifier verifier(buffer.data(), buffer.size(), kMaxDepth,
-                                 std::numeric_limits<flatbuffers::uoffset_t>::max());
-  if (!fb::VerifyPlanBuffer(verifier))
-    throw InputError("{}: byte {}: the plan is damaged: it does not follow the schema", path,
-                     kHeaderBytes);
   return buffer;
+}
+
+InputError mismatchOfSchema(const std::string &path) {
+  return InputError("{}: byte {}: the plan is damaged: it does not follow the schema", path,
+                    kHeaderBytes);
+}
+
+/// The recipe is the same field in every version. This verifies and reads only that field.
+std::string readRecipe(const InputFile &file, const Header &header) {
+  const std::vector<uint8_t> buffer = readBuffer(file, header);
+  flatbuffers::Verifier verifier(buffer.data(), buffer.size());
+  if (verifier.VerifyOffset(0) == 0)
+    throw mismatchOfSchema(file.path());
+  const auto *root = flatbuffers::GetRoot<flatbuffers::Table>(buffer.data());
+  if (!root->VerifyTableStart(verifier) ||
+      !root->VerifyOffsetRequired(verifier, fb::Plan::VT_RECIPE))
+    throw mismatchOfSchema(file.path());
+  const auto *recipe = root->GetPointer<const flatbuffers::String *>(fb::Plan::VT_RECIPE);
+  if (!verifier.VerifyString(recipe))
+    throw mismatchOfSchema(file.path());
+  return recipe->str();
 }
 
 } // namespace
@@ -85,7 +105,18 @@ void writePlan(const fb::PlanT &plan, const std::string &path) {
 }
 
 fb::PlanT readPlan(const std::string &path) {
-  const std::vector<uint8_t> buffer = readBuffer(InputFile(path));
+  const InputFile file(path);
+  const Header header = readHeader(file);
+  if (isOlder(header))
+    throw InputError("{0}: header: the plan has format version {1}, older than this runtime's {2}; "
+                     "`dtc compile {0} -o NEW.plan` compiles it again from the recipe inside it",
+                     path, header.version, kPlanFormatVersion);
+  const std::vector<uint8_t> buffer = readBuffer(file, header);
+  constexpr flatbuffers::uoffset_t kMaxDepth = 64;
+  flatbuffers::Verifier verifier(buffer.data(), buffer.size(), kMaxDepth,
+                                 std::numeric_limits<flatbuffers::uoffset_t>::max());
+  if (!fb::VerifyPlanBuffer(verifier))
+    throw mismatchOfSchema(path);
   fb::PlanT plan;
   fb::GetPlan(buffer.data())->UnPackTo(&plan);
   validatePlan(plan, path);
@@ -94,10 +125,17 @@ fb::PlanT readPlan(const std::string &path) {
 
 std::optional<std::string> readRecipeInPlan(const std::string &path) {
   const InputFile file(path);
-  if (file.size() < std::ssize(kMagic) || !std::ranges::equal(file.read(0, kMagic.size()), kMagic))
+  if (!beginsLikeAPlan(file))
     return std::nullopt;
-  const std::vector<uint8_t> buffer = readBuffer(file);
-  return fb::GetPlan(buffer.data())->recipe()->str();
+  return readRecipe(file, readHeader(file));
+}
+
+std::optional<std::string> recipeOfOlderPlan(const std::string &path) {
+  const InputFile file(path);
+  if (!beginsLikeAPlan(file))
+    return std::nullopt;
+  const Header header = readHeader(file);
+  return isOlder(header) ? std::optional(readRecipe(file, header)) : std::nullopt;
 }
 
 } // namespace dtc

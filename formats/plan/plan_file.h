@@ -14,11 +14,15 @@ std::string serializePlan(const fb::PlanT &plan);
 /// Replaces `path` atomically.
 void writePlan(const fb::PlanT &plan, const std::string &path);
 
-/// Throws an InputError unless the file holds an intact plan that passes validatePlan.
+/// Throws an InputError unless the file holds an intact plan of the current version that passes
+/// validatePlan.
 fb::PlanT readPlan(const std::string &path);
 
-/// The recipe inside an intact plan, even one that this runtime could not run. Nothing if the file
-/// does not begin like a plan.
+/// The recipe inside a plan of the current or an older version. Nothing if the file does not begin
+/// like a plan. Throws an InputError if the plan is damaged or has a newer version.
 std::optional<std::string> readRecipeInPlan(const std::string &path);
+
+/// The same, but also nothing for a plan of the current version, which needs no new compilation.
+std::optional<std::string> recipeOfOlderPlan(const std::string &path);
 
 } // namespace dtc

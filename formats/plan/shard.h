@@ -1,14 +1,11 @@
 // Which elements of a whole tensor a rank keeps, and where it keeps them.
 #pragma once
 
-#include "formats/plan/plan_generated.h"
-#include "support/tensor_spec.h"
+#include "formats/plan/element_types.h"
 
 #include <functional>
 
 namespace dtc {
-
-inline DType toDType(fb::DType dtype) { return static_cast<DType>(dtype); }
 
 /// The whole tensor's type and shape.
 inline TensorSpec specOf(const fb::TensorT &tensor) {

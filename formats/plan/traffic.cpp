@@ -4,13 +4,6 @@
 
 namespace dtc {
 
-std::vector<const fb::ProgramT *> programsOf(const fb::PlanT &plan) {
-  std::vector<const fb::ProgramT *> programs = {plan.init.get(), plan.train.get()};
-  if (plan.evaluate)
-    programs.push_back(plan.evaluate.get());
-  return programs;
-}
-
 std::vector<fb::Span> uploadsOf(const fb::ProgramT &program, const Mesh &mesh) {
   std::vector<fb::Span> spans;
   spans.reserve(program.scalars.size() + program.inputs.size());
@@ -39,9 +32,9 @@ std::vector<int64_t> packedOffsets(std::span<const fb::Span> spans) {
   return offsets;
 }
 
-int64_t landingBytes(const fb::PlanT &plan) {
+int64_t stagingBytes(const fb::PlanT &plan) {
   int64_t bytes = 0;
-  for (const fb::ProgramT *program : programsOf(plan))
+  for (const auto &program : plan.programs)
     bytes = std::max(bytes, packedOffsets(uploadsOf(*program, Mesh::of(plan))).back());
   return bytes;
 }

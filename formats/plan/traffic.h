@@ -7,9 +7,6 @@
 
 namespace dtc {
 
-/// `init`, `train` and, if there is one, `evaluate`.
-std::vector<const fb::ProgramT *> programsOf(const fb::PlanT &plan);
-
 /// The program's scalars, then its inputs.
 std::vector<fb::Span> uploadsOf(const fb::ProgramT &program, const Mesh &mesh);
 /// The program's outputs, then the statuses of its checks.
@@ -18,7 +15,7 @@ std::vector<fb::Span> downloadsOf(const fb::ProgramT &program, const Mesh &mesh)
 /// Packs the spans into one block: where each starts in it, and then where the block ends.
 std::vector<int64_t> packedOffsets(std::span<const fb::Span> spans);
 
-/// The size that a CUDA plan's `landing` needs, which is that of the largest packed upload.
-int64_t landingBytes(const fb::PlanT &plan);
+/// The size that a CUDA plan's `staging` needs, which is that of the largest packed upload.
+int64_t stagingBytes(const fb::PlanT &plan);
 
 } // namespace dtc

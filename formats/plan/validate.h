@@ -6,9 +6,9 @@
 
 namespace dtc {
 
-/// Checks what the schema cannot: that every index names something, and every span, tensor and
-/// matrix lies inside the arena. The runtime relies on this and checks none of it again. Throws an
-/// InputError that starts with `path`.
+/// Checks what the schema cannot: that every index names something, and every buffer, tensor and
+/// matrix lies inside the arena, in every call and iteration. The runtime relies on this and checks
+/// none of it again. Throws an InputError that starts with `path`.
 void validatePlan(const fb::PlanT &plan, const std::string &path);
 
 } // namespace dtc

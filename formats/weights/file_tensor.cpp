@@ -1,5 +1,6 @@
 #include "formats/weights/file_tensor.h"
 
+#include "formats/plan/element_types.h"
 #include "formats/weights/pieces.h"
 
 #include <algorithm>
@@ -24,7 +25,7 @@ FileTensor FileTensor::stored(const InputFile &file, const std::string &name,
   const fb::PieceT whole{.path = file.path(),
                          .file_bytes = file.size(),
                          .file_offset = tensor.offset,
-                         .dtype = static_cast<fb::DType>(tensor.spec.dtype),
+                         .dtype = toPlanType(tensor.spec.dtype),
                          .strides = Shard::whole(shape).strides(),
                          .start = std::vector<int64_t>(shape.size()),
                          .shape = shape};

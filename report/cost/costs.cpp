@@ -1,5 +1,6 @@
 #include "report/cost/costs.h"
 
+#include "formats/plan/inlined_program.h"
 #include "formats/plan/overhead.h"
 #include "formats/plan/shard.h"
 #include "report/cost/work.h"
@@ -33,20 +34,9 @@ void addCommand(const fb::CommandT &command, int64_t times, const fb::PlanT &pla
   }
 }
 
-void addCommands(const std::vector<std::unique_ptr<fb::CommandT>> &commands, int64_t times,
-                 const fb::PlanT &plan, Costs &costs) {
-  for (const auto &command : commands)
-    if (const auto *repeat = command->action.AsRepeat())
-      addCommands(repeat->body, times * repeat->count, plan, costs);
-    else if (const auto *branch = command->action.AsIf())
-      addCommands(branch->body, times, plan, costs);
-    else
-      addCommand(*command, times, plan, costs);
-}
-
 } // namespace
 
-Costs Costs::of(const fb::PlanT &plan) {
+Costs Costs::of(const fb::PlanT &plan, const fb::ProgramT &program) {
   const Mesh mesh = Mesh::of(plan);
   Costs costs{.ranks = mesh.ranks(),
               .plannedBytes = plan.arena_bytes,
@@ -82,7 +72,9 @@ Costs Costs::of(const fb::PlanT &plan) {
   for (const auto &kernel : plan.kernels)
     ++(kernel->body.AsGenerated() ? costs.generatedKernels : costs.libraryKernels);
   costs.kernels.resize(plan.kernels.size());
-  addCommands(plan.train->commands, 1, plan, costs);
+  const InlinedProgram inlined(plan, program);
+  for (const InlinedProgram::Entry &entry : inlined.list())
+    addCommand(*entry.command, entry.times, plan, costs);
   return costs;
 }
 

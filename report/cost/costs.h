@@ -8,7 +8,8 @@
 
 namespace dtc {
 
-/// Per rank unless it says otherwise. A step is counted as if every `if` were taken.
+/// Per rank unless it says otherwise. The memory is that of the whole plan. The work is that of one
+/// run of one program, counted as if every `if` were taken.
 struct Costs {
   struct Traffic {
     std::string_view name;
@@ -57,7 +58,7 @@ struct Costs {
   std::array<Traffic, 4> collectives = {
       {{"all_reduce"}, {"all_gather"}, {"reduce_scatter"}, {"all_to_all"}}};
 
-  static Costs of(const fb::PlanT &plan);
+  static Costs of(const fb::PlanT &plan, const fb::ProgramT &program);
   double flops() const;
   double flopsOf(fb::Phase phase) const { return flopsByPhase.at(static_cast<size_t>(phase)); }
 };

@@ -2,6 +2,7 @@
 // collective goes around a ring.
 #include "report/cost/estimate.h"
 
+#include "formats/plan/programs.h"
 #include "formats/plan/shard.h"
 #include "report/cost/work.h"
 
@@ -16,16 +17,14 @@ namespace {
 /// The shares of the peak rates that good kernels and libraries reach.
 constexpr double kArithmeticShare = 0.7, kMemoryShare = 0.8, kLinkShare = 0.75;
 
-using Commands = std::vector<std::unique_ptr<fb::CommandT>>;
-
 class Simulation {
 public:
   Simulation(const fb::PlanT &plan, const Hardware &hardware, bool takesBranches)
       : plan_(plan), hardware_(hardware), device_(hardware.device), mesh_(Mesh::of(plan)),
         takesBranches_(takesBranches) {}
 
-  StepEstimate run() {
-    play(plan_.train->commands);
+  StepEstimate run(const InlinedProgram &program) {
+    play(program.commands());
     for (const Moment &clock : clocks_)
       advance(fb::Stream::Compute, clock);
     timeline.seconds = estimate_.seconds = clockOf(fb::Stream::Compute).time;
@@ -76,9 +75,9 @@ private:
       else if (const auto *collective = action.AsCollective())
         communicate(*collective, stream);
       else if (const auto *fetch = action.AsFetch())
-        offload(fetch->target->bytes(), stream);
+        offload(fetch->target.bytes(), stream);
       else if (const auto *stash = action.AsStash())
-        offload(stash->source->bytes(), stream);
+        offload(stash->source.bytes(), stream);
       else if (const auto *signal = action.AsSignal())
         events_[signal->event] = clockOf(stream);
       else if (const auto *wait = action.AsWait())
@@ -154,13 +153,23 @@ private:
 
 } // namespace
 
-StepEstimate StepEstimate::of(const fb::PlanT &plan, const Hardware &hardware) {
-  return Simulation(plan, hardware, /*takesBranches=*/false).run();
+StepEstimate StepEstimate::of(const fb::PlanT &plan, const fb::ProgramT &program,
+                              const Hardware &hardware) {
+  return Simulation(plan, hardware, /*takesBranches=*/false).run(InlinedProgram(plan, program));
 }
 
-Timeline Timeline::of(const fb::PlanT &plan, const Hardware &hardware, bool takesBranches) {
+StepEstimate StepEstimate::of(const fb::PlanT &plan, const Hardware &hardware) {
+  StepEstimate longest;
+  for (const fb::ProgramT *program : programsOf(plan, fb::ProgramKind::Train))
+    if (const StepEstimate step = of(plan, *program, hardware); step.seconds >= longest.seconds)
+      longest = step;
+  return longest;
+}
+
+Timeline Timeline::of(const fb::PlanT &plan, const InlinedProgram &program,
+                      const Hardware &hardware, bool takesBranches) {
   Simulation simulation(plan, hardware, takesBranches);
-  simulation.run();
+  simulation.run(program);
   return std::move(simulation.timeline);
 }
 

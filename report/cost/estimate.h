@@ -1,13 +1,16 @@
 // The cost model: a training step played through on paper.
 #pragma once
 
-#include "formats/plan/plan_generated.h"
+#include "formats/plan/inlined_program.h"
 #include "report/cost/hardware.h"
 
 namespace dtc {
 
 /// Of one rank, for a step that skips all conditional work. Times are in seconds.
 struct StepEstimate {
+  static StepEstimate of(const fb::PlanT &plan, const fb::ProgramT &program,
+                         const Hardware &hardware);
+  /// Of the training program that takes longest.
   static StepEstimate of(const fb::PlanT &plan, const Hardware &hardware);
 
   double seconds = 0;
@@ -32,8 +35,9 @@ struct Timeline {
     double start = 0, period = 0;
   };
 
-  /// It points into `plan`. Either all conditional work runs, or none.
-  static Timeline of(const fb::PlanT &plan, const Hardware &hardware, bool takesBranches);
+  /// It points into `program`. Either all conditional work runs, or none.
+  static Timeline of(const fb::PlanT &plan, const InlinedProgram &program, const Hardware &hardware,
+                     bool takesBranches);
 
   double seconds = 0;
   std::vector<Run> runs;

@@ -1,6 +1,7 @@
 #include "report/cost/largest_buffers.h"
 
-#include "formats/plan/traffic.h"
+#include "formats/plan/inlined_program.h"
+#include "formats/plan/shard.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -36,31 +37,22 @@ public:
     }
     for (auto [role, bytes] : roles)
       found.push_back({std::string(role), bytes});
-    for (const fb::ProgramT *program : programsOf(plan))
-      visit(program->commands);
+    for (const auto &program : plan.programs) {
+      const InlinedProgram inlined(plan, *program);
+      for (const InlinedProgram::Entry &entry : inlined.list())
+        if (entry.command->action.AsLaunch())
+          forEachBuffer(*entry.command,
+                        [&](const fb::Buffer &buffer, BufferUse) { note(buffer, *entry.command); });
+    }
   }
 
   std::vector<LargeBuffer> found;
 
 private:
-  void visit(const std::vector<std::unique_ptr<fb::CommandT>> &commands) {
-    for (const auto &command : commands) {
-      const fb::ActionUnion &action = command->action;
-      if (const auto *repeat = action.AsRepeat())
-        visit(repeat->body);
-      else if (const auto *branch = action.AsIf())
-        visit(branch->body);
-      else if (const auto *launch = action.AsLaunch())
-        for (const auto &call : launch->calls)
-          for (const fb::Span &span : call->buffers)
-            note(span, *command);
-    }
-  }
-
   /// Of the equal tensors of repeated layers, the first stands for all.
-  void note(const fb::Span &span, const fb::CommandT &command) {
-    if (span.offset() >= stateEnd_ && sizes_.insert(span.bytes()).second)
-      found.push_back({placeOf(command), span.bytes()});
+  void note(const fb::Buffer &buffer, const fb::CommandT &command) {
+    if (buffer.offset() >= stateEnd_ && sizes_.insert(buffer.bytes()).second)
+      found.push_back({placeOf(command), buffer.bytes()});
   }
 
   Mesh mesh_;

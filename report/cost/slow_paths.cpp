@@ -1,5 +1,6 @@
 #include "report/cost/slow_paths.h"
 
+#include "formats/plan/programs.h"
 #include "formats/plan/slow_product.h"
 #include "report/cost/estimate.h"
 
@@ -13,8 +14,13 @@ namespace {
 /// Each cause once, at the place where it costs most.
 class SlowProducts {
 public:
-  SlowProducts(const fb::PlanT &plan, const DeviceModel &device) : plan_(plan), device_(device) {
-    add(plan.train->commands, 1);
+  SlowProducts(const fb::PlanT &plan, const fb::ProgramT &program, const DeviceModel &device)
+      : device_(device), program_(plan, program) {
+    // As in the estimate of a step, conditional work takes no time.
+    for (const auto &[command, times, isConditional] : program_.list())
+      if (const auto *launch = command->action.AsLaunch())
+        if (const auto *matmul = plan.kernels[launch->kernel]->body.AsMatmul())
+          add(*command, *matmul, isConditional ? 0 : times);
   }
 
   void appendTo(std::vector<SlowPathCost> &all) const {
@@ -23,18 +29,6 @@ public:
   }
 
 private:
-  /// As in the estimate of a step, conditional work takes no time.
-  void add(const std::vector<std::unique_ptr<fb::CommandT>> &commands, int64_t times) {
-    for (const auto &command : commands)
-      if (const auto *repeat = command->action.AsRepeat())
-        add(repeat->body, times * repeat->count);
-      else if (const auto *branch = command->action.AsIf())
-        add(branch->body, 0);
-      else if (const auto *launch = command->action.AsLaunch())
-        if (const auto *matmul = plan_.kernels[launch->kernel]->body.AsMatmul())
-          add(*command, *matmul, times);
-  }
-
   void add(const fb::CommandT &command, const fb::MatmulT &matmul, int64_t times) {
     const std::optional<SlowProduct> slow = whyProductIsSlow(matmul);
     if (!slow)
@@ -55,8 +49,8 @@ private:
     double seconds = 0;
   };
 
-  const fb::PlanT &plan_;
   const DeviceModel &device_;
+  InlinedProgram program_;
   std::map<std::string, Found> byCause_;
 };
 
@@ -72,7 +66,8 @@ std::vector<SlowPathCost> SlowPathCost::of(const fb::PlanT &plan, const Hardware
                        static_cast<double>(path->flops) / device.half +
                        static_cast<double>(path->launches) * device.launch});
   if (plan.target->kind == "cuda")
-    SlowProducts(plan, device).appendTo(all);
+    for (const fb::ProgramT *program : programsOf(plan, fb::ProgramKind::Train))
+      SlowProducts(plan, *program, device).appendTo(all);
   std::ranges::stable_sort(all, std::greater(), &SlowPathCost::seconds);
   return all;
 }

@@ -7,7 +7,7 @@
 namespace dtc {
 
 struct SlowPathCost {
-  /// Those of a training step, the costliest first.
+  /// Those of the training programs, the costliest first.
   static std::vector<SlowPathCost> of(const fb::PlanT &plan, const Hardware &hardware);
 
   /// One line with the place, the cause and the cost.

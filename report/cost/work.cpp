@@ -11,17 +11,6 @@ namespace {
 
 using Sizes = std::vector<int64_t>;
 
-void addCommands(const std::vector<std::unique_ptr<fb::CommandT>> &commands,
-                 std::vector<const fb::CommandT *> &list) {
-  for (const auto &command : commands)
-    if (const auto *repeat = command->action.AsRepeat())
-      addCommands(repeat->body, list);
-    else if (const auto *branch = command->action.AsIf())
-      addCommands(branch->body, list);
-    else
-      list.push_back(command.get());
-}
-
 /// "all_reduce" for "AllReduce".
 std::string snakeCase(std::string_view name) {
   std::string text;
@@ -62,21 +51,21 @@ std::string describe(const fb::KernelBodyUnion &body) {
   }
   if (const auto *a = body.AsAttention())
     return withBatch(productOf(a->batch), fmt::format("{}x{}x{}{}", a->queries, a->keys,
-                                                      a->key_width, a->causal ? " causal" : ""));
+                                                      a->key_width, a->right ? " causal" : ""));
   if (const auto *c = body.AsConvolution())
     return convolutionShape(c->x_shape[0], std::span(c->y_shape).subspan(2), c->x_shape[1],
                             c->y_shape[1], std::span(c->w_shape).subspan(2));
-  if (const auto *c = body.AsCorrelation())
-    return convolutionShape(c->batch, c->positions, c->groups * c->channels, c->groups * c->outputs,
-                            c->taps) +
+  if (const auto *c = body.AsBlockedConvolution())
+    return convolutionShape(c->batch, c->output_sizes, c->groups * c->input_channels,
+                            c->groups * c->output_channels, c->filter_sizes) +
            (c->winograd ? " winograd" : "");
   if (const auto *d = body.AsDecomposition())
     return withBatch(d->batch, fmt::format("{0}x{0}", d->size));
   return "";
 }
 
-/// For each of the first buffers, the most bytes that a call touches. A kernel may get a whole
-/// tensor and use a slice, as in each step of a recurrent layer.
+/// For each of the first buffers, the most bytes that an invocation touches. A kernel may get a
+/// whole tensor and use a slice, as of chunked attention.
 Sizes touchedBy(const fb::KernelBodyUnion &body, bool isCuda) {
   if (const auto *generated = body.AsGenerated())
     return generated->touched;
@@ -92,36 +81,29 @@ Sizes touchedBy(const fb::KernelBodyUnion &body, bool isCuda) {
 
 Work workOf(const fb::LaunchT &launch, const fb::PlanT &plan) {
   const fb::KernelBodyUnion &body = plan.kernels[launch.kernel]->body;
-  Work work{.kind =
-                body.AsCorrelation() ? "convolution" : snakeCase(fb::EnumNameKernelBody(body.type)),
+  Work work{.kind = body.AsBlockedConvolution() ? "convolution"
+                                                : snakeCase(fb::EnumNameKernelBody(body.type)),
             .shape = describe(body)};
   const Sizes touched = touchedBy(body, plan.target->kind == "cuda");
-  for (const auto &call : launch.calls)
-    for (size_t i = 0; i < call->buffers.size(); ++i) {
-      const int64_t whole = call->buffers[i].bytes();
+  for (const auto &invocation : launch.invocations)
+    for (size_t i = 0; i < invocation->buffers.size(); ++i) {
+      const int64_t whole = invocation->buffers[i].bytes();
       work.bytes += i < touched.size() ? std::min(whole, touched[i]) : whole;
     }
   return work;
 }
 
-Work workOf(const fb::CollectiveT &collective, const fb::PlanT &plan) {
-  const int64_t parts =
-      collective.kind == fb::CollectiveKind::AllReduce ? 1 : plan.mesh[collective.axis]->size;
+Work workOf(const fb::CollectiveT &collective) {
   Work work{.kind = "collective"};
   for (const fb::Transfer &transfer : collective.transfers)
-    work.bytes += parts * transfer.count() * bytesOf(toDType(collective.dtype));
+    work.bytes += std::max(transfer.source().bytes(), transfer.target().bytes());
   return work;
 }
 
 } // namespace
 
-std::vector<const fb::CommandT *> listCommands(const fb::ProgramT &program) {
-  std::vector<const fb::CommandT *> list;
-  addCommands(program.commands, list);
-  return list;
-}
-
 std::string nameOf(fb::Phase phase) { return snakeCase(fb::EnumNamePhase(phase)); }
+std::string nameOf(fb::ProgramKind kind) { return snakeCase(fb::EnumNameProgramKind(kind)); }
 std::string nameOf(fb::Stream stream) { return snakeCase(fb::EnumNameStream(stream)); }
 
 std::string operationOf(const fb::CommandT &command, const fb::PlanT &plan) {
@@ -150,13 +132,13 @@ Work Work::of(const fb::CommandT &command, const fb::PlanT &plan) {
   if (const auto *launch = action.AsLaunch())
     return workOf(*launch, plan);
   if (const auto *collective = action.AsCollective())
-    return workOf(*collective, plan);
+    return workOf(*collective);
   if (const auto *copy = action.AsCopy())
-    return {.kind = "copy", .bytes = 2 * copy->source->bytes()};
+    return {.kind = "copy", .bytes = 2 * copy->source.bytes()};
   if (const auto *fetch = action.AsFetch())
-    return {.kind = "offload", .bytes = fetch->target->bytes()};
+    return {.kind = "offload", .bytes = fetch->target.bytes()};
   if (const auto *stash = action.AsStash())
-    return {.kind = "offload", .bytes = stash->source->bytes()};
+    return {.kind = "offload", .bytes = stash->source.bytes()};
   return {};
 }
 

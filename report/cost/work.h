@@ -6,12 +6,9 @@
 
 namespace dtc {
 
-/// The commands of a program in their listed order, with loops and branches replaced by their
-/// bodies.
-std::vector<const fb::CommandT *> listCommands(const fb::ProgramT &program);
-
-/// "forward", "copy_back".
+/// "forward", "train", "copy_back".
 std::string nameOf(fb::Phase phase);
+std::string nameOf(fb::ProgramKind kind);
 std::string nameOf(fb::Stream stream);
 /// The name of the command's kernel; or else one such as "all_reduce" or "copy".
 std::string operationOf(const fb::CommandT &command, const fb::PlanT &plan);

@@ -1,11 +1,11 @@
 // Gathers the data from which the scripts in page/ build the page.
 #include "report/page/page.h"
 
+#include "formats/plan/programs.h"
 #include "formats/plan/shard.h"
 #include "report/cost/costs.h"
 #include "report/cost/estimate.h"
 #include "report/cost/work.h"
-#include "report/page/dataflow.h"
 #include "report/page_sources.h.inc"
 #include "support/error.h"
 
@@ -18,9 +18,10 @@ namespace {
 
 using nlohmann::json;
 
-std::string_view nameOf(Dataflow::Kind kind) {
+std::string_view nameOf(fb::ValueKind kind) {
   constexpr std::array kNames = {"batch",      "weights",  "gradients", "activations",
                                  "recomputed", "backward", "update"};
+  static_assert(kNames.size() == static_cast<size_t>(fb::ValueKind::MAX) + 1);
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -31,11 +32,12 @@ std::string_view nameOf(fb::Role role) {
                                        : "buffer";
 }
 
-json summaryOf(const fb::PlanT &plan, const Costs &costs, const Hardware &hardware) {
+json summaryOf(const fb::PlanT &plan, const fb::ProgramT &program, const Costs &costs,
+               const Hardware &hardware) {
   json mesh = json::array();
   for (const auto &axis : plan.mesh)
     mesh.push_back({{"name", axis->name}, {"size", axis->size}});
-  const StepEstimate step = StepEstimate::of(plan, hardware);
+  const StepEstimate step = StepEstimate::of(plan, program, hardware);
   return {{"version", plan.compiler_version},
           {"target", plan.target->kind},
           {"architecture", plan.target->architecture},
@@ -43,8 +45,8 @@ json summaryOf(const fb::PlanT &plan, const Costs &costs, const Hardware &hardwa
           {"network", costs.ranks > hardware.device.ranksPerHost ? hardware.network.name : ""},
           {"mesh", mesh},
           {"ranks", costs.ranks},
-          {"batchSize", plan.train->batch_size},
-          {"microBatches", plan.train->micro_batches},
+          {"batchSize", program.batch_size},
+          {"microBatches", program.micro_batches},
           {"parameters", costs.parameters},
           {"trainableParameters", costs.trainableParameters},
           {"plannedBytes", costs.plannedBytes},
@@ -60,16 +62,13 @@ json summaryOf(const fb::PlanT &plan, const Costs &costs, const Hardware &hardwa
 }
 
 /// What the arena holds all through the step. It lies before the temporaries, or after them.
-json residentOf(const fb::PlanT &plan, const Costs &costs) {
-  int64_t before = plan.arena_bytes;
-  for (const auto &temporary : plan.train->temporaries)
-    before = std::min(before, temporary->offset);
+json residentOf(const fb::PlanT &plan, const fb::DataflowT &flow, const Costs &costs) {
   const int64_t parameters =
       costs.parameterBytes - costs.offloadedParameterBytes + costs.residentCopyBytes;
   const int64_t optimizer = costs.optimizerBytes - costs.offloadedOptimizerBytes;
   return {{"parameters", parameters},
           {"optimizer", optimizer},
-          {"buffers", before - parameters - optimizer},
+          {"buffers", flow.offset - parameters - optimizer},
           {"workspace", plan.workspace ? plan.arena_bytes - plan.workspace->offset() : 0}};
 }
 
@@ -88,6 +87,7 @@ json statesOf(const fb::PlanT &plan) {
     states.push_back({{"name", tensor.name},
                       {"aliases", state->aliases},
                       {"role", nameOf(state->role)},
+                      {"master", state->master},
                       {"trainable", state->trainable},
                       {"offloaded", state->offloaded},
                       {"dtype", dtc::nameOf(toDType(tensor.dtype))},
@@ -100,9 +100,12 @@ json statesOf(const fb::PlanT &plan) {
   return states;
 }
 
-json commandsOf(const fb::PlanT &plan, const Dataflow &flow) {
+using Entries = std::vector<InlinedProgram::Entry>;
+
+json commandsOf(const fb::PlanT &plan, const Entries &entries, const fb::DataflowT &flow) {
   json commands = json::array();
-  for (const auto &[command, sources, states, inputs] : flow.commands) {
+  for (const InlinedProgram::Entry &entry : entries) {
+    const fb::CommandT *command = entry.command;
     const Work work = Work::of(*command, plan);
     const auto *collective = command->action.AsCollective();
     commands.push_back({{"name", operationOf(*command, plan)},
@@ -114,29 +117,38 @@ json commandsOf(const fb::PlanT &plan, const Dataflow &flow) {
                         {"stream", dtc::nameOf(command->stream)},
                         {"module", command->module_},
                         {"source", command->source},
-                        {"sources", sources},
-                        {"states", states},
-                        {"inputs", inputs}});
+                        {"sources", json::array()},
+                        {"states", json::array()},
+                        {"inputs", json::array()}});
   }
+  auto addReads = [&](const char *key, const std::vector<fb::Read> &reads) {
+    for (const fb::Read &read : reads)
+      commands[read.command()][key].push_back(read.index());
+  };
+  addReads("sources", flow.result_reads);
+  addReads("states", flow.state_reads);
+  addReads("inputs", flow.input_reads);
   return commands;
 }
 
-json valuesOf(const Dataflow &flow) {
+json valuesOf(const fb::DataflowT &flow) {
   json values = json::array();
-  for (const auto &[place, first, last, maker, kind] : flow.values)
-    values.push_back({{"kind", nameOf(kind)},
-                      {"type", TensorSpec{toDType(place->dtype), place->shape}.str()},
-                      {"bytes", place->bytes},
-                      {"first", first},
-                      {"last", last},
-                      {"maker", maker ? json(*maker) : json()}});
+  for (const fb::Value &value : flow.values) {
+    const fb::ValueTypeT &type = *flow.types[value.type()];
+    values.push_back({{"kind", nameOf(value.kind())},
+                      {"type", TensorSpec{toDType(type.dtype), type.shape}.str()},
+                      {"bytes", type.bytes},
+                      {"first", value.first()},
+                      {"last", value.last()},
+                      {"maker", value.producer() < 0 ? json() : json(value.producer())}});
+  }
   return values;
 }
 
-json timelineOf(const Timeline &timeline, const Dataflow &flow) {
+json timelineOf(const Timeline &timeline, const Entries &entries) {
   std::unordered_map<const fb::CommandT *, size_t> numbers;
-  for (const Dataflow::Command &node : flow.commands)
-    numbers.emplace(node.command, numbers.size());
+  for (const InlinedProgram::Entry &entry : entries)
+    numbers.emplace(entry.command, numbers.size());
   json runs = json::array(), loops = json::array();
   for (const auto &[command, start, end] : timeline.runs)
     runs.push_back({{"command", numbers.at(command)}, {"start", start}, {"end", end}});
@@ -150,23 +162,26 @@ json timelineOf(const Timeline &timeline, const Dataflow &flow) {
 }
 
 json dataOf(const fb::PlanT &plan, const std::string &path, const Hardware &hardware) {
-  const Costs costs = Costs::of(plan);
-  const Dataflow flow = Dataflow::of(plan);
+  const fb::ProgramT &program = trainingProgram(plan);
+  const fb::DataflowT &flow = *program.dataflow;
+  const Costs costs = Costs::of(plan, program);
+  const InlinedProgram inlined(plan, program);
+  const Entries entries = inlined.list();
   json modules = json::array(), inputs = json::array();
   for (const auto &module : plan.modules)
     modules.push_back({{"path", module->path}, {"className", module->class_name}});
-  for (const auto &input : plan.train->inputs)
+  for (const auto &input : program.inputs)
     inputs.push_back({{"name", input->name}, {"type", specOf(*input).str()}});
   auto timeline = [&](bool takesBranches) {
-    return timelineOf(Timeline::of(plan, hardware, takesBranches), flow);
+    return timelineOf(Timeline::of(plan, inlined, hardware, takesBranches), entries);
   };
   return {{"name", std::filesystem::path(path).filename().string()},
-          {"summary", summaryOf(plan, costs, hardware)},
-          {"resident", residentOf(plan, costs)},
+          {"summary", summaryOf(plan, program, costs, hardware)},
+          {"resident", residentOf(plan, flow, costs)},
           {"modules", modules},
           {"inputs", inputs},
           {"states", statesOf(plan)},
-          {"commands", commandsOf(plan, flow)},
+          {"commands", commandsOf(plan, entries, flow)},
           {"values", valuesOf(flow)},
           {"usualStep", timeline(false)},
           {"fullStep", timeline(true)}};
@@ -187,9 +202,8 @@ std::string asScriptText(const json &data) {
 
 std::string inspectAsHtml(const fb::PlanT &plan, const std::string &path,
                           const HardwareNames &assumed) {
-  if (plan.train->temporaries.empty())
-    throw InputError("{}: the plan does not describe its memory, as --html needs; compile it again",
-                     path);
+  if (!trainingProgram(plan).dataflow)
+    throw InputError("{}: the plan is invalid: its training program has no dataflow", path);
   const Hardware hardware = Hardware::choose(plan.target->kind, plan.target->architecture, assumed);
   std::string page(kPageHtml);
   auto fill = [&](std::string_view blank, std::string_view text) {

@@ -8,7 +8,8 @@
 
 namespace dtc {
 
-/// One file that needs no other. `path` is the plan's, for the title and for errors.
+/// One file that needs no other, about the first training program.
+/// `path` is the plan's, for the title and for errors.
 std::string inspectAsHtml(const fb::PlanT &plan, const std::string &path,
                           const HardwareNames &assumed = {});
 

@@ -44,8 +44,8 @@ function shardPicture(state) {
 
 /** Each parameter, with its 16-bit copies and its optimizer's slots. */
 function listParameters() {
-  const ownerOf = ({ role, name }) =>
-    role === "copy" ? name.slice("copy/".length) : name.split("/").slice(1, -1).join("/");
+  const ownerOf = ({ role, name, master }) =>
+    role === "copy" ? master : name.split("/").slice(1, -1).join("/");
   const withRole = (role) => plan.states.filter((state) => state.role === role);
   const [copies, slots] = ["copy", "optimizer"].map((role) => groupBy(withRole(role), ownerOf));
   return withRole("parameter").map((state) => ({

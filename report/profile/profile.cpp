@@ -13,21 +13,22 @@ namespace {
 using nlohmann::ordered_json;
 using Row = Profile::Row;
 
-void addTo(Profile::Tally &total, const Profile::Tally &part) {
+void addTo(Profile::Timing &total, const Profile::Timing &part) {
   total.calls += part.calls;
   total.seconds += part.seconds;
 }
 
 template <typename Entry>
 void putSlowestFirst(std::vector<Entry> &entries) {
-  std::ranges::stable_sort(entries, std::greater(), [](const Entry &e) { return e.tally.seconds; });
+  std::ranges::stable_sort(entries, std::greater(),
+                           [](const Entry &e) { return e.timing.seconds; });
 }
 
 /// The commands of one row, while they are being added up.
 struct Group {
   Row row;
   std::vector<double> secondsByRank;
-  std::map<std::pair<std::string, std::string>, Profile::Tally> sites;
+  std::map<std::pair<std::string, std::string>, Profile::Timing> sites;
 };
 
 Row emptyRow(const fb::CommandT &command, const fb::PlanT &plan, const DeviceModel &ceilings) {
@@ -49,18 +50,18 @@ std::vector<Row> totalsBy(const std::vector<Row> &rows, std::string Row::*key) {
     auto total = std::ranges::find(totals, row.*key, &Row::name);
     if (total == totals.end())
       total = totals.insert(total, {.name = row.*key});
-    addTo(total->tally, row.tally);
+    addTo(total->timing, row.timing);
     // What a transfer moves does not count against the memory's speed.
     if (row.bytesCeiling > 0 || key == &Row::kind)
       total->bytes += row.bytes;
     total->flops += row.flops;
-    total->flopsCeiling += row.flopsCeiling * row.tally.seconds;
-    total->bytesCeiling += row.bytesCeiling * row.tally.seconds;
+    total->flopsCeiling += row.flopsCeiling * row.timing.seconds;
+    total->bytesCeiling += row.bytesCeiling * row.timing.seconds;
   }
   for (Row &total : totals)
-    if (total.tally.seconds > 0) {
-      total.flopsCeiling /= total.tally.seconds;
-      total.bytesCeiling /= total.tally.seconds;
+    if (total.timing.seconds > 0) {
+      total.flopsCeiling /= total.timing.seconds;
+      total.bytesCeiling /= total.timing.seconds;
     }
   putSlowestFirst(totals);
   return totals;
@@ -73,9 +74,9 @@ std::optional<double> quotient(std::optional<double> amount, double by) {
 
 struct Rates {
   explicit Rates(const Row &row)
-      : flops(quotient(row.flops, row.tally.seconds)),
+      : flops(quotient(row.flops, row.timing.seconds)),
         ofFlopsCeiling(quotient(flops, row.flopsCeiling)),
-        bytes(quotient(row.bytes, row.tally.seconds)),
+        bytes(quotient(row.bytes, row.timing.seconds)),
         ofBytesCeiling(quotient(bytes, row.bytesCeiling)) {}
 
   std::optional<double> flops, ofFlopsCeiling, bytes, ofBytesCeiling;
@@ -129,9 +130,9 @@ Cells cellsOf(const Row &row, double stepSeconds, const Cells &words) {
     return share ? fmt::format("{:.0f}%", 100 * *share) : "";
   };
   const Rates rates(row);
-  Cells cells = {fmt::format("{:.1f}%", 100 * row.tally.seconds / stepSeconds),
-                 fmt::format("{:.3f}", 1e3 * row.tally.seconds),
-                 row.tally.calls > 0 ? fmt::format("{:.6g}", row.tally.calls) : "",
+  Cells cells = {fmt::format("{:.1f}%", 100 * row.timing.seconds / stepSeconds),
+                 fmt::format("{:.3f}", 1e3 * row.timing.seconds),
+                 row.timing.calls > 0 ? fmt::format("{:.6g}", row.timing.calls) : "",
                  giga(rates.flops),
                  percent(rates.ofFlopsCeiling),
                  giga(rates.bytes),
@@ -163,9 +164,9 @@ ordered_json figuresOf(const Row &row, double stepSeconds) {
     return value ? ordered_json(*value) : ordered_json();
   };
   const Rates rates(row);
-  return {{"calls", row.tally.calls},
-          {"seconds", row.tally.seconds},
-          {"share_of_step", row.tally.seconds / stepSeconds},
+  return {{"calls", row.timing.calls},
+          {"seconds", row.timing.seconds},
+          {"share_of_step", row.timing.seconds / stepSeconds},
           {"flops", row.flops},
           {"flops_per_second", orNull(rates.flops)},
           {"share_of_flops_ceiling", orNull(rates.ofFlopsCeiling)},
@@ -176,7 +177,8 @@ ordered_json figuresOf(const Row &row, double stepSeconds) {
 
 } // namespace
 
-void Profile::add(const fb::PlanT &plan, const std::vector<Measurement> &measurements) {
+void Profile::add(const fb::PlanT &plan, const std::vector<const fb::CommandT *> &commands,
+                  const std::vector<Measurement> &measurements) {
   ranks = std::ssize(measurements);
   const double weight = 1 / static_cast<double>(ranks);
   for (const Measurement &rank : measurements) {
@@ -185,10 +187,9 @@ void Profile::add(const fb::PlanT &plan, const std::vector<Measurement> &measure
   }
   double busySeconds = 0;
   std::map<std::pair<std::string, fb::Phase>, Group> groups;
-  const std::vector<const fb::CommandT *> commands = listCommands(*plan.train);
   for (size_t i = 0; i < commands.size(); ++i) {
     const fb::CommandT &command = *commands[i];
-    Tally mean;
+    Timing mean;
     for (const Measurement &rank : measurements)
       addTo(mean, rank.commands[i]);
     if (mean.calls == 0)
@@ -199,7 +200,7 @@ void Profile::add(const fb::PlanT &plan, const std::vector<Measurement> &measure
       group = {emptyRow(command, plan, ceilings), std::vector<double>(ranks)};
     for (int64_t rank = 0; rank < ranks; ++rank)
       group.secondsByRank[rank] += measurements[rank].commands[i].seconds;
-    addTo(group.row.tally, mean);
+    addTo(group.row.timing, mean);
     addTo(group.sites[{command.module_, command.source}], mean);
     group.row.flops += mean.calls * static_cast<double>(command.flops);
     group.row.bytes += mean.calls * static_cast<double>(Work::of(command, plan).bytes);
@@ -213,8 +214,8 @@ void Profile::add(const fb::PlanT &plan, const std::vector<Measurement> &measure
   for (auto &[key, group] : groups) {
     Row &row = rows.emplace_back(std::move(group.row));
     row.slowestRankSeconds = std::ranges::max(group.secondsByRank);
-    for (const auto &[place, tally] : group.sites)
-      row.sites.push_back({place.first, place.second, tally});
+    for (const auto &[place, timing] : group.sites)
+      row.sites.push_back({place.first, place.second, timing});
     putSlowestFirst(row.sites);
   }
   putSlowestFirst(rows);
@@ -230,7 +231,7 @@ std::string Profile::asText() const {
           row, stepSeconds,
           {row.phase, row.name, row.shape, modulesOf(row), lineOf(row.sites.front().source)}));
     else
-      addTo(rest.tally, row.tally);
+      addTo(rest.timing, row.timing);
   if (rows.size() > kMostRows)
     kernels.push_back(
         cellsOf(rest, stepSeconds, {"", fmt::format("{} more", rows.size() - kMostRows)}));
@@ -241,8 +242,8 @@ std::string Profile::asText() const {
       totals.push_back(cellsOf(total, stepSeconds, {total.name}));
     totals.emplace_back();
   }
-  totals.push_back(cellsOf({.tally = {0, dataSeconds}}, stepSeconds, {"waiting for data"}));
-  totals.push_back(cellsOf({.tally = {0, idleSeconds}}, stepSeconds, {"between kernels"}));
+  totals.push_back(cellsOf({.timing = {0, dataSeconds}}, stepSeconds, {"waiting for data"}));
+  totals.push_back(cellsOf({.timing = {0, idleSeconds}}, stepSeconds, {"between kernels"}));
 
   const std::string peaks =
       ceilings.name == "measured"
@@ -273,8 +274,8 @@ std::string Profile::asJson() const {
     for (const Site &site : row.sites)
       entry["sites"].push_back({{"module", site.module},
                                 {"source", site.source},
-                                {"calls", site.tally.calls},
-                                {"seconds", site.tally.seconds}});
+                                {"calls", site.timing.calls},
+                                {"seconds", site.timing.seconds}});
     kernels.push_back(std::move(entry));
   }
   const ordered_json report = {

@@ -7,7 +7,7 @@ namespace dtc {
 
 /// Counts and times are for one step on one rank: the means over the steps and over the ranks.
 struct Profile {
-  struct Tally {
+  struct Timing {
     double calls = 0;
     double seconds = 0;
   };
@@ -15,20 +15,20 @@ struct Profile {
   struct Measurement {
     double stepSeconds = 0;
     double dataSeconds = 0;
-    /// For each of listCommands(*plan.train).
-    std::vector<Tally> commands;
+    /// For each of the commands that `add` gets.
+    std::vector<Timing> commands;
   };
 
   /// A place in the user's model.
   struct Site {
     std::string module;
     std::string source;
-    Tally tally;
+    Timing timing;
   };
   /// All that one kernel, or one kind of collective or transfer, did in one phase.
   struct Row {
     std::string name, kind, shape, phase;
-    Tally tally;
+    Timing timing;
     double slowestRankSeconds = 0;
     double flops = 0;
     double bytes = 0;
@@ -40,7 +40,8 @@ struct Profile {
   };
 
   /// Fills in all that follows `steps`, once `ceilings` is set.
-  void add(const fb::PlanT &plan, const std::vector<Measurement> &ranks);
+  void add(const fb::PlanT &plan, const std::vector<const fb::CommandT *> &commands,
+           const std::vector<Measurement> &ranks);
   std::string asText() const;
   std::string asJson() const;
 

@@ -1,5 +1,6 @@
 #include "runtime/checkpoint/blocks.h"
 
+#include "runtime/executor/tensors.h"
 #include "support/convert.h"
 
 #include <algorithm>
@@ -57,7 +58,7 @@ void loadState(Executor &executor, const fb::StateT &state, const std::vector<St
   forEachBlock(own, dtype, [&](const Shard &block, int64_t offset) {
     bytes.assign(block.elements() * bytesOf(dtype), std::byte{0});
     reader.read(parts, block, dtype, bytes.data());
-    executor.writeState(state, offset, bytes);
+    writeState(executor, state, offset, bytes);
   });
 }
 
@@ -67,7 +68,7 @@ void streamState(const Executor &executor, const fb::StateT &state, ByteSink sin
   std::vector<std::byte> padded, dense;
   forEachBlock(ownShard(executor, state), dtype, [&](const Shard &block, int64_t offset) {
     padded.resize(block.elements() * width);
-    executor.readState(state, offset, padded);
+    readState(executor, state, offset, padded);
     const Shard compact = block.compact();
     if (compact.shape == block.shape)
       return sink(padded);

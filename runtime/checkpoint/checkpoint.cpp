@@ -18,10 +18,9 @@ bool isOptional(const std::string &name, fb::Role role, Restore what) {
 
 /// The checkpoint's tensor from which a state gets its value, or nothing.
 std::optional<std::string> sourceOf(const fb::StateT &state, Restore what) {
-  constexpr std::string_view kCopyPrefix = "copy/";
   const std::string &name = state.tensor->name;
   if (state.role == fb::Role::Copy)
-    return name.substr(kCopyPrefix.size());
+    return state.master;
   if (!Manifest::holds(state.role) ||
       (what == Restore::Model && isOptional(name, state.role, what)))
     return std::nullopt;

@@ -39,8 +39,8 @@ public:
       const int64_t total = transfer.count() * elementBytes_;
       for (int64_t done = 0; done < total;) {
         const int64_t bytes = std::min(total - done, capacity - bytes_);
-        slices_.push_back({arena + transfer.source() + done, arena + transfer.target() + done,
-                           total, bytes_, bytes});
+        slices_.push_back({arena + transfer.source().offset() + done,
+                           arena + transfer.target().offset() + done, total, bytes_, bytes});
         done += bytes;
         bytes_ += bytes;
         if (bytes_ == capacity)

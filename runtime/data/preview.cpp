@@ -1,5 +1,6 @@
 #include "runtime/data/preview.h"
 
+#include "formats/plan/element_types.h"
 #include "formats/weights/safetensors.h"
 #include "runtime/data/io/bytes.h"
 #include "runtime/data/loader.h"
@@ -91,7 +92,7 @@ std::vector<InputLoader> inputsFor(const Fields &fields, int64_t batchSize) {
   std::vector<InputLoader> inputs;
   for (const auto &[name, spec] : fields) {
     fb::TensorT tensor;
-    tensor.dtype = static_cast<fb::DType>(spec.dtype);
+    tensor.dtype = toPlanType(spec.dtype);
     tensor.shape = spec.shape;
     tensor.shape.insert(tensor.shape.begin(), batchSize);
     inputs.emplace_back(tensor, Mesh{{1}}, 0, batchSize, name, spec);

@@ -14,8 +14,8 @@ int64_t loaderBytes(const Recipe &recipe, const fb::PlanT &plan) {
   constexpr int64_t kExamplesPerWorker = 4;
   const Mesh mesh = Mesh::of(plan);
   int64_t bytes = 0;
-  for (const fb::ProgramT *program : {plan.train.get(), plan.evaluate.get()}) {
-    if (!program)
+  for (const auto &program : plan.programs) {
+    if (program->kind == fb::ProgramKind::Init)
       continue;
     int64_t perWorker = recipe.data.options->decodesImages ? kDecoderBytes : 0;
     for (const auto &input : program->inputs) {

@@ -51,11 +51,12 @@ public:
   /// Waits for the latest request for these bytes, and for no later work, which must not have
   /// changed them. Returns them as an integer.
   virtual int64_t awaitCondition(const fb::Span &span) = 0;
-  /// Stores an i64, without waiting.
+  /// Stores an i64 on the Compute stream, without waiting. It may be inside a segment or not.
   virtual void storeCounter(int64_t offset, int64_t value) = 0;
 
   /// Does the work that `commands` issues through the functions below and through collectives().
   /// One `key` always stands for the same work, so the device may replay it without asking again.
+  /// A command's buffers may change as soon as the function that got it returns.
   virtual void runSegment(const void *key, FunctionRef<void()> commands) = 0;
   /// Names the model's module that the next commands belong to, for profilers.
   virtual void label(const std::string &module) = 0;

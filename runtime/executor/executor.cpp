@@ -1,5 +1,6 @@
 #include "runtime/executor/executor.h"
 
+#include "formats/plan/programs.h"
 #include "formats/plan/traffic.h"
 #include "runtime/device/cpu/cpu_device.h"
 #include "runtime/device/cuda/cuda_device.h"
@@ -55,15 +56,6 @@ void fillAllMemory(Device &device, const fb::PlanT &plan, std::byte value) {
         done, std::span(block).first(std::min(kBlockBytes, plan.offloaded_bytes - done)));
 }
 
-void copyShared(DType dtype, const Shard &from, const std::byte *source, const Shard &to,
-                std::byte *target) {
-  const int64_t bytes = bytesOf(dtype);
-  forEachSharedStretch(from, from.strides(), to, [&](const Stretch &stretch) {
-    convertElements(dtype, source + stretch.source * bytes, dtype, target + stretch.target * bytes,
-                    stretch.count, stretch.sourceStride, stretch.targetStride);
-  });
-}
-
 } // namespace
 
 Executor::Executor(const fb::PlanT &plan, Group &ranks, const ExecutorOptions &options)
@@ -72,6 +64,8 @@ Executor::Executor(const fb::PlanT &plan, Group &ranks, const ExecutorOptions &o
     throw InputError("{}: mesh: the plan is for {} rank{}, but the launcher started {}", path_,
                      mesh_.ranks(), mesh_.ranks() == 1 ? "" : "s", ranks.size());
   device_ = openDevice(plan, ranks, options);
+  for (const auto &program : plan.programs)
+    programs_.try_emplace(program.get(), plan, *program);
 
   // Every floating-point type reads a run of these bytes as NaN.
   if (options.poisonArena || environmentAsksForPoison())
@@ -114,6 +108,14 @@ Results Executor::finish() {
   return results;
 }
 
+std::vector<const fb::CommandT *> Executor::trainingCommands() const {
+  std::vector<const fb::CommandT *> commands;
+  for (const fb::ProgramT *program : programsOf(plan_, fb::ProgramKind::Train))
+    for (const InlinedProgram::Entry &entry : programs_.at(program).list())
+      commands.push_back(entry.command);
+  return commands;
+}
+
 void Executor::beginTiming() {
   device_->beginTiming();
   timed_.emplace();
@@ -143,8 +145,11 @@ void Executor::issue(const fb::ProgramT &program, const Scalars &scalars,
     const int64_t bits = bitsOf(*program.scalars[index], program, scalars);
     std::memcpy(bytes, &bits, sizeof bits);
   });
-  timedStep_ = timed_ && &program == plan_.train.get() ? std::optional(scalars.step) : std::nullopt;
-  runCommands(program.commands);
+  const bool isTimed = timed_ && program.kind == fb::ProgramKind::Train;
+  timedStep_ = isTimed ? std::optional(scalars.step) : std::nullopt;
+  program_ = &programs_.at(&program);
+  iterations_.clear();
+  runCommands(program_->commands());
 }
 
 int64_t Executor::bitsOf(const fb::ScalarT &scalar, const fb::ProgramT &program,
@@ -170,53 +175,73 @@ int64_t Executor::bitsOf(const fb::ScalarT &scalar, const fb::ProgramT &program,
 
 // The host does the control flow. On a device that runs behind it, the host asks for each condition
 // as soon as it is computed, so that the device has other work while the answer travels.
-void Executor::runCommands(Commands commands) {
-  const auto [entry, isNew] = segments_.try_emplace(commands.data());
+void Executor::runCommands(const Commands &commands) {
+  const auto [entry, isNew] = segments_.try_emplace(&commands);
+  // Where strides move the buffers, it is not known which command writes a condition last.
   if (isNew)
-    entry->second = segmentsOf(commands, mesh_, /*readsEarly=*/device_->runsAhead() > 0);
+    entry->second = segmentsOf(commands, *program_,
+                               /*readsEarly=*/device_->runsAhead() > 0 && iterations_.empty());
   for (const Segment &segment : entry->second) {
-    if (!segment.commands.empty())
-      runSegment(segment.commands);
-    for (const fb::Span &condition : segment.settled)
-      device_->requestCondition(condition);
+    if (segment.needsHost)
+      runOnHost(*segment.commands.front());
+    else if (!segment.commands.empty())
+      device_->runSegment(&*keys_.insert({segment.commands.data(), iterations_}).first,
+                          [&] { runOnDevice(segment.commands); });
+    for (const fb::Buffer *condition : segment.settled)
+      device_->requestCondition(toSpan(*condition));
   }
 }
 
-void Executor::runSegment(Commands commands) {
-  const fb::CommandT &first = *commands.front();
-  const std::optional<fb::Span> condition = conditionOf(first);
-  if (const auto *repeat = first.action.AsRepeat()) {
-    const int64_t limit = condition ? device_->awaitCondition(*condition) : repeat->count;
-    for (int64_t i = 0; i < std::min(repeat->count, limit); ++i) {
-      device_->storeCounter(repeat->counter, i);
-      runCommands(repeat->body);
-    }
-  } else if (const auto *branch = first.action.AsIf()) {
-    if (condition)
-      predicates_[branch->predicate] = device_->awaitCondition(*condition) != 0;
-    if (predicates_[branch->predicate])
+void Executor::runOnHost(const fb::CommandT &command) {
+  std::optional<int64_t> condition;
+  if (const fb::Buffer *buffer = conditionOf(command))
+    condition = device_->awaitCondition(toSpan(*buffer));
+  if (const auto *branch = command.action.AsIf()) {
+    bool &isTaken = predicates_[branch->predicate.offset()];
+    isTaken = condition.value_or(isTaken) != 0;
+    if (isTaken)
       runCommands(branch->body);
-  } else {
-    device_->runSegment(commands.data(), [&] {
-      for (const auto &command : commands)
-        runSimpleCommand(*command);
-    });
+    return;
   }
+  const fb::RepeatT &repeat = *command.action.AsRepeat();
+  runRepeat(repeat, std::min(repeat.count, condition.value_or(repeat.count)), [&](int64_t i) {
+    if (!program_->hasStrides(repeat))
+      return runCommands(repeat.body);
+    iterations_.push_back(i);
+    runCommands(repeat.body);
+    iterations_.pop_back();
+  });
 }
 
-void Executor::runSimpleCommand(const fb::CommandT &command) {
-  const fb::ActionUnion &action = command.action;
-  if (const auto *signal = action.AsSignal())
-    return device_->signal(signal->event, command.stream);
-  if (const auto *wait = action.AsWait())
-    return device_->wait(wait->event, command.stream);
-  device_->label(command.module_);
-  if (!timedStep_)
-    return runWork(command);
-  timed_->push_back({&command, *timedStep_});
-  device_->markTime(command.stream);
-  runWork(command);
-  device_->markTime(command.stream);
+void Executor::runRepeat(const fb::RepeatT &repeat, int64_t count,
+                         FunctionRef<void(int64_t)> body) {
+  program_->iterate(repeat, count, [&](int64_t i) {
+    if (repeat.counter)
+      device_->storeCounter(repeat.counter->offset(), i);
+    body(i);
+  });
+}
+
+void Executor::runOnDevice(CommandRange commands) {
+  for (const auto &command : commands) {
+    const fb::ActionUnion &action = command->action;
+    if (const auto *repeat = action.AsRepeat()) {
+      runRepeat(*repeat, repeat->count, [&](int64_t) { runOnDevice(repeat->body); });
+    } else if (const auto *signal = action.AsSignal()) {
+      device_->signal(signal->event, command->stream);
+    } else if (const auto *wait = action.AsWait()) {
+      device_->wait(wait->event, command->stream);
+    } else {
+      device_->label(command->module_);
+      if (timedStep_) {
+        timed_->push_back({command.get(), *timedStep_});
+        device_->markTime(command->stream);
+      }
+      runWork(*command);
+      if (timedStep_)
+        device_->markTime(command->stream);
+    }
+  }
 }
 
 void Executor::runWork(const fb::CommandT &command) {
@@ -238,91 +263,6 @@ std::optional<FailedCheck> Executor::failedCheck(const fb::ProgramT &program) co
     if (auto failed = failureOf(*check, fetch<int64_t>(*device_, check->offset)))
       return failed;
   return std::nullopt;
-}
-
-void Executor::readState(const fb::StateT &state, int64_t offset, std::span<std::byte> data) const {
-  if (state.offloaded)
-    device_->readOffloaded(state.tensor->offset + offset, data);
-  else
-    device_->read(state.tensor->offset + offset, data);
-}
-
-void Executor::writeState(const fb::StateT &state, int64_t offset,
-                          std::span<const std::byte> data) {
-  if (state.offloaded)
-    device_->writeOffloaded(state.tensor->offset + offset, data);
-  else
-    device_->write(state.tensor->offset + offset, data);
-}
-
-const fb::StateT *Executor::offloadedStateOf(const fb::TensorT &tensor) const {
-  for (const auto &state : plan_.state)
-    if (state->offloaded && state->tensor.get() == &tensor)
-      return state.get();
-  return nullptr;
-}
-
-std::vector<std::byte> Executor::readPadded(const fb::TensorT &tensor) const {
-  std::vector<std::byte> local(spanOf(tensor, mesh_).bytes());
-  if (const fb::StateT *state = offloadedStateOf(tensor))
-    readState(*state, 0, local);
-  else
-    device_->read(tensor.offset, local);
-  return local;
-}
-
-void Executor::writeWhole(const fb::TensorT &tensor, std::span<const std::byte> whole) {
-  if (std::ssize(whole) != specOf(tensor).bytes())
-    throw std::invalid_argument(
-        fmt::format("'{}' is {}, not {} bytes", tensor.name, specOf(tensor).str(), whole.size()));
-  // Padding keeps what it held, poison included.
-  std::vector<std::byte> local = readPadded(tensor);
-  copyShared(toDType(tensor.dtype), Shard::whole(tensor.shape), whole.data(),
-             Shard::of(tensor, mesh_, ranks_.rank()), local.data());
-  if (const fb::StateT *state = offloadedStateOf(tensor))
-    writeState(*state, 0, local);
-  else
-    device_->write(tensor.offset, local);
-}
-
-std::vector<std::byte> Executor::readPart(const fb::TensorT &tensor) const {
-  std::vector<std::byte> local = readPadded(tensor);
-  const Shard padded = Shard::of(tensor, mesh_, ranks_.rank());
-  const Shard compact = padded.compact();
-  if (compact.shape == padded.shape)
-    return local;
-  std::vector<std::byte> part(compact.elements() * bytesOf(toDType(tensor.dtype)));
-  copyShared(toDType(tensor.dtype), padded, local.data(), compact, part.data());
-  return part;
-}
-
-std::vector<std::byte> Executor::readWhole(const fb::TensorT &tensor) const {
-  std::vector<std::byte> own = readPart(tensor);
-  if (tensor.splits.empty())
-    return own;
-  const std::vector<std::string> parts =
-      ranks_.gather({reinterpret_cast<const char *>(own.data()), own.size()});
-  std::vector<std::byte> whole(specOf(tensor).bytes());
-  for (int rank = 0; rank < ranks_.size(); ++rank)
-    if (holdsFirstCopy(tensor, mesh_, rank))
-      copyShared(toDType(tensor.dtype), Shard::of(tensor, mesh_, rank).compact(),
-                 reinterpret_cast<const std::byte *>(parts[rank].data()),
-                 Shard::whole(tensor.shape), whole.data());
-  return whole;
-}
-
-void Executor::writeValues(const fb::TensorT &tensor, std::span<const double> values) {
-  std::vector<std::byte> whole(values.size() * bytesOf(toDType(tensor.dtype)));
-  convertElements(DType::F64, values.data(), toDType(tensor.dtype), whole.data(),
-                  std::ssize(values));
-  writeWhole(tensor, whole);
-}
-
-std::vector<double> Executor::readValues(const fb::TensorT &tensor) const {
-  std::vector<double> values(specOf(tensor).elements());
-  convertElements(toDType(tensor.dtype), readWhole(tensor).data(), DType::F64, values.data(),
-                  std::ssize(values));
-  return values;
 }
 
 } // namespace dtc

@@ -1,4 +1,4 @@
-// Runs the programs of a plan on one rank.
+// Runs the programs of a plan on one rank. tensors.h moves whole tensors in and out.
 #pragma once
 
 #include "formats/plan/shard.h"
@@ -9,6 +9,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 
 namespace dtc {
 
@@ -82,7 +83,9 @@ public:
   /// Waits for the oldest unfinished run.
   Results finish();
 
-  /// Between these two, the commands of `train` that do work are timed on the device.
+  /// The commands that do work, of one training program after another.
+  std::vector<const fb::CommandT *> trainingCommands() const;
+  /// Between these two, those commands are timed on the device.
   void beginTiming();
   std::vector<TimedCommand> endTiming();
 
@@ -92,21 +95,6 @@ public:
   /// Of the program that ran last: the first of its checks that did not hold.
   std::optional<FailedCheck> failedCheck(const fb::ProgramT &program) const;
 
-  /// Some of the bytes that this rank keeps of a state, padding included, wherever they live.
-  /// `offset` counts from the first of them.
-  void readState(const fb::StateT &state, int64_t offset, std::span<std::byte> data) const;
-  void writeState(const fb::StateT &state, int64_t offset, std::span<const std::byte> data);
-
-  /// Stores this rank's part of an input or of state, given all of the tensor in row-major order.
-  void writeWhole(const fb::TensorT &tensor, std::span<const std::byte> whole);
-  /// Gathers all of a tensor in row-major order. If it is split, every rank must call this.
-  std::vector<std::byte> readWhole(const fb::TensorT &tensor) const;
-  /// The same two, converting each element.
-  void writeValues(const fb::TensorT &tensor, std::span<const double> values);
-  std::vector<double> readValues(const fb::TensorT &tensor) const;
-  /// This rank's elements of a tensor without their padding, as Shard::compact lays them out.
-  std::vector<std::byte> readPart(const fb::TensorT &tensor) const;
-
 private:
   /// The 8 bytes of a scalar.
   int64_t bitsOf(const fb::ScalarT &scalar, const fb::ProgramT &program,
@@ -114,12 +102,10 @@ private:
   /// `uploads` are the program's scalars, and after them the inputs that `load` supplies.
   void issue(const fb::ProgramT &program, const Scalars &scalars, std::span<const fb::Span> uploads,
              Device::Filler load);
-  /// Null unless the tensor is that of an offloaded state.
-  const fb::StateT *offloadedStateOf(const fb::TensorT &tensor) const;
-  std::vector<std::byte> readPadded(const fb::TensorT &tensor) const;
-  void runCommands(Commands commands);
-  void runSegment(Commands commands);
-  void runSimpleCommand(const fb::CommandT &command);
+  void runCommands(const Commands &commands);
+  void runOnHost(const fb::CommandT &command);
+  void runOnDevice(CommandRange commands);
+  void runRepeat(const fb::RepeatT &repeat, int64_t count, FunctionRef<void(int64_t)> body);
   void runWork(const fb::CommandT &command);
 
   const fb::PlanT &plan_;
@@ -127,6 +113,9 @@ private:
   Mesh mesh_;
   Group &ranks_;
   std::unique_ptr<Device> device_;
+  std::map<const fb::ProgramT *, InlinedProgram> programs_;
+  /// The one that is being issued.
+  InlinedProgram *program_ = nullptr;
   std::deque<const fb::ProgramT *> unfinished_;
   std::map<std::string, double> hyperparameters_;
   /// Present while timing. The times are filled in at its end.
@@ -138,7 +127,12 @@ private:
   /// By offset, what the last branch on each found.
   std::map<int64_t, bool> predicates_;
   /// Of each list of commands that has run, by its address.
-  std::map<const void *, std::vector<Segment>> segments_;
+  std::map<const Commands *, std::vector<Segment>> segments_;
+  /// The iterations of the loops with strides that the host is in.
+  std::vector<int64_t> iterations_;
+  /// A segment in such a loop does different work in each iteration. The address of its entry for
+  /// that iteration is its key on the device.
+  std::set<std::pair<const void *, std::vector<int64_t>>> keys_;
 };
 
 } // namespace dtc

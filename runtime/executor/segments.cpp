@@ -6,76 +6,74 @@
 namespace dtc {
 namespace {
 
-bool hasBody(const fb::CommandT &command) {
-  return command.action.AsRepeat() != nullptr || command.action.AsIf() != nullptr;
+bool mayWrite(const fb::CommandT &command, const fb::Buffer &wanted,
+              const InlinedProgram &program) {
+  // The buffers of such a loop show only where its first iteration writes.
+  if (const auto *repeat = command.action.AsRepeat(); repeat && program.hasStrides(*repeat))
+    return true;
+  bool writes = false;
+  forEachBuffer(command, [&](const fb::Buffer &buffer, BufferUse use) {
+    writes |= use.isWritten && !use.isOffloaded && overlap(buffer, wanted);
+  });
+  const Commands *body = bodyOf(command);
+  return writes || (body && std::ranges::any_of(*body, [&](const auto &inner) {
+                      return mayWrite(*inner, wanted, program);
+                    }));
 }
 
-bool mayWrite(const fb::CommandT &command, const fb::Span &wanted, const Mesh &mesh) {
-  const auto meets = [&](const fb::Span &span) {
-    return span.offset() < wanted.offset() + wanted.bytes() &&
-           wanted.offset() < span.offset() + span.bytes();
-  };
-  const auto anyWrites = [&](Commands body) {
-    return std::ranges::any_of(body,
-                               [&](const auto &inner) { return mayWrite(*inner, wanted, mesh); });
-  };
-  const fb::ActionUnion &action = command.action;
-  if (const auto *launch = action.AsLaunch())
-    return std::ranges::any_of(launch->calls, [&](const auto &call) {
-      // A launch need not say which of its buffers are outputs.
-      const std::span buffers(call->buffers);
-      return std::ranges::any_of(launch->outputs > 0 ? buffers.last(launch->outputs) : buffers,
-                                 meets);
-    });
-  if (const auto *collective = action.AsCollective()) {
-    const bool gathers = collective->kind == fb::CollectiveKind::AllGather ||
-                         collective->kind == fb::CollectiveKind::AllToAll;
-    const int64_t bytes =
-        bytesOf(toDType(collective->dtype)) * (gathers ? mesh.sizes[collective->axis] : 1);
-    return std::ranges::any_of(collective->transfers, [&](const fb::Transfer &transfer) {
-      return meets({transfer.target(), transfer.count() * bytes});
-    });
+/// How many commands this one is with its loops unrolled, or nothing if it needs the host.
+std::optional<int64_t> unrolledSizeOf(const fb::CommandT &command, const InlinedProgram &program) {
+  // A captured graph takes memory on the GPU for each command. The iterations of a longer loop, as
+  // over many micro-batches, replay one graph of the body instead, for which nothing waits either.
+  // That is not possible if they work on different memory.
+  constexpr int64_t kMostUnrolled = 1 << 14;
+  const auto *repeat = command.action.AsRepeat();
+  if (!repeat)
+    return command.action.AsIf() ? std::nullopt : std::optional<int64_t>(1);
+  if (repeat->limit)
+    return std::nullopt;
+  int64_t size = 1;
+  for (const auto &inner : repeat->body) {
+    const std::optional<int64_t> part = unrolledSizeOf(*inner, program);
+    if (!part)
+      return std::nullopt;
+    size += *part;
   }
-  if (const auto *copy = action.AsCopy())
-    return meets(*copy->target);
-  if (const auto *fetch = action.AsFetch())
-    return meets(*fetch->target);
-  if (const auto *repeat = action.AsRepeat())
-    return meets({repeat->counter, sizeof(int64_t)}) || anyWrites(repeat->body);
-  const auto *branch = action.AsIf();
-  return branch != nullptr && anyWrites(branch->body);
+  size *= repeat->count;
+  return size <= kMostUnrolled || program.hasStrides(*repeat) ? std::optional(size) : std::nullopt;
 }
 
 } // namespace
 
-std::optional<fb::Span> conditionOf(const fb::CommandT &command) {
-  if (const auto *repeat = command.action.AsRepeat(); repeat != nullptr && repeat->limit)
-    return fb::Span(*repeat->limit, sizeof(int64_t));
-  if (const auto *branch = command.action.AsIf(); branch != nullptr && !branch->unchanged)
-    return fb::Span(branch->predicate, 1);
-  return std::nullopt;
+const fb::Buffer *conditionOf(const fb::CommandT &command) {
+  if (const auto *repeat = command.action.AsRepeat())
+    return repeat->limit.get();
+  const auto *branch = command.action.AsIf();
+  return branch && !branch->unchanged ? &branch->predicate : nullptr;
 }
 
-std::vector<Segment> segmentsOf(Commands commands, const Mesh &mesh, bool readsEarly) {
-  // By the number of commands before it, each cut and the conditions that are settled there.
-  std::map<size_t, std::vector<fb::Span>> cuts = {{commands.size(), {}}};
+std::vector<Segment> segmentsOf(const Commands &commands, const InlinedProgram &program,
+                                bool readsEarly) {
+  // Each segment, by the number of commands up to its end.
+  std::map<size_t, Segment> byEnd = {{commands.size(), {}}};
   for (size_t i = 0; i < commands.size(); ++i) {
-    if (!hasBody(*commands[i]))
+    if (unrolledSizeOf(*commands[i], program))
       continue;
-    cuts.try_emplace(i);
-    cuts.try_emplace(i + 1);
-    if (const std::optional<fb::Span> condition = conditionOf(*commands[i])) {
+    byEnd.try_emplace(i);
+    byEnd[i + 1].needsHost = true;
+    if (const fb::Buffer *condition = conditionOf(*commands[i])) {
       size_t settled = i;
-      while (readsEarly && settled > 0 && !mayWrite(*commands[settled - 1], *condition, mesh))
+      while (readsEarly && settled > 0 && !mayWrite(*commands[settled - 1], *condition, program))
         --settled;
-      cuts[settled].push_back(*condition);
+      byEnd[settled].settled.push_back(condition);
     }
   }
   std::vector<Segment> segments;
-  segments.reserve(cuts.size());
+  segments.reserve(byEnd.size());
   size_t start = 0;
-  for (auto &[end, settled] : cuts) {
-    segments.push_back({commands.subspan(start, end - start), std::move(settled)});
+  for (auto &[end, segment] : byEnd) {
+    segment.commands = CommandRange(commands).subspan(start, end - start);
+    segments.push_back(std::move(segment));
     start = end;
   }
   return segments;

@@ -1,28 +1,33 @@
 // Cuts a list of commands into the pieces that the host issues one at a time.
 #pragma once
 
-#include "formats/plan/shard.h"
+#include "formats/plan/inlined_program.h"
 
-#include <optional>
 #include <span>
 
 namespace dtc {
 
-using Commands = std::span<const std::unique_ptr<fb::CommandT>>;
+using CommandRange = std::span<const std::unique_ptr<fb::CommandT>>;
 
 struct Segment {
-  /// One Repeat or one If; or other commands, which a device may replay as a whole; or none.
-  Commands commands;
+  /// May be empty.
+  CommandRange commands;
+  /// It is one If, or one Repeat whose iterations the host starts one by one. Otherwise a device
+  /// may replay the segment as a whole, with its loops unrolled.
+  bool needsHost = false;
   /// The conditions of later segments that have their values once this one has run.
-  std::vector<fb::Span> settled;
+  std::vector<const fb::Buffer *> settled;
 };
 
-/// Where the limit of a Repeat or the predicate of an If lies, if the host has to read it.
-std::optional<fb::Span> conditionOf(const fb::CommandT &command);
+/// The limit of a Repeat or the predicate of an If, if the host has to read it. Otherwise null.
+const fb::Buffer *conditionOf(const fb::CommandT &command);
 
+/// `commands` are those of `program`, or of a body in it.
+///
 /// With `readsEarly`, a segment also ends after the command that writes a condition. For the
 /// commands `limit, forward, Repeat, backward` that gives four segments, of which the first settles
 /// the limit. Without it there are three, and `limit, forward` settles it.
-std::vector<Segment> segmentsOf(Commands commands, const Mesh &mesh, bool readsEarly);
+std::vector<Segment> segmentsOf(const Commands &commands, const InlinedProgram &program,
+                                bool readsEarly);
 
 } // namespace dtc

@@ -12,14 +12,6 @@ using Kind = Recipe::Eval::Metric::Kind;
 
 bool isScalar(const fb::TensorT &output) { return !output.name.starts_with(kRowsPrefix); }
 
-/// `sums` has the numerator and the denominator of each term.
-double sumOfQuotients(const std::vector<double> &sums) {
-  double value = 0;
-  for (size_t term = 0; term < sums.size(); term += 2)
-    value += sums[term] / (sums[term + 1] == 0 ? 1 : sums[term + 1]);
-  return value;
-}
-
 } // namespace
 
 Rows findRows(const fb::ProgramT &program, const std::string &name) {
@@ -61,7 +53,7 @@ void appendRows(const std::vector<double> &output, int64_t rows, const TensorSpe
 
 Totals::Totals(const fb::ProgramT &program, const Recipe::Eval &eval, int64_t examples,
                Group &ranks)
-    : program_(program), eval_(eval), sums_(program.outputs.size()) {
+    : program_(program), eval_(eval), values_(program.outputs.size()) {
   for (const Recipe::Eval::Metric &metric : eval.metrics) {
     if (metric.kind != Kind::Retrieval)
       continue;
@@ -76,13 +68,8 @@ Totals::Totals(const fb::ProgramT &program, const Recipe::Eval &eval, int64_t ex
 }
 
 void Totals::add(const Outputs &outputs, int64_t rows) {
-  for (size_t i = 0; i < sums_.size(); ++i)
-    if (program_.outputs[i]->shape.empty()) {
-      sums_[i] = {outputs[i].front(), 1};
-    } else if (isScalar(*program_.outputs[i])) {
-      sums_[i].resize(outputs[i].size());
-      std::ranges::transform(sums_[i], outputs[i], sums_[i].begin(), std::plus<>());
-    }
+  for (size_t i = 0; i < values_.size(); ++i)
+    values_[i] = outputs[i].front();
   for (Search &search : searches_)
     search.retrieval.add(std::span(outputs[search.queries]).first(rows * search.width),
                          std::span(outputs[search.keys]).first(rows * search.width),
@@ -92,9 +79,9 @@ void Totals::add(const Outputs &outputs, int64_t rows) {
 
 Metrics Totals::finish() const {
   Metrics metrics;
-  for (size_t i = 0; i < sums_.size(); ++i)
+  for (size_t i = 0; i < values_.size(); ++i)
     if (const fb::TensorT &output = *program_.outputs[i]; isScalar(output))
-      metrics.emplace_back(output.name, sumOfQuotients(sums_[i]));
+      metrics.emplace_back(output.name, values_[i]);
   for (const Recipe::Eval::Metric &metric : eval_.metrics)
     if (metric.kind == Kind::Perplexity)
       metrics.emplace_back(metric.names().front(), std::exp(valueOf(metrics, metric.operands[0])));

@@ -29,7 +29,8 @@ private:
 
   const fb::ProgramT &program_;
   const Recipe::Eval &eval_;
-  std::vector<std::vector<double>> sums_;
+  /// Of each output after the latest batch. A scalar one covers all batches so far.
+  std::vector<double> values_;
   std::vector<Search> searches_;
 };
 

@@ -1,5 +1,6 @@
 #include "runtime/run/run.h"
 
+#include "runtime/executor/tensors.h"
 #include "runtime/run/evaluation.h"
 #include "support/nearest_name.h"
 
@@ -266,7 +267,7 @@ const fb::StateT &Run::findState(const std::string &name) const {
 
 HostTensor Run::read(const std::string &name) const {
   const fb::TensorT &tensor = *findState(name).tensor;
-  return {specOf(tensor), executor_.readWhole(tensor)};
+  return {specOf(tensor), readWhole(executor_, tensor)};
 }
 
 void Run::write(const std::string &name, const HostArray &values) {
@@ -278,14 +279,14 @@ void Run::write(const std::string &name, const HostArray &values) {
   checkpoints_.stopReferringTo(target.tensor->name);
   std::vector<std::byte> whole(spec.bytes());
   convertElements(values.dtype, values.data, spec.dtype, whole.data(), values.count);
-  executor_.writeWhole(*target.tensor, whole);
+  writeWhole(executor_, *target.tensor, whole);
   for (const auto &state : plan().state) {
-    if (state->role != fb::Role::Copy || state->tensor->name != "copy/" + target.tensor->name)
+    if (state->role != fb::Role::Copy || state->master != target.tensor->name)
       continue;
     const TensorSpec copy = specOf(*state->tensor);
     std::vector<std::byte> rounded(copy.bytes());
     convertElements(spec.dtype, whole.data(), copy.dtype, rounded.data(), values.count);
-    executor_.writeWhole(*state->tensor, rounded);
+    writeWhole(executor_, *state->tensor, rounded);
   }
   isWritten_ = true;
 }

@@ -1,5 +1,6 @@
 #include "runtime/run/settings.h"
 
+#include "formats/plan/programs.h"
 #include "runtime/run/run_record.h"
 #include "support/nearest_name.h"
 
@@ -55,8 +56,8 @@ bool isCutFromList(const Recipe &recipe, const std::string &key) {
 
 bool readsInput(const fb::PlanT &plan, const std::string &name) {
   auto isNamed = [&](const auto &input) { return input->name == name; };
-  return std::ranges::any_of(plan.train->inputs, isNamed) ||
-         (plan.evaluate && std::ranges::any_of(plan.evaluate->inputs, isNamed));
+  return std::ranges::any_of(trainingProgram(plan).inputs, isNamed) ||
+         (evaluationProgram(plan) && std::ranges::any_of(evaluationProgram(plan)->inputs, isNamed));
 }
 
 /// The overrides of earlier commands that the plan does not have compiled in.
@@ -138,7 +139,7 @@ Settings Settings::of(const fb::PlanT &plan, const std::string &path, const Over
     throw recompile(key, "a compiled plan cannot change this key",
                     didYouMean(key.substr(nameStart), siblings));
   }
-  if (recipe.evaluates() && !plan.evaluate)
+  if (recipe.evaluates() && !evaluationProgram(plan))
     throw recompile(recipe.data.validates() ? "data.validation" : "data.test",
                     "the plan was compiled with nothing to evaluate");
   return settings;

@@ -1,5 +1,6 @@
 #include "runtime/run/start.h"
 
+#include "formats/plan/programs.h"
 #include "formats/weights/locate.h"
 #include "runtime/checkpoint/references.h"
 #include "runtime/run/changes.h"
@@ -129,10 +130,11 @@ Progress Starter::progressAt(int64_t step, const DataOrder &data) const {
 }
 
 void Starter::runInit(const Progress &progress) {
-  const fb::ProgramT &init = *executor_.plan().init;
-  executor_.run(init, scalarsAt(progress));
-  if (const std::optional<FailedCheck> failed = executor_.failedCheck(init))
-    throw InputError("{}: {}", failed->check->source, failed->cause);
+  for (const fb::ProgramT *init : programsOf(executor_.plan(), fb::ProgramKind::Init)) {
+    executor_.run(*init, scalarsAt(progress));
+    if (const std::optional<FailedCheck> failed = executor_.failedCheck(*init))
+      throw InputError("{}: {}", failed->check->source, failed->cause);
+  }
 }
 
 Start Starter::fromFirstValues(const DataOrder &data) {

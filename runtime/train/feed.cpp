@@ -1,5 +1,6 @@
 #include "runtime/train/feed.h"
 
+#include "formats/plan/programs.h"
 #include "runtime/data/fingerprint.h"
 #include "runtime/data/loader.h"
 #include "runtime/data/resources.h"
@@ -98,11 +99,11 @@ Feeds::Feeds(const Executor &executor, const Recipe &recipe, const Options &opti
                                                           .warns = executor.ranks().rank() == 0})) {
   const fb::PlanT &plan = executor.plan();
   if (options.training)
-    training.emplace(executor, *plan.train, *catalog_, Split::Training);
+    training.emplace(executor, trainingProgram(plan), *catalog_, Split::Training);
   if (recipe.data.validates())
-    validation.emplace(executor, *plan.evaluate, *catalog_, Split::Validation);
+    validation.emplace(executor, *evaluationProgram(plan), *catalog_, Split::Validation);
   if (catalog_->has(Split::Test))
-    test.emplace(executor, *plan.evaluate, *catalog_, Split::Test);
+    test.emplace(executor, *evaluationProgram(plan), *catalog_, Split::Test);
   // A run keeps the names of its classes even if no reader has needed them.
   if (options.training)
     catalog_->names().classes();

@@ -61,17 +61,17 @@ std::optional<Profile> Profiler::finish() {
   if (!executor_)
     return std::nullopt;
   Executor &executor = *std::exchange(executor_, nullptr);
-  const std::vector<const fb::CommandT *> commands = listCommands(*executor.plan().train);
-  std::unordered_map<const fb::CommandT *, Profile::Tally> totals;
+  const std::vector<const fb::CommandT *> commands = executor.trainingCommands();
+  std::unordered_map<const fb::CommandT *, Profile::Timing> totals;
   for (const TimedCommand &timed : executor.endTiming()) {
-    Profile::Tally &total = totals[timed.command];
+    Profile::Timing &total = totals[timed.command];
     total = {total.calls + 1, total.seconds + timed.end - timed.begin};
   }
   if (profile_.steps == 0)
     return std::nullopt;
 
   const auto steps = static_cast<double>(profile_.steps);
-  std::vector<Profile::Tally> means;
+  std::vector<Profile::Timing> means;
   means.reserve(commands.size());
   for (const fb::CommandT *command : commands)
     means.push_back({totals[command].calls / steps, totals[command].seconds / steps});
@@ -84,7 +84,7 @@ std::optional<Profile> Profiler::finish() {
   measurements.reserve(ranks.size());
   for (int rank = 0; rank < ranks.size(); ++rank)
     measurements.push_back({times[rank][0], times[rank][1], std::move(tallies[rank])});
-  profile_.add(executor.plan(), measurements);
+  profile_.add(executor.plan(), commands, measurements);
   return profile_;
 }
 

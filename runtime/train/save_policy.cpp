@@ -1,6 +1,7 @@
 #include "runtime/train/save_policy.h"
 
 #include "formats/plan/overhead.h"
+#include "formats/plan/programs.h"
 #include "runtime/data/resources.h"
 #include "runtime/device/cpu/host.h"
 #include "runtime/run/evaluation.h"
@@ -56,7 +57,7 @@ void checkBestMetric(const Recipe &recipe, const fb::PlanT &plan) {
     return;
   if (!recipe.data.validates())
     throw recipe.error("save.best", "the best is chosen on validation data; give data.validation");
-  const std::vector<std::string> names = metricNames(*plan.evaluate, recipe.eval);
+  const std::vector<std::string> names = metricNames(*evaluationProgram(plan), recipe.eval);
   if (!std::ranges::count(names, recipe.save.best->metric))
     throw recipe.error("save.best.metric",
                        fmt::format("validation has no metric '{}'; it reports {}",

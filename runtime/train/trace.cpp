@@ -48,7 +48,7 @@ void Trace::add(Activity activity, int64_t step, Clock::time_point start) {
 }
 
 void Trace::finish() {
-  const std::vector<const fb::CommandT *> commands = listCommands(*executor_.plan().train);
+  const std::vector<const fb::CommandT *> commands = executor_.trainingCommands();
   std::unordered_map<const fb::CommandT *, int64_t> numbers;
   for (int64_t number = 0; number < std::ssize(commands); ++number)
     numbers[commands[number]] = number;

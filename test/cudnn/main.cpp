@@ -3,6 +3,7 @@
 // Has the real cuDNN build every graph of the plans, through the runtime's own code, for a GPU that
 // is only described to it. That shows whether it accepts them within the planned workspace, and
 // which kernels it chooses. Nothing runs, so it shows neither results nor speed.
+#include "formats/plan/inlined_program.h"
 #include "formats/plan/plan_file.h"
 #include "runtime/device/cuda/attention.h"
 #include "runtime/device/cuda/convolution.h"
@@ -59,26 +60,16 @@ public:
   void check(const std::string &path) {
     const fb::PlanT plan = readPlan(path);
     device_.isDeterministic = plan.deterministic;
-    for (const auto *program : {plan.train.get(), plan.evaluate.get()})
-      if (program != nullptr)
-        check(plan, path, program->commands);
+    for (const auto &program : plan.programs)
+      InlinedProgram(plan, *program).forEachPlacement([&](const fb::CommandT &command) {
+        if (const auto *launch = command.action.AsLaunch())
+          check(plan, path, *launch);
+      });
   }
 
   int accepted = 0, refused = 0;
 
 private:
-  void check(const fb::PlanT &plan, const std::string &path,
-             const std::vector<std::unique_ptr<fb::CommandT>> &commands) {
-    for (const auto &command : commands) {
-      if (const auto *repeat = command->action.AsRepeat())
-        check(plan, path, repeat->body);
-      else if (const auto *branch = command->action.AsIf())
-        check(plan, path, branch->body);
-      else if (const auto *launch = command->action.AsLaunch())
-        check(plan, path, *launch);
-    }
-  }
-
   void check(const fb::PlanT &plan, const std::string &path, const fb::LaunchT &launch) {
     const fb::KernelT &kernel = *plan.kernels[launch.kernel];
     const auto *attention = kernel.body.AsAttention();
@@ -112,7 +103,7 @@ private:
                                 builder.GetSize());
     return seen_
         .emplace(body, plan.deterministic, plan.workspace ? plan.workspace->bytes() : 0,
-                 launch.calls.front()->buffers.back().bytes())
+                 launch.invocations.front()->buffers.back().bytes())
         .second;
   }
 

@@ -19,6 +19,7 @@ void dtc::fuzz::tryInput(std::string_view input) {
   }
   const std::string path = writeFile("job.plan", file);
   readRecipeInPlan(path);
+  recipeOfOlderPlan(path);
   const fb::PlanT plan = readPlan(path);
   inspectAsText(plan);
   inspectAsJson(plan);

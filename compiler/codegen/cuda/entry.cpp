@@ -31,8 +31,8 @@ Block *addFunction(const fb::GeneratedT &launch, const Mapping &mapping, Builder
       LLVM::LLVMFuncOp::create(b, launch.symbol,
                                LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(context),
                                                            {LLVM::LLVMPointerType::get(context)}));
-  auto table =
-      LLVM::LLVMArrayType::get(b.getI64Type(), launch.max_calls * (kBuffers + launch.buffers));
+  auto table = LLVM::LLVMArrayType::get(b.getI64Type(),
+                                        launch.max_invocations * (kBuffers + launch.buffers));
   function.setArgAttr(0, LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(table));
   function.setArgAttr(0, LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(8));
   markEntry(function, launch.threads, mapping.residentBlocks);
@@ -50,7 +50,7 @@ void addEntry(kernel::LoopsOp kernel, int64_t mostCalls, ModuleOp module, fb::Ge
       mapping.parallel.threads * mapping.parallel.unrolled * graph::product(mapping.widths);
   launch.buffers = static_cast<int>(kernel.getBody()->getNumArguments());
   int64_t rowWords = kBuffers + launch.buffers;
-  launch.max_calls =
+  launch.max_invocations =
       static_cast<int>(std::max<int64_t>(std::min(mostCalls, kTableWords / rowWords), 1));
 
   auto b = Builder::atBlockEnd(UnknownLoc::get(module.getContext()), module.getBody());
@@ -66,11 +66,11 @@ void addEntry(kernel::LoopsOp kernel, int64_t mostCalls, ModuleOp module, fb::Ge
 
   // The last call that starts at or before this block.
   Lanes block = blockIndex(b).to<arith::ExtUIOp>(i64), call = Lanes::integer(b, 0, b.getI32Type());
-  for (int left = launch.max_calls; left > 1; left -= left / 2) {
+  for (int left = launch.max_invocations; left > 1; left -= left / 2) {
     Lanes later = call + left / 2;
     call = select(cell(later, kFirstBlock, i64) <= block, later, call);
   }
-  if (launch.max_calls > 1)
+  if (launch.max_invocations > 1)
     block = block - cell(call, kFirstBlock, i64);
   SmallVector<Value> buffers;
   for (int buffer = 0; buffer < launch.buffers; ++buffer)

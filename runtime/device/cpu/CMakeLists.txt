@@ -5,7 +5,7 @@ add_library(dtc_cpu_device STATIC
   attention.cpp
   bf16_gemm.cpp
   ceilings.cpp
-  correlation.cpp
+  convolution.cpp
   cpu_device.cpp
   decomposition.cpp
   generated_code.cpp

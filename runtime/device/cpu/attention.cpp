@@ -27,21 +27,21 @@ public:
     const int64_t tasks = std::clamp<int64_t>(heads_ * head_.shape.flops() / kLeastTaskFlops, 1,
                                               std::min<int64_t>(pool.threads(), items));
     float *scratch = scratchOf(tasks * head_.scratchFloats());
-    for (const auto &call : launch.calls)
+    for (const auto &invocation : launch.invocations)
       shareOut(pool, tasks, items, [&](int task, int64_t item) {
-        kernels_.attend(headAt(*call, arena, item / blocks), item % blocks,
+        kernels_.attend(headAt(*invocation, arena, item / blocks), item % blocks,
                         scratch + task * head_.scratchFloats());
       });
   }
 
 private:
-  Head headAt(const fb::CallT &call, std::byte *arena, int64_t index) const {
+  Head headAt(const fb::InvocationT &invocation, std::byte *arena, int64_t index) const {
     Head head = head_;
     for (size_t i = 0; i < buffers_.size(); ++i) {
       const fb::MatrixLayoutT &layout = *attention_.layouts[i];
       const DType dtype = buffers_[i].dtype;
       head.matrices[buffers_[i].role] = {
-          arena + call.buffers[head.shape.slotOf(i, buffers_.size())].offset() +
+          arena + invocation.buffers[head.shape.slotOf(i, buffers_.size())].offset() +
               startOf(layout, attention_.batch, index) * bytesOf(dtype),
           dtype, layout.row_stride, layout.column_stride};
     }

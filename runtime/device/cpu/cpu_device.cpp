@@ -3,7 +3,7 @@
 #include "formats/plan/shard.h"
 #include "runtime/comm/host_collectives.h"
 #include "runtime/device/cpu/attention.h"
-#include "runtime/device/cpu/correlation.h"
+#include "runtime/device/cpu/convolution.h"
 #include "runtime/device/cpu/decomposition.h"
 #include "runtime/device/cpu/generated_code.h"
 #include "runtime/device/cpu/host.h"
@@ -29,10 +29,12 @@ public:
       : collectives_(ranks, mesh), arena_(arena), streams_(streams) {}
 
   void run(const fb::CollectiveT &collective, std::byte * /*arena*/, fb::Stream stream) override {
-    // Two pointers, which std::function holds without allocating.
-    auto work = [&] { collectives_.run(collective, arena_, fb::Stream::Communication); };
+    // A copy, since a loop may move the command's buffers before the stream gets here.
+    auto work = [this, collective] {
+      collectives_.run(collective, arena_, fb::Stream::Communication);
+    };
     if (stream == fb::Stream::Communication)
-      return streams_.enqueue(stream, work);
+      return streams_.enqueue(stream, std::move(work));
     // The ranks have room for one collective at a time.
     streams_.takeOver(fb::Stream::Communication);
     streams_.takeOver(stream);
@@ -127,20 +129,22 @@ public:
   }
   void copy(const fb::CopyT &copy, fb::Stream stream) override {
     streams_.takeOver(stream);
-    const std::byte *source = arena() + copy.source->offset();
-    std::byte *target = arena() + copy.target->offset();
-    if (std::abs(target - source) < copy.source->bytes())
-      std::memmove(target, source, copy.source->bytes());
+    const std::byte *source = arena() + copy.source.offset();
+    std::byte *target = arena() + copy.target.offset();
+    if (std::abs(target - source) < copy.source.bytes())
+      std::memmove(target, source, copy.source.bytes());
     else
-      inParallel(copy.source->bytes(), [&](int64_t begin, int64_t bytes) {
+      inParallel(copy.source.bytes(), [&](int64_t begin, int64_t bytes) {
         std::memcpy(target + begin, source + begin, bytes);
       });
   }
   void fetch(const fb::FetchT &fetch, fb::Stream stream) override {
-    streams_.enqueue(stream, [&] { readOffloaded(fetch.source, bytesAt(*fetch.target)); });
+    streams_.enqueue(
+        stream, [this, fetch] { readOffloaded(fetch.source.offset(), bytesAt(fetch.target)); });
   }
   void stash(const fb::StashT &stash, fb::Stream stream) override {
-    streams_.enqueue(stream, [&] { writeOffloaded(stash.target, bytesAt(*stash.source)); });
+    streams_.enqueue(
+        stream, [this, stash] { writeOffloaded(stash.target.offset(), bytesAt(stash.source)); });
   }
   void signal(int event, fb::Stream stream) override { streams_.signal(event, stream); }
   void wait(int event, fb::Stream stream) override { streams_.wait(event, stream); }
@@ -157,8 +161,8 @@ public:
   }
 
 private:
-  std::span<std::byte> bytesAt(const fb::Span &span) {
-    return {arena() + span.offset(), static_cast<size_t>(span.bytes())};
+  std::span<std::byte> bytesAt(const fb::Buffer &buffer) {
+    return {arena() + buffer.offset(), static_cast<size_t>(buffer.bytes())};
   }
 
   std::unique_ptr<Kernel> prepare(const fb::KernelT &kernel, const fb::PlanT &plan,
@@ -169,8 +173,8 @@ private:
                          nameOf(toDType(matmul->dtype)));
       return makeMatmulKernel(*matmul, *plan.target);
     }
-    if (const auto *correlation = kernel.body.AsCorrelation())
-      return makeCorrelationKernel(*correlation, *plan.target);
+    if (const auto *convolution = kernel.body.AsBlockedConvolution())
+      return makeConvolutionKernel(*convolution, *plan.target);
     if (const auto *attention = kernel.body.AsAttention())
       return makeAttentionKernel(*attention, *plan.target);
     if (const auto *decomposition = kernel.body.AsDecomposition())

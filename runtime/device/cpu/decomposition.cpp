@@ -66,7 +66,8 @@ private:
   Orgqr *orgqr_ = find<Orgqr>("orgqr");
 };
 
-/// A call has a lane for each matrix that its scratch memory has room for. Each lane is a task.
+/// An invocation has a lane for each matrix that its scratch memory has room for. Each lane is a
+/// task.
 template <typename Real>
 class DecompositionKernel final : public Kernel {
 public:
@@ -82,15 +83,15 @@ public:
 
   void run(const fb::LaunchT &launch, std::byte *arena, ThreadPool &pool) override {
     int64_t lanes = kernel_.batch;
-    for (const auto &call : launch.calls)
-      lanes = std::min(lanes, call->buffers[2].bytes() / laneBytes_);
-    pool.run(static_cast<int>(lanes * std::ssize(launch.calls)), [&](int task) {
-      runLane(launch.calls[task / lanes]->buffers, task % lanes, lanes, arena);
+    for (const auto &invocation : launch.invocations)
+      lanes = std::min(lanes, invocation->buffers[2].bytes() / laneBytes_);
+    pool.run(static_cast<int>(lanes * std::ssize(launch.invocations)), [&](int task) {
+      runLane(launch.invocations[task / lanes]->buffers, task % lanes, lanes, arena);
     });
   }
 
 private:
-  void runLane(const std::vector<fb::Span> &buffers, int64_t lane, int64_t lanes,
+  void runLane(const std::vector<fb::Buffer> &buffers, int64_t lane, int64_t lanes,
                std::byte *arena) const {
     const int64_t size = kernel_.size;
     const std::span scratch(arena + buffers[2].offset() + lane * laneBytes_, laneBytes_);

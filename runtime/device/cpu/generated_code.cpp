@@ -10,23 +10,23 @@ namespace {
 
 using Function = void(void *const *buffers, int64_t begin, int64_t end);
 
-/// Lays the grains of all calls end to end, and gives each task an equal number of them.
+/// Lays the grains of all invocations end to end, and gives each task an equal number of them.
 class GeneratedKernel final : public Kernel {
 public:
   GeneratedKernel(Function *function, int64_t grain) : function_(function), grain_(grain) {}
 
   void run(const fb::LaunchT &launch, std::byte *arena, ThreadPool &pool) override {
     buffers_.clear();
-    calls_.clear();
+    invocations_.clear();
     int64_t grains = 0, items = 0;
-    for (const auto &call : launch.calls) {
-      if (call->extent == 0)
+    for (const auto &invocation : launch.invocations) {
+      if (invocation->extent == 0)
         continue;
       const int64_t first = grains;
-      grains += (call->extent - 1) / grain_ + 1;
-      items += call->extent;
-      calls_.push_back({first, grains, call->extent, buffers_.size()});
-      for (const fb::Span &span : call->buffers)
+      grains += (invocation->extent - 1) / grain_ + 1;
+      items += invocation->extent;
+      invocations_.push_back({first, grains, invocation->extent, buffers_.size()});
+      for (const fb::Buffer &span : invocation->buffers)
         buffers_.push_back(arena + span.offset());
     }
     const int64_t most = pool.threads() == 1 ? 1 : pool.threads() * kTasksPerThread;
@@ -36,7 +36,7 @@ public:
   }
 
 private:
-  struct Call {
+  struct Invocation {
     int64_t firstGrain;
     int64_t endGrain;
     int64_t extent;
@@ -44,17 +44,18 @@ private:
   };
 
   void runGrains(int64_t begin, int64_t end) const {
-    for (auto call = std::ranges::upper_bound(calls_, begin, {}, &Call::endGrain);
-         call != calls_.end() && call->firstGrain < end; ++call)
-      function_(buffers_.data() + call->firstBuffer,
-                std::max<int64_t>(begin - call->firstGrain, 0) * grain_,
-                end >= call->endGrain ? call->extent : (end - call->firstGrain) * grain_);
+    for (auto invocation = std::ranges::upper_bound(invocations_, begin, {}, &Invocation::endGrain);
+         invocation != invocations_.end() && invocation->firstGrain < end; ++invocation)
+      function_(buffers_.data() + invocation->firstBuffer,
+                std::max<int64_t>(begin - invocation->firstGrain, 0) * grain_,
+                end >= invocation->endGrain ? invocation->extent
+                                            : (end - invocation->firstGrain) * grain_);
   }
 
   Function *function_;
   int64_t grain_;
   std::vector<void *> buffers_;
-  std::vector<Call> calls_;
+  std::vector<Invocation> invocations_;
 };
 
 Descriptor storeInMemory(const std::vector<uint8_t> &object, const std::string &path) {

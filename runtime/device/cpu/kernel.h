@@ -10,7 +10,8 @@ class Kernel {
 public:
   virtual ~Kernel() = default;
 
-  /// Does all calls of the launch. The results depend at most on the number of the pool's threads.
+  /// Does all invocations of the launch. The results depend at most on the number of the pool's
+  /// threads.
   virtual void run(const fb::LaunchT &launch, std::byte *arena, ThreadPool &pool) = 0;
 
 protected:

@@ -51,7 +51,7 @@ public:
   }
 
   void run(const fb::LaunchT &launch, std::byte *arena, ThreadPool &pool) override {
-    const int64_t products = products_ * std::ssize(launch.calls);
+    const int64_t products = products_ * std::ssize(launch.invocations);
     if (products == 0 || shape_.m == 0 || shape_.n == 0)
       return;
     const double flops =
@@ -141,7 +141,7 @@ private:
     const int64_t column = index / grid.down % grid.across * grid.columns;
     int64_t product = index / grid.across / grid.down;
 
-    const std::vector<fb::Span> &buffers = launch.calls[product / products_]->buffers;
+    const std::vector<fb::Buffer> &buffers = launch.invocations[product / products_]->buffers;
     const std::array layouts = {matmul_.a.get(), matmul_.b.get(), matmul_.c.get()};
     std::array offsets = {layouts[0]->offset, layouts[1]->offset, layouts[2]->offset};
     for (int64_t dim = std::ssize(matmul_.batch) - 1; dim >= 0; product /= matmul_.batch[dim--])
@@ -150,7 +150,7 @@ private:
     auto operand = [&](size_t i, int64_t skipped) {
       return arena + buffers[i].offset() + (offsets[i] + skipped) * bytesOf(operandType_);
     };
-    auto result = [&](const fb::Span &buffer) {
+    auto result = [&](const fb::Buffer &buffer) {
       return arena + buffer.offset() +
              (offsets[2] + row * shape_.cRowStride + column) * bytesOf(resultType_);
     };
@@ -188,7 +188,7 @@ private:
 
   const fb::MatmulT &matmul_;
   const GemmKernels &kernels_;
-  /// In one call.
+  /// In one invocation.
   int64_t products_;
   DType operandType_, resultType_;
   /// Whether `c` is column-major, so that the kernel computes its transpose from b's and a's.

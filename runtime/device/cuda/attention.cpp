@@ -38,8 +38,8 @@ public:
   /// The deterministic gradient stores the scores' gradients, so the scratch memory decides how
   /// many heads go at once.
   void prepare(const fb::LaunchT &launch) override {
-    for (const auto &call : launch.calls) {
-      const int64_t scratch = call->buffers.back().bytes();
+    for (const auto &invocation : launch.invocations) {
+      const int64_t scratch = invocation->buffers.back().bytes();
       if (graph_ && scratch >= scratchBytes_)
         continue;
       scratchBytes_ = scratch;
@@ -55,12 +55,12 @@ public:
 
   void run(const fb::LaunchT &launch, CUstream /*stream*/) override {
     std::vector<void *> addresses(buffers_.size());
-    for (const auto &call : launch.calls)
+    for (const auto &invocation : launch.invocations)
       for (int64_t head = 0; head < heads_; head += turn_.examples * turn_.heads) {
         for (size_t i = 0; i < buffers_.size(); ++i)
-          addresses[i] = arena_ + call->buffers[shape_.slotOf(i, buffers_.size())].offset() +
+          addresses[i] = arena_ + invocation->buffers[shape_.slotOf(i, buffers_.size())].offset() +
                          offsetOf(i, head);
-        graph_->run(addresses, arena_ + call->buffers.back().offset());
+        graph_->run(addresses, arena_ + invocation->buffers.back().offset());
       }
   }
 
@@ -98,7 +98,7 @@ private:
     strides.insert(strides.end(), matrix.batch_strides.begin(), matrix.batch_strides.end());
     strides.insert(strides.end(), {matrix.row_stride, 1});
     CudnnGraph::Layout layout = {
-        static_cast<fb::DType>(buffer.dtype),
+        toPlanType(buffer.dtype),
         {turn_.examples, buffer.isSharedByGroup() ? turn_.heads / shape_.group : turn_.heads,
          buffer.rows, buffer.columns},
         {strides.end() - 4, strides.end()}};

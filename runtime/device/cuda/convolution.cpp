@@ -30,8 +30,8 @@ public:
 
   void prepare(const fb::LaunchT &launch) override {
     int64_t alignment = alignment_;
-    for (const auto &call : launch.calls)
-      for (const fb::Span &buffer : call->buffers)
+    for (const auto &invocation : launch.invocations)
+      for (const fb::Buffer &buffer : invocation->buffers)
         alignment = std::gcd(alignment, buffer.offset());
     if (graph_ && alignment == alignment_)
       return;
@@ -47,10 +47,10 @@ public:
   }
 
   void run(const fb::LaunchT &launch, CUstream /*stream*/) override {
-    for (const auto &call : launch.calls) {
+    for (const auto &invocation : launch.invocations) {
       std::vector<void *> addresses;
-      addresses.reserve(call->buffers.size());
-      for (const fb::Span &buffer : call->buffers)
+      addresses.reserve(invocation->buffers.size());
+      for (const fb::Buffer &buffer : invocation->buffers)
         addresses.push_back(memory_.arena + buffer.offset());
       graph_->run(addresses, memory_.workspace);
     }
@@ -78,7 +78,7 @@ private:
     return graph_->build(static_cast<int64_t>(memory_.workspaceBytes), barred, required);
   }
 
-  /// In the order of a call's buffers.
+  /// In the order of an invocation's buffers.
   void describe(CudnnGraph &graph) const {
     auto layoutOf = [&](const std::vector<int64_t> &shape) {
       return CudnnGraph::Layout{convolution_.dtype, shape,

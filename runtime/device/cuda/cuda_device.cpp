@@ -1,6 +1,6 @@
 #include "runtime/device/cuda/cuda_device.h"
 
-#include "formats/plan/traffic.h"
+#include "formats/plan/inlined_program.h"
 #include "runtime/device/cuda/gpu.h"
 #include "runtime/device/cuda/kernels.h"
 #include "runtime/device/cuda/nccl_collectives.h"
@@ -13,24 +13,6 @@
 
 namespace dtc::cuda {
 namespace {
-
-using CommandVisitor = FunctionRef<void(const fb::CommandT &)>;
-
-void forEachCommand(const std::vector<std::unique_ptr<fb::CommandT>> &commands,
-                    CommandVisitor visit) {
-  for (const auto &command : commands)
-    if (const auto *repeat = command->action.AsRepeat())
-      forEachCommand(repeat->body, visit);
-    else if (const auto *branch = command->action.AsIf())
-      forEachCommand(branch->body, visit);
-    else
-      visit(*command);
-}
-
-void forEachCommand(const fb::PlanT &plan, CommandVisitor visit) {
-  for (const fb::ProgramT *program : programsOf(plan))
-    forEachCommand(program->commands, visit);
-}
 
 /// All that lives on the GPU or in NVIDIA's libraries. Releasing it waits for the GPU.
 struct Resources {
@@ -74,18 +56,23 @@ public:
   /// Not part of the constructor, so that the destructor deals with a failure.
   void prepare(const fb::PlanT &plan, const std::string &path) {
     const Mesh mesh = Mesh::of(plan);
-    forEachCommand(plan, [&](const fb::CommandT &command) {
-      if (const auto *launch = command.action.AsLaunch())
-        own_->kernels.prepare(*launch, command.stream);
-    });
-    forEachCommand(plan, [&](const fb::CommandT &command) {
-      try {
-        if (const auto *collective = command.action.AsCollective())
-          own_->collectives.prepare(*collective, mesh);
-      } catch (const InputError &error) {
-        throw InputError("{}: {}", command.source.empty() ? path : command.source, error.what());
+    std::vector<InlinedProgram> programs;
+    programs.reserve(plan.programs.size());
+    for (const auto &program : plan.programs)
+      programs.emplace_back(plan, *program).forEachPlacement([&](const fb::CommandT &command) {
+        if (const auto *launch = command.action.AsLaunch())
+          own_->kernels.prepare(*launch, command.stream);
+      });
+    for (const InlinedProgram &program : programs)
+      for (const InlinedProgram::Entry &entry : program.list()) {
+        const fb::CommandT &command = *entry.command;
+        try {
+          if (const auto *collective = command.action.AsCollective())
+            own_->collectives.prepare(*collective, mesh);
+        } catch (const InputError &error) {
+          throw InputError("{}: {}", command.source.empty() ? path : command.source, error.what());
+        }
       }
-    });
     fill({0, plan.arena_bytes}, std::byte{0});
     peakBytes();
   }
@@ -115,7 +102,8 @@ public:
     if (span.bytes() > 0)
       driver().cuMemsetD8Async(at(span.offset()), static_cast<uint8_t>(value), span.bytes(),
                                compute());
-    // The span may include the landing, which the Copy stream writes without waiting for Compute.
+    // The span may include the staging buffer, which the Copy stream writes without waiting for
+    // Compute.
     own_->streams.drain();
   }
   void writeOffloaded(int64_t offset, std::span<const std::byte> data) override {
@@ -170,8 +158,8 @@ public:
   }
   void copy(const fb::CopyT &copy, fb::Stream stream) override {
     // The driver's copies must not overlap, so sides that do go in pieces, from the safe end.
-    const int64_t source = copy.source->offset(), target = copy.target->offset();
-    const int64_t total = source == target ? 0 : copy.source->bytes();
+    const int64_t source = copy.source.offset(), target = copy.target.offset();
+    const int64_t total = source == target ? 0 : copy.source.bytes();
     for (int64_t done = 0; done < total;) {
       const int64_t bytes = std::min(total - done, std::abs(target - source));
       const int64_t start = target < source ? done : total - done - bytes;
@@ -181,12 +169,12 @@ public:
     }
   }
   void fetch(const fb::FetchT &fetch, fb::Stream stream) override {
-    driver().cuMemcpyHtoDAsync(at(fetch.target->offset()), own_->offload.at(fetch.source),
-                               fetch.target->bytes(), own_->streams.use(stream));
+    driver().cuMemcpyHtoDAsync(at(fetch.target.offset()), own_->offload.at(fetch.source.offset()),
+                               fetch.target.bytes(), own_->streams.use(stream));
   }
   void stash(const fb::StashT &stash, fb::Stream stream) override {
-    driver().cuMemcpyDtoHAsync(own_->offload.at(stash.target), at(stash.source->offset()),
-                               stash.source->bytes(), own_->streams.use(stream));
+    driver().cuMemcpyDtoHAsync(own_->offload.at(stash.target.offset()), at(stash.source.offset()),
+                               stash.source.bytes(), own_->streams.use(stream));
   }
   void signal(int event, fb::Stream stream) override { own_->streams.signal(event, stream); }
   void wait(int event, fb::Stream stream) override { own_->streams.wait(event, stream); }

@@ -48,7 +48,7 @@ const Cusolver &solver() {
 constexpr auto kVectors = CUSOLVER_EIG_MODE_VECTOR;
 constexpr auto kLower = CUBLAS_FILL_MODE_LOWER;
 
-/// How a call's scratch memory is used for one matrix.
+/// How an invocation's scratch memory is used for one matrix.
 template <typename Real>
 struct Scratch {
   Scratch(std::byte *start, int64_t bytes, int64_t size) {
@@ -80,9 +80,9 @@ public:
   }
 
   void prepare(const fb::LaunchT &launch) override {
-    for (const auto &call : launch.calls) {
-      workFor(scratchOf<Element>(*call));
-      workFor(scratchOf<double>(*call));
+    for (const auto &invocation : launch.invocations) {
+      workFor(scratchOf<Element>(*invocation));
+      workFor(scratchOf<double>(*invocation));
     }
   }
 
@@ -91,13 +91,13 @@ public:
     const int64_t elements = kernel_.size * kernel_.size;
     auto *matrix = reinterpret_cast<Element *>(&staging_[resultElements()]);
     auto *result = reinterpret_cast<Element *>(&staging_[2 * resultElements()]);
-    for (const auto &call : launch.calls) {
+    for (const auto &invocation : launch.invocations) {
       const Decomposer decompose(kernel_, staging_.data(),
                                  [&]<typename Real>(Real *vectors, Real *values) {
-                                   return solve(scratchOf<Real>(*call), vectors, values);
+                                   return solve(scratchOf<Real>(*invocation), vectors, values);
                                  });
-      const auto *matrices = reinterpret_cast<Element *>(arena_ + call->buffers[0].offset());
-      auto *results = reinterpret_cast<Element *>(arena_ + call->buffers[1].offset());
+      const auto *matrices = reinterpret_cast<Element *>(arena_ + invocation->buffers[0].offset());
+      auto *results = reinterpret_cast<Element *>(arena_ + invocation->buffers[1].offset());
       for (int64_t i = 0; i < kernel_.batch; ++i) {
         download(matrix, matrices + i * elements, elements);
         decompose(matrix, result);
@@ -111,8 +111,8 @@ private:
   int64_t resultElements() const { return (kernel_.size + 2) * kernel_.size; }
 
   template <typename Real>
-  Scratch<Real> scratchOf(const fb::CallT &call) const {
-    return {arena_ + call.buffers[2].offset(), call.buffers[2].bytes(), kernel_.size};
+  Scratch<Real> scratchOf(const fb::InvocationT &invocation) const {
+    return {arena_ + invocation.buffers[2].offset(), invocation.buffers[2].bytes(), kernel_.size};
   }
 
   /// The elements of workspace that the library asks for.

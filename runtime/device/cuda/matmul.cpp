@@ -94,7 +94,7 @@ struct Operand {
     return other;
   }
 
-  /// Its place among a call's buffers.
+  /// Its place among an invocation's buffers.
   size_t buffer;
   const fb::MatrixLayoutT *layout;
   int64_t rows, columns, rowStride, columnStride;
@@ -185,20 +185,20 @@ public:
         operands_(operandsOf(matmul)), batch_(batchOf(matmul, operands_)) {}
 
   void prepare(const fb::LaunchT &launch) override {
-    for (const auto &call : launch.calls)
-      forEachProduct(*call, [&](const Situation &situation, const Starts &starts) {
+    for (const auto &invocation : launch.invocations)
+      forEachProduct(*invocation, [&](const Situation &situation, const Starts &starts) {
         if (std::unique_ptr<Recipe> &recipe = recipes_[situation]; !recipe)
-          recipe = chooseRecipe(situation, *call, starts);
+          recipe = chooseRecipe(situation, *invocation, starts);
       });
   }
 
   void run(const fb::LaunchT &launch, CUstream stream) override {
-    for (const auto &call : launch.calls)
-      forEachProduct(*call, [&](const Situation &situation, const Starts &starts) {
+    for (const auto &invocation : launch.invocations)
+      forEachProduct(*invocation, [&](const Situation &situation, const Starts &starts) {
         const Recipe &recipe = *recipes_.at(situation);
-        multiply(recipe, recipe.algorithm, *call, starts, stream);
+        multiply(recipe, recipe.algorithm, *invocation, starts, stream);
         if (recipe.fused != matmul_.activation)
-          activate(*call, stream);
+          activate(*invocation, stream);
       });
   }
 
@@ -261,17 +261,18 @@ private:
 
   //===--- Choosing an algorithm ---===//
 
-  std::unique_ptr<Recipe> chooseRecipe(const Situation &situation, const fb::CallT &call,
+  std::unique_ptr<Recipe> chooseRecipe(const Situation &situation,
+                                       const fb::InvocationT &invocation,
                                        const Starts &starts) const {
     for (const fb::Activation fused : {fused_, fb::Activation::None}) {
       auto recipe = std::make_unique<Recipe>(*this, situation.count, fused);
       // The heuristic, too, reads these pointers, to see how they are aligned.
-      pointAt(*recipe, call);
+      pointAt(*recipe, invocation);
       const std::vector<cublasLtMatmulAlgo_t> candidates = askHeuristic(*recipe, situation);
       auto run = [&](size_t candidate, CUstream stream) {
-        multiply(*recipe, candidates[candidate], call, starts, stream);
+        multiply(*recipe, candidates[candidate], invocation, starts, stream);
       };
-      const Trial trial{describe(situation, fused), candidates.size(), call.buffers,
+      const Trial trial{describe(situation, fused), candidates.size(), invocation.buffers,
                         matmul_.activation == fb::Activation::Gelu ? 2U : 1U, run};
       // The model's ReLU keeps a NaN, which the library's documents do not promise.
       if (candidates.empty() || (fused == fb::Activation::Relu && !tuner_.passesNanOn(trial)))
@@ -342,74 +343,75 @@ private:
 
   //===--- Running ---===//
 
-  std::byte *biasOf(const fb::CallT &call) const {
-    return matmul_.bias ? memory_.arena + call.buffers[2].offset() : nullptr;
+  std::byte *biasOf(const fb::InvocationT &invocation) const {
+    return matmul_.bias ? memory_.arena + invocation.buffers[2].offset() : nullptr;
   }
 
   /// How many bytes after c the buffer before it lies: the addend, or GELU's input.
-  static int64_t toSecondMatrix(const fb::CallT &call) {
-    return call.buffers.end()[-2].offset() - call.buffers.back().offset();
+  static int64_t toSecondMatrix(const fb::InvocationT &invocation) {
+    return invocation.buffers.end()[-2].offset() - invocation.buffers.back().offset();
   }
 
-  void pointAt(const Recipe &recipe, const fb::CallT &call) const {
+  void pointAt(const Recipe &recipe, const fb::InvocationT &invocation) const {
     if (matmul_.bias)
-      recipe.describe<const void *>(CUBLASLT_MATMUL_DESC_BIAS_POINTER, biasOf(call));
+      recipe.describe<const void *>(CUBLASLT_MATMUL_DESC_BIAS_POINTER, biasOf(invocation));
     if (hasGeluInput(recipe.fused))
       recipe.describe<const void *>(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER,
-                                    memory_.arena + call.buffers.end()[-2].offset());
+                                    memory_.arena + invocation.buffers.end()[-2].offset());
   }
 
-  void multiply(const Recipe &recipe, const cublasLtMatmulAlgo_t &algorithm, const fb::CallT &call,
-                const Starts &starts, CUstream stream) const {
-    pointAt(recipe, call);
+  void multiply(const Recipe &recipe, const cublasLtMatmulAlgo_t &algorithm,
+                const fb::InvocationT &invocation, const Starts &starts, CUstream stream) const {
+    pointAt(recipe, invocation);
     const Overwrite scales(matmul_.dtype);
     const auto &[a, b, d] = recipe.layouts;
     std::byte *result = starts[2];
     // Without its GELU, the product is that GELU's input.
     if (matmul_.activation == fb::Activation::Gelu && recipe.fused == fb::Activation::None)
-      result += toSecondMatrix(call);
+      result += toSecondMatrix(invocation);
     lt().cublasLtMatmul(handle_, recipe.operation, scales.alpha, starts[0], a, starts[1], b,
                         matmul_.addend ? scales.alpha : scales.beta,
-                        result + (matmul_.addend ? toSecondMatrix(call) : 0), d, result, d,
+                        result + (matmul_.addend ? toSecondMatrix(invocation) : 0), d, result, d,
                         &algorithm, memory_.workspace, memory_.workspaceBytes, stream);
   }
 
   /// Applies the activation to the plain product.
-  void activate(const fb::CallT &call, CUstream stream) const {
-    const fb::Span c = call.buffers.back(), geluInput = call.buffers.end()[-2];
-    auto own = std::make_unique<fb::CallT>();
+  void activate(const fb::InvocationT &invocation, CUstream stream) const {
+    const fb::Buffer c = invocation.buffers.back(), geluInput = invocation.buffers.end()[-2];
+    auto own = std::make_unique<fb::InvocationT>();
     own->extent = matmul_.m * matmul_.n;
     if (hasGeluInput(matmul_.activation))
       own->buffers.push_back(geluInput);
     own->buffers.insert(own->buffers.end(), matmul_.activation == fb::Activation::Gelu ? 1 : 2, c);
     fb::LaunchT launch;
-    launch.calls.push_back(std::move(own));
+    launch.invocations.push_back(std::move(own));
     unfused_->run(launch, stream);
   }
 
   using Visitor = FunctionRef<void(const Situation &, const Starts &)>;
 
-  void forEachProduct(const fb::CallT &call, Visitor visit) const {
+  void forEachProduct(const fb::InvocationT &invocation, Visitor visit) const {
     Starts starts;
     for (size_t i = 0; i < operands_.size(); ++i)
-      starts[i] = memory_.arena + call.buffers[operands_[i].buffer].offset() +
+      starts[i] = memory_.arena + invocation.buffers[operands_[i].buffer].offset() +
                   operands_[i].layout->offset * elementBytes(i);
-    walk(batch_.size() - 1, starts, call, visit);
+    walk(batch_.size() - 1, starts, invocation, visit);
   }
 
-  void walk(size_t level, const Starts &origins, const fb::CallT &call, Visitor visit) const {
+  void walk(size_t level, const Starts &origins, const fb::InvocationT &invocation,
+            Visitor visit) const {
     const auto &[size, strides] = batch_[level];
     for (int64_t index = 0; index < size; index += level == 0 ? kMaxBatch : 1) {
       Starts starts = origins;
       for (size_t i = 0; i < operands_.size(); ++i)
         starts[i] += index * strides[i] * elementBytes(i);
       if (level > 0) {
-        walk(level - 1, starts, call, visit);
+        walk(level - 1, starts, invocation, visit);
         continue;
       }
       Situation situation{static_cast<int32_t>(std::min(kMaxBatch, size - index)),
                           {},
-                          alignmentOf(addressOf(biasOf(call)))};
+                          alignmentOf(addressOf(biasOf(invocation)))};
       // What is promised holds for every column of every matrix in the batch.
       for (size_t i = 0; i < operands_.size(); ++i)
         situation.alignments[i] =
@@ -417,7 +419,7 @@ private:
                         (operands_[i].leadingDimension() | strides[i]) * elementBytes(i));
       if (matmul_.addend || hasGeluInput(matmul_.activation))
         situation.alignments[2] =
-            std::min(situation.alignments[2], alignmentOf(toSecondMatrix(call)));
+            std::min(situation.alignments[2], alignmentOf(toSecondMatrix(invocation)));
       visit(situation, starts);
     }
   }

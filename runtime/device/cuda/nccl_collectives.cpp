@@ -95,8 +95,8 @@ ncclRedOp_t operationOf(const fb::CollectiveT &collective) {
 /// What only moves data moves bytes, and so works for every type.
 void enqueue(const fb::CollectiveT &collective, const fb::Transfer &transfer, std::byte *arena,
              ncclComm_t communicator, int ranks, CUstream stream) {
-  const std::byte *source = arena + transfer.source();
-  std::byte *target = arena + transfer.target();
+  const std::byte *source = arena + transfer.source().offset();
+  std::byte *target = arena + transfer.target().offset();
   const int64_t bytes = transfer.count() * bytesOf(toDType(collective.dtype));
   switch (collective.kind) {
   case Kind::AllReduce:
@@ -119,8 +119,9 @@ void enqueue(const fb::CollectiveT &collective, const fb::Transfer &transfer, st
 /// Among one rank, every collective is a copy.
 void copyAlone(const fb::CollectiveT &collective, CUdeviceptr arena, CUstream stream) {
   for (const fb::Transfer &transfer : collective.transfers)
-    if (transfer.count() > 0 && transfer.source() != transfer.target())
-      driver().cuMemcpyDtoDAsync(arena + transfer.target(), arena + transfer.source(),
+    if (transfer.count() > 0 && transfer.source().offset() != transfer.target().offset())
+      driver().cuMemcpyDtoDAsync(arena + transfer.target().offset(),
+                                 arena + transfer.source().offset(),
                                  transfer.count() * bytesOf(toDType(collective.dtype)), stream);
 }
 

@@ -42,20 +42,20 @@ CUmodule load(const std::string &ptx, const std::string &path) {
   return module;
 }
 
-/// Launches an entry with the table of calls that plan.fbs describes.
+/// Launches an entry with the table of invocations that plan.fbs describes.
 class GeneratedKernel final : public Kernel {
 public:
   GeneratedKernel(CUfunction function, const fb::GeneratedT &generated, const Memory &memory)
       : function_(function), generated_(generated), arena_(memory.arena) {}
 
   void prepare(const fb::LaunchT &launch) override {
-    for (const auto &call : launch.calls)
-      narrow(blocksOf(*call));
+    for (const auto &invocation : launch.invocations)
+      narrow(blocksOf(*invocation));
   }
 
   void run(const fb::LaunchT &launch, CUstream stream) override {
     const size_t rowLength = 2 + generated_.buffers;
-    const size_t tableLength = rowLength * generated_.max_calls;
+    const size_t tableLength = rowLength * generated_.max_invocations;
     std::vector<int64_t> table;
     int64_t blocks = 0;
     auto flush = [&] {
@@ -68,14 +68,14 @@ public:
       blocks = 0;
     };
 
-    for (const auto &call : launch.calls) {
-      const int64_t own = blocksOf(*call);
+    for (const auto &invocation : launch.invocations) {
+      const int64_t own = blocksOf(*invocation);
       if (own == 0)
         continue;
       if (table.size() == tableLength || blocks + own > std::numeric_limits<int32_t>::max())
         flush();
-      table.insert(table.end(), {blocks, call->extent});
-      for (const fb::Span &buffer : call->buffers)
+      table.insert(table.end(), {blocks, invocation->extent});
+      for (const fb::Buffer &buffer : invocation->buffers)
         table.push_back(static_cast<int64_t>(addressOf(arena_ + buffer.offset())));
       blocks += own;
     }
@@ -84,10 +84,11 @@ public:
   }
 
 private:
-  int64_t blocksOf(const fb::CallT &call) const {
+  int64_t blocksOf(const fb::InvocationT &invocation) const {
     if (generated_.blocks > 0)
       return generated_.blocks;
-    return call.extent / generated_.grain + (call.extent % generated_.grain == 0 ? 0 : 1);
+    return invocation.extent / generated_.grain +
+           (invocation.extent % generated_.grain == 0 ? 0 : 1);
   }
 
   CUfunction function_;

@@ -8,17 +8,17 @@
 namespace dtc::cuda {
 namespace {
 
-int64_t landingOffset(const fb::PlanT &plan, const std::string &path) {
-  const fb::Span landing = plan.landing ? *plan.landing : fb::Span();
-  if (landing.bytes() < landingBytes(plan))
-    throw InputError("{}: landing: the plan is invalid: the arena has no room for arriving inputs",
+int64_t stagingOffset(const fb::PlanT &plan, const std::string &path) {
+  const fb::Span staging = plan.staging ? *plan.staging : fb::Span();
+  if (staging.bytes() < stagingBytes(plan))
+    throw InputError("{}: staging: the plan is invalid: the arena has no room for arriving inputs",
                      path);
-  return landing.offset();
+  return staging.offset();
 }
 
 int64_t resultBytes(const fb::PlanT &plan) {
   int64_t bytes = 0;
-  for (const fb::ProgramT *program : programsOf(plan))
+  for (const auto &program : plan.programs)
     bytes = std::max(bytes, packedOffsets(downloadsOf(*program, Mesh::of(plan))).back());
   return bytes;
 }
@@ -30,8 +30,8 @@ Staging::Buffer::Buffer(int64_t bytes)
 
 Staging::Staging(const fb::PlanT &plan, const std::string &path, std::byte *arena,
                  const Streams &streams)
-    : arena_(addressOf(arena)), landing_(arena_ + landingOffset(plan, path)), streams_(streams),
-      uploads_{Buffer(landingBytes(plan)), Buffer(landingBytes(plan))},
+    : arena_(addressOf(arena)), staging_(arena_ + stagingOffset(plan, path)), streams_(streams),
+      uploads_{Buffer(stagingBytes(plan)), Buffer(stagingBytes(plan))},
       downloads_{Buffer(resultBytes(plan)), Buffer(resultBytes(plan))} {}
 
 void Staging::upload(std::span<const fb::Span> spans, Device::Filler fill) {
@@ -43,16 +43,16 @@ void Staging::upload(std::span<const fb::Span> spans, Device::Filler fill) {
   for (size_t i = 0; i < spans.size(); ++i)
     fill(i, buffer.at(i));
 
-  landingIsFree_.holdUp(streams_.copy());
-  driver().cuMemcpyHtoDAsync(landing_, buffer.memory, buffer.offsets.back(), streams_.copy());
+  stagingIsFree_.holdUp(streams_.copy());
+  driver().cuMemcpyHtoDAsync(staging_, buffer.memory, buffer.offsets.back(), streams_.copy());
   buffer.copied.recordOn(streams_.copy());
 
   buffer.copied.holdUp(streams_.compute());
   for (size_t i = 0; i < spans.size(); ++i)
     if (spans[i].bytes() > 0)
-      driver().cuMemcpyDtoDAsync(arena_ + spans[i].offset(), landing_ + buffer.offsets[i],
+      driver().cuMemcpyDtoDAsync(arena_ + spans[i].offset(), staging_ + buffer.offsets[i],
                                  spans[i].bytes(), streams_.compute());
-  landingIsFree_.recordOn(streams_.compute());
+  stagingIsFree_.recordOn(streams_.compute());
 }
 
 void Staging::requestDownload(std::span<const fb::Span> spans) {

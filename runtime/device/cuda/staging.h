@@ -9,7 +9,8 @@ namespace dtc::cuda {
 /// pinned buffers: the host works on one while the GPU uses the other.
 ///
 /// The running step may still be using the inputs' place in the arena. So they cross the bus on the
-/// Copy stream, into the plan's `landing`, and move to their places when their own step starts.
+/// Copy stream, into the plan's `staging` buffer, and move to their places when their own step
+/// starts.
 class Staging {
 public:
   Staging(const fb::PlanT &plan, const std::string &path, std::byte *arena, const Streams &streams);
@@ -35,9 +36,9 @@ private:
   };
 
   CUdeviceptr arena_;
-  CUdeviceptr landing_;
+  CUdeviceptr staging_;
   const Streams &streams_;
-  Event landingIsFree_;
+  Event stagingIsFree_;
   std::array<Buffer, 2> uploads_;
   std::array<Buffer, 2> downloads_;
   /// By their offsets in the arena.

@@ -114,7 +114,7 @@ uint64_t Tuner::checksumOfResults(const Trial &trial, size_t candidate) {
   trial.run(candidate, streams_.compute());
   Checksum checksum;
   std::vector<std::byte> block;
-  for (const fb::Span &output : trial.buffers.last(trial.outputs))
+  for (const fb::Buffer &output : trial.buffers.last(trial.outputs))
     for (int64_t done = 0; done < output.bytes(); done += kBlockBytes) {
       block.resize(std::min(kBlockBytes, output.bytes() - done));
       download(startOf(output) + done, block);
@@ -124,7 +124,7 @@ uint64_t Tuner::checksumOfResults(const Trial &trial, size_t candidate) {
 }
 
 bool Tuner::passesNanOn(const Trial &trial) {
-  for (const fb::Span &buffer : trial.buffers)
+  for (const fb::Buffer &buffer : trial.buffers)
     driver().cuMemsetD8Async(startOf(buffer), 0xFF, buffer.bytes(), streams_.compute());
   trial.run(0, streams_.compute());
   uint16_t first = 0;
@@ -134,7 +134,7 @@ bool Tuner::passesNanOn(const Trial &trial) {
 
 void Tuner::fillWithNoise(const Trial &trial) {
   static const std::vector<uint16_t> kNoise = makeNoise();
-  for (const fb::Span &buffer : trial.buffers) {
+  for (const fb::Buffer &buffer : trial.buffers) {
     const CUdeviceptr start = startOf(buffer);
     int64_t done = std::min<int64_t>(buffer.bytes(), std::span(kNoise).size_bytes());
     streams_.drain();
@@ -145,7 +145,7 @@ void Tuner::fillWithNoise(const Trial &trial) {
   }
 }
 
-CUdeviceptr Tuner::startOf(const fb::Span &buffer) const {
+CUdeviceptr Tuner::startOf(const fb::Buffer &buffer) const {
   return addressOf(gpu_.arena() + buffer.offset());
 }
 

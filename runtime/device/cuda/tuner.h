@@ -6,13 +6,13 @@
 
 namespace dtc::cuda {
 
-/// One call of a kernel, and the ways to run it. The first is the library's own choice.
+/// One invocation of a kernel, and the ways to run it. The first is the library's own choice.
 struct Trial {
   /// All that the choice depends on, besides the GPU.
   std::string description;
   size_t candidates;
   /// They hold floats, and may be overwritten. The outputs are last.
-  std::span<const fb::Span> buffers;
+  std::span<const fb::Buffer> buffers;
   size_t outputs;
   FunctionRef<void(size_t candidate, CUstream stream)> run;
 };
@@ -35,7 +35,7 @@ private:
   float millisecondsOf(const Trial &trial, size_t candidate);
   uint64_t checksumOfResults(const Trial &trial, size_t candidate);
   void fillWithNoise(const Trial &trial);
-  CUdeviceptr startOf(const fb::Span &buffer) const;
+  CUdeviceptr startOf(const fb::Buffer &buffer) const;
   void download(CUdeviceptr source, std::span<std::byte> target);
 
   const Gpu &gpu_;

@@ -1,6 +1,8 @@
 // damage-plan KIND PLAN OUTPUT: gives a CUDA plan a fault that a wrong compiler could have made,
 // and that the plan's own validation cannot see.
+#include "formats/plan/commands.h"
 #include "formats/plan/plan_file.h"
+#include "formats/plan/programs.h"
 
 #include <fmt/format.h>
 
@@ -11,6 +13,8 @@
 namespace {
 
 using namespace dtc;
+
+fb::ProgramT &trainOf(fb::PlanT &plan) { return const_cast<fb::ProgramT &>(trainingProgram(plan)); }
 
 void editPtx(fb::PlanT &plan, const std::function<void(std::string &)> &edit) {
   std::string text(plan.target->code.begin(), plan.target->code.end());
@@ -33,24 +37,30 @@ void storePastTheArena(fb::PlanT &plan) {
 
 /// All of them, because any one may be redundant.
 void dropWaitsOn(fb::PlanT &plan, fb::Stream stream) {
-  std::erase_if(plan.train->commands, [&](const auto &command) {
-    return command->stream == stream && command->action.AsWait();
-  });
+  auto drop = [&](Commands &commands) {
+    std::erase_if(commands, [&](const auto &command) {
+      return command->stream == stream && command->action.AsWait();
+    });
+  };
+  drop(trainOf(plan).commands);
+  for (const auto &procedure : plan.procedures)
+    drop(procedure->commands);
 }
 
 /// All ranks but the first start the step with a collective on one element.
 void mismatchCollectives(fb::PlanT &plan) {
-  auto &scalars = plan.train->scalars;
-  auto &commands = plan.train->commands;
+  auto &scalars = trainOf(plan).scalars;
+  auto &commands = trainOf(plan).commands;
   auto rank =
       std::ranges::find(scalars, "rank.data", [](const auto &scalar) { return scalar->name; });
   if (rank == scalars.end())
     throw std::runtime_error("the step does not read its rank");
   fb::CollectiveT collective;
   collective.dtype = fb::DType::I64;
-  collective.transfers.emplace_back((*rank)->offset, (*rank)->offset, 1);
+  const fb::Buffer number((*rank)->offset, sizeof(int64_t), 0);
+  collective.transfers.emplace_back(number, number, 1);
   fb::IfT onOtherRanks;
-  onOtherRanks.predicate = (*rank)->offset;
+  onOtherRanks.predicate = {(*rank)->offset, 1, 0};
   onOtherRanks.body.emplace_back(std::make_unique<fb::CommandT>())
       ->action.Set(std::move(collective));
   (*commands.insert(commands.begin(), std::make_unique<fb::CommandT>()))

@@ -3,6 +3,24 @@
 module attributes {plan.arena_bytes = 256} {
   kernel.matmul @square f32 batch [] m 2 n 2 k 2 a [0, 2, 1] b [0, 2, 1] c [0, 2, 1]
 
+  // CHECK: plan.procedure @cell slots [16] {
+  plan.procedure @cell slots [16] {
+    // CHECK-NEXT: plan.buffer 0 slot 1 : memref<2x2xf32>
+    %row = plan.buffer 0 slot 1 : memref<2x2xf32>
+    %y = plan.buffer 64 : memref<2x2xf32>
+    plan.copy %row to %y : memref<2x2xf32>
+  }
+
+  // CHECK: plan.program "backward" kind train batch 2 {
+  plan.program "backward" kind train batch 2 {
+    %rows = plan.buffer 0 : memref<4x2x2xf32>
+    // CHECK: plan.repeat 4 {
+    plan.repeat 4 {
+      // CHECK-NEXT: plan.call @cell(%{{.*}}) offsets [48] strides [-16] : memref<4x2x2xf32>
+      plan.call @cell(%rows) offsets [48] strides [-16] : memref<4x2x2xf32>
+    }
+  }
+
   // CHECK: plan.program "train" batch 2 {
   plan.program "train" batch 2 {
     // CHECK-NEXT: plan.buffer 0 : memref<2x2xf32>

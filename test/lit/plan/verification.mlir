@@ -54,3 +54,78 @@ module attributes {plan.arena_bytes = 128} {
     plan.launch @fill(%x) extents [4] flops 0 : memref<4xf32>
   }
 }
+
+// -----
+
+module attributes {plan.arena_bytes = 128} {
+  plan.procedure @cell slots [16] {
+    // expected-error @+1 {{needs a procedure with a slot 2}}
+    %x = plan.buffer 0 slot 2 : memref<4xf32>
+  }
+  plan.program "train" batch 4 {
+    %x = plan.buffer 0 : memref<4xf32>
+  }
+}
+
+// -----
+
+module attributes {plan.arena_bytes = 128} {
+  plan.procedure @cell slots [16] {
+    // expected-error @+1 {{ends past the slot's 16 bytes}}
+    %x = plan.buffer 0 slot 1 : memref<5xf32>
+  }
+  plan.program "train" batch 4 {
+    %x = plan.buffer 0 : memref<4xf32>
+  }
+}
+
+// -----
+
+module attributes {plan.arena_bytes = 128} {
+  plan.procedure @cell slots [16] {
+    %x = plan.buffer 0 slot 1 : memref<4xf32>
+    // expected-error @+1 {{may call only an earlier procedure}}
+    plan.call @cell(%x) strides [0] : memref<4xf32>
+  }
+  plan.program "train" batch 4 {
+    %x = plan.buffer 0 : memref<4xf32>
+  }
+}
+
+// -----
+
+module attributes {plan.arena_bytes = 128} {
+  plan.procedure @cell slots [16] {
+  }
+  plan.program "train" batch 4 {
+    %x = plan.buffer 0 : memref<4xf32>
+    // expected-error @+1 {{needs to bind 1 slots}}
+    plan.call @cell(%x) strides [0, 0] : memref<4xf32>
+  }
+}
+
+// -----
+
+module attributes {plan.arena_bytes = 128} {
+  plan.procedure @cell slots [16] {
+  }
+  plan.program "train" batch 4 {
+    %x = plan.buffer 0 : memref<4xf32>
+    // expected-error @+1 {{has a stride outside a repeat}}
+    plan.call @cell(%x) strides [16] : memref<4xf32>
+  }
+}
+
+// -----
+
+module attributes {plan.arena_bytes = 128} {
+  plan.procedure @cell slots [16] {
+  }
+  plan.program "train" batch 4 {
+    %x = plan.buffer 0 : memref<4xf32>
+    plan.repeat 9 {
+      // expected-error @+1 {{moves slot 1 out of its memory}}
+      plan.call @cell(%x) strides [16] : memref<4xf32>
+    }
+  }
+}

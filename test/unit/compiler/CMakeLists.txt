@@ -1,5 +1,5 @@
 dtc_unit_test(compiler_test MLIR
-  SOURCES gradients_test.cpp graph_test_support.cpp layouts_test.cpp packing_test.cpp random_step.cpp
+  SOURCES form_procedures_test.cpp gradients_test.cpp graph_test_support.cpp layouts_test.cpp packing_test.cpp random_step.cpp
   LINKS dtc_compiler dtc_executor dtc_interpreter dtc_thread_ranks)
 
 if(DTC_HAS_CUDA)

@@ -1,6 +1,8 @@
 // Random steps give the same numbers under every layout, interpreted and compiled.
+#include "formats/plan/programs.h"
 #include "formats/plan/validate.h"
 #include "runtime/executor/executor.h"
+#include "runtime/executor/tensors.h"
 #include "test/unit/compiler/random_step.h"
 #include "test/unit/runtime/thread_ranks.h"
 
@@ -22,26 +24,26 @@ Interpreter::Arrays executeTwoSteps(const fb::PlanT &plan, const Interpreter::Ar
   auto runRank = [&](Group &ranks) {
     Executor executor(plan, ranks,
                       {.threads = 2, .poisonArena = true, .offloadFolder = testing::TempDir()});
-    executor.run(*plan.init);
+    executor.run(*findProgram(plan, fb::ProgramKind::Init));
     for (int64_t step : {1, 2}) {
-      for (const auto &input : plan.train->inputs) {
+      for (const auto &input : trainingProgram(plan).inputs) {
         std::vector<double> values;
         for (Number element : inputs.at(input->name).elements)
           values.push_back(element.real + static_cast<double>(element.integer));
         values.resize(dtc::specOf(*input).elements());
-        executor.writeValues(*input, values);
+        writeValues(executor, *input, values);
       }
-      executor.run(*plan.train, {.step = step});
+      executor.run(trainingProgram(plan), {.step = step});
     }
     auto fetch = [&](const fb::TensorT &tensor) {
-      std::vector<double> values = executor.readValues(tensor);
+      std::vector<double> values = readValues(executor, tensor);
       if (ranks.rank() != 0)
         return;
       Array array(tensorTypeOf(&context(), dtc::specOf(tensor)));
       llvm::transform(values, array.elements.begin(), Number::ofReal);
       results.emplace(tensor.name, array);
     };
-    for (const auto &output : plan.train->outputs)
+    for (const auto &output : trainingProgram(plan).outputs)
       fetch(*output);
     for (const auto &state : plan.state)
       fetch(*state->tensor);

@@ -5,6 +5,7 @@
 #include "compiler/fusion/pipeline.h"
 #include "compiler/target/passes.h"
 #include "dialects/kernel/kernel.h"
+#include "formats/plan/element_types.h"
 #include "support/convert.h"
 #include "test/unit/kernel/gpu_machine.h"
 
@@ -72,7 +73,7 @@ Array fromBuffer(const Buffer &buffer, Value tensor) {
 }
 
 void multiply(const fb::MatmulT &matmul, ArrayRef<void *> buffers) {
-  auto operands = static_cast<DType>(matmul.dtype);
+  auto operands = toDType(matmul.dtype);
   const DType results = matmul.wide ? DType::F32 : operands;
   forEachIndex(matmul.batch, [&](DimsRef batch) {
     auto place = [&](const fb::MatrixLayoutT &layout, int64_t row, int64_t column) {

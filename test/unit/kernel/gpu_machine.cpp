@@ -52,11 +52,12 @@ void GpuMachine::launch(int kernel, std::span<const Call> calls) {
   fb::LaunchT launch;
   launch.kernel = kernel;
   for (const Call &call : calls) {
-    auto &planned = *launch.calls.emplace_back(std::make_unique<fb::CallT>());
+    auto &planned = *launch.invocations.emplace_back(std::make_unique<fb::InvocationT>());
     planned.extent = call.extent;
     for (std::span<char> buffer : call.buffers) {
       const Copy &copy = copies.try_emplace(buffer.data(), buffer.size()).first->second;
-      planned.buffers.emplace_back(copy.address - addressOf(parts->gpu.arena()), copy.bytes);
+      planned.buffers.emplace_back(copy.address - addressOf(parts->gpu.arena()), copy.bytes,
+                                   /*slot=*/0);
     }
   }
 

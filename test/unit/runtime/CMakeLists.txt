@@ -12,8 +12,8 @@ target_compile_definitions(dtc_plan_builder
 add_dependencies(dtc_plan_builder dtc_sample_kernels)
 
 dtc_unit_test(runtime_test
-  SOURCES checkpoint_test.cpp collectives_test.cpp data_test.cpp executor_test.cpp
-          matmul_test.cpp plan_test.cpp train_test.cpp
+  SOURCES both_targets_test.cpp checkpoint_test.cpp collectives_test.cpp data_test.cpp executor_test.cpp
+          matmul_test.cpp plan_test.cpp procedures_test.cpp train_test.cpp
   LINKS dtc_cpu_device dtc_inspect dtc_plan_builder dtc_thread_ranks dtc_train
         nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
@@ -27,7 +27,8 @@ target_compile_definitions(job_test PRIVATE DTC_SAMPLE_JOB="$<TARGET_FILE:sample
 add_dependencies(job_test sample_job)
 
 if(DTC_HAS_CUDA)
-  dtc_unit_test(cuda_test SOURCES cuda_test.cpp LINKS dtc_plan_builder)
+  dtc_unit_test(cuda_test SOURCES both_targets_test.cpp cuda_test.cpp LINKS dtc_plan_builder)
+  target_compile_definitions(cuda_test PRIVATE DTC_TESTS_GPU)
   add_executable(cuda_collectives_job cuda_collectives_job.cpp)
   target_link_libraries(cuda_collectives_job PRIVATE dtc_plan_builder)
   set_target_properties(cuda_collectives_job PROPERTIES

@@ -3,6 +3,7 @@
 #include "runtime/checkpoint/export.h"
 #include "runtime/checkpoint/pieces.h"
 #include "runtime/checkpoint/saver.h"
+#include "runtime/executor/tensors.h"
 #include "support/convert.h"
 #include "test/unit/runtime/plan_builder.h"
 #include "test/unit/runtime/thread_ranks.h"
@@ -61,7 +62,7 @@ protected:
   void save(int ranks, int64_t step = 3) {
     withExecutors(model(ranks), [&](Executor &executor) {
       for (const auto &state : executor.plan().state)
-        executor.writeValues(*state->tensor, valuesOf(*state->tensor));
+        writeValues(executor, *state->tensor, valuesOf(*state->tensor));
       saveTo(store, executor, step);
     });
   }
@@ -73,7 +74,7 @@ protected:
       checkpoint.load(executor);
       for (const auto &state : executor.plan().state)
         if (state->role != fb::Role::Constant)
-          EXPECT_EQ(executor.readValues(*state->tensor), valuesOf(*state->tensor))
+          EXPECT_EQ(readValues(executor, *state->tensor), valuesOf(*state->tensor))
               << state->tensor->name;
     });
   }
@@ -121,7 +122,7 @@ TEST_F(Checkpoints, TensorsOfSeveralBlocksKeepTheirOrder) {
   };
   withExecutors(large(2), [&](Executor &executor) {
     for (const auto &state : executor.plan().state)
-      executor.writeValues(*state->tensor, valuesOf(*state->tensor));
+      writeValues(executor, *state->tensor, valuesOf(*state->tensor));
     saveTo(store, executor, 3);
   });
   load(large(1));
@@ -174,8 +175,8 @@ TEST_F(Checkpoints, NamesThePlaceOfDamageInTheManifest) {
 TEST_F(Checkpoints, ADivergedParameterIsNotSaved) {
   auto saveNan = [&](Executor &executor) {
     for (const auto &state : executor.plan().state)
-      executor.writeValues(*state->tensor, valuesOf(*state->tensor));
-    executor.writeValues(*executor.plan().state[0]->tensor, std::vector<double>{1, 2, 3, 4, NAN});
+      writeValues(executor, *state->tensor, valuesOf(*state->tensor));
+    writeValues(executor, *executor.plan().state[0]->tensor, std::vector<double>{1, 2, 3, 4, NAN});
     saveTo(store, executor, 3);
   };
   EXPECT_THAT([&] { withExecutors(model(2), saveNan); },
@@ -231,7 +232,7 @@ TEST(Pieces, AreConvertedTransposedAndJoined) {
     state.pieces.push_back(std::make_unique<fb::PieceT>(piece));
   auto load = [&](Executor &executor) {
     loadPieces(executor);
-    EXPECT_THAT(executor.readValues(*state.tensor), ElementsAre(1, 4, 7, 2, 5, 7, 3, 6, 7));
+    EXPECT_THAT(readValues(executor, *state.tensor), ElementsAre(1, 4, 7, 2, 5, 7, 3, 6, 7));
   };
   withExecutors(builder, load);
   scratch.write("weights", "longer than before");

@@ -32,8 +32,9 @@ std::vector<float> expectedArena(const fb::CollectiveT &collective, int rank, in
     const std::vector<float> theirs = arenaOfRank(peer, elements);
     for (const fb::Transfer &transfer : collective.transfers)
       for (int64_t i = 0, count = transfer.count(); i < count; ++i) {
-        const float value = theirs[transfer.source() / 4 + (scatters ? rank * count : 0) + i];
-        float &target = arena[transfer.target() / 4 + (sums ? 0 : peer * count) + i];
+        const float value =
+            theirs[transfer.source().offset() / 4 + (scatters ? rank * count : 0) + i];
+        float &target = arena[transfer.target().offset() / 4 + (sums ? 0 : peer * count) + i];
         target = sums && peer > 0 ? target + value : value;
       }
   }
@@ -46,8 +47,11 @@ void expectDefinition(Kind kind, int ranks, int64_t outboxBytes,
   int64_t elements = 0;
   for (int64_t count : counts) {
     const bool inPlace = kind == Kind::AllReduce && count % 2 == 1;
-    collective.transfers.emplace_back(4 * elements, 4 * (elements + (inPlace ? 0 : ranks * count)),
-                                      count);
+    const int64_t target = elements + (inPlace ? 0 : ranks * count);
+    const int64_t sourceParts = kind == Kind::AllToAll || kind == Kind::ReduceScatter ? ranks : 1;
+    const int64_t targetParts = kind == Kind::AllToAll || kind == Kind::AllGather ? ranks : 1;
+    collective.transfers.emplace_back(fb::Buffer(4 * elements, 4 * count * sourceParts, 0),
+                                      fb::Buffer(4 * target, 4 * count * targetParts, 0), count);
     elements += 2 * count * ranks + 1;
   }
   auto check = [&](Group &group) {

@@ -11,17 +11,17 @@ using Kind = fb::CollectiveKind;
 const std::vector<int64_t> kMesh = {2, 1, 2};
 
 void addCollective(TwinPlans &twins, Kind kind, int axis, DType dtype, fb::Reduction reduction) {
-  fb::CollectiveT collective{{}, kind, axis, static_cast<fb::DType>(dtype), reduction};
+  fb::CollectiveT collective{{}, kind, axis, toPlanType(dtype), reduction};
   const int64_t sources = kind == Kind::ReduceScatter || kind == Kind::AllToAll ? kMesh[axis] : 1;
   const int64_t targets = kind == Kind::AllGather || kind == Kind::AllToAll ? kMesh[axis] : 1;
   for (int64_t count : {5, 0, 8}) {
     const fb::Span source = twins.addBuffer(dtype, count * sources);
     const bool isInPlace = kind == Kind::AllReduce && count == 8;
     const fb::Span target = isInPlace ? source : twins.addBuffer(dtype, count * targets);
-    collective.transfers.emplace_back(source.offset(), target.offset(), count);
+    collective.transfers.emplace_back(toBuffer(source), toBuffer(target), count);
   }
-  add(twins.plan.train->commands, collective);
-  twins.plan.train->commands.back()->stream = fb::Stream::Communication;
+  add(trainOf(twins.plan).commands, collective);
+  trainOf(twins.plan).commands.back()->stream = fb::Stream::Communication;
 }
 
 void compareWithTheCpu(Group &ranks) {

@@ -1,4 +1,5 @@
 // The CUDA device on one rank, with the simulator in LD_LIBRARY_PATH.
+#include "runtime/executor/tensors.h"
 #include "test/unit/runtime/twin_plans.h"
 #include "test/unit/support/scratch.h"
 
@@ -64,23 +65,23 @@ protected:
     const std::vector buffers = {addOperand(matmul.a, shape(m, k), /*mayRepeat=*/true),
                                  addOperand(matmul.b, shape(k, n), /*mayRepeat=*/true),
                                  addOperand(matmul.c, shape(m, n), /*mayRepeat=*/false)};
-    addCall(add(commands, twins.launchOf(std::move(matmul))), buffers);
+    addInvocation(add(commands, twins.launchOf(std::move(matmul))), buffers);
   }
 
-  /// Of row-major matrices: the buffers are the state, in the order of the call.
+  /// Of row-major matrices: the buffers are the state, in the order of the invocation.
   fb::MatmulT &addDenseProduct(DType dtype, int64_t m, int64_t n, int64_t k, bool bias) {
     auto dense = [](int64_t columns) {
       return std::make_unique<fb::MatrixLayoutT>(fb::MatrixLayoutT{{}, 0, {}, columns, 1});
     };
     fb::MatmulT matmul;
-    matmul.dtype = static_cast<fb::DType>(dtype);
+    matmul.dtype = toPlanType(dtype);
     std::tie(matmul.m, matmul.n, matmul.k, matmul.bias) = std::tuple(m, n, k, bias);
     std::tie(matmul.a, matmul.b, matmul.c) = std::tuple(dense(k), dense(n), dense(n));
     std::vector buffers = {twins.addBuffer(dtype, m * k), twins.addBuffer(dtype, k * n)};
     if (bias)
       buffers.push_back(twins.addBuffer(dtype, n));
     buffers.push_back(twins.addBuffer(dtype, m * n));
-    addCall(add(commands, twins.launchOf(std::move(matmul))), buffers);
+    addInvocation(add(commands, twins.launchOf(std::move(matmul))), buffers);
     return *twins.plan.kernels.back()->body.AsMatmul();
   }
 
@@ -89,11 +90,12 @@ protected:
     const fb::Span x = twins.addBuffer(dtype, 3), w = twins.addBuffer(dtype, 2),
                    y = twins.addBuffer(dtype, 2);
     const std::array<std::vector<fb::Span>, 3> buffers = {{{x, w, y}, {y, w, x}, {x, y, w}}};
-    addCall(add(commands, twins.launchOf("convolution", 1)), buffers.at(static_cast<size_t>(kind)));
+    addInvocation(add(commands, twins.launchOf("convolution", 1)),
+                  buffers.at(static_cast<size_t>(kind)));
     fb::KernelBodyUnion &body = twins.plan.kernels.back()->body;
     body.Set(fb::ConvolutionT{{},
                               kind,
-                              static_cast<fb::DType>(dtype),
+                              toPlanType(dtype),
                               {1, 1, 1, 3},
                               {1, 1, 1, 2},
                               {1, 1, 1, 2},
@@ -105,7 +107,7 @@ protected:
   }
 
   TwinPlans twins;
-  Commands &commands = twins.plan.train->commands;
+  Commands &commands = trainOf(twins.plan).commands;
   SoloGroup solo;
   std::mt19937 random{0}; // NOLINT(bugprone-random-generator-seed): a test must repeat.
 };
@@ -179,10 +181,10 @@ TEST_F(Cuda, RoundsToTf32OnlyOnRequest) {
     productMay = convolutionMay = tf32;
     Executor executor(twins.plan, solo);
     for (size_t i = 0; i < values.size(); ++i)
-      executor.writeValues(*twins.plan.state[i]->tensor, values[i]);
-    executor.run(*twins.plan.train);
+      writeValues(executor, *twins.plan.state[i]->tensor, values[i]);
+    executor.run(trainOf(twins.plan));
     for (size_t result : {2, 5})
-      EXPECT_EQ(executor.readValues(*twins.plan.state[result]->tensor)[0], tf32 ? 1 : kFine);
+      EXPECT_EQ(readValues(executor, *twins.plan.state[result]->tensor)[0], tf32 ? 1 : kFine);
   }
 }
 
@@ -221,14 +223,14 @@ TEST_F(Cuda, OrdersStreamsByEventsAndAcrossControlFlow) {
   add(loop, copyOf(counter, {counts, 8}));
 
   fb::IfT &branch = add(commands, fb::IfT{});
-  branch.predicate = predicate.offset();
+  branch.predicate = toBuffer(predicate);
   pass(branch.body, Stream::Copy);
   pass(commands, Stream::Communication);
   EXPECT_TRUE(agreesWithTheCpu());
 }
 
 TEST_F(Cuda, KeepsTheInputsAndResultsOfRunsApart) {
-  fb::ProgramT &train = *twins.plan.train;
+  fb::ProgramT &train = trainOf(twins.plan);
   add(commands, copyOf(twins.spanOf(twins.addTensor(train.inputs, "x", {DType::F64, {1}})),
                        twins.spanOf(twins.addTensor(train.outputs, "y", {DType::F64, {}}))));
   twins.retarget();
@@ -244,7 +246,7 @@ TEST_F(Cuda, KeepsTheInputsAndResultsOfRunsApart) {
 }
 
 TEST_F(Cuda, ShowsTheCompilersLogForBadPtx) {
-  addCall(add(commands, twins.launchOf("broken", 1)), {twins.addBuffer(DType::F32, 1)}, 1);
+  addInvocation(add(commands, twins.launchOf("broken", 1)), {twins.addBuffer(DType::F32, 1)}, 1);
   *twins.plan.kernels[0]->body.AsGenerated() = {{}, "broken", 1, 32, 0, 1, 1};
   twins.retarget();
   const std::string_view ptx = ".version 8.0\n.target sm_80\n.address_size 64\n"
@@ -264,7 +266,7 @@ TEST_F(Cuda, RefusesWhatItCannotRun) {
   commands[0]->stream = fb::Stream::Copy;
   EXPECT_THAT(run, refuses("only the Compute stream"));
   twins.addScalar("step");
-  EXPECT_THAT(run, refuses("plan: landing"));
+  EXPECT_THAT(run, refuses("plan: staging"));
   twins.plan.target->architecture = "gfx90a";
   EXPECT_THAT(run, refuses("'gfx90a' is no GPU's architecture"));
 }

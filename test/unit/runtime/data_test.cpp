@@ -82,7 +82,7 @@ TEST(Examples, HoldingOutPartsTheRowsAndKeepsTheirOrder) {
 TEST(InputLoader, PlacesOneRanksRowsAndConvertsThem) {
   PlanBuilder builder({2});
   const fb::TensorT &input =
-      builder.addTensor(builder.plan.train->inputs, "x", {DType::I64, {3, 2}}, {split(0, 0, 3)});
+      builder.addTensor(trainOf(builder.plan).inputs, "x", {DType::I64, {3, 2}}, {split(0, 0, 3)});
   const InputLoader loader(input, {{2}}, 1, /*batchSize=*/3, "x", {DType::I32, {2}});
   EXPECT_THAT(loader.batchRows(), ElementsAre(2, /*padding*/ 2));
   const std::vector<int32_t> example = {10, 11};

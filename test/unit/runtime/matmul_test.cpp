@@ -3,6 +3,7 @@
 #include "runtime/comm/group.h"
 #include "runtime/device/cpu/host.h"
 #include "runtime/executor/executor.h"
+#include "runtime/executor/tensors.h"
 #include "test/unit/runtime/plan_builder.h"
 
 #include <gtest/gtest.h>
@@ -79,14 +80,14 @@ void expectProduct(int64_t batch, int64_t m, int64_t n, int64_t k,
   if (!hasBias)
     buffers.erase(buffers.begin() + 2);
   const fb::PlanT &plan = builder.plan;
-  addCall(add(plan.train->commands, builder.launchOf(std::move(matmul))), buffers);
+  addInvocation(add(trainOf(plan).commands, builder.launchOf(std::move(matmul))), buffers);
   validatePlan(plan, "plan");
 
   SoloGroup solo;
   Executor executor(plan, solo, {.threads = 1 + random() % 6});
   for (size_t i = 0; i < operands.size(); ++i)
-    executor.writeValues(*plan.state[i]->tensor, operands[i]->values);
-  executor.run(*plan.train);
+    writeValues(executor, *plan.state[i]->tensor, operands[i]->values);
+  executor.run(trainOf(plan));
   for (int64_t p = 0; p < batch; ++p)
     for (int64_t i = 0; i < m; ++i)
       for (int64_t j = 0; j < n; ++j) {
@@ -96,7 +97,7 @@ void expectProduct(int64_t batch, int64_t m, int64_t n, int64_t k,
         for (int64_t l = 0; l < k; ++l)
           sum += a.at(p, i, l) * b.at(p, l, j);
       }
-  ASSERT_TRUE(executor.readValues(*plan.state.back()->tensor) == c.values)
+  ASSERT_TRUE(readValues(executor, *plan.state.back()->tensor) == c.values)
       << batch << " x " << m << " x " << n << " x " << k << " with " << features.size()
       << " features";
 }

@@ -14,9 +14,25 @@ PlanBuilder::PlanBuilder(const std::vector<int64_t> &mesh) {
   const InputFile code(DTC_SAMPLE_KERNELS);
   plan.target->code.resize(code.size());
   code.read(0, code.size(), plan.target->code.data());
-  plan.init = std::make_unique<fb::ProgramT>();
-  plan.train = std::make_unique<fb::ProgramT>();
-  plan.train->batch_size = 1;
+  addProgram("init", fb::ProgramKind::Init, 0);
+  addProgram("train", fb::ProgramKind::Train, 1);
+}
+
+fb::ProgramT &PlanBuilder::addProgram(const std::string &name, fb::ProgramKind kind,
+                                      int64_t batchSize) {
+  fb::ProgramT &program = *plan.programs.emplace_back(std::make_unique<fb::ProgramT>());
+  program.name = name;
+  program.kind = kind;
+  program.batch_size = batchSize;
+  return program;
+}
+
+Commands &PlanBuilder::addProcedure(const std::string &name, const std::vector<int64_t> &slots) {
+  fb::ProcedureT &procedure = *plan.procedures.emplace_back(std::make_unique<fb::ProcedureT>());
+  procedure.name = name;
+  for (const int64_t bytes : slots)
+    procedure.slots.emplace_back(bytes, /*offloaded=*/false);
+  return procedure.commands;
 }
 
 fb::Span PlanBuilder::allocate(int64_t bytes) {
@@ -30,7 +46,7 @@ fb::TensorT &PlanBuilder::addTensor(std::vector<std::unique_ptr<fb::TensorT>> &l
                                     const std::vector<fb::SplitT> &splits) {
   fb::TensorT &tensor = *list.emplace_back(std::make_unique<fb::TensorT>());
   tensor.name = name;
-  tensor.dtype = static_cast<fb::DType>(spec.dtype);
+  tensor.dtype = toPlanType(spec.dtype);
   tensor.shape = spec.shape;
   for (const fb::SplitT &each : splits)
     tensor.splits.push_back(std::make_unique<fb::SplitT>(each));
@@ -58,7 +74,7 @@ fb::HyperparameterT &PlanBuilder::addHyperparameter(const std::string &key, doub
 
 fb::Span PlanBuilder::addScalar(const std::string &name) {
   const fb::Span span = allocate(sizeof(int64_t));
-  plan.train->scalars.push_back(
+  trainOf(plan).scalars.push_back(
       std::make_unique<fb::ScalarT>(fb::ScalarT{{}, name, span.offset()}));
   return span;
 }

@@ -1,11 +1,13 @@
 // Plans written by hand, so that the runtime is tested without the compiler.
 #pragma once
 
+#include "formats/plan/commands.h"
 #include "formats/plan/shard.h"
 
 namespace dtc::test {
 
-using Commands = std::vector<std::unique_ptr<fb::CommandT>>;
+/// The first training program of a PlanBuilder's plan.
+inline fb::ProgramT &trainOf(const fb::PlanT &plan) { return *plan.programs.at(1); }
 
 /// Appends a command.
 template <typename Action>
@@ -26,10 +28,14 @@ public:
   fb::StateT &addState(const std::string &name, const TensorSpec &spec,
                        const std::vector<fb::SplitT> &splits = {},
                        fb::Role role = fb::Role::Parameter);
+  /// A plan starts with the programs "init" and "train".
+  fb::ProgramT &addProgram(const std::string &name, fb::ProgramKind kind, int64_t batchSize);
+  /// Returns its commands. The slots have these sizes, and lie in the arena.
+  Commands &addProcedure(const std::string &name, const std::vector<int64_t> &slots);
   fb::HyperparameterT &addHyperparameter(const std::string &key, double value);
   /// Adds a scalar to the `train` program.
   fb::Span addScalar(const std::string &name);
-  /// A launch of a new kernel, with no calls yet.
+  /// A launch of a new kernel, with no invocations yet.
   fb::LaunchT launchOf(const std::string &symbol, int64_t grain);
   fb::LaunchT launchOf(fb::MatmulT matmul);
 
@@ -42,22 +48,26 @@ inline fb::SplitT split(int axis, int dim, int64_t size, int64_t stride = 1) {
   return {.axis = axis, .dim = dim, .size = size, .stride = stride};
 }
 
-inline void addCall(fb::LaunchT &launch, const std::vector<fb::Span> &buffers, int64_t extent = 0) {
-  launch.calls.push_back(std::make_unique<fb::CallT>(fb::CallT{{}, buffers, extent}));
+inline void addInvocation(fb::LaunchT &launch, const std::vector<fb::Span> &buffers,
+                          int64_t extent = 0) {
+  fb::InvocationT &invocation =
+      *launch.invocations.emplace_back(std::make_unique<fb::InvocationT>());
+  invocation.extent = extent;
+  for (const fb::Span &buffer : buffers)
+    invocation.buffers.push_back(toBuffer(buffer));
 }
 
 inline fb::CopyT copyOf(const fb::Span &source, const fb::Span &target) {
-  fb::CopyT copy;
-  copy.source = std::make_unique<fb::Span>(source);
-  copy.target = std::make_unique<fb::Span>(target);
-  return copy;
+  return {.source = toBuffer(source), .target = toBuffer(target)};
 }
 
 /// Appends a loop, and returns its body.
-inline Commands &addRepeat(Commands &commands, int64_t count, const fb::Span &counter) {
+inline Commands &addRepeat(Commands &commands, int64_t count,
+                           std::optional<fb::Span> counter = std::nullopt) {
   fb::RepeatT &repeat = add(commands, fb::RepeatT{});
   repeat.count = count;
-  repeat.counter = counter.offset();
+  if (counter)
+    repeat.counter = std::make_unique<fb::Buffer>(toBuffer(*counter));
   return repeat.body;
 }
 

@@ -23,14 +23,14 @@ fb::PlanT samplePlan() {
   builder.addState("frozen", {DType::F32, {2}}).trainable = false;
   builder.addState("optimizer/w/m", {DType::F32, {5}}, {split(0, 0, 5)}, fb::Role::Optimizer);
   const fb::Span gathered = builder.allocate(24);
-  Commands &commands = builder.plan.train->commands;
-  addCall(add(commands, builder.launchOf("square", 1)), {w}, 3);
+  Commands &commands = trainOf(builder.plan).commands;
+  addInvocation(add(commands, builder.launchOf("square", 1)), {w}, 3);
   commands.back()->flops = 100;
   Commands &body = addRepeat(commands, 3, builder.allocate(8));
   add(body, fb::CollectiveT{.kind = fb::CollectiveKind::AllGather,
                             .dtype = fb::DType::F32,
-                            .transfers = {{w.offset(), gathered.offset(), 3}}});
-  addCall(add(body, fb::LaunchT{}), {gathered}, 6);
+                            .transfers = {{toBuffer(w), toBuffer(gathered), 3}}});
+  addInvocation(add(body, fb::LaunchT{}), {gathered}, 6);
   body.back()->flops = 10;
   body.back()->phase = fb::Phase::Recompute;
   return std::move(builder.plan);
@@ -69,7 +69,24 @@ TEST(PlanFile, SaysWhatIsWrong) {
   EXPECT_THAT(read("[model]\n"), refuses("not a plan"));
   EXPECT_THAT(read(newer.substr(0, 100)), refuses("byte 100", "truncated"));
   ++newer[8];
-  EXPECT_THAT(read(newer), refuses("format version 3"));
+  EXPECT_THAT(read(newer), refuses("format version 3", "newer"));
+  EXPECT_THAT([&] { recipeOfOlderPlan(scratch / "plan"); }, refuses("format version 3"));
+}
+
+TEST(PlanFile, ReadsOnlyTheRecipeOfAnOlderVersion) {
+  const Scratch scratch;
+  fb::PlanT plan = samplePlan();
+  plan.recipe = "seed = 1";
+  std::string contents = serializePlan(plan);
+  EXPECT_EQ(recipeOfOlderPlan(scratch.write("current", contents)), std::nullopt);
+  EXPECT_EQ(recipeOfOlderPlan(scratch.write("recipe", plan.recipe)), std::nullopt);
+  --contents[8];
+  const std::string path = scratch.write("older", contents);
+  EXPECT_EQ(recipeOfOlderPlan(path), plan.recipe);
+  EXPECT_EQ(readRecipeInPlan(path), plan.recipe);
+  EXPECT_THAT([&] { readPlan(path); }, refuses("format version 1, older", "dtc compile"));
+  ++contents.back();
+  EXPECT_THAT([&] { recipeOfOlderPlan(scratch.write("damaged", contents)); }, refuses("checksum"));
 }
 
 TEST(Validate, NamesThePlaceOfEachFault) {
@@ -81,7 +98,7 @@ TEST(Validate, NamesThePlaceOfEachFault) {
     };
   };
   auto gather = [](fb::PlanT &plan) {
-    return plan.train->commands[1]->action.AsRepeat()->body[0]->action.AsCollective();
+    return trainOf(plan).commands[1]->action.AsRepeat()->body[0]->action.AsCollective();
   };
   EXPECT_NO_THROW(after([](auto &) {})());
   EXPECT_THAT(after([](auto &plan) { plan.arena_bytes = 8; }), refuses("p: tensor 'w'", "outside"));
@@ -93,18 +110,24 @@ TEST(Validate, NamesThePlaceOfEachFault) {
               refuses("train, command 0", "kernel 0 does not exist"));
   EXPECT_THAT(after([&](auto &plan) { gather(plan)->axis = 1; }),
               refuses("train, command 1, command 0", "axis 1"));
-  EXPECT_THAT(after([&](auto &plan) { gather(plan)->transfers = {{0, 4, 3}}; }),
+  EXPECT_THAT(after([&](auto &plan) { gather(plan)->transfers = {{{0, 12, 0}, {4, 24, 0}, 3}}; }),
               refuses("overlap"));
   EXPECT_THAT(
-      after([](auto &plan) { plan.train->commands[1]->action.AsRepeat()->count = INT64_MAX; }),
+      after([](auto &plan) { trainOf(plan).commands[1]->action.AsRepeat()->count = INT64_MAX; }),
       refuses("train, command 1", "repetitions are too large"));
-  auto withTemporary = [&](const fb::TemporaryT &temporary) {
-    return after([temporary](auto &plan) {
-      plan.train->temporaries.push_back(std::make_unique<fb::TemporaryT>(temporary));
+  EXPECT_THAT(after([](auto &plan) { plan.programs[0]->name = "train"; }), refuses("two programs"));
+  EXPECT_THAT(after([](auto &plan) { plan.programs.pop_back(); }), refuses("lacks"));
+  auto withValue = [&](const fb::ValueTypeT &type, int last) {
+    return after([type, last](auto &plan) {
+      fb::DataflowT &flow = *(trainOf(plan).dataflow = std::make_unique<fb::DataflowT>());
+      flow.types.push_back(std::make_unique<fb::ValueTypeT>(type));
+      flow.values.emplace_back(0, 0, last, -1, fb::ValueKind::Batch);
     });
   };
-  EXPECT_THAT(withTemporary({.dtype = static_cast<fb::DType>(99)}), refuses("type 99"));
-  EXPECT_THAT(withTemporary({.shape = {-1}}), refuses("temporary's shape"));
+  EXPECT_NO_THROW(withValue({}, 2)());
+  EXPECT_THAT(withValue({}, 3), refuses("train, dataflow", "does not exist"));
+  EXPECT_THAT(withValue({.dtype = static_cast<fb::DType>(99)}, 0), refuses("type 99"));
+  EXPECT_THAT(withValue({.shape = {-1}}, 0), refuses("value's shape"));
 }
 
 TEST(Validate, ChecksWhatAGpuNeeds) {
@@ -114,11 +137,11 @@ TEST(Validate, ChecksWhatAGpuNeeds) {
       fb::PlanT &plan = builder.plan;
       plan.target->kind = "cuda";
       builder.allocate(1024);
-      addCall(add(plan.train->commands, builder.launchOf("generated", 1)), {{0, 4}});
+      addInvocation(add(trainOf(plan).commands, builder.launchOf("generated", 1)), {{0, 4}});
       plan.kernels[0]->body.Set(
-          fb::GeneratedT{.grain = 1, .threads = 32, .buffers = 1, .max_calls = 1});
-      addCall(add(plan.train->commands, builder.launchOf("convolution", 1)),
-              {{0, 100}, {128, 36}, {256, 16}});
+          fb::GeneratedT{.grain = 1, .threads = 32, .buffers = 1, .max_invocations = 1});
+      addInvocation(add(trainOf(plan).commands, builder.launchOf("convolution", 1)),
+                    {{0, 100}, {128, 36}, {256, 16}});
       plan.kernels[1]->body.Set(fb::ConvolutionT{.dtype = fb::DType::F32,
                                                  .x_shape = {1, 1, 5, 5},
                                                  .w_shape = {1, 1, 3, 3},
@@ -133,15 +156,16 @@ TEST(Validate, ChecksWhatAGpuNeeds) {
   };
   auto generated = [](fb::PlanT &plan) { return plan.kernels[0]->body.AsGenerated(); };
   auto convolution = [](fb::PlanT &plan) { return plan.kernels[1]->body.AsConvolution(); };
-  auto buffer = [](fb::PlanT &plan) -> fb::Span & {
-    return plan.train->commands[0]->action.AsLaunch()->calls[0]->buffers[0];
+  auto buffer = [](fb::PlanT &plan) -> fb::Buffer & {
+    return trainOf(plan).commands[0]->action.AsLaunch()->invocations[0]->buffers[0];
   };
   EXPECT_NO_THROW(after([](auto &) {})());
   EXPECT_THAT(after([&](auto &plan) { generated(plan)->threads = 2048; }), refuses("its blocks"));
-  EXPECT_THAT(after([&](auto &plan) { generated(plan)->max_calls = 2000; }), refuses("its table"));
+  EXPECT_THAT(after([&](auto &plan) { generated(plan)->max_invocations = 2000; }),
+              refuses("its table"));
   EXPECT_THAT(after([&](auto &plan) { generated(plan)->buffers = 2; }),
               refuses("1 buffers, not 2"));
-  EXPECT_THAT(after([&](auto &plan) { buffer(plan) = {4, 4}; }), refuses("not aligned"));
+  EXPECT_THAT(after([&](auto &plan) { buffer(plan) = {4, 4, 0}; }), refuses("not aligned"));
   EXPECT_THAT(after([](auto &plan) { plan.workspace = std::make_unique<fb::Span>(64, 64); }),
               refuses("workspace", "not aligned"));
   EXPECT_THAT(after([](auto &plan) { plan.target->kind = "cpu"; }), refuses("needs a GPU"));
@@ -185,6 +209,20 @@ TEST(Inspect, CountsAStepOverAllRanksAndRepeats) {
   EXPECT_EQ(facts["collectives"]["all_gather"], 3);
   EXPECT_EQ(facts["collectives"]["all_reduce"], 0);
   EXPECT_THAT(inspectAsText(samplePlan()), HasSubstr("3 (72 B)"));
+}
+
+TEST(Inspect, ListsEveryProgram) {
+  fb::PlanT plan = samplePlan();
+  fb::ProgramT &second = *plan.programs.emplace_back(std::make_unique<fb::ProgramT>(trainOf(plan)));
+  second.name = "short";
+  second.commands.pop_back();
+  const auto programs = nlohmann::json::parse(inspectAsJson(plan))["programs"];
+  ASSERT_EQ(programs.size(), 3);
+  EXPECT_EQ(programs[1]["launches"], 4);
+  EXPECT_EQ(programs[2]["name"], "short");
+  EXPECT_EQ(programs[2]["kind"], "train");
+  EXPECT_EQ(programs[2]["flops"], 2 * 100);
+  EXPECT_THAT(inspectAsText(plan), HasSubstr("  short"));
 }
 
 } // namespace

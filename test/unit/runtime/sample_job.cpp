@@ -13,7 +13,8 @@ namespace {
 void sumOverRanks(dtc::Group &ranks, dtc::Collectives &collectives) {
   // Several rounds' worth.
   std::vector<int32_t> values(300'001, ranks.rank() + 1);
-  collectives.run({.dtype = dtc::fb::DType::I32, .transfers = {{0, 0, std::ssize(values)}}},
+  const dtc::fb::Buffer all(0, 4 * std::ssize(values), 0);
+  collectives.run({.dtype = dtc::fb::DType::I32, .transfers = {{all, all, std::ssize(values)}}},
                   reinterpret_cast<std::byte *>(values.data()), dtc::fb::Stream::Compute);
   if (std::ranges::count(values, ranks.size() * (ranks.size() + 1) / 2) != std::ssize(values))
     throw dtc::RunError("wrong sum");

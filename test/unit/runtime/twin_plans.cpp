@@ -2,6 +2,7 @@
 
 #include "formats/plan/traffic.h"
 #include "formats/plan/validate.h"
+#include "runtime/executor/tensors.h"
 
 #include <random>
 
@@ -24,7 +25,7 @@ void TwinPlans::retarget(int64_t workspaceBytes) {
   padTo(256, plan);
   plan.workspace = std::make_unique<fb::Span>(allocate(workspaceBytes));
   padTo(256, plan);
-  plan.landing = std::make_unique<fb::Span>(allocate(landingBytes(plan)));
+  plan.staging = std::make_unique<fb::Span>(allocate(stagingBytes(plan)));
 }
 
 std::vector<std::vector<double>> TwinPlans::run(Group &ranks) const {
@@ -40,11 +41,11 @@ std::vector<std::vector<double>> TwinPlans::run(Group &ranks) const {
       std::vector<double> values(specOf(*state->tensor).elements());
       for (double &value : values)
         value = draw(random);
-      executor.writeValues(*state->tensor, values);
+      writeValues(executor, *state->tensor, values);
     }
-    executor.run(*plan.train, {.step = step});
+    executor.run(trainOf(plan), {.step = step});
     for (const auto &state : plan.state)
-      results.push_back(executor.readValues(*state->tensor));
+      results.push_back(readValues(executor, *state->tensor));
   }
   return results;
 }

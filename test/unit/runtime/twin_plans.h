@@ -12,7 +12,7 @@ public:
 
   /// A new tensor of state, aligned as kernels on a GPU need.
   fb::Span addBuffer(DType dtype, int64_t elements);
-  /// Turns the finished plan into one for CUDA, with a workspace and a landing.
+  /// Turns the finished plan into one for CUDA, with a workspace and a staging buffer.
   void retarget(int64_t workspaceBytes = 1 << 20);
 
   /// Fills all state with small integers, on which arithmetic is exact, and runs `train` three

@@ -9,5 +9,5 @@
 
 const dtc::cpu::VectorKernels dtc::cpu::kAvx2Kernels = {
     AttentionBlocks<8>::attend,
-    {PatchBlocks<8>::correlate, WinogradBlocks<8, 2>::correlate, WinogradBlocks<8, 4>::correlate},
+    {PatchBlocks<8>::convolve, WinogradBlocks<8, 2>::convolve, WinogradBlocks<8, 4>::convolve},
     GemmBlocks<8>::kKernels};

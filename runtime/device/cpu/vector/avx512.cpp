@@ -8,8 +8,7 @@
 #include "runtime/device/cpu/vector/winograd_blocks.h"
 #pragma clang attribute pop
 
-const dtc::cpu::VectorKernels dtc::cpu::kAvx512Kernels = {AttentionBlocks<16>::attend,
-                                                          {PatchBlocks<16>::correlate,
-                                                           WinogradBlocks<16, 2>::correlate,
-                                                           WinogradBlocks<16, 4>::correlate},
-                                                          GemmBlocks<16>::kKernels};
+const dtc::cpu::VectorKernels dtc::cpu::kAvx512Kernels = {
+    AttentionBlocks<16>::attend,
+    {PatchBlocks<16>::convolve, WinogradBlocks<16, 2>::convolve, WinogradBlocks<16, 4>::convolve},
+    GemmBlocks<16>::kKernels};

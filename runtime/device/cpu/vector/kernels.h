@@ -3,7 +3,7 @@
 
 #include "runtime/device/cpu/vector/gemm.h"
 #include "runtime/device/cpu/vector/head.h"
-#include "runtime/device/cpu/vector/slide.h"
+#include "runtime/device/cpu/vector/implicit_gemm.h"
 
 namespace dtc::cpu {
 
@@ -15,7 +15,9 @@ struct VectorKernels {
   /// Computes one block of queries of the output, or else all the gradients.
   void (*attend)(const Head &head, int64_t block, float *scratch);
   /// With patches, and with Winograd's tiles of 2 and of 4.
-  std::array<void (*)(const Slide &slide, const Slide::Item &item, float *scratch), 3> correlate;
+  std::array<void (*)(const ImplicitGemm &problem, const ImplicitGemm::Item &item, float *scratch),
+             3>
+      convolve;
   GemmKernels gemm;
 };
 

@@ -1,34 +1,35 @@
-// A correlation as products with patches of the image. Include it as simd.h says.
+// A convolution as products with patches of the image. Include it as simd.h says.
 #pragma once
 
-#include "runtime/device/cpu/vector/correlation_blocks.h"
+#include "runtime/device/cpu/vector/convolution_blocks.h"
 
 namespace dtc::cpu {
 
 template <int Lanes>
-class PatchBlocks : CorrelationBlocks<Lanes> {
+class PatchBlocks : ConvolutionBlocks<Lanes> {
 public:
-  static void correlate(const Slide &slide, const Slide::Item &item, float *scratch) {
-    PatchBlocks blocks(slide, item, scratch);
-    slide.shape.parts > 0 ? blocks.findFilters() : blocks.findOutput();
+  static void convolve(const ImplicitGemm &problem, const ImplicitGemm::Item &item,
+                       float *scratch) {
+    PatchBlocks blocks(problem, item, scratch);
+    problem.shape.partial_sums > 0 ? blocks.findFilters() : blocks.findOutput();
   }
 
 private:
-  using B = CorrelationBlocks<Lanes>;
+  using B = ConvolutionBlocks<Lanes>;
   using B::at, B::load, B::padded, B::stepOf, B::take;
   using B::B;
   using B::item, B::outputs, B::outputStride, B::shape, B::x, B::y;
-  using Range = Slide::Range;
+  using Range = ImplicitGemm::Range;
 
   void findOutput() {
     const int64_t rows = item.rows.size();
-    const int64_t stride =
-        Slide::strideOf(std::min(item.depth.size(), Slide::kDepthStep) + kWidestLanes);
-    const bool isInPlace = B::isOutputPlain() && item.depth.size() <= Slide::kDepthStep;
+    const int64_t stride = ImplicitGemm::strideOf(
+        std::min(item.depth.size(), ImplicitGemm::kDepthStep) + kWidestLanes);
+    const bool isInPlace = B::isOutputPlain() && item.depth.size() <= ImplicitGemm::kDepthStep;
     float *patches = take(rows * stride);
     float *sums = isInPlace ? &y.template at<float>(item.rows.first) : take(rows * outputStride);
     for (Range depth; depth.end < item.depth.end;) {
-      depth = stepOf(depth.end, item.depth, Slide::kDepthStep);
+      depth = stepOf(depth.end, item.depth, ImplicitGemm::kDepthStep);
       gather(item.rows, depth, patches, stride);
       B::applyFilters(0, patches, stride, rows, depth, sums,
                       isInPlace ? y.rowStride : outputStride);
@@ -38,12 +39,12 @@ private:
   }
 
   void findFilters() {
-    const int64_t stride = Slide::strideOf(item.depth.size() + kWidestLanes);
-    float *patches = take(Slide::kRowStep * stride);
-    float *copy = take(Slide::kRowStep * outputStride);
+    const int64_t stride = ImplicitGemm::strideOf(item.depth.size() + kWidestLanes);
+    float *patches = take(ImplicitGemm::kRowStep * stride);
+    float *copy = take(ImplicitGemm::kRowStep * outputStride);
     const bool isInPlace = B::isOutputPlain() && y.rowStride <= shape.panel;
     for (Range rows = {0, item.rows.first}; rows.end < item.rows.end;) {
-      rows = stepOf(rows.end, item.rows, Slide::kRowStep);
+      rows = stepOf(rows.end, item.rows, ImplicitGemm::kRowStep);
       gather(rows, item.depth, patches, stride);
       if (!isInPlace)
         load(y.from(rows.first), rows.size(), outputs, copy, outputStride);
@@ -56,9 +57,10 @@ private:
   /// Goes by runs, which are contiguous in the image: a tap's channels, or those of a whole row of
   /// taps. A run may spill a vector into the next, which is written after it.
   void gather(Range rows, Range depth, float *patches, int64_t stride) const {
-    const auto &size = shape.sizes, &positions = shape.positions, &taps = shape.taps;
+    const auto &size = shape.input_sizes, &positions = shape.output_sizes,
+               &taps = shape.filter_sizes;
     const int64_t joined = shape.groups == 1 && shape.dilations[2] == 1 ? taps[2] : 1;
-    const int64_t length = joined * shape.channels;
+    const int64_t length = joined * shape.input_channels;
     for (int64_t row = rows.first; row < rows.end;) {
       const int64_t line = row / positions[2], plane = line / positions[1];
       const int64_t image = plane / positions[0], column = row % positions[2];
@@ -83,7 +85,8 @@ private:
   /// is -1 outside the image.
   __attribute__((no_builtin)) void gatherRun(int64_t line, Range columns, int64_t tap, Range part,
                                              float *target, int64_t stride) const {
-    const int64_t channels = shape.channels, width = shape.sizes[2], step = shape.strides[2];
+    const int64_t channels = shape.input_channels, width = shape.input_sizes[2],
+                  step = shape.strides[2];
     const int64_t pitch = x.rowStride, whole = padded(part.size());
     // Reading a whole last vector is safe short of the image's end.
     const bool isPlain = line >= 0 && x.dtype == DType::F32 &&
@@ -115,7 +118,8 @@ private:
     return position * shape.strides[dim] + tap * shape.dilations[dim] - shape.padding[dim];
   }
 
-  const int64_t pixels_ = shape.batch * shape.sizes[0] * shape.sizes[1] * shape.sizes[2];
+  const int64_t pixels_ =
+      shape.batch * shape.input_sizes[0] * shape.input_sizes[1] * shape.input_sizes[2];
 };
 
 } // namespace dtc::cpu

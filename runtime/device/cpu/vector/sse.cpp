@@ -7,5 +7,5 @@
 
 const dtc::cpu::VectorKernels dtc::cpu::kSseKernels = {
     AttentionBlocks<4>::attend,
-    {PatchBlocks<4>::correlate, WinogradBlocks<4, 2>::correlate, WinogradBlocks<4, 4>::correlate},
+    {PatchBlocks<4>::convolve, WinogradBlocks<4, 2>::convolve, WinogradBlocks<4, 4>::convolve},
     GemmBlocks<4>::kKernels};

@@ -1,9 +1,9 @@
-// A correlation as products with Winograd's transforms of tiles of the image: one product for each
+// A convolution as products with Winograd's transforms of tiles of the image: one product for each
 // element of a transform, which makes a plane. Include it as simd.h says.
 #pragma once
 
 #include "formats/plan/winograd.h"
-#include "runtime/device/cpu/vector/correlation_blocks.h"
+#include "runtime/device/cpu/vector/convolution_blocks.h"
 
 namespace dtc::cpu {
 
@@ -74,21 +74,22 @@ struct WinogradLine {
 };
 
 template <int Lanes, int Tile>
-class WinogradBlocks : CorrelationBlocks<Lanes> {
+class WinogradBlocks : ConvolutionBlocks<Lanes> {
 public:
-  static void correlate(const Slide &slide, const Slide::Item &item, float *scratch) {
-    WinogradBlocks blocks(slide, item, scratch);
-    slide.shape.parts > 0 ? blocks.findFilters() : blocks.findOutput();
+  static void convolve(const ImplicitGemm &problem, const ImplicitGemm::Item &item,
+                       float *scratch) {
+    WinogradBlocks blocks(problem, item, scratch);
+    problem.shape.partial_sums > 0 ? blocks.findFilters() : blocks.findOutput();
   }
 
 private:
-  using B = CorrelationBlocks<Lanes>;
+  using B = ConvolutionBlocks<Lanes>;
   using B::at, B::padded, B::stepOf, B::take;
   using B::B;
-  using B::item, B::outputs, B::outputStride, B::shape, B::slide, B::x, B::y;
+  using B::item, B::outputs, B::outputStride, B::shape, B::problem, B::x, B::y;
   using Floats = typename B::template Vector<float>;
   using Line = WinogradLine<Floats, Tile>;
-  using Range = Slide::Range;
+  using Range = ImplicitGemm::Range;
   static constexpr int kSide = Tile + 2, kPlanes = kSide * kSide;
 
   /// The rows of vectors that one element of a square has, with a row for each tile.
@@ -113,7 +114,7 @@ private:
 
   void findOutput() {
     const int64_t tiles = item.rows.size();
-    const Planes inputs = takePlanes(tiles, Slide::strideOf(item.depth.size()));
+    const Planes inputs = takePlanes(tiles, ImplicitGemm::strideOf(item.depth.size()));
     const Planes sums = takePlanes(tiles, outputStride);
     takeSpare(inputs.stride);
     for (int64_t tile = 0; tile < tiles; ++tile)
@@ -126,15 +127,15 @@ private:
   }
 
   void findFilters() {
-    const Planes inputs = takePlanes(slide.tileStep(), Slide::strideOf(item.depth.size()));
-    const Planes gradients = takePlanes(slide.tileStep(), outputStride);
+    const Planes inputs = takePlanes(problem.tileStep(), ImplicitGemm::strideOf(item.depth.size()));
+    const Planes gradients = takePlanes(problem.tileStep(), outputStride);
     takeSpare(inputs.stride);
     for (Range tiles = {0, item.rows.first}; tiles.end < item.rows.end;) {
-      tiles = stepOf(tiles.end, item.rows, slide.tileStep());
+      tiles = stepOf(tiles.end, item.rows, problem.tileStep());
       for (int64_t tile = 0; tile < tiles.size(); ++tile) {
         transformInput(tiles.first + tile, inputs.ofTile(tile));
         transform<typename Line::Gradient>(
-            read(y, outputs, squareOf<Tile>(tiles.first + tile, shape.positions, 0, 0)),
+            read(y, outputs, squareOf<Tile>(tiles.first + tile, shape.output_sizes, 0, 0)),
             gradients.ofTile(tile), outputs);
       }
       for (int64_t plane = 0; plane < kPlanes; ++plane)
@@ -210,12 +211,12 @@ private:
     const int64_t channels = item.depth.size();
     transform<typename Line::Input>(
         read(x.from(0, item.depth.first), channels,
-             squareOf<kSide>(tile, shape.sizes, shape.padding[1], shape.padding[2])),
+             squareOf<kSide>(tile, shape.input_sizes, shape.padding[1], shape.padding[2])),
         target, channels);
   }
 
   void restoreOutput(int64_t tile, typename Planes::OfTile sums) const {
-    const std::array rows = squareOf<Tile>(tile, shape.positions, 0, 0);
+    const std::array rows = squareOf<Tile>(tile, shape.output_sizes, 0, 0);
     const bool isInPlace = B::isOutputPlain();
     std::array<float *, rows.size()> targets;
     for (size_t i = 0; i < rows.size(); ++i)
@@ -227,8 +228,8 @@ private:
         B::store(targets[i], 0, 1, outputs, y.from(rows[i]));
   }
 
-  const int64_t down_ = divideUp(shape.positions[1], Tile),
-                across_ = divideUp(shape.positions[2], Tile);
+  const int64_t down_ = divideUp(shape.output_sizes[1], Tile),
+                across_ = divideUp(shape.output_sizes[2], Tile);
   float *spare_ = nullptr, *zeros_ = nullptr;
 };
 

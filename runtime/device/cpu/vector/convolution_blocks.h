@@ -1,22 +1,23 @@
-// What the methods of a correlation share: products of the filters with tiles that were gathered
+// What the methods of a convolution share: products of the filters with tiles that were gathered
 // into the second-level cache. Include it as simd.h says.
 #pragma once
 
+#include "runtime/device/cpu/vector/implicit_gemm.h"
 #include "runtime/device/cpu/vector/simd.h"
-#include "runtime/device/cpu/vector/slide.h"
 
 namespace dtc::cpu {
 
 template <int Lanes>
-struct CorrelationBlocks : Simd<Lanes> {
+struct ConvolutionBlocks : Simd<Lanes> {
   using S = Simd<Lanes>;
-  using Range = Slide::Range;
+  using Range = ImplicitGemm::Range;
 
-  CorrelationBlocks(const Slide &slide, const Slide::Item &item, float *scratch)
-      : slide(slide), shape(slide.shape), item(item),
-        x(slide.x.from(0, item.group * shape.channels)),
-        y(slide.y.from(0, item.group * shape.outputs + item.outputs.first)),
-        outputs(item.outputs.size()), outputStride(Slide::strideOf(outputs)), free(scratch) {}
+  ConvolutionBlocks(const ImplicitGemm &problem, const ImplicitGemm::Item &item, float *scratch)
+      : problem(problem), shape(problem.shape), item(item),
+        x(problem.x.from(0, item.group * shape.input_channels)),
+        y(problem.y.from(0, item.group * shape.output_channels + item.outputs.first)),
+        outputs(item.outputs.size()), outputStride(ImplicitGemm::strideOf(outputs)), free(scratch) {
+  }
 
   float *take(int64_t floats) { return std::exchange(free, free + floats); }
 
@@ -33,7 +34,7 @@ struct CorrelationBlocks : Simd<Lanes> {
                     float *sums, int64_t sumStride) const {
     for (int64_t done = 0; done < outputs; done += shape.panel)
       S::multiply({rows, std::min(shape.panel, outputs - done), depth.size(), tile, stride, 1,
-                   slide.filtersAt(item, plane, item.outputs.first + done, depth.first),
+                   problem.filtersAt(item, plane, item.outputs.first + done, depth.first),
                    shape.panel, sums + done, sumStride, /*accumulates=*/depth.first > 0});
   }
 
@@ -42,7 +43,7 @@ struct CorrelationBlocks : Simd<Lanes> {
                     const float *gradients, int64_t gradientStride) const {
     const bool isFirst = rows.first == item.rows.first;
     for (int64_t done = 0; done < outputs; done += shape.panel) {
-      float *filters = slide.filtersAt(item, plane, item.outputs.first + done, item.depth.first);
+      float *filters = problem.filtersAt(item, plane, item.outputs.first + done, item.depth.first);
       if (isFirst && outputs - done < shape.panel)
         std::fill_n(filters, item.depth.size() * shape.panel, 0.0F);
       S::multiply({item.depth.size(), std::min(shape.panel, outputs - done), rows.size(), tile, 1,
@@ -51,9 +52,9 @@ struct CorrelationBlocks : Simd<Lanes> {
     }
   }
 
-  const Slide &slide;
-  const fb::CorrelationT &shape;
-  const Slide::Item &item;
+  const ImplicitGemm &problem;
+  const fb::BlockedConvolutionT &shape;
+  const ImplicitGemm::Item &item;
   /// From the item's first channel on.
   const Matrix x, y;
   const int64_t outputs, outputStride;

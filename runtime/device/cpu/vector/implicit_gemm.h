@@ -1,4 +1,5 @@
-// One call of a correlation, and the work items that it is cut into.
+// One invocation of a convolution, seen as the product of a matrix of patches with the filters, and
+// the work items that it is cut into. The matrix of patches is never stored whole.
 #pragma once
 
 #include "formats/plan/plan_generated.h"
@@ -8,7 +9,7 @@
 
 namespace dtc::cpu {
 
-struct Slide {
+struct ImplicitGemm {
   struct Range {
     int64_t size() const { return end - first; }
     int64_t first = 0, end = 0;
@@ -34,12 +35,14 @@ struct Slide {
   }
 
   int64_t rows() const {
-    const std::vector<int64_t> &n = shape.positions;
+    const std::vector<int64_t> &n = shape.output_sizes;
     const int64_t side = std::max<int64_t>(shape.winograd, 1);
     return shape.batch * n[0] * divideUp(n[1], side) * divideUp(n[2], side);
   }
   int64_t depth() const {
-    return shape.channels * (shape.winograd ? 1 : shape.taps[0] * shape.taps[1] * shape.taps[2]);
+    return shape.input_channels *
+           (shape.winograd ? 1
+                           : shape.filter_sizes[0] * shape.filter_sizes[1] * shape.filter_sizes[2]);
   }
   int64_t planes() const {
     return shape.winograd ? (shape.winograd + 2) * (shape.winograd + 2) : 1;
@@ -50,20 +53,21 @@ struct Slide {
   /// The floats that an item takes whose ranges are at most this long.
   int64_t scratchFloats(int64_t rows, int64_t depth, int64_t outputs) const {
     if (shape.winograd)
-      return planes() * ((shape.parts > 0 ? tileStep() : rows) + 3) *
+      return planes() * ((shape.partial_sums > 0 ? tileStep() : rows) + 3) *
              (strideOf(depth) + strideOf(outputs));
-    return (shape.parts > 0 ? kRowStep : rows) *
+    return (shape.partial_sums > 0 ? kRowStep : rows) *
            (strideOf(std::min(depth, kDepthStep) + kWidestLanes) + strideOf(outputs));
   }
 
   /// The filters' row `depth` in the panel that starts at `output`.
   float *filtersAt(const Item &item, int64_t plane, int64_t output, int64_t row) const {
     const int64_t matrix = (item.part * planes() + plane) * shape.groups + item.group;
-    const int64_t panel = matrix * divideUp(shape.outputs, shape.panel) + output / shape.panel;
+    const int64_t panel =
+        matrix * divideUp(shape.output_channels, shape.panel) + output / shape.panel;
     return filters + (panel * depth() + row) * shape.panel;
   }
 
-  const fb::CorrelationT &shape;
+  const fb::BlockedConvolutionT &shape;
   /// With a row for each position.
   Matrix x, y;
   float *filters = nullptr;

@@ -4,7 +4,7 @@
 
 namespace dtc::cpu {
 
-std::unique_ptr<Kernel> makeCorrelationKernel(const fb::CorrelationT &correlation,
+std::unique_ptr<Kernel> makeConvolutionKernel(const fb::BlockedConvolutionT &convolution,
                                               const fb::TargetT &target);
 
 } // namespace dtc::cpu

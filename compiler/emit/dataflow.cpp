@@ -1,8 +1,8 @@
 // Plays the commands through in their listed order, and notes who last wrote each place.
-#include "report/page/dataflow.h"
+#include "compiler/emit/dataflow.h"
 
+#include "formats/plan/inlined_program.h"
 #include "formats/plan/shard.h"
-#include "report/cost/work.h"
 
 #include <algorithm>
 #include <array>
@@ -11,7 +11,24 @@
 namespace dtc {
 namespace {
 
-using Kind = Dataflow::Kind;
+using Kind = fb::ValueKind;
+
+struct Dataflow {
+  /// What a temporary holds from one write to the next.
+  struct Value {
+    const Temporary *place = nullptr;
+    int64_t first = 0, last = 0;
+    std::optional<int64_t> maker;
+    Kind kind = Kind::Batch;
+  };
+  struct Command {
+    const fb::CommandT *command = nullptr;
+    std::vector<int64_t> sources, states, inputs;
+  };
+
+  std::vector<Command> commands;
+  std::vector<Value> values;
+};
 
 struct Address {
   int64_t offset = 0;
@@ -26,21 +43,21 @@ struct Access {
 std::vector<Access> accessesOf(const fb::ActionUnion &action) {
   std::vector<Access> accesses;
   if (const auto *launch = action.AsLaunch()) {
-    for (const auto &call : launch->calls) {
+    for (const auto &call : launch->invocations) {
       Access &access = accesses.emplace_back();
       int64_t inputs = std::ssize(call->buffers) - launch->outputs;
-      for (const fb::Span &span : call->buffers)
+      for (const fb::Buffer &span : call->buffers)
         (inputs-- > 0 ? access.reads : access.writes).push_back({span.offset()});
     }
   } else if (const auto *collective = action.AsCollective()) {
     for (const fb::Transfer &transfer : collective->transfers)
-      accesses.push_back({{{transfer.source()}}, {{transfer.target()}}});
+      accesses.push_back({{{transfer.source().offset()}}, {{transfer.target().offset()}}});
   } else if (const auto *copy = action.AsCopy()) {
-    accesses.push_back({{{copy->source->offset()}}, {{copy->target->offset()}}});
+    accesses.push_back({{{copy->source.offset()}}, {{copy->target.offset()}}});
   } else if (const auto *fetch = action.AsFetch()) {
-    accesses.push_back({{{fetch->source, true}}, {{fetch->target->offset()}}});
+    accesses.push_back({{{fetch->source.offset(), true}}, {{fetch->target.offset()}}});
   } else if (const auto *stash = action.AsStash()) {
-    accesses.push_back({{{stash->source->offset()}}, {{stash->target, true}}});
+    accesses.push_back({{{stash->source.offset()}}, {{stash->target.offset(), true}}});
   }
   return accesses;
 }
@@ -52,7 +69,9 @@ void sortUnique(std::vector<int64_t> &numbers) {
 
 class Tracer {
 public:
-  explicit Tracer(const fb::PlanT &plan) : plan_(plan) {
+  Tracer(const fb::PlanT &plan, const fb::ProgramT &program,
+         const std::vector<Temporary> &temporaries)
+      : plan_(plan), program_(program), inlined_(plan, program) {
     const Mesh mesh = Mesh::of(plan);
     for (int64_t i = 0; i < std::ssize(plan.state); ++i) {
       const fb::StateT &state = *plan.state[i];
@@ -61,15 +80,13 @@ public:
       places_.at(state.offloaded)[span.offset()] = {
           .bytes = span.bytes(), .content = add({.isWeight = isWeight, .state = i})};
     }
-    for (const auto &temporary : plan.train->temporaries)
-      waiting_.push_back(temporary.get());
-    std::ranges::stable_sort(waiting_, std::greater(), &fb::TemporaryT::first);
+    for (const Temporary &temporary : temporaries)
+      waiting_.push_back(&temporary);
+    std::ranges::stable_sort(waiting_, std::greater(), &Temporary::first);
   }
 
   Dataflow run() {
-    for (const fb::CommandT *command : listCommands(*plan_.train)) {
-      if (command->action.AsSignal() || command->action.AsWait())
-        continue;
+    for (const auto &[command, times, isConditional] : inlined_.list()) {
       advanceTo(std::ssize(flow_.commands));
       Dataflow::Command &node = flow_.commands.emplace_back(Dataflow::Command{command});
       for (const Access &access : accessesOf(command->action))
@@ -103,7 +120,7 @@ private:
   struct Place {
     int64_t bytes = 0;
     size_t content = 0;
-    const fb::TemporaryT *temporary = nullptr;
+    const Temporary *temporary = nullptr;
   };
 
   size_t add(Content content) {
@@ -120,10 +137,10 @@ private:
     for (; !endings_.empty() && endings_.begin()->first < now; endings_.erase(endings_.begin()))
       places_[0].erase(endings_.begin()->second);
     for (; !waiting_.empty() && waiting_.back()->first <= now; waiting_.pop_back()) {
-      const fb::TemporaryT *temporary = waiting_.back();
+      const Temporary *temporary = waiting_.back();
       Content content{.value = addValue({temporary, temporary->first, temporary->last})};
-      for (int64_t i = 0; now == 0 && i < std::ssize(plan_.train->inputs); ++i)
-        if (plan_.train->inputs[i]->offset == temporary->offset) {
+      for (int64_t i = 0; now == 0 && i < std::ssize(program_.inputs); ++i)
+        if (program_.inputs[i]->offset == temporary->offset) {
           content.input = i;
           content.dependsOnBatch = true;
         }
@@ -143,7 +160,7 @@ private:
   }
 
   static int64_t elementsOf(const Place &place) {
-    return place.temporary ? TensorSpec{.shape = place.temporary->shape}.elements() : 0;
+    return place.temporary ? place.temporary->spec.elements() : 0;
   }
 
   void play(const Access &access) {
@@ -232,18 +249,46 @@ private:
   }
 
   const fb::PlanT &plan_;
+  const fb::ProgramT &program_;
+  InlinedProgram inlined_;
   Dataflow flow_;
   std::vector<Content> contents_;
   /// By offset: in the arena, and in offload memory.
   std::array<std::map<int64_t, Place>, 2> places_;
   /// The temporaries still to come, the next one last.
-  std::vector<const fb::TemporaryT *> waiting_;
+  std::vector<const Temporary *> waiting_;
   /// The offsets of the present ones, by their last command.
   std::multimap<int64_t, int64_t> endings_;
 };
 
 } // namespace
 
-Dataflow Dataflow::of(const fb::PlanT &plan) { return Tracer(plan).run(); }
+std::unique_ptr<fb::DataflowT> traceDataflow(const fb::PlanT &plan, const fb::ProgramT &program,
+                                             const std::vector<Temporary> &temporaries) {
+  const Dataflow traced = Tracer(plan, program, temporaries).run();
+  auto flow = std::make_unique<fb::DataflowT>();
+  flow->offset = plan.arena_bytes;
+  std::map<std::pair<std::string, int64_t>, int> types;
+  for (const auto &[place, first, last, maker, kind] : traced.values) {
+    flow->offset = std::min(flow->offset, place->offset);
+    const auto [type, isNew] = types.try_emplace({place->spec.str(), place->bytes}, types.size());
+    if (isNew)
+      flow->types.push_back(
+          std::make_unique<fb::ValueTypeT>(fb::ValueTypeT{.dtype = toPlanType(place->spec.dtype),
+                                                          .shape = place->spec.shape,
+                                                          .bytes = place->bytes}));
+    flow->values.emplace_back(type->second, first, last, maker.value_or(-1), kind);
+  }
+  for (size_t number = 0; number < traced.commands.size(); ++number) {
+    auto add = [&](const std::vector<int64_t> &indices, std::vector<fb::Read> &reads) {
+      for (const int64_t index : indices)
+        reads.emplace_back(number, index);
+    };
+    add(traced.commands[number].sources, flow->result_reads);
+    add(traced.commands[number].states, flow->state_reads);
+    add(traced.commands[number].inputs, flow->input_reads);
+  }
+  return flow;
+}
 
 } // namespace dtc
