@@ -44,7 +44,7 @@ set(DTC_RUNTIME_LAYERS ${run} report runtime/train)
 dtc_layer(dialects USES llvm formats/plan)
 dtc_layer(frontends USES llvm dialects ${formats} runtime/data)
 
-dtc_layer(compiler/analysis FOLDERS compiler/pass_base.td USES llvm dialects)
+dtc_layer(compiler/analysis FOLDERS compiler/pass_base.td compiler/pass_list.h USES llvm dialects)
 dtc_layer(compiler/target USES llvm dialects formats/plan compiler/analysis)
 set(compiler llvm dialects formats/plan compiler/analysis compiler/target)
 set(base ${compiler})

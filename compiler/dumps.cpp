@@ -17,11 +17,11 @@ StringRef textOf(Attribute pass) {
 
 } // namespace
 
-std::vector<std::string> describePasses(OpPassManager &passes) {
+std::vector<std::string> describePasses(const PassList &passes) {
   std::vector<std::string> texts;
-  for (Pass &pass : passes) {
+  for (const std::unique_ptr<Pass> &pass : passes.all) {
     llvm::raw_string_ostream stream(texts.emplace_back());
-    pass.printAsTextualPipeline(stream);
+    pass->printAsTextualPipeline(stream);
   }
   return texts;
 }

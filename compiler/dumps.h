@@ -1,8 +1,9 @@
 // Printing a module so that compiling can go on from the text.
 #pragma once
 
+#include "compiler/pass_list.h"
+
 #include "mlir/IR/BuiltinOps.h"
-#include "mlir/Pass/PassManager.h"
 
 namespace dtc {
 
@@ -10,7 +11,7 @@ namespace dtc {
 constexpr llvm::StringLiteral kPendingPasses = "dtc.pending";
 
 /// Each pass as a pipeline's text would name it, such as "offload{optimizer=true}".
-std::vector<std::string> describePasses(mlir::OpPassManager &passes);
+std::vector<std::string> describePasses(const PassList &passes);
 
 /// With the locations, so that messages and reports can still name the model's lines.
 std::string printDump(mlir::ModuleOp module, llvm::ArrayRef<std::string> pending);

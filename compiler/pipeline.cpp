@@ -14,9 +14,8 @@
 #include "support/versions.h"
 
 #include "mlir/IR/Verifier.h"
-#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -28,14 +27,18 @@ std::string describe(Diagnostic &diagnostic) {
   return (source.empty() ? "" : source + ": ") + diagnostic.str();
 }
 
+/// Verifying after every pass would take half of a large model's time. Unless dumps are written, a
+/// module is verified only where its form is about to change, and at the end.
+constexpr StringLiteral kVerifiedStages[] = {"autodiff", "control", "schedule"};
+
 /// Takes a module through the passes that it has not been through yet.
 class Lowering {
 public:
   Lowering(ModuleOp module, const CompileOptions &options, const CompileObserver &observer)
-      : module(module), options(options), observer(observer), passes(module.getContext()) {
+      : module(module), options(options), observer(observer) {
     for (const Stage &stage : stages()) {
       stage.addPasses(passes, options);
-      stageEnds[stage.name] = passes.size();
+      stageEnds[stage.name] = passes.all.size();
     }
     texts = describePasses(passes);
     done = countPassesDone(module, texts);
@@ -57,11 +60,8 @@ public:
     });
     if (done == 0)
       conclude(kImport);
-    while (done < end) {
-      Pass &pass = *(passes.begin() + static_cast<ptrdiff_t>(done++));
-      require(runAlone(pass));
-      conclude(pass.getArgument());
-    }
+    while (done < end)
+      runNextPass(/*isLast=*/done + 1 == end);
   }
 
   std::string print() const { return printDump(module, ArrayRef(texts).drop_front(done)); }
@@ -82,27 +82,20 @@ public:
   }
 
 private:
-  /// A pass manager runs all of its passes, so the others are told to do nothing.
-  LogicalResult runAlone(const Pass &wanted) {
-    MLIRContext &context = *module.getContext();
-    bool isInside = false;
-    context.registerActionHandler([&](function_ref<void()> perform, const tracing::Action &action) {
-      const auto *execution = dyn_cast<PassExecutionAction>(&action);
-      if (isInside || (execution && &execution->getPass() == &wanted)) {
-        const llvm::SaveAndRestore inside(isInside, true);
-        perform();
-      }
-    });
-    passes.enableVerifier(false);
-    const LogicalResult result = passes.run(module);
-    context.registerActionHandler(nullptr);
-    return result;
+  /// Each pass gets a manager of its own, so that the observer runs outside MLIR and may throw.
+  void runNextPass(bool isLast) {
+    const StringRef name = passes.all[done]->getArgument();
+    PassManager manager(module.getContext());
+    manager.enableVerifier(false);
+    manager.addPass(std::move(passes.all[done++]));
+    require(manager.run(module));
+    auto endsHere = [&](StringRef stage) { return stageEnds.at(stage) == done; };
+    if (observer.afterPass || isLast || llvm::any_of(kVerifiedStages, endsHere))
+      require(verify(module));
+    conclude(name);
   }
 
   void conclude(StringRef pass) {
-    // Verifying after every pass would take half of a large model's time.
-    if (observer.afterPass || llvm::is_contained(llvm::make_second_range(stageEnds), done))
-      require(verify(module));
     sortUses(module);
     if (observer.afterPass)
       observer.afterPass(done, pass, print());
@@ -116,7 +109,7 @@ private:
   ModuleOp module;
   const CompileOptions &options;
   const CompileObserver &observer;
-  PassManager passes;
+  PassList passes;
   /// How many passes have run when each stage ends.
   DenseMap<StringRef, size_t> stageEnds;
   std::vector<std::string> texts;

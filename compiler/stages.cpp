@@ -9,29 +9,33 @@ namespace dtc {
 namespace {
 
 constexpr Stage kStages[] = {
-    {kImport, [](OpPassManager &, const CompileOptions &) {}},
+    {kImport, [](PassList &, const CompileOptions &) {}},
     // These follow the batch's rows, which simplifying would confuse with other sizes.
     {"rows",
-     [](OpPassManager &passes, const CompileOptions &options) {
+     [](PassList &passes, const CompileOptions &options) {
        // First, so that all other passes see the optimizer's stacks at their real lengths.
        passes.addPass(createAssignOwners(
            {.ranks = options.parallel.ranks(), .dataRanks = options.parallel.data}));
        passes.addPass(createRecognizeMasks());
+       // Before the micro-batches and the checks, which see the scaled step as they see any other.
+       if (options.precision == "f16")
+         passes.addPass(createScaleLoss({.settings = "train.loss_scale."}));
        if (options.accumulate > 1)
          passes.addPass(createRepeatMicroBatch());
        passes.addPass(createLowerChecks());
+       passes.addPass(createLowerConditionalWrites());
        passes.addPass(createTotalMetrics());
        passes.addPass(createMaskRows());
      }},
     // Before autodiff, so that gradients and saved activations have 16 bits too.
     {"precision",
-     [](OpPassManager &passes, const CompileOptions &options) {
+     [](PassList &passes, const CompileOptions &options) {
        if (options.precision != "f32")
          passes.addPass(createLowerPrecision(
              {.type = options.precision, .keep = llvm::to_vector(options.keepF32)}));
      }},
     {"autodiff",
-     [](OpPassManager &passes, const CompileOptions &options) {
+     [](PassList &passes, const CompileOptions &options) {
        // First, so that the backward pass skips the same positions.
        passes.addPass(createSkipUnread());
        passes.addPass(createHoistProducts());
@@ -45,7 +49,7 @@ constexpr Stage kStages[] = {
      }},
     // Before sharding, so that the ranks share out the rows of each micro-batch.
     {"accumulate",
-     [](OpPassManager &passes, const CompileOptions &options) {
+     [](PassList &passes, const CompileOptions &options) {
        if (options.accumulate == 1)
          return;
        passes.addPass(createInlineCalls());
@@ -54,7 +58,7 @@ constexpr Stage kStages[] = {
      }},
     // Before sharding, so that one gather of a parameter serves a block's copy and its gradient.
     {"recompute",
-     [](OpPassManager &passes, const CompileOptions &options) {
+     [](PassList &passes, const CompileOptions &options) {
        auto chunks = llvm::map_to_vector(options.recompute, [&](const std::string &glob) {
          return options.recomputeChunks.contains(glob) ? options.recomputeChunks.at(glob) : 0;
        });
@@ -65,7 +69,7 @@ constexpr Stage kStages[] = {
        passes.addPass(createJoinProducts());
      }},
     {"sharding",
-     [](OpPassManager &passes, const CompileOptions &options) {
+     [](PassList &passes, const CompileOptions &options) {
        if (options.parallel.data * options.parallel.tensor > 1)
          passes.addPass(createInlineCalls());
        addShardingPasses(passes, options.parallel);
@@ -75,7 +79,7 @@ constexpr Stage kStages[] = {
      }},
     // Last, so that no pass before needs to know of regions.
     {"control",
-     [](OpPassManager &passes, const CompileOptions &options) {
+     [](PassList &passes, const CompileOptions &options) {
        passes.addPass(createSetTarget({.targetName = options.target}));
        passes.addPass(createFormLoops());
        passes.addPass(createFormBranches());
@@ -87,7 +91,7 @@ constexpr Stage kStages[] = {
      }},
     // From here on, sizes are what one rank really holds.
     {"fusion",
-     [](OpPassManager &passes, const CompileOptions &options) {
+     [](PassList &passes, const CompileOptions &options) {
        // First, so that fusion ties no condition to the work that is to hide its reading.
        passes.addPass(createHoistConditions());
        fusion::addPasses(passes,
@@ -98,7 +102,7 @@ constexpr Stage kStages[] = {
                           .batchesCalls = !options.offloadOptimizer && !options.offloadParameters});
      }},
     {"schedule",
-     [](OpPassManager &passes, const CompileOptions &options) {
+     [](PassList &passes, const CompileOptions &options) {
        int64_t allowance = options.overlapBytes.value_or(-1);
        passes.addPass(createSchedule());
        passes.addPass(createBucketCollectives({.allowance = allowance}));
@@ -110,11 +114,11 @@ constexpr Stage kStages[] = {
        passes.addPass(createHoistConditions());
      }},
     {"buffers",
-     [](OpPassManager &passes, const CompileOptions &options) {
+     [](PassList &passes, const CompileOptions &options) {
        passes.addPass(createAssignBuffers());
        passes.addPass(createAssignStreams());
      }},
-    {kCodegen, [](OpPassManager &, const CompileOptions &) {}},
+    {kCodegen, [](PassList &, const CompileOptions &) {}},
 };
 
 } // namespace

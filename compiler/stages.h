@@ -1,9 +1,8 @@
 // Which passes run, and in what order.
 #pragma once
 
+#include "compiler/pass_list.h"
 #include "compiler/pipeline.h"
-
-#include "mlir/Pass/PassManager.h"
 
 namespace dtc {
 
@@ -12,7 +11,7 @@ inline constexpr llvm::StringLiteral kImport = "import", kCodegen = "codegen";
 
 struct Stage {
   llvm::StringLiteral name;
-  void (*addPasses)(mlir::OpPassManager &passes, const CompileOptions &options);
+  void (*addPasses)(PassList &passes, const CompileOptions &options);
 };
 
 llvm::ArrayRef<Stage> stages();

@@ -1,6 +1,6 @@
 #include "compiler/analysis/row_analysis.h"
 #include "compiler/batch/passes.h"
-#include "dialects/graph/origin.h"
+#include "dialects/graph/control.h"
 
 using namespace mlir;
 
@@ -12,7 +12,7 @@ namespace {
 
 using namespace graph;
 
-constexpr int64_t kHeld = std::numeric_limits<int64_t>::max();
+constexpr int64_t kPassed = std::numeric_limits<int64_t>::max();
 
 /// The name of the input that `value` comes from, or nothing unless there is exactly one.
 StringRef soleInputOf(Value value) {
@@ -31,7 +31,7 @@ StringRef soleInputOf(Value value) {
   return name;
 }
 
-/// Returns the verdict, in the encoding of the plan's schema.
+/// Returns the status, in the encoding of the plan's schema.
 Value lower(CheckOp check, const RowAnalysis &analysis) {
   Builder b(originOf(check), check);
   Tensor value(b, check.getValue());
@@ -47,40 +47,31 @@ Value lower(CheckOp check, const RowAnalysis &analysis) {
     report = map(Function::Or, {map(Function::Shl, {row, integer(b, 32)}), report});
     input = soleInputOf(value);
   }
-  Tensor verdict =
-      reduce(Reduction::Min, select(value.wrap(check.getCondition()), integer(b, kHeld), report),
+  Tensor status =
+      reduce(Reduction::Min, select(value.wrap(check.getCondition()), integer(b, kPassed), report),
              range(0, value.rank()));
-  StatusOp::create(b, verdict.value(), check.getMessage(), input);
+  StatusOp::create(b, status.value(), check.getMessage(), input);
   check.erase();
-  return verdict;
+  return status;
 }
 
-void guardWrites(ProgramOp program, ArrayRef<Value> verdicts) {
-  SmallVector<WriteOp> writes = llvm::to_vector(program.getOps<WriteOp>());
+void skipWritesOnFailure(ProgramOp program, ArrayRef<Value> statuses) {
   auto b = Builder::atBlockEnd(originOf(program).withPhase(Phase::Update), program.getBody());
-  Tensor worst(b, verdicts.front());
-  for (Value verdict : verdicts.drop_front())
-    worst = map(Function::Min, {worst, worst.wrap(verdict)});
-  Tensor held = equal(worst, integer(b, kHeld));
-  SymbolTable states(program->getParentOp());
-  for (WriteOp write : writes) {
-    b.setOrigin(originOf(write).withPhase(Phase::Update));
-    Tensor old(b, ReadOp::create(b, write.getValue().getType(), write.getState(),
-                                 states.lookup<StateOp>(write.getState()).getPerRow()));
-    WriteOp::create(b, write.getStateAttr(), select(held, old.wrap(write.getValue()), old).value());
-    write.erase();
-  }
+  Tensor worst(b, statuses.front());
+  for (Value status : statuses.drop_front())
+    worst = map(Function::Min, {worst, worst.wrap(status)});
+  makeConditional(llvm::to_vector(program.getOps<WriteOp>()), equal(worst, integer(b, kPassed)));
 }
 
 struct LowerChecks : impl::LowerChecksBase<LowerChecks> {
   void runOnOperation() override {
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
       RowAnalysis analysis(program);
-      SmallVector<Value> verdicts;
+      SmallVector<Value> statuses;
       for (CheckOp check : llvm::to_vector(program.getOps<CheckOp>()))
-        verdicts.push_back(lower(check, analysis));
-      if (!verdicts.empty() && program.getKind() == ProgramKind::Train)
-        guardWrites(program, verdicts);
+        statuses.push_back(lower(check, analysis));
+      if (!statuses.empty() && program.getKind() == ProgramKind::Train)
+        skipWritesOnFailure(program, statuses);
     }
   }
 };

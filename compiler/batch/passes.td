@@ -11,10 +11,10 @@ def RepeatMicroBatch : ModulePass<"repeat-micro-batch"> {
 }
 
 def LowerChecks : ModulePass<"lower-checks"> {
-  let summary = "Turns each check into a verdict that all ranks share and that blocks the update";
+  let summary = "Turns each check into a status that all ranks share and that blocks the update";
   let description = [{
     A `graph.check` becomes a minimum over its elements, handed to a `graph.status`; the first bad
-    row wins on any layout. Each write of a training step keeps the old value unless all checks hold.
+    row wins on any layout. Each write of a training step gets the predicate that all checks hold.
   }];
 }
 

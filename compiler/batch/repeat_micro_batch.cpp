@@ -29,19 +29,6 @@ using namespace graph;
 
 bool isIn(Phase phase, Operation *op) { return phaseOf(op) == phase; }
 
-/// Where the model's new value of a buffer enters its write, or the guards before that. Null for
-/// the writes of the update.
-OpOperand *newValueIn(WriteOp write) {
-  OpOperand *use = &write.getValueMutable();
-  while (isIn(Phase::Update, use->get().getDefiningOp())) {
-    auto guard = use->get().getDefiningOp<MapOp>();
-    if (!guard || guard.getFunction() != Function::Select)
-      return nullptr;
-    use = &guard->getOpOperand(1);
-  }
-  return use;
-}
-
 class Repeater {
 public:
   explicit Repeater(ProgramOp program)
@@ -65,7 +52,7 @@ private:
   SmallVector<WriteOp> bufferWrites() {
     return llvm::filter_to_vector(program.getOps<WriteOp>(), [&](WriteOp write) {
       return states.lookup<StateOp>(write.getState()).getRole() == Role::Buffer &&
-             newValueIn(write);
+             phaseOf(write.getValue()) != Phase::Update;
     });
   }
 
@@ -75,7 +62,7 @@ private:
     const LayerAnalysis layers(program);
     DenseSet<Operation *> feedsModel;
     for (WriteOp write : bufferWrites())
-      feedsModel.insert(newValueIn(write)->get().getDefiningOp());
+      feedsModel.insert(write.getValue().getDefiningOp());
     for (WriteOp write : program.getOps<WriteOp>())
       if (states.lookup<StateOp>(write.getState()).getPerRow())
         feedsModel.insert(write);
@@ -97,9 +84,9 @@ private:
   /// Each micro-batch sees the buffers that the one before it left.
   void carryBuffers() {
     for (WriteOp write : bufferWrites()) {
-      OpOperand *next = newValueIn(write);
-      auto b = Builder::atBlockBegin(originOf(next->get()), program.getBody());
-      Type type = next->get().getType();
+      Value next = write.getValue();
+      auto b = Builder::atBlockBegin(originOf(next), program.getBody());
+      Type type = next.getType();
       Value current = CarriedOp::create(b, type, ReadOp::create(b, type, write.getStateAttr()));
       for (ReadOp read : program.getOps<ReadOp>())
         if (read.getState() == write.getState() && isIn(Phase::Forward, read))
@@ -107,8 +94,8 @@ private:
             return use.getOwner() != current.getDefiningOp() &&
                    isIn(Phase::Forward, use.getOwner());
           });
-      b.setInsertionPoint(next->getOwner());
-      next->set(CarryOp::create(b, type, current, next->get()));
+      b.setInsertionPoint(write);
+      write.getValueMutable().set(CarryOp::create(b, type, current, write.getValue()));
     }
   }
 

@@ -1,5 +1,6 @@
 #include "compiler/fusion/fusible.h"
 
+#include "compiler/fusion/phases.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -32,7 +33,7 @@ std::optional<Dims> pieceOf(Operation *op) {
 Value addendOf(ScatterOp scatter) {
   auto sum = scatter->hasOneUse() ? dyn_cast<MapOp>(*scatter->user_begin()) : MapOp();
   // A sum in the update, such as weight decay, is free in the update's own kernel.
-  if (!sum || sum.getFunction() != Function::Add || phaseOf(sum) != phaseOf(scatter))
+  if (!sum || sum.getFunction() != Function::Add || fusionPhaseOf(sum) != fusionPhaseOf(scatter))
     return nullptr;
   Value addend = sum.getOperand(sum.getOperand(0) == scatter), source = unshaped(addend);
   // Of two scatters, the second operand is added to the first.

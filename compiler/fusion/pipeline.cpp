@@ -5,7 +5,7 @@
 
 namespace dtc::fusion {
 
-void addPasses(mlir::OpPassManager &passes, Options options) {
+void addPasses(PassList &passes, Options options) {
   // First, so that attention reads its slices by strides.
   passes.addPass(createMergeSiblings());
   if (options.fusesAttention)

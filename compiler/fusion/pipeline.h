@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mlir/Pass/PassManager.h"
+#include "compiler/pass_list.h"
 
 namespace dtc::fusion {
 
@@ -18,6 +18,6 @@ struct Options {
 };
 
 /// Adds the module passes that turn graph primitives into kernels and calls of them.
-void addPasses(mlir::OpPassManager &passes, Options options = {});
+void addPasses(PassList &passes, Options options = {});
 
 } // namespace dtc::fusion

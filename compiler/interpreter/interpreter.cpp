@@ -61,6 +61,8 @@ public:
           define(read, deal(before.at(name.str()), symbols.lookup(name)));
         })
         .Case([&](WriteOp write) {
+          if (write.getPredicate() && collect(write.getPredicate(), write).elements[0] == Number())
+            return;
           StringRef name = bound(write.getStateAttr());
           state.at(name.str()) = collect(write.getValue(), symbols.lookup(name));
         })

@@ -4,4 +4,5 @@ dtc_pass_library(dtc_precision
     lower_precision.cpp
     narrow_products.cpp
     rounding.cpp
+    scale_loss.cpp
   LINKS dtc_analysis)

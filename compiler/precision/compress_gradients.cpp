@@ -73,14 +73,13 @@ struct CompressGradients : impl::CompressGradientsBase<CompressGradients> {
       getOperation().emitError("needs f32, f16 or bf16, and a predivisor above 0");
       return signalPassFailure();
     }
-    ProgramOp program = ProgramOp::find(getOperation(), ProgramKind::Train);
-    if (!program)
-      return;
     double ranks = 1;
     for (AxisAttr axis : meshOf(getOperation()))
       if (axis.splitsInputs())
         ranks *= static_cast<double>(axis.getRanks());
-    SmallVector<CollectiveOp> sums = findGradientSums(program);
+    SmallVector<CollectiveOp> sums;
+    for (ProgramOp program : programsOf(getOperation(), ProgramKind::Train))
+      sums.append(findGradientSums(program));
     for (CollectiveOp sum : sums)
       compress(sum, sent, ranks / predivisor);
     if (sums.empty())

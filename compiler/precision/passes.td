@@ -2,6 +2,29 @@
 
 include "compiler/pass_base.td"
 
+def ScaleLoss : ModulePass<"scale-loss"> {
+  let summary = "Scales the loss of each training step, and skips a step whose gradients overflow";
+  let description = [{
+    The backward pass starts from the scaled loss, and the update sees unscaled gradients. Each write
+    gets the predicate that the parameters' gradients are finite, except those of `per_row` state.
+    The scale and its count of good steps are new states, and `loss_scale` and `skipped` new outputs.
+
+    The runtime supplies the scalars `init_scale`, `growth_factor`, `backoff_factor` and
+    `growth_interval`.
+
+    ```mlir
+    %g = graph.gradient %loss wrt %w
+    graph.write @w, %next
+    // becomes
+    %g = (graph.gradient (%loss * %scale) wrt %w) / %scale
+    graph.write @w, %next if %finite
+    ```
+  }];
+  let options = [
+    Option<"settings", "settings", "std::string", "", "What the names of the scalars begin with">,
+  ];
+}
+
 def LowerPrecision : ModulePass<"lower-precision"> {
   let summary = "Rounds what enters and leaves the model's products to 16 bits";
   let description = [{

@@ -1,5 +1,6 @@
 #include "compiler/sharding/mesh.h"
 
+#include "compiler/pass_list.h"
 #include "compiler/sharding/passes.h"
 #include "compiler/simplify/passes.h"
 
@@ -54,7 +55,7 @@ llvm::SmallVector<Axis, 0> axesOf(const Parallelism &parallel) {
 
 } // namespace
 
-void addShardingPasses(mlir::OpPassManager &passes, const Parallelism &parallel) {
+void addShardingPasses(PassList &passes, const Parallelism &parallel) {
   if (parallel.expert > 1)
     passes.addPass(createFindExperts({.setting = "parallel.expert"}));
   for (const Axis &axis : axesOf(parallel)) {

@@ -4,11 +4,9 @@
 #include <cstdint>
 #include <optional>
 
-namespace mlir {
-class OpPassManager;
-} // namespace mlir
-
 namespace dtc {
+
+struct PassList;
 
 /// The members are the recipe's keys under [parallel]. `shardRanks` and `expert` divide `data`.
 struct Parallelism {
@@ -21,6 +19,6 @@ struct Parallelism {
   int64_t ranks() const { return data * tensor; }
 };
 
-void addShardingPasses(mlir::OpPassManager &passes, const Parallelism &parallel);
+void addShardingPasses(PassList &passes, const Parallelism &parallel);
 
 } // namespace dtc

@@ -80,7 +80,8 @@ public:
     SmallVector<Value> inputs(body.inputs());
     if (limit)
       inputs.push_back(limit);
-    outer.setOrigin(placeOf(originOf(product)));
+    // A loop that computes gradients is a part of the backward pass, with the loss in it.
+    outer.setOrigin(originOf(product).withPhase(hasBackward ? Phase::Backward : phaseOf(product)));
     auto loop =
         LoopOp::create(outer, ValueRange(yielded).getTypes(), inputs, chunks,
                        std::ssize(accumulators), /*limited=*/limit != nullptr, /*resident=*/true);
@@ -105,8 +106,9 @@ private:
   };
 
   /// Fusion keeps phases apart, but the loss and its gradient should share a pass over the logits.
-  Origin placeOf(Origin origin) const {
-    return hasBackward ? origin.withPhase(Phase::Backward) : origin;
+  Origin fused(Origin origin) const {
+    const bool joins = hasBackward && origin.phase() < Phase::Backward;
+    return joins ? origin.withPurpose(Purpose::FusedWithBackward) : origin;
   }
 
   //===--- Before and after the loop ---===//
@@ -127,7 +129,7 @@ private:
       shape = {rows, graph::product(shape) / rows};
       type = isHalf(value) ? b.getF32Type() : type.isInteger(1) ? b.getI8Type() : type;
     }
-    outer.setOrigin(placeOf(originOf(output)));
+    outer.setOrigin(fused(originOf(output)));
     Tensor first = constant(outer, identityOf(cut.reduction.value_or(Reduction::Sum), type), type);
     return {output, value, body.carry(broadcastTo(first, shape))};
   }
@@ -135,7 +137,7 @@ private:
   void finish(const Accumulator &accumulator, Tensor result) {
     const RowCut &cut = head.members.find(accumulator.output)->second;
     Value value = accumulator.replaced;
-    outer.setOrigin(placeOf(originOf(value)));
+    outer.setOrigin(fused(originOf(value)));
     if (!cut.reduction)
       result = fromTable(convert(result, typeOf(value).getElementType()), shapeOf(value),
                          cut.rows.back());
@@ -162,7 +164,7 @@ private:
 
   /// Ranks that meet in the loop take the same rows, and all ranks then run as many chunks.
   Order orderRows() {
-    outer.setOrigin(placeOf(originOf(product)));
+    outer.setOrigin(fused(originOf(product)));
     llvm::SmallSetVector<dist::AxisAttr, 2> met;
     for (Operation *op : llvm::make_first_range(head.members))
       if (auto collective = dyn_cast<dist::CollectiveOp>(op))
@@ -208,7 +210,7 @@ private:
 
   /// Places past the end repeat the last row, since indices are clamped.
   void findChunk(Value order) {
-    b.setOrigin(placeOf(originOf(product)));
+    b.setOrigin(fused(originOf(product)));
     Tensor places = iteration(b) * integer(b, size) + iota(b, {size});
     indices = order ? gather({b, body.lookup(order)}, places, /*batchDims=*/0) : places;
     if (chunks * size > rows)
@@ -252,7 +254,7 @@ private:
     SmallVector<Value> operands;
     for (auto [operand, digits] : llvm::zip(op->getOperands(), cut.rows))
       operands.push_back(chunkOf(operand, digits));
-    b.setOrigin(isa<DotOp>(op) ? originOf(op) : placeOf(originOf(op)));
+    b.setOrigin(isa<DotOp>(op) ? originOf(op) : fused(originOf(op)));
     if (cut.reduction) {
       // Of a product's operands, one is enough.
       bool isSecond = bytesOf(operands.back()) < bytesOf(operands.front());
@@ -269,7 +271,7 @@ private:
   Value advance(const Accumulator &accumulator) {
     const RowCut &cut = head.members.find(accumulator.output)->second;
     Tensor current(b, accumulator.current), chunk(b, results.at(accumulator.output));
-    b.setOrigin(placeOf(originOf(accumulator.output)));
+    b.setOrigin(fused(originOf(accumulator.output)));
     if (cut.reduction)
       return convert(map(combinerOf(*cut.reduction), {current, chunk}), current.elementType());
     chunk = chunk.wrap(withoutRepeats(chunk, cut.rows.back(), Reduction::Sum));

@@ -60,8 +60,10 @@ struct Simplify : impl::SimplifyBase<Simplify> {
     // Merging first leaves the rewrites less to do, and they then expose more to merge.
     mergeEqualOps(*getOperation().getBody());
     // Whatever is left if it does not settle is still right.
-    (void)applyPatternsGreedily(getOperation(), patterns,
-                                GreedyRewriteConfig().setUseTopDownTraversal());
+    (void)applyPatternsGreedily(
+        getOperation(), patterns,
+        GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
+            GreedySimplifyRegionLevel::Disabled));
     mergeEqualOps(*getOperation().getBody());
   }
 

@@ -4,8 +4,8 @@ dtc_pass_library(dtc_structure
     conditions.cpp
     form_branches.cpp
     form_loops.cpp
-    guards.cpp
     inline_calls.cpp
+    lower_conditional_writes.cpp
     outline_blocks.cpp
     region_body.cpp
     specialize.cpp

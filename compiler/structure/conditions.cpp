@@ -68,11 +68,11 @@ Value findImplied(Value predicate, function_ref<bool(Value)> accepts) {
   return nullptr;
 }
 
-namespace {
-
 bool implies(Value predicate, Value other) {
   return findImplied(predicate, [&](Value part) { return part == other; }) != nullptr;
 }
+
+namespace {
 
 /// Null if the use is always needed.
 Value conditionOf(OpOperand &use, const Conditions &conditions) {

@@ -29,6 +29,8 @@ private:
 
 /// `predicate`, or else one of those whose conjunction it is, that `accepts`; or null.
 mlir::Value findImplied(mlir::Value predicate, llvm::function_ref<bool(mlir::Value)> accepts);
+/// Whether `other` is `predicate`, or one of those whose conjunction it is. False for null.
+bool implies(mlir::Value predicate, mlir::Value other);
 
 /// The predicate of each op that has one. Of nested ones it is the outermost.
 using Conditions = llvm::DenseMap<mlir::Operation *, mlir::Value>;

@@ -1,8 +1,15 @@
-// The *members* of a predicate are the ops that are needed only under it, and its outermost whens.
-// Each graph.if takes a run of members, so the ops are first put in an order that has few runs.
+// Turns each graph.when into a branch around the work that only its first value needs.
+//
+//   %root = sqrt(%a)                          %x, %y = if %due (%oldX, %oldY, %a) {
+//   %x    = when %due, %root, %oldX     =>      %root = sqrt(%a)
+//   %y    = when %due, 1 / %root, %oldY         yield %root, 1 / %root
+//                                             }
+//
+// The members of a predicate are the ops that are needed only if it holds, and its outermost whens.
+// A graph.if takes one run of consecutive members, and each costs the host a wait on a GPU. So the
+// pass first puts the ops in an order that has few runs, and then makes a branch of each run.
 #include "compiler/analysis/op_cost.h"
 #include "compiler/structure/conditions.h"
-#include "compiler/structure/guards.h"
 #include "compiler/structure/passes.h"
 #include "compiler/structure/region_body.h"
 #include "dialects/graph/origin.h"
@@ -42,7 +49,8 @@ bool selectWhereCheaper(Block &code, const Conditions &conditions, RankAgreement
   return changed;
 }
 
-/// Slight ops that need nothing conditional run in any case, and so hold no run together or apart.
+/// Cheap ops on unconditional operands lose their predicate, so that they do not decide where a run
+/// begins or ends.
 void releaseSlightOps(Block &code, Conditions &conditions) {
   auto isConditional = [&](Value value) { return conditions.contains(value.getDefiningOp()); };
   for (Operation &op : code)
@@ -55,8 +63,9 @@ struct Run {
   llvm::SetVector<Operation *> members;
 };
 
-/// Ops keep their order, but for the update's members: those wait until nothing else can run, and
-/// then go together. The others stay where they are, lest they keep activations alive.
+/// A topological sort that keeps the order of the ops, with one exception: conditional ops of the
+/// update wait until nothing else can run, and then go together. Conditional ops of the other
+/// phases do not wait, because they would keep activations alive meanwhile.
 class RunFinder {
 public:
   RunFinder(Block &code, const Conditions &conditions)
@@ -168,7 +177,7 @@ Value keptBy(WhenOp when, Builder &b) {
   return kept.getDefiningOp<BroadcastOp>() ? b.clone(*kept.getDefiningOp())->getResult(0) : kept;
 }
 
-/// Free members stay outside too, where later runs copy them from.
+/// Members that cost nothing, such as views, also stay outside, so that later runs can copy them.
 void formBranch(Run &run, const Conditions &conditions) {
   Operation *first = nullptr;
   SmallVector<WhenOp> whens;
@@ -222,8 +231,6 @@ void formBranch(Run &run, const Conditions &conditions) {
 
 void formBranches(Block &code, RankAgreement &agreement) {
   if (!code.getOps<WhenOp>().empty()) {
-    moveGuardsIntoBranches(code);
-    shareGuardedStacks(code);
     Conditions conditions = findConditions(code, agreement);
     while (selectWhereCheaper(code, conditions, agreement))
       conditions = findConditions(code, agreement);

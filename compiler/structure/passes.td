@@ -33,10 +33,26 @@ def InlineCalls : ModulePass<"inline-calls"> {
   }];
 }
 
+def LowerConditionalWrites : ModulePass<"lower-conditional-writes"> {
+  let summary = "Turns the predicate of each write into a select between the new and the old value";
+  let description = [{
+    If the value comes from a `graph.when` that otherwise keeps the state, the select goes inside it,
+    so that a step in which nothing is due does not touch the state. Later passes see no predicates.
+
+    ```mlir
+    graph.write @w, %new if %ok
+    // becomes
+    %old = graph.read @w
+    %kept = graph.map select(%ok, %new, %old)
+    graph.write @w, %kept
+    ```
+  }];
+}
+
 def FormLoops : ModulePass<"form-loops"> {
   let summary = "Gathers what varies with the micro-batch into `graph.loop`s";
   let description = [{
-    A total that later micro-batches need, such as a count of labels, gets an earlier loop. What
+    A sum that later micro-batches need, such as a count of labels, gets an earlier loop. What
     does not vary is repeated inside too, unless it is small, so that it is not kept all along.
   }];
 }

@@ -8,6 +8,10 @@ namespace dtc::graph {
 /// A graph.when. `predicate` is a bool scalar; the other two are promoted and broadcast.
 Tensor when(Tensor predicate, Tensor value, Tensor otherwise);
 
+/// Makes each of `writes` take place only if `predicate` holds too, and moves it to where the
+/// predicate's builder stands, which must be the end of their block.
+void makeConditional(llvm::ArrayRef<WriteOp> writes, Tensor predicate);
+
 /// The code of every program, function and region in `root`, each block before those inside it.
 llvm::SmallVector<mlir::Block *> blocksOf(mlir::Operation *root);
 

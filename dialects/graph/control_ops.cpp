@@ -78,6 +78,18 @@ Tensor when(Tensor predicate, Tensor value, Tensor otherwise) {
                                    otherwise.value()));
 }
 
+void makeConditional(ArrayRef<WriteOp> writes, Tensor predicate) {
+  Builder &b = predicate.builder();
+  DenseMap<Value, Value> combined = {{Value(), predicate.value()}};
+  for (WriteOp write : writes) {
+    Value &both = combined[write.getPredicate()];
+    if (!both)
+      both = map(Function::And, {predicate, predicate.wrap(write.getPredicate())});
+    write.getPredicateMutable().assign(both);
+    write->moveBefore(b.getBlock(), b.getInsertionPoint());
+  }
+}
+
 int64_t microBatchesOf(ProgramOp program) {
   auto count = program->getAttrOfType<IntegerAttr>(kMicroBatches);
   return count ? count.getInt() : 1;

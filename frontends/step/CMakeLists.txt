@@ -6,7 +6,6 @@ dtc_mlir_library(dtc_step
     import.cpp
     inputs.cpp
     layers.cpp
-    loss_scale.cpp
     metrics.cpp
     optimizer_state.cpp
     parameter_sums.cpp

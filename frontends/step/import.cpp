@@ -6,7 +6,6 @@
 #include "frontends/lang/language_model.h"
 #include "frontends/step/carried_state.h"
 #include "frontends/step/inputs.h"
-#include "frontends/step/loss_scale.h"
 #include "frontends/step/metrics.h"
 #include "frontends/step/parameters.h"
 #include "frontends/step/published_weights.h"
@@ -33,6 +32,18 @@ std::unique_ptr<Model> openModel(mlir::MLIRContext &context, const Recipe &recip
   return lang::loadModel(context, recipe);
 }
 
+/// The pass `scale-loss` adds the code that reads them.
+std::vector<lang::Hyperparameter> lossScaleSettings(const Recipe &recipe) {
+  auto setting = [&](const std::string &key, double value) {
+    return lang::Hyperparameter{key, value, recipe.origin(key)};
+  };
+  const Recipe::Train::LossScale &scale = recipe.train.lossScale;
+  return {setting("train.loss_scale.init_scale", scale.initScale),
+          setting("train.loss_scale.growth_factor", scale.growthFactor),
+          setting("train.loss_scale.backoff_factor", scale.backoffFactor),
+          setting("train.loss_scale.growth_interval", static_cast<double>(scale.growthInterval))};
+}
+
 class Importer {
 public:
   Importer(mlir::MLIRContext &context, const Recipe &recipe)
@@ -57,7 +68,7 @@ public:
     std::vector<lang::Hyperparameter> hyperparameters =
         buildUpdate(recipe, *module, train, buildGradient(train, loss));
     if (recipe.train.precision == "f16")
-      llvm::append_range(hyperparameters, scaleLoss(recipe, *module));
+      llvm::append_range(hyperparameters, lossScaleSettings(recipe));
 
     if (recipe.evaluates() || recipe.eval.batchSize) {
       const int64_t evalRows = recipe.eval.batchSize.value_or(rows);

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import classifier
 import pytest
-from harness import set_flags
+from harness import ROOT, set_flags
 from simulator import needs_simulator
 
 SETTINGS = {
@@ -19,6 +19,7 @@ SETTINGS = {
     "memory.offload": ["optimizer"],
     "data.validation": 0.3,
 }
+NO_LOCATIONS = "--mlir-print-debuginfo=false"
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +69,37 @@ def test_a_dump_compiles_to_the_same_plan(job):
         plan = job.compile(recipe=through_opt(job, dump))
         assert plan.read_bytes() == job.plan.read_bytes(), dump.name
     assert trained(job, plan) == trained(job, job.plan)
+
+
+SHARDED = {"parallel.data": 2, "parallel.zero": 3, "memory.recompute": "all"}
+WITHOUT_LOCATIONS = {
+    "model-gpt2": SHARDED | {"train.precision": "bf16", "target": "cuda"},
+    "model-llama": {"parallel.tensor": 2, "memory.chunk_rows": 8, "memory.offload": ["optimizer"]},
+    "model-resnet": {"train.precision": "f16", "train.accumulate": 2},
+    "model-mlp": {"parallel.data": 2, "parallel.zero": 2, "train.accumulate": 2, "target": "cuda"},
+    "optim-kfac": {"parallel.data": 2, "parallel.gradient_compression": "bf16"},
+}
+
+
+@pytest.mark.parametrize("case", WITHOUT_LOCATIONS)
+def test_a_dump_without_locations_gives_the_same_commands_and_offsets(project, case):
+    def commands(dump):
+        lowered = project.run("dtc", "compile", dump, "--emit", "buffers").stdout
+        bare = through_opt(project, project.write("lowered.mlir", lowered), NO_LOCATIONS)
+        # The module's own attributes quote the model's lines, for the report of slow paths.
+        return [line for line in bare.read_text().splitlines() if not line.startswith("module ")]
+
+    recipe = ROOT / "test/conformance/cases" / case / "recipe.toml"
+    flags = set_flags(WITHOUT_LOCATIONS[case])
+    imported = project.run("dtc", "compile", recipe, *flags, "--emit", "import").stdout
+    dump = project.write("import.mlir", imported)
+    stripped = through_opt(project, dump, NO_LOCATIONS)
+    assert "loc(" in imported
+    assert "loc(" not in stripped.read_text()
+
+    expected = commands(dump)
+    assert any("plan.launch" in line for line in expected)
+    assert commands(stripped) == expected
 
 
 def test_dtc_opt_takes_the_next_pass_off_the_list(job):

@@ -2,6 +2,7 @@
 
 #include "compiler/fusion/fusible.h"
 #include "compiler/fusion/loops/pattern.h"
+#include "compiler/fusion/phases.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 
@@ -41,7 +42,7 @@ Epilogue matchBias(Value matrix, int64_t columns) {
 
 Epilogue findBias(Value matrix, int64_t columns) {
   auto [values, sum] = matchBias(matrix, columns);
-  if (!sum || phaseOf(sum) != phaseOf(matrix))
+  if (!sum || fusionPhaseOf(sum.getDefiningOp()) != fusionPhaseOf(matrix.getDefiningOp()))
     return {};
   if (sum.hasOneUse() && isNarrowing(*sum.user_begin()))
     sum = sum.user_begin()->getResult(0);

@@ -11,6 +11,7 @@
 // are large, and concatenating them would raise the peak of memory.
 #include "compiler/fusion/libraries/products.h"
 #include "compiler/fusion/passes.h"
+#include "compiler/fusion/phases.h"
 #include "compiler/target/target.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/control.h"
@@ -85,7 +86,8 @@ struct Sibling {
   /// Whether a later phase reads the result. As a slice, it would keep the whole merged result
   /// live.
   bool isKept() const {
-    return hasReader(result(), [&](Operation *reader) { return phaseOf(reader) > phaseOf(dot); });
+    return hasReader(result(),
+                     [&](Operation *reader) { return fusionPhaseOf(reader) > phaseOf(dot); });
   }
 
   /// Whether a slice needs a kernel that the product alone does not. A gradient is summed and

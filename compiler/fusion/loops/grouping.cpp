@@ -17,6 +17,7 @@
 
 #include "compiler/fusion/loops/inline_groups.h"
 #include "compiler/fusion/loops/merge_groups.h"
+#include "compiler/fusion/phases.h"
 #include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 
@@ -62,7 +63,7 @@ bool onlyFeedsReduction(Operation *op) {
       return false;
     user = *user->user_begin();
   } while (isa<ReshapeOp>(user));
-  return isa<ReduceOp>(user) && phaseOf(user) == phaseOf(op);
+  return isa<ReduceOp>(user) && fusionPhaseOf(user) == fusionPhaseOf(op);
 }
 
 /// Whether readers should compute the op themselves. A cheap function is worth it if keeping the
@@ -237,7 +238,7 @@ private:
       cluster->members = {added, op};
     cluster->place = op;
     cluster->position = now;
-    cluster->phase = phaseOf(op);
+    cluster->phase = fusionPhaseOf(op);
     cluster->elements = elementsOf(op->getResult(0));
     if (auto reduce = dyn_cast<ReduceOp>(op)) {
       cluster->elements = elementsOf(reduce.getInput());

@@ -1,5 +1,6 @@
 #include "compiler/fusion/loops/inline_groups.h"
 
+#include "compiler/fusion/phases.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -24,7 +25,7 @@ bool isWorthInlining(const Group &group, const Group &reader) {
   if (!group.pattern.isIdentity() || group.standsAlone() || group.elements == 1 ||
       group.members.size() > kMostMembers || isa<ScatterOp>(reader.members.front()))
     return false;
-  const Phase phase = phaseOf(group.place);
+  const Phase phase = fusionPhaseOf(group.place);
   const bool isRearranged = llvm::all_of(reader.edges, [&](const Group::Edge &edge) {
     return !group.computes(edge.value) || !edge.pattern;
   });
@@ -32,7 +33,7 @@ bool isWorthInlining(const Group &group, const Group &reader) {
     auto map = dyn_cast<MapOp>(member);
     return !map || isCheap(map.getFunction());
   });
-  return isRearranged && phase != Phase::Update && phase == phaseOf(reader.place) &&
+  return isRearranged && phase != Phase::Update && phase == fusionPhaseOf(reader.place) &&
          reader.elements <= (isAllCheap ? kMostRepeats : 1) * group.elements;
 }
 

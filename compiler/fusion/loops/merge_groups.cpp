@@ -13,6 +13,7 @@
 // apart.
 #include "compiler/fusion/loops/merge_groups.h"
 
+#include "compiler/fusion/phases.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -134,7 +135,7 @@ private:
     for (size_t distance = 1; distance <= std::min(later, kReach); ++distance) {
       const Step &earlier = steps[later - distance];
       if (mayMerge(earlier) && earlier.group->elements == steps[later].group->elements &&
-          phaseOf(earlier.op) == phaseOf(steps[later].op))
+          fusionPhaseOf(earlier.op) == fusionPhaseOf(steps[later].op))
         if (std::optional<size_t> merged = merge(later - distance, later))
           return merged;
     }

@@ -1,6 +1,6 @@
-// RUN: dtc-opt %s --split-input-file --form-branches | FileCheck %s
-// RUN: dtc-opt %s --split-input-file --form-branches --fuse-loops --schedule --assign-buffers \
-// RUN:   | FileCheck %s --check-prefix=PLAN
+// RUN: dtc-opt %s --split-input-file --lower-conditional-writes --form-branches | FileCheck %s
+// RUN: dtc-opt %s --split-input-file --lower-conditional-writes --form-branches \
+// RUN:   --fuse-loops --schedule --assign-buffers | FileCheck %s --check-prefix=PLAN
 
 #update = #graph.origin<update>
 graph.state @a optimizer : tensor<4xf32>
@@ -8,7 +8,7 @@ graph.state @b optimizer : tensor<4xf32>
 graph.state @due buffer : tensor<i1>
 graph.state @held buffer : tensor<i1>
 
-// Both states are refreshed in one branch, which takes the collective and the guard.
+// Both states are refreshed in one branch, which takes the collective and the select of the write.
 // CHECK-LABEL: graph.program "refresh"
 // CHECK: %[[NEW:.*]]:2 = graph.if %{{.*}} carried 2
 // CHECK: dist.collective all_reduce
@@ -25,7 +25,7 @@ graph.state @held buffer : tensor<i1>
 // PLAN-NOT: plan.copy
 // PLAN: {{^ *[}]$}}
 // PLAN-NOT: {{plan.launch|plan.copy|plan.collective}}
-graph.program "refresh" kind evaluate batch 4 {
+graph.program "refresh" kind train batch 4 {
   %due = graph.read @due : tensor<i1>
   %held = graph.read @held : tensor<i1>
   %x = graph.input "x" : tensor<4xf32>
@@ -34,13 +34,10 @@ graph.program "refresh" kind evaluate batch 4 {
   %sum = dist.collective all_reduce sum <"data" = 2> (%x) {graph.origin = #update} : (tensor<4xf32>) -> tensor<4xf32>
   %more = graph.map add(%a, %sum) {graph.origin = #update} : tensor<4xf32>
   %next_a = graph.when %due, %more, %a {graph.origin = #update} : tensor<4xf32>
-  %guard = graph.broadcast %held [] {graph.origin = #update} : tensor<i1> -> tensor<4xi1>
-  %kept = graph.map select(%guard, %next_a, %a) {graph.origin = #update}
-      : (tensor<4xi1>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
-  graph.write @a, %kept : tensor<4xf32>
+  graph.write @a, %next_a if %held : tensor<4xf32>
   %root = graph.map sqrt(%sum) {graph.origin = #update} : tensor<4xf32>
   %next_b = graph.when %due, %root, %b {graph.origin = #update} : tensor<4xf32>
-  graph.write @b, %next_b : tensor<4xf32>
+  graph.write @b, %next_b if %held : tensor<4xf32>
 }
 
 // -----
@@ -52,7 +49,7 @@ graph.program "refresh" kind evaluate batch 4 {
 // CHECK: graph.map sqrt
 // PLAN-LABEL: plan.program "owned"
 module attributes {dist.mesh = [#dist.axis<"data" = 2>]} {
-  graph.program "owned" kind evaluate batch 4 {
+  graph.program "owned" kind train batch 4 {
     %rank = graph.scalar "rank.data" : tensor<i64>
     %zero = graph.constant dense<0> : tensor<i64>
     %owns = graph.map eq(%rank, %zero) : (tensor<i64>, tensor<i64>) -> tensor<i1>
@@ -82,7 +79,7 @@ graph.state @due buffer : tensor<i1>
 // PLAN-LABEL: plan.program "observed"
 // PLAN: plan.if %[[DUE:.*]] : memref<i1> attributes {graph.origin = #backward} {
 // PLAN: plan.if %[[DUE]] : memref<i1> attributes {graph.origin = #update, unchanged} {
-graph.program "observed" kind evaluate batch 4 {
+graph.program "observed" kind train batch 4 {
   %due = graph.read @due : tensor<i1>
   %x = graph.input "x" : tensor<4xf32>
   %zero = graph.constant dense<0.0> : tensor<f32>
@@ -103,7 +100,7 @@ graph.state @due buffer : tensor<i1>
 // CHECK-LABEL: graph.program "scalars"
 // CHECK-NOT: graph.if
 // CHECK: graph.map select
-graph.program "scalars" kind evaluate batch 0 {
+graph.program "scalars" kind train batch 0 {
   %due = graph.read @due : tensor<i1>
   %rate = graph.scalar "optimizer.lr" : tensor<f64>
   %twice = graph.map add(%rate, %rate) : tensor<f64>

@@ -1,6 +1,8 @@
 // RUN: dtc-opt %s --lower-checks | FileCheck %s --implicit-check-not=graph.check
 
 graph.state @w parameter : tensor<f32>
+graph.state @v parameter : tensor<f32>
+graph.state @finite buffer : tensor<i1>
 
 // CHECK-LABEL: graph.program "train"
 graph.program "train" batch 4 {
@@ -10,14 +12,18 @@ graph.program "train" batch 4 {
   // CHECK: %[[NEW:.*]] = graph.constant dense<1.0
   // The write comes before the check, and must still wait for it.
   graph.write @w, %new : tensor<f32>
+  // CHECK: %[[FINITE:.*]] = graph.read @finite
+  %finite = graph.read @finite : tensor<i1>
+  graph.write @v, %new if %finite : tensor<f32>
   %ok = graph.map lt(%label, %limit) : (tensor<4xi64>, tensor<4xi64>) -> tensor<4xi1>
   // CHECK: %[[VERDICT:.*]] = graph.reduce min
   // CHECK: graph.status %[[VERDICT]] "label {} is too large" input "label"
   graph.check %ok, %label "label {} is too large" : tensor<4xi1>, tensor<4xi64>
   // CHECK: %[[HELD:.*]] = graph.map eq(%[[VERDICT]],
-  // CHECK: %[[OLD:.*]] = graph.read @w
-  // CHECK: %[[KEPT:.*]] = graph.map select(%[[HELD]], %[[NEW]], %[[OLD]])
-  // CHECK: graph.write @w, %[[KEPT]]
+  // CHECK: graph.write @w, %[[NEW]] if %[[HELD]]
+  // A write that has a predicate needs both.
+  // CHECK: %[[BOTH:.*]] = graph.map and(%[[HELD]], %[[FINITE]])
+  // CHECK: graph.write @v, %[[NEW]] if %[[BOTH]]
 }
 
 // A value that comes from two inputs names neither.

@@ -272,7 +272,10 @@ std::vector<Array> Experiment::run(ArrayRef<Tensor> outputs, StringRef target) {
   if (Target::named(target).convolutions == Target::Library::Builtin &&
       !program.getOps<ConvolveOp>().empty())
     passes.addPass(createExpandPrimitives());
-  fusion::addPasses(passes);
+  PassList ofFusion;
+  fusion::addPasses(ofFusion);
+  for (std::unique_ptr<Pass> &pass : ofFusion.all)
+    passes.addPass(std::move(pass));
   if (failed(passes.run(*fused)))
     throw std::runtime_error("fusion failed on\n" + textOf(*module));
 
