@@ -55,20 +55,29 @@ struct Accumulate : impl::AccumulateBase<Accumulate> {
   using AccumulateBase::AccumulateBase;
 
   void runOnOperation() override {
-    ProgramOp train = ProgramOp::find(getOperation(), ProgramKind::Train);
-    if (!train ||
-        (std::min(microBatches.getValue(), train.getBatchSize()) < 2 && microBatchesOf(train) < 2))
-      return;
+    int64_t mostRows = 0;
+    for (ProgramOp train : programsOf(getOperation(), ProgramKind::Train))
+      if (cutTraining(train))
+        mostRows =
+            std::max(mostRows, llvm::divideCeilSigned(train.getBatchSize(), microBatchesOf(train)));
+    if (mostRows > 0)
+      for (ProgramOp evaluate : programsOf(getOperation(), ProgramKind::Evaluate))
+        cutEvaluation(evaluate, mostRows);
+  }
+
+  /// Returns false if the step has only one micro-batch.
+  bool cutTraining(ProgramOp train) {
     if (int64_t count = microBatchesOf(train); count > 1) {
       accumulateStatuses(train);
       widenInputs(train, count);
       train.setBatchSize(train.getBatchSize() * count);
+    } else if (int64_t cuts = std::min(microBatches.getValue(), train.getBatchSize()); cuts > 1) {
+      MicroAxis(train, cuts).cut();
     } else {
-      MicroAxis(train, std::min(microBatches.getValue(), train.getBatchSize())).cut();
+      return false;
     }
     placeAccumulators(train);
-    if (ProgramOp evaluate = ProgramOp::find(getOperation(), ProgramKind::Evaluate))
-      cutEvaluation(evaluate, llvm::divideCeilSigned(train.getBatchSize(), microBatchesOf(train)));
+    return true;
   }
 
   /// Evaluation takes no more rows at once than training does, unless that changes its results.

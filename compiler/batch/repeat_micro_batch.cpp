@@ -148,9 +148,9 @@ private:
 
 struct RepeatMicroBatch : impl::RepeatMicroBatchBase<RepeatMicroBatch> {
   void runOnOperation() override {
-    ProgramOp train = ProgramOp::find(getOperation(), ProgramKind::Train);
-    if (train && microBatchesOf(train) > 1 && !train.getOps<GradientOp>().empty())
-      Repeater(train).run();
+    for (ProgramOp train : programsOf(getOperation(), ProgramKind::Train))
+      if (microBatchesOf(train) > 1 && !train.getOps<GradientOp>().empty())
+        Repeater(train).run();
   }
 };
 

@@ -120,7 +120,7 @@ private:
   /// The reduction of `x` over this batch and those before it.
   Tensor running(Reduction reduction, Tensor x) {
     x = widened(x);
-    const std::string name = fmt::format("evaluate/totals/{}", states++);
+    const std::string name = fmt::format("{}/totals/{}", program.getName().str(), states++);
     OpBuilder declarations(*program->getBlock()->getOps<ProgramOp>().begin());
     StateOp::create(declarations, b.getLoc(), name, Role::Transient, x.type(), /*trainable=*/false,
                     /*aliases=*/ArrayAttr(), /*pieces=*/ArrayAttr());
@@ -191,13 +191,12 @@ private:
 
 struct TotalMetrics : impl::TotalMetricsBase<TotalMetrics> {
   void runOnOperation() override {
-    ProgramOp program = ProgramOp::find(getOperation(), ProgramKind::Evaluate);
-    if (!program)
-      return;
-    MetricTotaller totaller(program);
-    for (OutputOp output : program.getOps<OutputOp>())
-      if (shapeOf(output.getValue()).empty())
-        totaller.rewrite(output);
+    for (ProgramOp program : programsOf(getOperation(), ProgramKind::Evaluate)) {
+      MetricTotaller totaller(program);
+      for (OutputOp output : program.getOps<OutputOp>())
+        if (shapeOf(output.getValue()).empty())
+          totaller.rewrite(output);
+    }
   }
 };
 

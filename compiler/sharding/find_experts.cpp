@@ -68,16 +68,18 @@ struct FindExperts : impl::FindExpertsBase<FindExperts> {
   using FindExpertsBase::FindExpertsBase;
 
   void runOnOperation() override {
-    ProgramOp program = ProgramOp::find(getOperation(), ProgramKind::Train);
-    if (!program || llvm::any_of(getOperation().getOps<StateOp>(), holdsExperts))
+    const SmallVector<ProgramOp> programs = programsOf(getOperation(), ProgramKind::Train);
+    if (programs.empty() || llvm::any_of(getOperation().getOps<StateOp>(), holdsExperts))
       return;
     const StatePlacements states(getOperation());
-    const LayerAnalysis layers(program);
-    for (Operation *op : opsInOrder(program))
-      if (phaseOf(op) == Phase::Forward && layers.contractsWeight(op))
-        pinExperts(cast<Shardable>(op), layers, states);
+    for (ProgramOp program : programs) {
+      const LayerAnalysis layers(program);
+      for (Operation *op : opsInOrder(program))
+        if (phaseOf(op) == Phase::Forward && layers.contractsWeight(op))
+          pinExperts(cast<Shardable>(op), layers, states);
+    }
     if (!setting.empty() && llvm::none_of(states.all(), holdsExperts))
-      emitWarning(program.getLoc())
+      emitWarning(getOperation().getLoc())
           << setting << " splits nothing: no product of the model takes a stack of weights, and "
           << "no parameter is pinned as one";
   }

@@ -15,14 +15,21 @@ void splitRows(Propagation &step, DimPart part) {
       step.solver.fix(input, {.results = {SplitAttr::of(step.axis.attribute, part)}});
 }
 
+/// How many micro-batches the step or the evaluation that writes `state` has.
+int64_t microBatchesOfWriter(StateOp state) {
+  auto writesIt = [&](WriteOp write) { return write.getState() == state.getSymName(); };
+  for (ProgramOp program : state.getParentOp().getOps<ProgramOp>())
+    if (program.getKind() != ProgramKind::Init && llvm::any_of(program.getOps<WriteOp>(), writesIt))
+      return microBatchesOf(program);
+  return 1;
+}
+
 /// Unequal micro-batches have no such split, and then all ranks keep all rows.
 void placeCarriedState(Propagation &step) {
   for (StateOp state : step.states.all()) {
     if (!state.getPerRow())
       continue;
-    const ProgramKind kind =
-        state.getRole() == Role::Carried ? ProgramKind::Train : ProgramKind::Evaluate;
-    const int64_t count = microBatchesOf(ProgramOp::find(step.program.getParentOp(), kind));
+    const int64_t count = microBatchesOfWriter(state);
     const int64_t rows = cast<ShapedType>(state.getType()).getDimSize(0);
     if (rows > count && rows % count == 0)
       step.states.place(state, SplitAttr::of(step.axis.attribute, {.size = rows / count}));

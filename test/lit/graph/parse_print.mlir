@@ -14,6 +14,10 @@ graph.program "train" batch 8 {
   %step = graph.scalar "step" : tensor<i64>
   // CHECK-NEXT: graph.constant dense<[1, 2]> : tensor<2xi64>
   %literal = graph.constant dense<[1, 2]> : tensor<2xi64>
+  // CHECK-NEXT: graph.key -3
+  %key = graph.key -3
+  // CHECK-NEXT: graph.iota random : tensor<8xi64>
+  %counters = graph.iota random : tensor<8xi64>
   // CHECK-NEXT: graph.iota : tensor<8xi64>
   %i = graph.iota : tensor<8xi64>
   // CHECK-NEXT: graph.map add(%{{.*}}, %{{.*}}) : tensor<8xi64>

@@ -75,3 +75,12 @@ graph.program "tiny" kind evaluate batch 4 {
   %z = graph.dot %h, %h batch [] x [] contract [1] x [0] : (tensor<4x4xbf16>, tensor<4x4xbf16>) -> tensor<4x4xf32>
   graph.output "z", %z : tensor<4x4xf32>
 }
+
+// -----
+
+// A random key becomes a constant that kernels load, so that all draws can share their kernels.
+// CHECK-LABEL: graph.program "train"
+graph.program "train" batch 0 {
+  // CHECK: graph.constant loaded dense<-7> : tensor<i64>
+  %key = graph.key -7
+}
