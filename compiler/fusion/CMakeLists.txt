@@ -33,6 +33,7 @@ dtc_pass_library(dtc_fusion
     loops/inline_groups.cpp
     loops/loop_builder.cpp
     loops/merge_groups.cpp
+    loops/rotate_calls.cpp
     loops/shift_variances.cpp
     loops/split_reductions.cpp
     loops/split_scatters.cpp

@@ -153,6 +153,25 @@ def ShiftVariances : ModulePass<"shift-variances"> {
   }];
 }
 
+def RotateCalls : ModulePass<"rotate-calls"> {
+  let summary = "Moves the first kernel of a block to the end of the block before, where it can fuse";
+  let description = [{
+    It applies to each stage whose calls form a chain. The last call of such a chain is inlined.
+
+    ```mlir
+    %h0, %x = graph.enter
+    %e = graph.map exp(%x)
+    ...
+    graph.suspend %h0 (%y)
+    // becomes
+    %h0, %x, %e = graph.enter
+    ...
+    %next = graph.map exp(%y)
+    graph.suspend %h0 (%y, %next)
+    ```
+  }];
+}
+
 def FuseLoops : ModulePass<"fuse-loops"> {
   let summary = "Gathers the remaining primitives into calls of kernel.loops";
   let description = [{

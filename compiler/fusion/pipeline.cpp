@@ -21,6 +21,7 @@ void addPasses(PassList &passes, Options options) {
   passes.addPass(createSplitScatters());
   passes.addPass(createSplitReductions());
   passes.addPass(createShiftVariances());
+  passes.addPass(createRotateCalls());
   passes.addPass(createFuseLoops());
   // What follows orders and places single kernels, across the borders of blocks.
   passes.addPass(createInlineCalls());

@@ -14,10 +14,13 @@ struct InlineCalls : impl::InlineCallsBase<InlineCalls> {
   void runOnOperation() override {
     for (graph::ProgramOp program : getOperation().getOps<graph::ProgramOp>()) {
       const auto functions = llvm::to_vector(program.getOps<graph::FuncOp>());
+      if (functions.empty())
+        continue;
       llvm::for_each(functions, inlineCalls);
+      // What each block derives from the same inputs, such as a mask, is computed and kept once.
+      graph::mergeEqualOps(*program.getBody(), graph::Merging::WithinPhases);
       // The first block may have computed a gradient that only the others pass on.
-      if (!functions.empty())
-        graph::eraseUnusedOps(*program.getBody());
+      graph::eraseUnusedOps(*program.getBody());
     }
   }
 };

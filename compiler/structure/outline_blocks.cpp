@@ -318,7 +318,13 @@ struct OutlineBlocks : impl::OutlineBlocksBase<OutlineBlocks> {
       // Blocks that run side by side, such as heads or experts, share kernels while they are flat.
       const int64_t chained = llvm::count_if(
           family.drop_front(), [](const Candidate *block) { return block->followsAnother; });
-      if ((needsChain ? chained + 1 : std::ssize(family)) >= std::max<int64_t>(leastCalls, 2))
+      if (needsChain && chained + 1 < leastCalls)
+        continue;
+      // The model's last block is where memory peaks. If flat, it can join the loss's chunks of
+      // rows.
+      if (needsChain && family.back() == &candidates.back())
+        family = family.drop_back();
+      if (family.size() > 1)
         Outliner(family).run(program);
     }
     restoreDataflowOrder(*program.getBody());

@@ -28,8 +28,8 @@ def OutlineBlocks : ModulePass<"outline-blocks"> {
 def InlineCalls : ModulePass<"inline-calls"> {
   let summary = "Replaces each call with the code of its stage";
   let description = [{
-    The copies name the states and the modules of their own block. An op whose operands are the same
-    for all blocks is copied once. Afterwards there is no function.
+    The copies name the states and the modules of their own block. What is the same for all blocks is
+    computed once. Afterwards there is no function.
   }];
 }
 

@@ -1,6 +1,6 @@
 #include "compiler/structure/specialize.h"
 
-#include "compiler/analysis/liveness.h"
+#include "compiler/analysis/aliases.h"
 
 using namespace mlir;
 
@@ -59,59 +59,23 @@ FuncOp specialize(ArrayRef<graph::CallOp> calls, IRMapping &mapping) {
   return copy;
 }
 
-namespace {
-
-/// Copies a function's ops to its calls, stage by stage.
-class Inliner {
-public:
-  Inliner(FuncOp function, ArrayRef<graph::CallOp> firstCalls) : function(function) {
-    for (graph::CallOp call : firstCalls)
-      blocks.push_back({Binding(call), {}});
-  }
-
-  void run(const Stage &stage) {
-    SmallVector<size_t> order = llvm::to_vector(llvm::seq(blocks.size()));
-    llvm::sort(order,
-               [&](size_t a, size_t b) { return stage.calls[a]->isBeforeInBlock(stage.calls[b]); });
-    const SmallVector<Operation *> ops = opsOf(stage);
-    for (size_t index : order) {
-      graph::CallOp call = stage.calls[index];
-      auto &[binding, values] = blocks[index];
+void inlineCalls(FuncOp function) {
+  const SmallVector<Stage, 4> stages = stagesOf(function);
+  const auto ops = llvm::map_to_vector(stages, opsOf);
+  for (auto [block, first] : llvm::enumerate(stages.front().calls)) {
+    Binding binding(first);
+    IRMapping values;
+    for (auto [stage, code] : llvm::zip_equal(stages, ops)) {
+      graph::CallOp call = stage.calls[block];
       values.map(stage.entry->getResults().drop_front(), call.getInputs());
-      for (Operation *op : ops)
-        copy(op, call, binding, values);
+      // What is there from the start stands at the start, as it does in a program without calls.
+      for (Operation *op : code)
+        binding.apply(OpBuilder(isPreset(op) ? function.getOperation() : call).clone(*op, values));
       for (auto [result, output] :
-           llvm::zip_equal(call.getOutputs(), SuspendOp(stage.exit).getOutputs()))
+           llvm::zip_equal(call.getOutputs(), stage.exit->getOperands().drop_front()))
         result.replaceAllUsesWith(values.lookup(output));
     }
   }
-
-private:
-  void copy(Operation *op, graph::CallOp call, Binding &binding, IRMapping &values) {
-    Operation *&earliest = earliestCopies[op];
-    auto isSame = [&](Value operand, Value known) { return values.lookup(operand) == known; };
-    if (earliest && !isa<ReadOp>(op) && wouldOpBeTriviallyDead(op) &&
-        llvm::equal(op->getOperands(), earliest->getOperands(), isSame))
-      return values.map(op->getResults(), earliest->getResults());
-    // What is there from the start stands at the start, as it does in a program without calls.
-    Operation *copy = OpBuilder(isPreset(op) ? function.getOperation() : call).clone(*op, values);
-    binding.apply(copy);
-    if (!earliest)
-      earliest = copy;
-  }
-
-  FuncOp function;
-  std::vector<std::pair<Binding, IRMapping>> blocks;
-  DenseMap<Operation *, Operation *> earliestCopies;
-};
-
-} // namespace
-
-void inlineCalls(FuncOp function) {
-  const SmallVector<Stage, 4> stages = stagesOf(function);
-  Inliner inliner(function, stages.front().calls);
-  for (const Stage &stage : stages)
-    inliner.run(stage);
   for (const Stage &stage : llvm::reverse(stages))
     for (graph::CallOp call : stage.calls)
       call.erase();

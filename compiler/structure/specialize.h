@@ -46,8 +46,7 @@ std::vector<llvm::SmallVector<graph::CallOp>> groupCalls(graph::FuncOp function,
 /// first of them. `mapping` gets the copy of each op.
 graph::FuncOp specialize(llvm::ArrayRef<graph::CallOp> calls, mlir::IRMapping &mapping);
 
-/// Replaces all the calls of `function` with its code, and erases it. What is the same for all
-/// blocks, such as a mask that each derives from one input, is then computed once.
+/// Replaces all the calls of `function` with its code, and erases it.
 void inlineCalls(graph::FuncOp function);
 
 } // namespace dtc

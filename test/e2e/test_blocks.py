@@ -44,7 +44,9 @@ optimizer = {{ name = "sgd", lr = 0.05, momentum = 0.9, weight_decay = 0.01 }}
 
 def write_model(project, model, names, classes):
     """Each block has a dropout rate of its own, so a constant differs from call to call."""
-    members = [f"{n} = {c}(width, {0.05 + i / 100})" for i, (n, c) in enumerate(zip(names, classes))]
+    members = [
+        f"{n} = {c}(width, {0.05 + i / 100})" for i, (n, c) in enumerate(zip(names, classes))
+    ]
     text = MODEL.format(
         classes="".join(BLOCK.format(name=name) for name in dict.fromkeys(classes)),
         members="\n".join(f"    {member}" for member in members),
@@ -85,7 +87,7 @@ def test_blocks_stay_functions(models, stage):
     settings = {**layout(2, zero=3, recompute="all"), "parallel.tensor": 2}
     ir = emit(models, "equal", stage, settings)
     assert ir.count("graph.func ") == 3  # In init, train and evaluate.
-    assert len(re.findall(r"graph.call .* states ", ir)) == 3 * DEPTH
+    assert len(re.findall(r"graph.call .* states ", ir)) == 3 * (DEPTH - 1)  # The last stays flat.
     assert "graph.func" not in emit(models, "flat", stage, settings)
 
 
@@ -107,7 +109,9 @@ def flat_run(models):
 def test_functions_train_as_flat_code_does(models, flat_run, settings):
     run = models.train(settings, recipe="equal.toml")
     np.testing.assert_allclose(run.losses(), flat_run.losses(), rtol=1e-5)
-    assert run.lines("validation")[-1]["loss"] == pytest.approx(flat_run.lines("validation")[-1]["loss"], 1e-5)
+    assert run.lines("validation")[-1]["loss"] == pytest.approx(
+        flat_run.lines("validation")[-1]["loss"], 1e-5
+    )
     weights, expected = run.weights(), flat_run.weights()
     assert weights.keys() == expected.keys()
     for name, weight in weights.items():
