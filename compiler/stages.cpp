@@ -52,7 +52,6 @@ constexpr Stage kStages[] = {
      [](PassList &passes, const CompileOptions &options) {
        if (options.accumulate == 1)
          return;
-       passes.addPass(createInlineCalls());
        passes.addPass(createAccumulate({.microBatches = options.accumulate}));
        passes.addPass(createSimplify());
      }},
@@ -70,8 +69,6 @@ constexpr Stage kStages[] = {
      }},
     {"sharding",
      [](PassList &passes, const CompileOptions &options) {
-       if (options.parallel.data * options.parallel.tensor > 1)
-         passes.addPass(createInlineCalls());
        addShardingPasses(passes, options.parallel);
        if (options.gradientType != "f32" || options.gradientPredivisor != 1)
          passes.addPass(createCompressGradients(
@@ -81,6 +78,9 @@ constexpr Stage kStages[] = {
     {"control",
      [](PassList &passes, const CompileOptions &options) {
        passes.addPass(createSetTarget({.targetName = options.target}));
+       // The loop over the micro-batches holds only a part of each call.
+       if (options.accumulate > 1)
+         passes.addPass(createInlineCalls());
        passes.addPass(createFormLoops());
        passes.addPass(createFormBranches());
        // An offloaded update streams through tensors of one shape.

@@ -1,3 +1,4 @@
+#include "compiler/analysis/inlined_view.h"
 #include "compiler/precision/passes.h"
 #include "dialects/graph/carried.h"
 #include "dialects/graph/casts.h"
@@ -22,27 +23,32 @@ bool sumsOverRows(Operation *op) {
 /// The backward pass's sums over the batch that no computation on rows waits for, but for a
 /// preconditioner's statistics, whose squares need more range than the gradients.
 SmallVector<CollectiveOp> findGradientSums(ProgramOp program) {
-  SmallVector<Operation *> ops;
-  program.getBody()->walk([&](Operation *op) { ops.push_back(op); });
+  const InlinedView view(program);
   DenseSet<Operation *> onRows, feedsRows;
-  for (Operation *op : ops)
-    if (!sumsOverRows(op) && phaseOf(op) != Phase::Update &&
-        (bringsRows(op) || llvm::any_of(op->getOperands(), [&](Value operand) {
-           return onRows.contains(operand.getDefiningOp());
-         })))
-      onRows.insert(op);
-
-  SmallVector<CollectiveOp> sums;
-  for (Operation *op : llvm::reverse(ops)) {
-    if (llvm::any_of(op->getUsers(), [&](Operation *user) {
-          return user->getNumResults() > 0 && (onRows.contains(user) || feedsRows.contains(user));
-        }))
-      feedsRows.insert(op);
-    else if (sumsOverRows(op) && phaseOf(op) == Phase::Backward &&
-             originOf(op).purpose() != Purpose::Statistics && isF32(op->getResult(0)))
-      sums.push_back(cast<CollectiveOp>(op));
+  auto comesFromRows = [&](Value operand) {
+    return llvm::any_of(view.sourcesOf(operand),
+                        [&](Value source) { return onRows.contains(source.getDefiningOp()); });
+  };
+  auto goesToRows = [&](Value result) {
+    return llvm::any_of(view.usesOf(result), [&](OpOperand *use) {
+      Operation *user = use->getOwner();
+      return user->getNumResults() > 0 && (onRows.contains(user) || feedsRows.contains(user));
+    });
+  };
+  // What one block hands to the next is seen only in a later sweep.
+  for (bool changed = true; std::exchange(changed, false);) {
+    for (Operation *op : view.ops())
+      if (!sumsOverRows(op) && phaseOf(op) != Phase::Update &&
+          (bringsRows(op) || llvm::any_of(op->getOperands(), comesFromRows)))
+        changed |= onRows.insert(op).second;
+    for (Operation *op : llvm::reverse(view.ops()))
+      if (llvm::any_of(op->getResults(), goesToRows))
+        changed |= feedsRows.insert(op).second;
   }
-  return sums;
+  return llvm::filter_to_vector(view.opsOf<CollectiveOp>(), [&](CollectiveOp sum) {
+    return sumsOverRows(sum) && !feedsRows.contains(sum) && phaseOf(sum) == Phase::Backward &&
+           originOf(sum).purpose() != Purpose::Statistics && isF32(sum->getResult(0));
+  });
 }
 
 void compress(CollectiveOp sum, Type type, double factor) {

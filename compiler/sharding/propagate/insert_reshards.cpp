@@ -1,5 +1,7 @@
 #include "compiler/sharding/propagate/insert_reshards.h"
 
+#include "compiler/analysis/op_cost.h"
+#include "dialects/graph/casts.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -12,8 +14,8 @@ using namespace graph;
 namespace {
 
 bool isCopiedPerUse(Value value) {
-  Operation *op = value.getDefiningOp();
-  if (isa_and_present<BroadcastOp, IotaOp>(op))
+  // A widening cast stays single, so that a sum that passes through it has one user.
+  if (Operation *op = value.getDefiningOp(); isExpansion(op) && !isWidening(op))
     return true;
   Value source = value;
   while (auto view = source.getDefiningOp<View>())

@@ -1,5 +1,6 @@
 #include "compiler/sharding/seeds/factor_trace.h"
 
+#include "compiler/analysis/op_cost.h"
 #include "dialects/graph/casts.h"
 
 #include <deque>
@@ -62,13 +63,6 @@ private:
 
 } // namespace
 
-bool isHeavy(Operation *op) {
-  auto costed = dyn_cast<Costed>(op);
-  return costed && llvm::all_of(op->getOperands(), [&](Value operand) {
-           return costed.getFlops() >= 2 * typeOf(operand).getNumElements();
-         });
-}
-
 bool worksOnTerms(Operation *op) {
   auto shardable = dyn_cast<Shardable>(op);
   return isWidening(op) || isNarrowing(op) ||
@@ -122,7 +116,7 @@ double FactorTrace::bytesMoved(const Propagation &step) const {
 
 bool FactorTrace::tryToFix(PlacementSolver &solver) const {
   for (Operation *op : llvm::make_first_range(choices))
-    if (!solver.isOpen(op) && (isa<ReadOp>(op) || isHeavy(op)))
+    if (!solver.isOpen(op) && (isa<ReadOp>(op) || isCostly(op)))
       return false;
   for (const auto &[op, choice] : choices)
     solver.fix(op, choice);

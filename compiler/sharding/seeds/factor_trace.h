@@ -17,8 +17,6 @@
 
 namespace dtc {
 
-/// Whether `op` does several operations for each element, as products and attention do.
-bool isHeavy(mlir::Operation *op);
 /// Whether `op` may as well run on the terms of its operands as on their sums, up to rounding.
 bool worksOnTerms(mlir::Operation *op);
 
@@ -33,7 +31,7 @@ struct FactorTrace {
   /// are open and outside it.
   double bytesMoved(const Propagation &step) const;
 
-  /// Gives the open ops their choices, unless a weight or a heavy op has one already.
+  /// Gives the open ops their choices, unless a weight or a costly op has one already.
   bool tryToFix(PlacementSolver &solver) const;
 };
 

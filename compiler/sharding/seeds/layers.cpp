@@ -8,6 +8,7 @@
 // A region ends in an all-reduce, which is a reduce-scatter and an all-gather. The norms and
 // residuals up to the next region then run between those halves, split along an index that the
 // layers only pass through, which is the sequence.
+#include "compiler/analysis/op_cost.h"
 #include "compiler/sharding/seeds/factor_trace.h"
 #include "compiler/sharding/seeds/seeds.h"
 #include "dialects/graph/casts.h"
@@ -78,14 +79,14 @@ bool fitsRegion(Propagation &step, Operation *op, const Choice &choice) {
   return holdsWeights(state) && pinnedDim(state, kExpertAxis) != split.getDim();
 }
 
-/// A region must split the outputs of a heavy op, or a table that is long rather than wide. To
+/// A region must split the outputs of a costly op, or a table that is long rather than wide. To
 /// split only a layer's inputs would save little, at the price of summing all its outputs.
 bool isWorthSplitting(Propagation &step, const FactorTrace &trace) {
   return llvm::any_of(trace.choices, [&](const auto &entry) {
     const auto &[op, choice] = entry;
     if (phaseOf(op) != Phase::Forward)
       return false;
-    if (isHeavy(op))
+    if (isCostly(op))
       return !choice.leavesTerms();
     if (!choice.leavesTerms() || op->getNumOperands() < 2 || !cutsWeight(step, op, choice))
       return false;
