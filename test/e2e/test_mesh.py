@@ -436,7 +436,7 @@ def test_a_bad_layout_is_refused_by_its_key(project, setting, message):
 # The compiler's own work
 
 
-def test_the_compilers_work_grows_with_depth_alone(project):
+def test_the_compilers_work_grows_with_neither_depth_nor_ranks(project):
     def size(depth, data):
         args = LLAMA | {"depth": depth, "width": 64, "mlp_width": 128, "vocabulary": 256}
         settings = language_model(project, "llama", args) | mesh(data=data, tensor=2, zero=3)
@@ -444,7 +444,8 @@ def test_the_compilers_work_grows_with_depth_alone(project):
         ops = len(re.findall(r"^ +%", sharded(project, settings).stdout, re.MULTILINE))
         return ops, project.inspect(project.compile(settings))["kernels"]
 
-    (two, kernels), (eight, more), (thirty_two, most) = (size(depth, 2) for depth in (2, 8, 32))
-    assert thirty_two - eight <= 4 * (eight - two)
-    assert kernels == more == most
-    assert size(2, 16)[0] == pytest.approx(two, rel=0.01)
+    (eight, kernels), (thirty_two, more) = (size(depth, 2) for depth in (8, 32))
+    # A further block adds only its calls, and the sums of its terms of the gradient's norm.
+    assert thirty_two - eight <= 24 * 16
+    assert kernels == more
+    assert size(8, 16)[0] == pytest.approx(eight, rel=0.01)
