@@ -15,7 +15,8 @@ module {name}(width, rate):
 
     def forward(x, positions):
         q, k, v = qkv(norm(x) + positions).unflatten(-1, [6, -1]).transpose(1, 2).chunk(3, 1)
-        x = x + out(scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2))
+        mixed = scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + out(mixed.transpose(1, 2).flatten(2))
         return x + dropout(down(gelu(up(x))), rate)
 """
 
@@ -45,7 +46,8 @@ optimizer = {{ name = "sgd", lr = 0.05, momentum = 0.9, weight_decay = 0.01 }}
 def write_model(project, model, names, classes):
     """Each block has a dropout rate of its own, so a constant differs from call to call."""
     members = [
-        f"{n} = {c}(width, {0.05 + i / 100})" for i, (n, c) in enumerate(zip(names, classes))
+        f"{n} = {c}(width, {0.05 + i / 100})"
+        for i, (n, c) in enumerate(zip(names, classes, strict=True))
     ]
     text = MODEL.format(
         classes="".join(BLOCK.format(name=name) for name in dict.fromkeys(classes)),
@@ -59,7 +61,7 @@ def write_model(project, model, names, classes):
 NAMES = {
     "equal": [f"b_{i}" for i in range(DEPTH)],
     "joined": [f"b{i}" for i in range(DEPTH)],
-    "words": "zeta alpha kappa beta omega gamma sigma delta theta iota".split(),
+    "words": ["xi", "mu", "tau", "eta", "rho", "chi", "nu", "phi", "psi", "beta"],
 }
 
 
