@@ -16,6 +16,8 @@ constexpr Stage kStages[] = {
        // First, so that all other passes see the optimizer's stacks at their real lengths.
        passes.addPass(createAssignOwners(
            {.ranks = options.parallel.ranks(), .dataRanks = options.parallel.data}));
+       passes.addPass(createFissionScans());
+       passes.addPass(createUnrollScans());
        passes.addPass(createRecognizeMasks());
        // Before the micro-batches and the checks, which see the scaled step as they see any other.
        if (options.precision == "f16")
@@ -38,10 +40,10 @@ constexpr Stage kStages[] = {
      [](PassList &passes, const CompileOptions &options) {
        // First, so that the backward pass skips the same positions.
        passes.addPass(createSkipUnread());
-       passes.addPass(createHoistProducts());
        // From here until the end of fusion, equal blocks are compiled once.
        passes.addPass(createOutlineBlocks());
        passes.addPass(createAutodiff());
+       passes.addPass(createFissionScans());
        // Simplifying first would fold the roundings of constants away.
        if (options.precision != "f32")
          passes.addPass(createNarrowProducts());
@@ -65,7 +67,6 @@ constexpr Stage kStages[] = {
                                        .all = options.recomputeAll,
                                        .chunks = chunks,
                                        .level = options.recomputeLevel.value_or(-1)}));
-       passes.addPass(createJoinProducts());
      }},
     {"sharding",
      [](PassList &passes, const CompileOptions &options) {
@@ -92,6 +93,7 @@ constexpr Stage kStages[] = {
     // From here on, sizes are what one rank really holds.
     {"fusion",
      [](PassList &passes, const CompileOptions &options) {
+       passes.addPass(createPrepareScans());
        // First, so that fusion ties no condition to the work that is to hide its reading.
        passes.addPass(createHoistConditions());
        fusion::addPasses(passes,
@@ -100,6 +102,7 @@ constexpr Stage kStages[] = {
                           .fusesAttention = options.fusedAttention,
                           .isDeterministic = options.deterministic,
                           .batchesCalls = !options.offloadOptimizer && !options.offloadParameters});
+       passes.addPass(createHoistInvariants());
      }},
     {"schedule",
      [](PassList &passes, const CompileOptions &options) {

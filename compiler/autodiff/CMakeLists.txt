@@ -4,4 +4,5 @@ dtc_pass_library(dtc_autodiff
     backward_stages.cpp
     observers.cpp
     reverse_sweep.cpp
-  LINKS dtc_analysis)
+    scan.cpp
+  LINKS dtc_remat)

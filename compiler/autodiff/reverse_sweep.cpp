@@ -1,5 +1,6 @@
 #include "compiler/autodiff/reverse_sweep.h"
 
+#include "compiler/autodiff/scan.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -100,6 +101,8 @@ void ReverseSweep::run(ArrayRef<Operation *> ops) {
     });
     std::optional<SmallVector<Value>> gradients =
         rule ? rule(op, cotangents, wanted) : std::nullopt;
+    if (auto scan = dyn_cast<ScanOp>(op); scan && llvm::is_contained(wanted, true))
+      gradients = differentiateScan(b, scan, cotangents, wanted);
     if (auto own = dyn_cast<Differentiable>(op);
         !gradients && own && llvm::is_contained(wanted, true))
       gradients = own.vjp(b, cotangents, wanted);

@@ -16,6 +16,7 @@
 
 #include "compiler/analysis/aliases.h"
 #include "compiler/analysis/overwriting.h"
+#include "dialects/graph/scan.h"
 
 using namespace mlir;
 
@@ -112,9 +113,11 @@ void ProgramMemory::placeRegion(Control op) {
        llvm::zip(op.getInputs().take_front(op.getCarried()), op->getResults()))
     if (allocationOf(input) != allocationOf(result))
       firstMoves[op].push_back({originOf(op), input, allocationOf(input), allocationOf(result)});
+  auto scan = dyn_cast<ScanOp>(*op);
   for (ArgumentOp argument : bodyOf(op).getOps<ArgumentOp>()) {
-    assign(argument, allocationOf(isCarried(argument) ? op->getResult(argument.getIndex())
-                                                      : inputOf(argument)));
+    const Value outer =
+        isCarried(argument) ? op->getResult(argument.getIndex()) : inputOf(argument);
+    assign(argument, isSliced(argument) ? sliceFor(scan, outer) : allocationOf(outer));
   }
   if (isa<LoopOp>(op)) {
     Type type = RankedTensorType::get({}, IntegerType::get(op.getContext(), 64));
@@ -123,8 +126,10 @@ void ProgramMemory::placeRegion(Control op) {
       assign(iteration, counters.at(op));
   }
   SmallVector<Write> writes;
-  for (auto [value, result] : llvm::zip_equal(yieldOf(op).getValues(), op->getResults()))
-    writes.push_back({originOf(value), value, allocationOf(result)});
+  for (auto [index, value, result] : llvm::enumerate(yieldOf(op).getValues(), op->getResults()))
+    writes.push_back(
+        {originOf(value), value,
+         scan && scan.isStacked(index) ? sliceFor(scan, result) : allocationOf(result)});
   place(op, writes);
 }
 
@@ -184,6 +189,12 @@ ProgramMemory::Allocation ProgramMemory::newTemporary(Type type, int64_t first, 
   return {.temporary = liveRanges.size() - 1};
 }
 
+ProgramMemory::Allocation ProgramMemory::sliceFor(ScanOp scan, Value whole) {
+  const Attribute key = IntegerAttr::get(IndexType::get(scan.getContext()), slices.size());
+  slices[key] = {scan, whole};
+  return {.key = key};
+}
+
 /// Reuses the temporary of an operand whose live range ends here, if the op allows that.
 ProgramMemory::Allocation ProgramMemory::allocate(OpResult result) {
   Operation *op = result.getOwner();
@@ -226,17 +237,19 @@ ProgramMemory::Allocation ProgramMemory::finalAllocationOf(Value value) const {
   return setAside.lookup_or(rootOf(value), allocations.at(rootOf(value)));
 }
 
-int64_t ProgramMemory::offsetOf(Allocation allocation) const {
-  return allocation.key ? resident.offsetOf(allocation.key)
-                        : resident.bytes() + liveRanges[allocation.temporary].offset;
+ProgramMemory::Address ProgramMemory::addressOf(Allocation allocation) const {
+  if (!allocation.key)
+    return {resident.bytes() + liveRanges[allocation.temporary].offset};
+  return slices.contains(allocation.key) ? Address{.slice = allocation.key}
+                                         : Address{resident.offsetOf(allocation.key)};
 }
 
-int64_t ProgramMemory::offsetOf(Value value) const {
-  return offsetOf(allocations.at(rootOf(value)));
+ProgramMemory::Address ProgramMemory::addressOf(Value value) const {
+  return addressOf(allocations.at(rootOf(value)));
 }
 
-int64_t ProgramMemory::finalOffsetOf(Value value) const {
-  return offsetOf(finalAllocationOf(value));
+ProgramMemory::Address ProgramMemory::finalAddressOf(Value value) const {
+  return addressOf(finalAllocationOf(value));
 }
 
 SmallVector<std::pair<LiveRange, Type>, 0> ProgramMemory::temporaries() const {
@@ -248,7 +261,7 @@ SmallVector<std::pair<LiveRange, Type>, 0> ProgramMemory::temporaries() const {
 
 SmallVector<ProgramMemory::Copy> ProgramMemory::copiesOf(ArrayRef<Move> moves) const {
   return llvm::map_to_vector(moves, [&](const Move &move) {
-    return Copy{move.origin, move.value, offsetOf(move.source), offsetOf(move.target)};
+    return Copy{move.origin, move.value, addressOf(move.source), addressOf(move.target)};
   });
 }
 

@@ -29,23 +29,35 @@ private:
 /// The old and the new value of a state share one allocation. The new one is computed in place if
 /// the old one is no longer needed by then, and is otherwise copied there at the program's end. The
 /// values that a region carries are treated in the same way.
+/// The body of a scan reads and writes each step's slices where they lie in the whole tensors.
 class ProgramMemory {
 public:
+  /// An offset in the arena, or else the start of the slice with this key.
+  struct Address {
+    int64_t offset = 0;
+    mlir::Attribute slice;
+  };
+  /// The current step's entry of a sliced input or a stacked result.
+  struct Slice {
+    graph::ScanOp scan;
+    mlir::Value whole;
+  };
   /// For a value that could not be computed in its place.
   struct Copy {
     graph::Origin origin;
     mlir::Value value;
-    int64_t source;
-    int64_t target;
+    Address source;
+    Address target;
   };
 
   ProgramMemory(graph::ProgramOp program, const ResidentMemory &resident,
                 mlir::SymbolTableCollection &symbols);
 
-  int64_t offsetOf(mlir::Value value) const;
+  Address addressOf(mlir::Value value) const;
   /// Where the value is once the final copies are done, for the runtime to fetch.
-  int64_t finalOffsetOf(mlir::Value value) const;
-  int64_t counterOffsetOf(graph::LoopOp loop) const { return offsetOf(counters.at(loop)); }
+  Address finalAddressOf(mlir::Value value) const;
+  Address counterAddressOf(graph::LoopOp loop) const { return addressOf(counters.at(loop)); }
+  Slice sliceOf(mlir::Attribute key) const { return slices.at(key); }
   /// What must be copied before a region is entered.
   llvm::SmallVector<Copy> firstCopies(graph::Control op) const;
   /// What must be copied after the ops of the program or the region that is `owner`.
@@ -61,7 +73,8 @@ public:
   int64_t liveBytes() const { return resident.bytes() + mostLiveBytes(liveRanges); }
 
 private:
-  /// A state or a literal, by its key in the resident memory; or else a temporary, by its index.
+  /// A state or a literal, by its key in the resident memory; a slice, by its key; or else a
+  /// temporary, by its index.
   struct Allocation {
     mlir::Attribute key;
     size_t temporary = 0;
@@ -85,9 +98,10 @@ private:
   /// For each allocation, the last time at which a block needs the value that it held on entry.
   using LastReads = llvm::DenseMap<std::pair<mlir::Attribute, size_t>, int64_t>;
 
-  int64_t offsetOf(Allocation allocation) const;
+  Address addressOf(Allocation allocation) const;
   llvm::SmallVector<Copy> copiesOf(llvm::ArrayRef<Move> moves) const;
   Allocation newTemporary(mlir::Type type, int64_t first, int64_t last);
+  Allocation sliceFor(graph::ScanOp scan, mlir::Value whole);
   void numberOps(mlir::Operation *op, int64_t &now);
   void findLastUses(mlir::Operation *owner);
   void place(mlir::Operation *owner, llvm::ArrayRef<Write> writes);
@@ -110,6 +124,7 @@ private:
   llvm::DenseMap<mlir::Attribute, llvm::SmallVector<mlir::Value, 2>> assignedValues;
   llvm::DenseMap<mlir::Value, Allocation> setAside;
   llvm::DenseMap<mlir::Operation *, Allocation> counters;
+  llvm::DenseMap<mlir::Attribute, Slice> slices;
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Move, 0>> firstMoves, finalMoves;
   std::vector<LiveRange> liveRanges;
   std::vector<mlir::Type> temporaryTypes;

@@ -3,8 +3,9 @@
 #include "compiler/buffers/arena.h"
 #include "compiler/buffers/passes.h"
 #include "compiler/buffers/transfer_commands.h"
-#include "dialects/graph/control.h"
+#include "dialects/graph/scan.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -25,6 +26,7 @@ public:
                                            source.getBatchSize(), graph::microBatchesOf(source));
     b.setInsertionPointToEnd(&program.getCode().emplaceBlock());
     b.setListener(this);
+    frames.emplace_back(program, nullptr);
   }
 
   /// Writes the code of a program or a region.
@@ -49,6 +51,20 @@ public:
   }
 
 private:
+  using Address = ProgramMemory::Address;
+
+  /// The program, or the procedure of a scan whose code is being written.
+  struct Frame {
+    Frame(Operation *owner, Operation *caller) : owner(owner), caller(caller) {}
+
+    Operation *owner;
+    /// The repeat in the frame before this one that will call it.
+    Operation *caller;
+    /// The keys of the slices that the procedure takes as its slots.
+    llvm::SetVector<Attribute> slots;
+    DenseMap<std::tuple<int64_t, Attribute, Type>, Value> buffers;
+  };
+
   void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
     if (isa<plan::LaunchOp, plan::CopyOp, plan::CollectiveOp, plan::FetchOp, plan::StashOp>(op))
       commandTimes.push_back(now);
@@ -57,6 +73,8 @@ private:
   LogicalResult write(Operation *op) {
     // Inputs and scalars have time 0 wherever they stand, and the clock must not go back for them.
     now = std::max(now, memory.startTimeOf(op));
+    if (auto scan = dyn_cast<graph::ScanOp>(op))
+      return writeScan(scan);
     if (auto control = dyn_cast<graph::Control>(op))
       return writeRegion(control);
     b.setOrigin(graph::originOf(op));
@@ -79,9 +97,9 @@ private:
                                 status.getInput());
         })
         .Case([&](graph::ConstantOp literal) {
-          Value buffer = bufferOf(literal);
+          const Value buffer = bufferIn(0, memory.addressOf(literal), graph::typeOf(literal));
           OpBuilder::InsertionGuard guard(b);
-          leaveRegions();
+          leaveRegions(0);
           plan::LiteralOp::create(b, buffer, literal.getValue());
         })
         .Case([&](kernel::CallOp call) { launch(call); })
@@ -101,7 +119,7 @@ private:
     Operation *command = nullptr;
     if (auto loop = dyn_cast<graph::LoopOp>(*op)) {
       Value counter =
-          buffer(memory.counterOffsetOf(loop), RankedTensorType::get({}, b.getI64Type()));
+          buffer(memory.counterAddressOf(loop), RankedTensorType::get({}, b.getI64Type()));
       Value limit = loop.getLimit() ? bufferOf(loop.getLimit()) : Value();
       command = plan::RepeatOp::create(b, loop.getCount(), counter, limit);
     } else {
@@ -114,17 +132,57 @@ private:
     return writeCodeOf(op);
   }
 
-  /// Buffers and literals belong to the program.
-  void leaveRegions() {
-    while (!isa<plan::ProgramOp>(b.getBlock()->getParentOp()))
+  /// A repeat around the call of a procedure, whose slots move through the sliced inputs and the
+  /// stacked results. So no kernel knows its step.
+  LogicalResult writeScan(graph::ScanOp scan) {
+    writeCopies(memory.firstCopies(scan));
+    b.setOrigin(graph::originOf(scan));
+    auto repeat = plan::RepeatOp::create(b, scan.getSteps(), Value(), Value());
+    OpBuilder::InsertionGuard guard(b);
+    OpBuilder outside(scan.getContext());
+    auto procedure = plan::ProcedureOp::create(outside, scan.getLoc(), "scan", ArrayRef<int64_t>());
+    frames.emplace_back(procedure, repeat);
+    b.setInsertionPointToEnd(&procedure.getCode().emplaceBlock());
+    if (failed(writeCodeOf(scan)))
+      return failure();
+    const Frame frame = frames.pop_back_val();
+    // It follows the procedures that it calls, and gets a name that nothing else has.
+    symbols.getSymbolTable(frames.front().owner->getParentOp())
+        .insert(procedure, frames.front().owner->getIterator());
+
+    b.setInsertionPointToEnd(&repeat.getCode().emplaceBlock());
+    b.setOrigin(graph::originOf(scan));
+    SmallVector<Value> buffers;
+    SmallVector<int64_t> sizes, offsets, strides;
+    for (Attribute key : frame.slots) {
+      auto [owner, whole] = memory.sliceOf(key);
+      const int64_t bytes = graph::bytesOf(whole) / owner.getSteps();
+      // The slice of a scan around this one stands still meanwhile.
+      const int64_t stride = owner == scan ? bytes : 0;
+      buffers.push_back(owner == scan ? bufferOf(whole)
+                                      : buffer({.slice = key}, graph::stepTypeOf(whole.getType())));
+      sizes.push_back(bytes);
+      offsets.push_back(scan.getReverse() ? (scan.getSteps() - 1) * stride : 0);
+      strides.push_back(scan.getReverse() ? -stride : stride);
+    }
+    procedure.setSlots(sizes);
+    plan::CallOp::create(b, procedure.getSymName(), buffers, strides).setOffsets(offsets);
+    return success();
+  }
+
+  /// Buffers belong to a frame, and literals to the program's.
+  void leaveRegions(size_t frame) {
+    if (frame + 1 < frames.size())
+      b.setInsertionPoint(frames[frame + 1].caller);
+    while (b.getBlock()->getParentOp() != frames[frame].owner)
       b.setInsertionPoint(b.getBlock()->getParentOp());
   }
 
   void writeCopies(ArrayRef<ProgramMemory::Copy> copies) {
     for (auto [origin, value, source, target] : copies) {
       b.setOrigin(origin);
-      Value from = buffer(source, value);
-      plan::CopyOp::create(b, from, buffer(target, value));
+      Value from = buffer(source, graph::typeOf(value));
+      plan::CopyOp::create(b, from, buffer(target, graph::typeOf(value)));
     }
   }
 
@@ -138,22 +196,32 @@ private:
                            std::ssize(call.getCallOutputs(0)));
   }
 
-  Value buffer(int64_t offset, Value like) { return buffer(offset, graph::typeOf(like)); }
-  Value buffer(int64_t offset, RankedTensorType tensor) {
-    Value &known = buffers[{offset, tensor}];
+  Value bufferIn(size_t index, Address address, RankedTensorType tensor) {
+    Frame &frame = frames[index];
+    Value &known = frame.buffers[{address.offset, address.slice, tensor}];
     if (known)
       return known;
     MemRefType &type = bufferTypes[tensor];
     if (!type)
       type = MemRefType::get(tensor.getShape(), tensor.getElementType());
+    int64_t slot = 0;
+    if (address.slice) {
+      frame.slots.insert(address.slice);
+      slot = llvm::find(frame.slots, address.slice) - frame.slots.begin() + 1;
+    }
     OpBuilder::InsertionGuard guard(b);
-    leaveRegions();
+    leaveRegions(index);
     // Commands of all phases share a buffer, so it has no origin.
     graph::Builder plain(graph::Origin(b.getUnknownLoc()), b);
-    return known = plan::BufferOp::create(plain, type, offset);
+    return known = plan::BufferOp::create(plain, type, address.offset, slot);
   }
-  Value bufferOf(Value value) { return buffer(memory.offsetOf(value), value); }
-  Value finalBufferOf(Value value) { return buffer(memory.finalOffsetOf(value), value); }
+  Value buffer(Address address, RankedTensorType type) {
+    return bufferIn(frames.size() - 1, address, type);
+  }
+  Value bufferOf(Value value) { return buffer(memory.addressOf(value), graph::typeOf(value)); }
+  Value finalBufferOf(Value value) {
+    return buffer(memory.finalAddressOf(value), graph::typeOf(value));
+  }
   SmallVector<Value> buffersOf(ValueRange values) {
     return llvm::map_to_vector(values, [&](Value value) { return bufferOf(value); });
   }
@@ -161,7 +229,7 @@ private:
   graph::Builder b;
   const ProgramMemory &memory;
   SymbolTableCollection &symbols;
-  DenseMap<std::pair<int64_t, Type>, Value> buffers;
+  SmallVector<Frame, 1> frames;
   DenseMap<Type, MemRefType> bufferTypes;
   /// The predicates of the branches so far. Each is a value of one block, and so of one iteration.
   DenseSet<Value> tested;

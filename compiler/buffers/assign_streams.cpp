@@ -74,6 +74,27 @@ Command commandOf(Operation *op, SymbolTableCollection &symbols) {
   return command;
 }
 
+/// Adds what `op` and all that it calls touch outside of slots. Returns false if there is anything
+/// but launches and copies, or if the host must decide what runs.
+bool addComputeAccesses(Operation *op, SmallVectorImpl<Access> &accesses,
+                        SymbolTableCollection &symbols) {
+  auto addAll = [&](Operation *owner) {
+    return llvm::all_of(owner->getRegion(0).front(), [&](Operation &inner) {
+      return addComputeAccesses(&inner, accesses, symbols);
+    });
+  };
+  if (auto repeat = dyn_cast<RepeatOp>(op))
+    return !repeat.getCounter() && !repeat.getLimit() && addAll(op);
+  auto call = dyn_cast<CallOp>(op);
+  if (!call && !isa<LaunchOp, CopyOp>(op))
+    return isa<BufferOp>(op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (auto buffer = operand.get().getDefiningOp<BufferOp>(); buffer.getSlot() == 0)
+      accesses.push_back({buffer.getOffset(), buffer.getOffset() + buffer.getBytes(),
+                          call || isWritten(operand, symbols)});
+  return !call || addAll(symbols.lookupNearestSymbolFrom(op, call.getProcedureAttr()));
+}
+
 Stream assignStream(Operation *op) {
   auto put = [](auto command, Stream stream) {
     command.setStream(stream);
@@ -158,6 +179,10 @@ void assignStreams(Block &code, int64_t &events, SymbolTableCollection &symbols)
       segment.emplace(op, events);
     if (isa<LaunchOp, CopyOp, CollectiveOp, FetchOp, StashOp>(op)) {
       segment->add(commandOf(op, symbols), assignStream(op));
+    } else if (Command scan{op};
+               isa<RepeatOp>(op) && addComputeAccesses(op, scan.accesses, symbols)) {
+      // A scan counts as one long command, beside which transfers go on.
+      segment->add(std::move(scan), Stream::Compute);
     } else if (isa<RepeatOp, IfOp, TemporaryOp>(op)) {
       segment->join(OpBuilder(op));
       segment.reset();

@@ -1,6 +1,7 @@
 #include "compiler/precision/passes.h"
 #include "compiler/precision/rounding.h"
 #include "dialects/graph/casts.h"
+#include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 
 using namespace mlir;
@@ -141,6 +142,8 @@ private:
   /// Whether the value only rearranges weights that are read in 16 bits.
   static bool isWeight(Value value) {
     Operation *op = value.getDefiningOp();
+    if (auto argument = dyn_cast<ArgumentOp>(op))
+      return !isCarried(argument) && isWeight(inputOf(argument));
     if (isWidening(op))
       return op->getOperand(0).getDefiningOp<ReadOp>() != nullptr;
     return isa<Mover>(op) && !isa<GatherOp>(op) && llvm::all_of(op->getOperands(), isWeight);

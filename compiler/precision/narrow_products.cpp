@@ -3,6 +3,7 @@
 // then follows with its strides.
 #include "compiler/precision/passes.h"
 #include "dialects/graph/casts.h"
+#include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -32,15 +33,42 @@ Type absorbWidenings(Operation *op) {
   return half;
 }
 
-void sinkWidening(Operation *mover) {
-  Type half = absorbWidenings(mover);
-  if (!half)
-    return;
-  Value result = mover->getResult(0);
+/// Gives `result` 16 bits, and its users a widening of it.
+void widenAfter(Value result, Type half) {
+  Operation *op = result.getDefiningOp();
   result.setType(typeOf(result).clone(half));
-  Builder b(originOf(mover), mover->getBlock(), std::next(mover->getIterator()));
+  Builder b(originOf(op), op->getBlock(), std::next(op->getIterator()));
   Value wide = convert({b, result}, b.getF32Type());
   result.replaceAllUsesExcept(wide, wide.getDefiningOp());
+}
+
+void sinkWidening(Operation *mover) {
+  if (Type half = absorbWidenings(mover))
+    widenAfter(mover->getResult(0), half);
+}
+
+/// If the operand is a widening, takes that one's source instead and returns its element type.
+Type absorbWidening(OpOperand &operand) {
+  Operation *source = operand.get().getDefiningOp();
+  if (!isWidening(source))
+    return nullptr;
+  operand.set(source->getOperand(0));
+  return getElementTypeOrSelf(operand.get());
+}
+
+/// A widening sinks into a scan with a sliced or an invariant input, and out of it with a stack.
+void sinkWideningsInto(ScanOp scan) {
+  for (OpOperand &input : scan->getOpOperands().drop_front(scan.getCarried()))
+    if (Type half = absorbWidening(input))
+      for (ArgumentOp argument : bodyOf(scan).getOps<ArgumentOp>())
+        if (argument.getIndex() == input.getOperandNumber())
+          widenAfter(argument, half);
+}
+
+void sinkWideningsOutOf(ScanOp scan) {
+  for (OpOperand &step : yieldOf(scan)->getOpOperands().drop_front(scan.getCarried()))
+    if (Type half = absorbWidening(step))
+      widenAfter(scan.getResult(step.getOperandNumber()), half);
 }
 
 /// Whether views take at least half of the tensor, as the query, key and value of a projection do.
@@ -71,12 +99,16 @@ Value narrowed(Value value, Type half, Builder &b, Phase phase) {
 struct NarrowProducts : impl::NarrowProductsBase<NarrowProducts> {
   void runOnOperation() override {
     SmallVector<Operation *> ops;
-    getOperation()->walk([&](Operation *op) { ops.push_back(op); });
+    getOperation()->walk<WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
     for (Operation *op : ops) {
       if (auto product = dyn_cast<Product>(op); product && product.mayWiden()) {
         absorbWidenings(op);
       } else if (isa<Mover>(op)) {
         sinkWidening(op);
+      } else if (auto scan = dyn_cast<ScanOp>(op)) {
+        sinkWideningsInto(scan);
+      } else if (isa<YieldOp>(op) && isa<ScanOp>(op->getParentOp())) {
+        sinkWideningsOutOf(cast<ScanOp>(op->getParentOp()));
       } else if (isNarrowing(op)) {
         Builder b(originOf(op), op);
         Value result = op->getResult(0);

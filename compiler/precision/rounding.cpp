@@ -2,6 +2,7 @@
 
 #include "dialects/graph/carried.h"
 #include "dialects/graph/casts.h"
+#include "dialects/graph/control.h"
 #include "dialects/graph/functions.h"
 #include "dialects/graph/origin.h"
 #include "support/glob.h"
@@ -29,17 +30,29 @@ bool sumsAnything(Product product) {
   return cast<Costed>(*product).getFlops() > 2 * typeOf(product->getResult(0)).getNumElements();
 }
 
+/// The op's operands. The argument of a scan comes from one input, or from any if it is carried.
+ValueRange sourcesOf(Operation *op) {
+  auto argument = dyn_cast<ArgumentOp>(op);
+  if (!argument)
+    return op->getOperands();
+  const OperandRange inputs = op->getParentOp()->getOperands();
+  return isCarried(argument) ? inputs : inputs.slice(argument.getIndex(), 1);
+}
+
 class Chooser {
 public:
   Chooser(ModuleOp module, ArrayRef<std::string> keep) : states(module), keep(keep) {}
 
   void visit(ProgramOp program) {
     SmallVector<Operation *> ops;
-    for (Operation &op : *program.getBody())
-      if (phaseOf(&op) == Phase::Forward)
-        ops.push_back(&op);
-    for (Operation *op : llvm::reverse(ops))
-      findExact(op);
+    program.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (phaseOf(op) == Phase::Forward)
+        ops.push_back(op);
+    });
+    // What one step of a scan needs exactly, the step before it must give exactly.
+    for (size_t known = -1; std::exchange(known, rounding.exact.size()) != rounding.exact.size();)
+      for (Operation *op : llvm::reverse(ops))
+        findExact(op);
     for (Operation *op : ops) {
       findSources(op);
       choose(op);
@@ -58,6 +71,18 @@ public:
 
 private:
   void findExact(Operation *op) {
+    if (auto scan = dyn_cast<ScanOp>(op)) {
+      for (auto [result, step] : llvm::zip_equal(scan.getResults(), yieldOf(scan).getValues()))
+        if (rounding.exact.contains(result))
+          rounding.exact.insert(step);
+      return;
+    }
+    if (auto argument = dyn_cast<ArgumentOp>(op); argument && rounding.exact.contains(argument)) {
+      rounding.exact.insert(inputOf(argument));
+      if (isCarried(argument))
+        rounding.exact.insert(
+            yieldOf(cast<Control>(op->getParentOp())).getValues()[argument.getIndex()]);
+    }
     bool passesOn = !isa<Product>(op) && llvm::any_of(op->getResults(), [&](Value result) {
       return rounding.exact.contains(result);
     });
@@ -69,7 +94,7 @@ private:
     auto read = dyn_cast<ReadOp>(op);
     Role role = read ? states.lookup<StateOp>(read.getState()).getRole() : Role::Constant;
     auto reads = [&](const DenseSet<Value> &values) {
-      return llvm::any_of(op->getOperands(), [&](Value value) { return values.contains(value); });
+      return llvm::any_of(sourcesOf(op), [&](Value value) { return values.contains(value); });
     };
     if (isa<InputOp, ScalarOp>(op) || role != Role::Constant || reads(varying))
       varying.insert_range(op->getResults());
@@ -88,9 +113,11 @@ private:
   /// A frozen matrix is also followed through arithmetic among weights, such as adding an adapter.
   void followWeights(Operation *op) {
     bool isArithmetic = isa<MapOp>(op) && !fromData.contains(op->getResult(0));
-    if (!isArithmetic && (!isa<Mover>(op) || isa<GatherOp>(op)))
+    auto argument = dyn_cast<ArgumentOp>(op);
+    const bool isMoved = argument ? !isCarried(argument) : isa<Mover>(op) && !isa<GatherOp>(op);
+    if (!isArithmetic && !isMoved)
       return;
-    SmallVector<StringAttr, 1> weights = weightsAmong(op->getOperands());
+    SmallVector<StringAttr, 1> weights = weightsAmong(sourcesOf(op));
     llvm::erase_if(weights, [&](StringAttr name) {
       auto state = states.lookup<StateOp>(name);
       DimsRef shape = cast<RankedTensorType>(state.getType()).getShape();

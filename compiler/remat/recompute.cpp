@@ -22,7 +22,8 @@ using namespace graph;
 
 /// Whether the result leaves the op's segment, or is too small to be worth dropping.
 bool isKept(Operation *op, const Segments &segments) {
-  if (isExpansion(op))
+  // What a scan stacks for its gradient is worth dropping, even if another result must be kept.
+  if (isExpansion(op) || isa<ScanOp>(op))
     return false;
   if (isa<ConstantOp>(op) || shapeOf(op->getResult(0)).empty())
     return true;

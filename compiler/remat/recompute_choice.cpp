@@ -23,6 +23,8 @@ double flopsOf(Operation *op) { return static_cast<double>(cast<Costed>(op).getF
 /// Just enough that nothing is recomputed for no gain, and that a dropout mask is rather kept.
 double costOfCheap(Operation *op) {
   constexpr double kPerElement = 0.125, kPerRandomNumber = 2;
+  if (isa<ArgumentOp, ScanOp>(op))
+    return FlowGraph::kUncuttable;
   if (isFree(op))
     return 0;
   auto map = dyn_cast<MapOp>(op);
@@ -31,7 +33,10 @@ double costOfCheap(Operation *op) {
 }
 
 /// `flopsPerByte` is what a byte is worth.
-SmallVector<Operation *> chooseIn(ArrayRef<Operation *> ops, double flopsPerByte) {
+} // namespace
+
+SmallVector<Operation *> chooseRecomputed(ArrayRef<Operation *> ops, double flopsPerByte,
+                                          function_ref<bool(Operation *)> isBackward) {
   FlowGraph graph;
   DenseMap<Operation *, FlowGraph::Node> nodes;
   for (Operation *op : ops)
@@ -45,7 +50,7 @@ SmallVector<Operation *> chooseIn(ArrayRef<Operation *> ops, double flopsPerByte
       FlowGraph::Node value = graph.addNode();
       graph.addEdge(nodes[op], value, static_cast<double>(bytesOf(result)));
       for (Operation *user : result.getUsers()) {
-        if (phaseOf(user) == Phase::Backward)
+        if (isBackward(user))
           graph.addEdge(value, FlowGraph::kSink, FlowGraph::kUncuttable);
         else if (nodes.contains(user))
           graph.addEdge(value, nodes.at(user), FlowGraph::kUncuttable);
@@ -55,8 +60,6 @@ SmallVector<Operation *> chooseIn(ArrayRef<Operation *> ops, double flopsPerByte
   std::vector<bool> isThere = std::move(graph).cut();
   return llvm::filter_to_vector(ops, [&](Operation *op) -> bool { return isThere[nodes[op]]; });
 }
-
-} // namespace
 
 RecomputeCosts::RecomputeCosts(SmallVector<ArrayRef<Operation *>> all, double level)
     : candidates(std::move(all)), level(level) {
@@ -79,7 +82,8 @@ SmallVector<Operation *> RecomputeCosts::choose(size_t segment) const {
     return llvm::to_vector(candidates[segment]);
   // The rate halves from the first segment to the last, so that equal blocks change one by one.
   const double depth = static_cast<double>(segment) / static_cast<double>(candidates.size());
-  return chooseIn(candidates[segment], flopsPerByte * std::exp2(-depth));
+  return chooseRecomputed(candidates[segment], flopsPerByte * std::exp2(-depth),
+                          [](Operation *user) { return phaseOf(user) == Phase::Backward; });
 }
 
 } // namespace dtc

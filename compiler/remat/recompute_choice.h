@@ -7,6 +7,13 @@ namespace dtc {
 
 /// At level 0 only cheap ops are worth recomputing. As the level rises, a byte is worth ever more
 /// FLOPs of products, in the early segments first, until at 1 everything is recomputed.
+/// Those of `ops` that the users for which `isBackward` holds had best compute again, in their
+/// order. The other results that they need are kept. A byte is worth `flopsPerByte`; at 0, no
+/// product is chosen. The argument of a region never is.
+llvm::SmallVector<mlir::Operation *>
+chooseRecomputed(llvm::ArrayRef<mlir::Operation *> ops, double flopsPerByte,
+                 llvm::function_ref<bool(mlir::Operation *)> isBackward);
+
 class RecomputeCosts {
 public:
   /// For each segment, the ops that only the segment itself and the backward pass use.

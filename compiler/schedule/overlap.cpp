@@ -230,7 +230,7 @@ private:
       isFromState[buffer] = liveness.bytes[buffer] == 0;
     for (auto [known, live] : llvm::zip_equal(liveness.steps, liveness.liveBytes)) {
       Step step{known.op, known.touched, known.writes(),
-                /*isFence=*/!known.op || isa<graph::Control>(known.op)};
+                /*isFence=*/!known.op || isa<graph::IfOp, graph::LoopOp>(known.op)};
       step.room = extraBytes + roomBelow(limit - extraBytes, live);
       if (step.op) {
         step.isFromState = llvm::all_of(step.op->getOperands(), [&](Value operand) -> bool {

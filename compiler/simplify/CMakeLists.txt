@@ -2,8 +2,6 @@ dtc_pass_library(dtc_simplify
   SOURCES
     chunk_rows.cpp
     head.cpp
-    hoist_products.cpp
-    join_products.cpp
     row_cut.cpp
     row_support.cpp
     selection.cpp

@@ -22,19 +22,6 @@ def SkipUnread : ModulePass<"skip-unread"> {
   }];
 }
 
-def HoistProducts : ModulePass<"hoist-products"> {
-  let summary = "Multiplies a tensor once, where a loop multiplies each of its slices by one weight";
-  let description = "So a loop over a recurrent cell keeps only the products with its state.";
-}
-
-def JoinProducts : ModulePass<"join-products"> {
-  let summary = "Turns a sum of many short products into one product of stacked operands";
-  let description = [{
-    The gradient of a recurrent weight is then one product over all time steps, and that of its
-    bias one reduction.
-  }];
-}
-
 def ThinScatters : ModulePass<"thin-scatters"> {
   let summary = "Keeps only the rows of an embedding's gradient that were looked up";
   let description = [{

@@ -80,7 +80,7 @@ int64_t countOf(const Rows &rows) {
 std::optional<RowCut> cutRows(Operation *op, unsigned tensor, const Rows &rows) {
   SmallVector<Cut> cuts;
   auto passes = [&](DimPart digit) { return addCuts(op, tensor, digit, cuts); };
-  if (op->getNumResults() != 1 || isa<IotaOp>(op) || !llvm::all_of(rows, passes))
+  if (op->getNumResults() != 1 || isa<IotaOp, ScanOp>(op) || !llvm::all_of(rows, passes))
     return std::nullopt;
   RowCut all{.reduction = cuts.front().reduction};
   all.rows.resize(op->getNumOperands() + 1);

@@ -161,8 +161,8 @@ private:
   }
 
   void findWhatIsRead(Operation *op) {
-    // These three depend on where their elements are.
-    if (isa<IotaOp, SliceOp, PadOp>(op) || picks.contains(op) ||
+    // The first three depend on where their elements are, and a scan's body has shapes of its own.
+    if (isa<IotaOp, SliceOp, PadOp, ScanOp>(op) || picks.contains(op) ||
         (op->getNumResults() != 1 && !isa<AttentionOp>(op)))
       return;
     std::optional<Selection> all;

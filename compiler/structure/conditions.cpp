@@ -46,13 +46,15 @@ void RankAgreement::add(Operation *op) {
                            collective.getKind() == dist::CollectiveKind::AllGather;
     differs = givesAllTheSame ? differs & ~axis : differs | axis;
   } else if (auto argument = dyn_cast<ArgumentOp>(op)) {
-    bool changes = isCarried(argument) && isa<LoopOp>(op->getParentOp());
+    bool changes = isCarried(argument) && !isa<IfOp>(op->getParentOp());
     differs = changes ? (Axes{1} << axes.size()) - 1 : differences.lookup(inputOf(argument));
   } else if (auto control = dyn_cast<Control>(op)) {
     for (Operation &inner : bodyOf(control))
       add(&inner);
-    for (Value yielded : yieldOf(control).getValues())
-      differs |= differences.lookup(yielded);
+    // The results of a scan follow from its operands alone.
+    if (!isa<ScanOp>(op))
+      for (Value yielded : yieldOf(control).getValues())
+        differs |= differences.lookup(yielded);
   }
   for (Value result : op->getResults())
     differences[result] = differs;

@@ -64,3 +64,41 @@ def FormBranches : ModulePass<"form-branches"> {
     worth a branch. Afterwards there is no `graph.when`.
   }];
 }
+
+def FissionScans : ModulePass<"fission-scans"> {
+  let summary = "Moves out of each `graph.scan` what its recurrence does not need";
+  let description = [{
+    Invariant ops, and products of an invariant with what depends only on sliced inputs, go before
+    the scan. Products and sums over dimension 0 that no later step needs go after it, with what
+    follows from them. A carried sum of products, such as the gradient of a weight, becomes one
+    product that contracts over time too:
+
+    ```mlir
+    %dw = graph.scan 8 (%zeros, %h, %dz) carried 1 sliced 2 ... {  // sum + dot(h[t], dz[t])
+    // becomes
+    %dw = graph.dot %dz, %h batch [] x [] contract [0, 1] x [0, 1]
+    ```
+  }];
+}
+
+def UnrollScans : ModulePass<"unroll-scans"> {
+  let summary = "Unrolls each `graph.scan` whose recurrence mixes the rows of the batch";
+  let description = [{
+    Such a scan cannot be split by rows or masked as one op, but the ops of its steps can. Afterwards
+    no scan holds a `graph.count`.
+  }];
+}
+
+def PrepareScans : ModulePass<"prepare-scans"> {
+  let summary = "Readies the body of each `graph.scan` for fusion";
+  let description = [{
+    Views, widenings and iotas of invariants enter the body, where kernels read through them. Each
+    stacked result gets a value of its own, which a kernel can write straight to its place. A sliced
+    input or a stacked result whose steps would not be aligned for the target is padded.
+  }];
+}
+
+def HoistInvariants : ModulePass<"hoist-invariants"> {
+  let summary = "Moves what is the same in every step of a `graph.scan` before it";
+  let description = "After fusion, those are the kernels that pad or rearrange a weight.";
+}

@@ -26,8 +26,11 @@ void noteSlowPath(Operation *op, SlowPath path) {
   if (!program || program.getKind() != graph::ProgramKind::Train)
     return;
   int64_t runs = 1;
-  for (Operation *inner = op; auto loop = inner->getParentOfType<graph::LoopOp>(); inner = loop)
-    runs *= loop.getCount();
+  for (Operation *around = op->getParentOp(); around != program; around = around->getParentOp())
+    if (auto loop = dyn_cast<graph::LoopOp>(around))
+      runs *= loop.getCount();
+    else if (auto scan = dyn_cast<graph::ScanOp>(around))
+      runs *= scan.getSteps();
   if (auto function = op->getParentOfType<graph::FuncOp>())
     runs *= function.getHandle().getNumUses();
   const graph::ScopeAttr scope = graph::scopeOf(op);

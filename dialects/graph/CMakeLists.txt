@@ -27,6 +27,7 @@ dtc_mlir_library(dtc_graph
     origin.cpp
     queries.cpp
     random.cpp
+    scan_builder.cpp
     scan_cut.cpp
     scan_ops.cpp
     sequence_ops.cpp

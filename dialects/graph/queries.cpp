@@ -1,5 +1,5 @@
 // The questions about values and dimensions that graph.h and factor.h declare.
-#include "dialects/graph/graph.h"
+#include "dialects/graph/control.h"
 
 using namespace mlir;
 
@@ -33,6 +33,8 @@ SmallVector<Value> forEachWanted(ArrayRef<bool> wanted, function_ref<Tensor(unsi
 bool carriesGradient(OpOperand &operand) {
   auto op = dyn_cast<Differentiable>(operand.getOwner());
   auto isFloat = [](Value value) { return isa<FloatType>(typeOf(value).getElementType()); };
+  if (isa<ScanOp>(operand.getOwner()))
+    return isFloat(operand.get());
   return op && llvm::any_of(op->getResults(), isFloat) && isFloat(operand.get()) &&
          op.passesGradientTo(operand.getOperandNumber());
 }
@@ -40,10 +42,27 @@ bool carriesGradient(OpOperand &operand) {
 DenseSet<Value> reachedByGradient(Value loss) {
   DenseSet<Value> reached = {loss};
   SmallVector<Value> pending = {loss};
-  while (!pending.empty())
-    for (OpOperand &operand : pending.pop_back_val().getDefiningOp()->getOpOperands())
-      if (carriesGradient(operand) && reached.insert(operand.get()).second)
-        pending.push_back(operand.get());
+  auto reach = [&](Value value) {
+    if (reached.insert(value).second)
+      pending.push_back(value);
+  };
+  while (!pending.empty()) {
+    const auto value = cast<OpResult>(pending.pop_back_val());
+    Operation *op = value.getOwner();
+    // The path through a scan's body tells which of its inputs a result depends on.
+    if (auto scan = dyn_cast<ScanOp>(op)) {
+      reach(yieldOf(scan).getValues()[value.getResultNumber()]);
+    } else if (auto around = dyn_cast<ScanOp>(op->getParentOp()); around && isa<ArgumentOp>(op)) {
+      auto argument = cast<ArgumentOp>(op);
+      reach(inputOf(argument));
+      if (isCarried(argument))
+        reach(yieldOf(around).getValues()[argument.getIndex()]);
+    } else {
+      for (OpOperand &operand : op->getOpOperands())
+        if (carriesGradient(operand))
+          reach(operand.get());
+    }
+  }
   return reached;
 }
 

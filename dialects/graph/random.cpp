@@ -41,6 +41,11 @@ Tensor randomStream(Builder &b, llvm::StringRef key, bool dependsOnStep) {
   return mix(stream + stream.wrap(KeyOp::create(b, stream.type(), hash)), 2);
 }
 
+Tensor streamsOfSteps(Tensor stream, int64_t steps) {
+  Builder &b = stream.builder();
+  return map(Function::Philox, {stream + iota(b, {steps}), integer(b, 3)});
+}
+
 Tensor keyOf(Tensor stream) { return shiftRight(stream, 32); }
 
 Tensor uniformAt(Tensor counters, Tensor key) {

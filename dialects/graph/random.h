@@ -10,6 +10,8 @@ namespace dtc::graph {
 /// An i64 scalar that names one draw. `key` is a parameter's name, or a module's path and call.
 /// A draw made for initialisation does not depend on the step.
 Tensor randomStream(Builder &b, llvm::StringRef key, bool dependsOnStep);
+/// One stream for each step of a scan.
+Tensor streamsOfSteps(Tensor stream, int64_t steps);
 
 /// f32 multiples of 2^-24 in [0, 1).
 Tensor uniform(Tensor stream, DimsRef shape);

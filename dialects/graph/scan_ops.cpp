@@ -12,7 +12,7 @@ bool hasSteps(Type type, int64_t steps) {
 }
 
 /// Makes the body read each distinct input, and the users each distinct stack, under one number.
-bool mergeDuplicates(ScanOp op, PatternRewriter &rewriter) {
+bool mergeDuplicates(ScanOp op, RewriterBase &rewriter) {
   bool hasChanged = false;
   for (ArgumentOp argument : bodyOf(op).getOps<ArgumentOp>()) {
     const int64_t index = argument.getIndex();
@@ -174,13 +174,11 @@ int64_t ScanOp::getFlops() {
   return flops * getSteps();
 }
 
-/// Drops the inputs, the results and the ops that no used result depends on.
-LogicalResult ScanOp::canonicalize(ScanOp op, PatternRewriter &rewriter) {
-  if (mergeDuplicates(op, rewriter))
-    return success();
+ScanOp simplifyScan(ScanOp op, RewriterBase &rewriter) {
+  mergeDuplicates(op, rewriter);
   const Liveness live(op);
-  if (live.results.none() || (live.inputs.all() && live.results.all()))
-    return failure();
+  if (live.results.none())
+    return op;
 
   YieldOp yield = yieldOf(op);
   const SmallVector<Value> yielded = flagged(yield.getValues(), live.results);
@@ -203,6 +201,15 @@ LogicalResult ScanOp::canonicalize(ScanOp op, PatternRewriter &rewriter) {
   rewriter.inlineRegionBefore(op.getCode(), smaller.getCode(), smaller.getCode().end());
   rewriter.replaceAllUsesWith(kept, smaller.getResults());
   rewriter.eraseOp(op);
+  return smaller;
+}
+
+LogicalResult ScanOp::canonicalize(ScanOp op, PatternRewriter &rewriter) {
+  const bool hasMerged = mergeDuplicates(op, rewriter);
+  const Liveness live(op);
+  if (live.results.none() || (live.inputs.all() && live.results.all()))
+    return success(hasMerged);
+  simplifyScan(op, rewriter);
   return success();
 }
 

@@ -3,6 +3,7 @@ dtc_mlir_library(dtc_lang
     builtins/methods.cpp
     builtins/primitives.cpp
     builtins/python_functions.cpp
+    builtins/scan.cpp
     builtins/update_primitives.cpp
     eval/arguments.cpp
     eval/conditions.cpp

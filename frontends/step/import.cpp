@@ -149,11 +149,11 @@ private:
     if (parameters.empty())
       throw recipe.error("model", "there is nothing to train: the loss depends on no parameter "
                                   "that is not frozen");
-    std::vector<Layer> layers = findLayers(recipe, output->getParentOfType<ProgramOp>(), reached);
+    std::vector<Layer> layers = findLayers(recipe, output);
+    loss = output.getValue();
     for (const Layer &layer : layers)
       for (const Layer::Call &call : layer.calls)
-        for (graph::LayerOp mark : call.marks)
-          sources.push_back(mark);
+        sources.push_back(graph::LayerOp(call.mark).getInput());
 
     b.setOrigin(graph::originOf(loss).withPhase(graph::Phase::Backward));
     auto gradient =
@@ -163,8 +163,7 @@ private:
       parameter.gradient = *result++;
     for (Layer &layer : layers)
       for (Layer::Call &call : layer.calls)
-        while (call.gradients.size() < call.marks.size())
-          call.gradients.push_back(*result++);
+        call.gradient = *result++;
     return {std::move(parameters), std::move(layers)};
   }
 

@@ -3,6 +3,7 @@
 #include "dialects/graph/carried.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
+#include "dialects/graph/scan_builder.h"
 #include "frontends/step/parameters.h"
 #include "support/glob.h"
 
@@ -18,7 +19,7 @@ using graph::LayerOp;
 using graph::ScopeAttr;
 using graph::StateOp;
 
-constexpr llvm::StringLiteral kLinear = "Linear", kConvolution = "Conv2d", kLstm = "LSTM";
+constexpr llvm::StringLiteral kLinear = "Linear", kConvolution = "Conv2d";
 
 /// Adds `path` and the paths above it. Containers such as lists are never called, so they appear
 /// in no scope.
@@ -44,22 +45,58 @@ graph::ConvolveOp convolutionOf(LayerOp mark) {
   return mlir::dyn_cast_if_present<graph::ConvolveOp>(op);
 }
 
-/// The mark of an LSTM's input covers all time steps at once, and those of its state follow it.
-LayerOp oneTimeStep(LayerOp mark) {
-  for (mlir::Operation *op = mark; op; op = op->getNextNode())
-    if (auto step = mlir::dyn_cast<LayerOp>(op); step && step.getType().getRank() == 2)
-      return step;
-  return mark;
+/// A mark in a scan becomes one after it, over all the steps. Its features are a new stacked
+/// result. Its input is a tensor of zeros that the steps add to the layer's output, so that its
+/// gradient is the stack of that output's. Returns the number of scans that each such mark has
+/// left.
+llvm::DenseMap<mlir::Operation *, int64_t> liftMarks(graph::ProgramOp program) {
+  // An attribute survives when the scan around the mark is rebuilt.
+  constexpr llvm::StringLiteral kDepth = "depth";
+  auto depthOf = [&](LayerOp mark) {
+    auto depth = mark->getAttrOfType<mlir::IntegerAttr>(kDepth);
+    return depth ? depth.getInt() : 0;
+  };
+  graph::editScans(program, [&](graph::ScanBuilder &scan) {
+    for (mlir::Operation *op : scan.clonedOps()) {
+      auto mark = mlir::dyn_cast<LayerOp>(op);
+      if (!mark)
+        continue;
+      graph::Builder &b = scan.b;
+      graph::Builder here(graph::originOf(op), op);
+      b.setOrigin(here.getOrigin());
+      // Until autodiff is done, `detach` keeps the zeros from being folded.
+      const graph::Tensor output(here, mark.getInput());
+      const graph::Tensor zeros = broadcastTo(graph::constant(b, 0.0, output.elementType()),
+                                              graph::join({{scan.steps}, output.shape()}));
+      const mlir::Value probe = graph::map(graph::Function::Detach, {zeros});
+      const mlir::Value step = scan.slice(probe);
+      if (depthOf(mark) > 0)
+        output.value().replaceAllUsesWith(step);
+      else
+        mark.replaceAllUsesWith((output + output.wrap(step)).value());
+      auto lifted = LayerOp::create(b, probe.getType(), probe, scan.stack(mark.getFeatures(), b),
+                                    mark.getKindAttr(), mark.getWeightAttr(), mark.getBiasAttr());
+      lifted->setAttr(kDepth, b.getI64IntegerAttr(depthOf(mark) + 1));
+      mark.erase();
+    }
+  });
+  llvm::DenseMap<mlir::Operation *, int64_t> depths;
+  for (LayerOp mark : program.getOps<LayerOp>()) {
+    depths[mark] = depthOf(mark);
+    mark->removeAttr(kDepth);
+  }
+  return depths;
 }
 
 class LayerFinder {
 public:
   LayerFinder(const Recipe &recipe, graph::ProgramOp program)
       : recipe(recipe), program(program), module(program->getParentOfType<mlir::ModuleOp>()),
-        states(module) {
-    for (mlir::Operation &op : *program.getBody())
-      if (ScopeAttr scope = graph::scopeOf(&op))
+        states(module), depths(liftMarks(program)) {
+    program.walk([&](mlir::Operation *op) {
+      if (ScopeAttr scope = graph::scopeOf(op))
         scopes.insert(scope);
+    });
   }
 
   std::vector<Layer> run(const llvm::DenseSet<mlir::Value> &reached) {
@@ -68,12 +105,10 @@ public:
     if (graph::microBatchesOf(program) > 1)
       refuseLayersWithoutExamples(reached);
     for (LayerOp mark : program.getOps<LayerOp>())
-      if (reached.contains(mark) && isWanted(mark))
+      if (reached.contains(mark.getInput()) && isWanted(mark))
         add(mark);
-    auto isRecurrent = [&](LayerOp mark) {
-      return mark.getKind() == "recurrent" && isWanted(mark);
-    };
-    if (recipe.preconditioner.includeLstm && llvm::none_of(program.getOps<LayerOp>(), isRecurrent))
+    auto isLstm = [&](LayerOp mark) { return mark.getKind() == "lstm" && isWanted(mark); };
+    if (recipe.preconditioner.includeLstm && llvm::none_of(program.getOps<LayerOp>(), isLstm))
       mlir::emitWarning(module.getLoc())
           << recipe.origin("preconditioner.include_lstm")
           << ": preconditioner.include_lstm: this has no effect without an LSTM to precondition";
@@ -147,10 +182,8 @@ private:
     for (mlir::Operation &op : *graph::ProgramOp(program).getBody()) {
       if (graph::bringsRows(&op) || llvm::any_of(op.getOperands(), isFromData))
         fromData.insert(&op);
-      // A recurrent layer's first state holds no data, but has a row for each example.
       auto mark = mlir::dyn_cast<LayerOp>(op);
-      if (mark && !isFromData(mark) && mark.getKind() != "recurrent" && reached.contains(mark) &&
-          isWanted(mark))
+      if (mark && !isFromData(mark) && reached.contains(mark.getInput()) && isWanted(mark))
         throw recipe.error(
             "preconditioner",
             fmt::format("the layer '{}' sees no data, so its statistics do not add up over the "
@@ -169,9 +202,14 @@ private:
     if (!scope || skipped.contains(scope.getPath()) || !weight.getTrainable() ||
         (bias && !bias.getTrainable()))
       return false;
-    if (mark.getKind() == "recurrent")
-      return scope.getClassName() == kLstm && recipe.preconditioner.includeLstm &&
-             !weight.getSymName().contains("weight_hr_");
+    if (mark.getKind() == "lstm")
+      return recipe.preconditioner.includeLstm;
+    if (mark.getKind() == "conv" && scope.getClassName() == kConvolution && depths.lookup(mark) > 0)
+      throw recipe.error(
+          "preconditioner",
+          fmt::format("the Conv2d '{}' runs in the cell of a scan, where it cannot be "
+                      "preconditioned; add it to skip_layers",
+                      scope.getPath().str()));
     if (mark.getKind() == "conv") {
       graph::ConvolveOp convolution = convolutionOf(mark);
       return scope.getClassName() == kConvolution && convolution && convolution.getGroups() == 1 &&
@@ -185,15 +223,13 @@ private:
     Layer &layer = layers[{mark.getWeightAttr(), mark.getBiasAttr()}];
     layer.weight = stateOf(mark.getWeightAttr());
     layer.bias = stateOf(mark.getBiasAttr());
-    bool isRecurrent = mark.getKind() == "recurrent";
-    if (isRecurrent && !layer.calls.empty() &&
-        graph::scopeOf(layer.calls.back().marks.back()) == graph::scopeOf(mark)) {
-      layer.calls.back().marks.push_back(mark);
-      return;
-    }
+    // The steps of an LSTM are one call, whose statistics are their sum.
+    const bool isLstm = mark.getKind() == "lstm";
+    const int64_t timeDims = isLstm ? mark.getType().getRank() - 2 : depths.lookup(mark);
+    layer.callCount += graph::product(graph::shapeOf(mark).take_front(timeDims - isLstm));
     layer.calls.push_back(
-        {.marks = {mark},
-         .oneStep = isRecurrent ? oneTimeStep(mark) : mark,
+        {.mark = mark,
+         .timeDims = timeDims,
          .convolution = mark.getKind() == "conv" ? convolutionOf(mark) : nullptr});
   }
 
@@ -201,6 +237,8 @@ private:
   graph::ProgramOp program;
   mlir::ModuleOp module;
   mlir::SymbolTable states;
+  /// For each mark, how many scans it was in.
+  llvm::DenseMap<mlir::Operation *, int64_t> depths;
   llvm::SetVector<ScopeAttr> scopes;
   /// The paths of the modules that `skip_layers` covers.
   llvm::StringSet<> skipped;
@@ -210,11 +248,11 @@ private:
 
 } // namespace
 
-std::vector<Layer> findLayers(const Recipe &recipe, graph::ProgramOp program,
-                              const llvm::DenseSet<mlir::Value> &reached) {
+std::vector<Layer> findLayers(const Recipe &recipe, graph::OutputOp loss) {
   if (recipe.preconditioner.name.empty())
     return {};
-  return LayerFinder(recipe, program).run(reached);
+  LayerFinder finder(recipe, loss->getParentOfType<graph::ProgramOp>());
+  return finder.run(graph::reachedByGradient(loss.getValue()));
 }
 
 } // namespace dtc

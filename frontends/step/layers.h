@@ -9,12 +9,11 @@ namespace dtc {
 struct Layer {
   /// One call of one of the layer's modules.
   struct Call {
-    /// One, except that an LSTM may apply its weight at each time step.
-    std::vector<graph::LayerOp> marks;
-    /// Of the loss, with respect to each mark.
-    std::vector<mlir::Value> gradients;
-    /// The first mark; in an LSTM, one that covers a single time step.
-    graph::LayerOp oneStep;
+    /// Its input is the layer's output, and the source of `gradient`.
+    graph::LayerOp mark;
+    mlir::Value gradient;
+    /// How many leading dimensions of the mark's tensors are the steps of scans or of an LSTM.
+    int64_t timeDims = 0;
     /// Null unless the layer is a convolution.
     graph::ConvolveOp convolution;
   };
@@ -23,11 +22,12 @@ struct Layer {
   /// May be null.
   graph::StateOp bias;
   std::vector<Call> calls;
+  /// With a call in the cell of a scan counted once for each step.
+  int64_t callCount = 0;
 };
 
-/// None without a preconditioner, and otherwise at least one. `reached` are the values of `program`
-/// that the loss's gradient reaches. The calls' gradients are left empty.
-std::vector<Layer> findLayers(const Recipe &recipe, graph::ProgramOp program,
-                              const llvm::DenseSet<mlir::Value> &reached);
+/// None without a preconditioner, and otherwise at least one. The calls' gradients are left empty.
+/// The marks in the scans of the program of `loss` move out of them.
+std::vector<Layer> findLayers(const Recipe &recipe, graph::OutputOp loss);
 
 } // namespace dtc

@@ -36,20 +36,16 @@ lang::File &makeRecord(lang::Heap &heap, std::string name) {
 
 Value describe(lang::Interpreter &interpreter, const Layer::Call &call) {
   lang::Heap &heap = interpreter.heap;
-  std::vector<Value> inputs, gradients;
-  for (auto [mark, gradient] : llvm::zip_equal(call.marks, call.gradients)) {
-    inputs.emplace_back(lang::Tensor{graph::LayerOp(mark).getFeatures()});
-    gradients.emplace_back(lang::Tensor{gradient});
-  }
+  graph::LayerOp mark = call.mark;
   graph::ConvolveOp convolution = call.convolution;
-  Tensor outputs(interpreter.builder(), graph::LayerOp(call.oneStep).getInput());
-  int64_t features = convolution ? 1 : outputs.rank() - 1;
+  Tensor outputs(interpreter.builder(), mark.getInput());
+  graph::Dims rows = graph::range(call.timeDims, outputs.rank());
+  llvm::erase(rows, convolution ? 1 : outputs.rank() - 1);
 
   lang::File &record = makeRecord(heap, "a call");
-  record.set("inputs", heap.list(inputs));
-  record.set("gradients", heap.list(gradients));
-  record.set("rows",
-             lang::Tensor{graph::count(outputs, graph::otherDims(outputs.rank(), features))});
+  record.set("inputs", heap.list({lang::Tensor{mark.getFeatures()}}));
+  record.set("gradients", heap.list({lang::Tensor{call.gradient}}));
+  record.set("rows", lang::Tensor{graph::count(outputs, rows)});
   record.set(
       "window",
       convolution
@@ -68,7 +64,7 @@ Value observe(lang::Interpreter &interpreter, const Layer &layer, const Value &f
   for (const Layer::Call &call : layer.calls) {
     mlir::Operation *last = &program.back();
     results.push_back(interpreter.call(function, {{describe(interpreter, call)}}));
-    const graph::Origin origin = graph::originOf(call.marks.front())
+    const graph::Origin origin = graph::originOf(call.mark)
                                      .withPhase(graph::Phase::Backward)
                                      .withPurpose(graph::Purpose::Statistics);
     for (mlir::Operation *op = last->getNextNode(); op; op = op->getNextNode())
@@ -80,6 +76,7 @@ Value observe(lang::Interpreter &interpreter, const Layer &layer, const Value &f
 Value describe(lang::Heap &heap, const Layer &layer) {
   lang::File &record = makeRecord(heap, "a layer");
   record.set("has_bias", static_cast<bool>(layer.bias));
+  record.set("calls", layer.callCount);
   record.set("is_convolution", static_cast<bool>(layer.calls.front().convolution));
   lang::define(heap, record, "observe(function)",
                [&layer](lang::Interpreter &interpreter, lang::Operands x) {

@@ -107,8 +107,10 @@ struct Offload : impl::OffloadBase<Offload> {
     enterRegions(code, spills, places);
     evict(code, spills, places, pieceBytes);
     enterRegions(code);
+    // One step of a scan is too short for a transfer to pay.
     for (Control control : code.getOps<Control>())
-      offloadBlock(bodyOf(control), spills, places);
+      if (!isa<ScanOp>(*control))
+        offloadBlock(bodyOf(control), spills, places);
     streamLargeCalls(code, pieceBytes);
   }
 };

@@ -84,7 +84,8 @@ void enterEach(Block &code, function_ref<std::optional<int64_t>(OpOperand &)> pl
   DenseMap<int64_t, Operation *> written;
   for (Operation *op = code.empty() ? nullptr : &code.front(); op; op = op->getNextNode()) {
     auto loop = dyn_cast<LoopOp>(op);
-    if (auto control = dyn_cast<Control>(op); control && !(loop && loop.getResident())) {
+    const bool isResident = isa<ScanOp>(op) || (loop && loop.getResident());
+    if (auto control = dyn_cast<Control>(op); control && !isResident) {
       Entering entering(control.getInputs().size());
       for (auto [index, place] : llvm::enumerate(entering)) {
         OpOperand &input = control->getOpOperand(index);

@@ -126,8 +126,9 @@ void localize(const Placed &placed) {
       recordSplit(op, typeOf(result), split);
     result.setType(split.localType(typeOf(result)));
   }
-  if (auto split = shardable ? dyn_cast<SplitAttr>(placements.front()) : nullptr)
-    adjust(shardable, split, /*isTerm=*/false);
+  if (auto *split = llvm::find_if(placements, llvm::IsaPred<SplitAttr>);
+      shardable && split != placements.end())
+    adjust(shardable, cast<SplitAttr>(*split), /*isTerm=*/false);
 }
 
 struct Partition : impl::PartitionBase<Partition> {

@@ -16,6 +16,8 @@ void definePythonFunctions(Heap &heap, Scope &scope);
 void definePrimitives(Heap &heap, Scope &scope);
 /// The part of `graph` that is for optimizers.
 void defineUpdatePrimitives(Heap &heap, Scope &scope);
+/// `graph.scan`.
+void defineScan(Heap &heap, Scope &scope);
 /// By the name of the receiver's type. Tensors also have the prelude's functions as methods.
 llvm::StringMap<Scope *> makeMethods(Heap &heap);
 

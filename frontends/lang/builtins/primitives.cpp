@@ -187,6 +187,7 @@ void definePrimitives(Heap &heap, Scope &scope) {
   primitives->name = "graph";
   defineOps(heap, *primitives);
   defineUpdatePrimitives(heap, *primitives);
+  defineScan(heap, *primitives);
   scope.set(primitives->name, primitives);
 
   using enum DType;

@@ -99,6 +99,8 @@ Value recall(Interpreter &in, Operands x) {
 }
 
 Value keep(Interpreter &in, Operands x) {
+  if (!in.trace().scans.empty())
+    throw Refusal("the cell of a scan cannot change an optimizer's state");
   const std::string &name = expectString(x[0], "the name");
   auto slots = llvm::reverse(in.trace().slots);
   auto slot = std::ranges::find(slots, in.trace().stateName(name), &Trace::Slot::state);

@@ -2,6 +2,7 @@
 
 #include "dialects/graph/origin.h"
 #include "dialects/graph/random.h"
+#include "dialects/graph/scan_builder.h"
 #include "frontends/lang/eval/copy_ops.h"
 
 namespace dtc::lang {
@@ -32,6 +33,9 @@ graph::Builder &Trace::builderAt(const Position &position) {
 mlir::Value Trace::adopt(mlir::Value value) {
   if (value.getParentBlock() == b.getBlock())
     return value;
+  if (mlir::isa_and_present<graph::ScanOp>(value.getParentBlock()->getParentOp()))
+    throw Error("this tensor belongs to one step of a scan; the cell must return it, as a part of "
+                "the state or of the output");
   if (value.getParentBlock() != &setup.ops)
     throw Error("this tensor comes from another pass; keep what must last in a Buffer");
   return copyOps(b, value, copies, [&](mlir::Operation *op) -> mlir::Value {
@@ -64,6 +68,9 @@ void Trace::receive(State &state, mlir::Value value) {
 }
 
 void Trace::assign(State &state, mlir::Value value) {
+  if (!scans.empty())
+    throw Error("the cell of a scan cannot change a {}; make it a part of the scan's state",
+                typeName(&state));
   if (kind == Kind::Setup) {
     state.initial = value;
     return;
@@ -95,6 +102,13 @@ void Trace::enter(Module &module) {
 }
 
 graph::Tensor Trace::newStream() {
+  graph::Tensor stream = newStreamOfPass();
+  for (graph::ScanBuilder *scan : scans)
+    stream = stream.wrap(scan->slice(graph::streamsOfSteps(stream, scan->steps)));
+  return stream;
+}
+
+graph::Tensor Trace::newStreamOfPass() {
   if (kind == Kind::Setup) {
     graph::Tensor standIn = graph::runtimeScalar(b, "stream", b.getI64Type());
     setup.draws[standIn.value().getDefiningOp()] = {calls.back().module,
@@ -109,6 +123,8 @@ graph::Tensor Trace::newStream() {
 }
 
 mlir::Value Trace::declareSlot(const std::string &slot, mlir::Value first) {
+  if (!scans.empty())
+    throw Error("the state '{}' cannot be declared in the cell of a scan", slot);
   std::string state = stateName(slot);
   if (llvm::is_contained(llvm::map_range(slots, std::mem_fn(&Slot::state)), state))
     throw Error("the state '{}' is declared twice for one parameter", slot);

@@ -7,6 +7,10 @@
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
 
+namespace dtc::graph {
+class ScanBuilder;
+} // namespace dtc::graph
+
 namespace dtc::lang {
 
 /// The ops that files and the bodies of modules build. They belong to no program: each program
@@ -73,8 +77,10 @@ public:
   /// Brackets the body of a module in the Setup, and a call of a module elsewhere.
   void enter(Module &module);
   void leave() { calls.pop_back(); }
-  /// The stream of a new random draw.
+  /// The stream of a new random draw. Within a cell, each step has its own.
   graph::Tensor newStream();
+  /// The scans whose cells are running, the innermost last.
+  std::vector<graph::ScanBuilder *> scans;
 
   std::string stateName(const std::string &slot) const { return name + "/" + slot; }
   /// Adds to `slots`, and returns the slot's value from the last step.
@@ -89,6 +95,8 @@ private:
     size_t named = 0;
     int64_t draws = 0;
   };
+
+  graph::Tensor newStreamOfPass();
 
   Setup &setup;
   graph::Builder &b;

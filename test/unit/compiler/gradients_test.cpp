@@ -1,5 +1,6 @@
 // Every gradient rule, and autodiff as a whole, against finite differences in f64.
 #include "dialects/graph/functions.h"
+#include "dialects/graph/scan_builder.h"
 #include "test/unit/compiler/random_step.h"
 
 using namespace mlir;
@@ -136,6 +137,48 @@ TEST(Gradients, OfLookups) {
     };
     check({{2, 5, 2}}, [&](Operands x) { return gather(x[0], indices(x[0]), batchDims); });
     check({{2, 3, 2}}, [&](Operands x) { return scatter(x[0], indices(x[0]), batchDims, 5); });
+  }
+}
+
+/// Every state of `h = cell(h, x)`, each plus the last one.
+Tensor statesOf(Tensor first, Tensor xs, bool reverse, function_ref<Tensor(Tensor, Tensor)> cell) {
+  ScanBuilder scan(xs.builder(), xs.shape().front(), reverse);
+  const Tensor h = xs.wrap(scan.carry(first)), next = cell(h, xs.wrap(scan.slice(xs)));
+  scan.setNext(0, next);
+  scan.addStack(next);
+  ScanOp op = scan.finish();
+  return xs.wrap(op.getResult(1)) + xs.wrap(op.getResult(0));
+}
+
+TEST(Gradients, OfScans) {
+  auto squashed = [](Tensor x) { return map(Function::Tanh, {x}); };
+  for (bool reverse : {false, true}) {
+    for (int64_t steps : {1, 4})
+      check({{2, 3}, {steps, 2, 3}, {3, 3}, {3}}, [&](Operands x) {
+        return statesOf(x[0], x[1], reverse, [&](Tensor h, Tensor now) {
+          return squashed(matmul(h, x[2]) + matmul(now * x[3], x[2])) * x[3];
+        });
+      });
+    // A convolutional cell, and one with a weight for each step.
+    check({{2, 2, 3}, {3, 2, 2, 3}, {2, 2, 3}}, [&](Operands x) {
+      const Convolution how{{1}, {1}, {1}};
+      return statesOf(x[0], x[1], reverse, [&](Tensor h, Tensor now) {
+        return squashed(convolve(h, x[2], how) - convolve(now, x[2], how));
+      });
+    });
+    check({{2, 3}, {4, 3, 3}}, [&](Operands x) {
+      return statesOf(x[0], x[1], reverse,
+                      [&](Tensor h, Tensor weight) { return squashed(matmul(h, weight)); });
+    });
+    // A scan in a scan.
+    check({{2}, {3, 2, 2}, {2, 2}}, [&](Operands x) {
+      return statesOf(x[0], x[1], reverse, [&](Tensor outer, Tensor part) {
+        const Tensor states = statesOf(outer, part, /*reverse=*/false, [&](Tensor h, Tensor now) {
+          return squashed(matmul(h, x[2]) + now * outer);
+        });
+        return mean(states, {0});
+      });
+    });
   }
 }
 

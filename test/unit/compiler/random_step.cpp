@@ -4,6 +4,7 @@
 #include "dialects/graph/control.h"
 #include "dialects/graph/origin.h"
 #include "dialects/graph/random.h"
+#include "dialects/graph/scan_builder.h"
 
 #include <fmt/core.h>
 
@@ -98,6 +99,36 @@ private:
     return attention.build(b, randomStream(b, fmt::format("attention{}", pool.size()), true));
   }
 
+  /// A recurrence along dimension 1, or now and then along the batch.
+  Tensor scanned(Tensor x) {
+    const Dims order = random.below(5) ? join({{1, 0}, range(2, x.rank())}) : range(0, x.rank());
+    const Tensor xs = transpose(x, order);
+    const int64_t steps = xs.shape().front(), last = x.rank() - 2, width = xs.shape().back();
+    ScanBuilder scan(b, steps, /*reverse=*/random.below(2));
+    const Tensor total(b, scan.carry(constant(b, 0.0, x.elementType())));
+    const Tensor now(b, scan.slice(xs));
+    const Tensor h(b, scan.carry(broadcastTo(parameter({width}), now.shape())));
+    auto mixed = [&](Tensor z) { return dot(z, parameter({width, width}), {}, {}, {last}, {1}); };
+    Tensor next = (random.below(2) ? mixed(now) : now) + (random.below(4) ? mixed(h) : h * 0.5);
+    if (random.below(3) == 0) {
+      const Tensor stream = randomStream(b, fmt::format("scan{}", pool.size()), true);
+      const Tensor draw = uniform(x.wrap(scan.slice(streamsOfSteps(stream, steps))), now.shape());
+      next = select(draw < 0.25, fullLike(next, 0), next);
+    }
+    if (random.below(4) == 0) {
+      const int64_t dim = random.below(now.rank());
+      next = next - broadcast(mean(next, {dim}), now.shape(), otherDims(now.rank(), {dim})) * 0.5;
+    }
+    next = map(Function::Tanh, {next * parameter({width})});
+    scan.setNext(0, total + energy(next));
+    scan.setNext(1, next);
+    const Tensor outputs(b, scan.addStack(random.below(2) ? next : mixed(next) * h));
+    const Tensor y =
+        transpose(outputs + outputs.wrap(scan.results()[random.below(2)]) * 0.25, order);
+    scan.finish();
+    return y;
+  }
+
   Tensor reshaped(Tensor x, int64_t dim) {
     Dims shape(x.shape());
     int64_t factor = random.between(2, 3);
@@ -182,8 +213,9 @@ private:
     case 19:
       return x.rank() < 3 ? withWeight(x) : convolved(x);
     case 20:
-    case 21:
       return withExperts(x, dim);
+    case 21:
+      return x.rank() < 2 ? withExperts(x, dim) : scanned(x);
     case 23:
     case 24:
       return x.rank() < 2 ? withWeight(x) : attended(x);
