@@ -178,7 +178,7 @@ TEST(Mappings, ScattersWhoseIndicesRepeat) {
 
 TEST(Mappings, MoreCallsThanOneTableHolds) {
   Experiment e;
-  e.b.setOrigin(originOf(e.b).withPhase(Phase::Update));
+  e.b.setOrigin(e.b.getOrigin().withPhase(Phase::Update));
   SmallVector<Tensor> outputs;
   for (int i = 0; i < 150; ++i) {
     Dims shape = {e.draw(2, i % 10 ? 20 : 3000)};
