@@ -134,13 +134,18 @@ def test_the_reference_is_current(tmp_path):
     assert kept == generated, "run ./dev reference"
 
 
+def without_origins(ir):
+    origin = r"graph\.origin = #\w+"
+    return re.sub(rf"( attributes)? \{{{origin}\}}|, {origin}|{origin}, ", "", ir)
+
+
 def test_the_excerpts_of_the_stages_are_what_the_compiler_prints(project):
     recipe = ROOT / "examples" / "stages" / "recipe.toml"
     sections = re.split(r"^## `(\w+)`$", (ROOT / "docs/stages.md").read_text(), flags=re.MULTILINE)
     stages = project.error("dtc", "compile", recipe, "--emit", "?").partition(" are ")[2]
     assert sections[1::2] == re.findall(r"\w+", stages)
     for stage, section in zip(sections[1::2], sections[2::2], strict=True):
-        printed = project.run("dtc", "compile", recipe, "--emit", stage).stdout
+        printed = without_origins(project.run("dtc", "compile", recipe, "--emit", stage).stdout)
         for line in "".join(blocks_of(section, "mlir")).splitlines():
             pattern = re.sub(r"%\w+", r"%[\\w#]+", re.escape(line.strip()))
             assert re.search(pattern.replace(re.escape("..."), ".*"), printed), f"{stage}: {line}"
