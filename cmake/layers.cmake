@@ -27,10 +27,11 @@ dtc_layer(formats/recipe)
 dtc_layer(formats/weights USES formats/plan formats/recipe)
 set(formats formats/plan formats/recipe formats/weights)
 
+dtc_layer(report USES ${formats})
+
 dtc_layer(runtime/comm USES formats/plan)
 dtc_layer(runtime/launch USES runtime/comm)
 dtc_layer(runtime/data USES ${formats} runtime/comm)
-dtc_layer(report USES ${formats} runtime/data)
 dtc_layer(runtime/device USES formats/plan runtime/comm runtime/launch)
 dtc_layer(runtime/executor USES formats/plan runtime/comm runtime/device)
 dtc_layer(runtime/checkpoint USES ${formats} runtime/comm runtime/launch runtime/executor)
@@ -42,7 +43,7 @@ dtc_layer(runtime/train USES ${run} report)
 set(DTC_RUNTIME_LAYERS ${run} report runtime/train)
 
 dtc_layer(dialects USES llvm formats/plan)
-dtc_layer(frontends USES llvm dialects ${formats} runtime/data)
+dtc_layer(frontends USES llvm dialects ${formats})
 
 dtc_layer(compiler/analysis FOLDERS compiler/pass_base.td compiler/pass_list.h USES llvm dialects)
 dtc_layer(compiler/target USES llvm dialects formats/plan compiler/analysis)
@@ -70,7 +71,8 @@ dtc_compiler_layer(emit compiler/buffers)
 dtc_layer(compiler USES ${compiler})
 list(APPEND compiler compiler)
 
-dtc_layer(driver USES ${DTC_RUNTIME_LAYERS} ${compiler} frontends)
+# Of the runtime, the driver uses only the readers of data, which tell it the shapes of examples.
+dtc_layer(driver USES ${formats} report runtime/data ${compiler} frontends)
 
 dtc_layer(api USES ${run})
 dtc_layer(tools/common USES ${DTC_RUNTIME_LAYERS})

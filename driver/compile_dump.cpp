@@ -37,7 +37,7 @@ OwningOpRef<ModuleOp> parseDump(const std::string &path, MLIRContext &context) {
 
 /// Returns `finish(module, options, observer)`.
 template <typename Finish>
-auto resume(const std::string &path, const std::string &dumpFolder, Finish finish) {
+auto resume(const std::string &path, const CompileListener &listener, Finish finish) {
   MLIRContext context(dialectRegistry(), MLIRContext::Threading::DISABLED);
   context.loadAllAvailableDialects();
   DialectRegistry ofCode;
@@ -45,8 +45,9 @@ auto resume(const std::string &path, const std::string &dumpFolder, Finish finis
   context.appendDialectRegistry(ofCode);
 
   OwningOpRef<ModuleOp> module = parseDump(path, context);
-  const CompileOptions options = optionsOf(Recipe::parse(recipeOf(*module).value_or(""), path));
-  const CompileObserver observer = observerOf(dumpFolder, /*warns=*/true);
+  const Recipe recipe = Recipe::parse(recipeOf(*module).value_or(""), path);
+  const CompileOptions options = optionsOf(recipe, Strategy::of(recipe));
+  const CompileObserver observer = observerOf(listener);
   try {
     return finish(*module, options, observer);
   } catch (const InputError &error) {
@@ -56,16 +57,17 @@ auto resume(const std::string &path, const std::string &dumpFolder, Finish finis
 
 } // namespace
 
-fb::PlanT compileDump(const std::string &path, const std::string &dumpFolder) {
-  fb::PlanT plan = resume(path, dumpFolder, compile);
-  validatePlan(plan, path);
-  return plan;
+Compiled compileDump(const std::string &path, const CompileListener &listener) {
+  Compiled result;
+  result.plan = resume(path, listener.collectingIn(result.messages), compile);
+  validatePlan(result.plan, path);
+  return result;
 }
 
 std::string printDumpStage(const std::string &path, const std::string &stage,
-                           const std::string &dumpFolder) {
+                           const CompileListener &listener) {
   checkStageName(stage);
-  return resume(path, dumpFolder, [&](ModuleOp module, const auto &options, const auto &observer) {
+  return resume(path, listener, [&](ModuleOp module, const auto &options, const auto &observer) {
     return printStage(module, options, stage, observer);
   });
 }

@@ -2,13 +2,13 @@
 // changed.
 #pragma once
 
-#include "formats/plan/plan_generated.h"
+#include "driver/results.h"
 
 namespace dtc {
 
 /// These are to the dump at `path` as `compileRecipe` and `printRecipeStage` are to a recipe.
-fb::PlanT compileDump(const std::string &path, const std::string &dumpFolder);
+Compiled compileDump(const std::string &path, const CompileListener &listener = {});
 std::string printDumpStage(const std::string &path, const std::string &stage,
-                           const std::string &dumpFolder);
+                           const CompileListener &listener = {});
 
 } // namespace dtc

@@ -1,14 +1,12 @@
 #include "driver/compile_options.h"
 
 #include "compiler/target/target.h"
-#include "support/file.h"
 
-#include <filesystem>
 #include <fmt/format.h>
 
 namespace dtc {
 
-CompileOptions optionsOf(const Recipe &recipe) {
+CompileOptions optionsOf(const Recipe &recipe, const Strategy &strategy) {
   try {
     Target::named(recipe.target);
   } catch (const InputError &error) {
@@ -24,40 +22,33 @@ CompileOptions optionsOf(const Recipe &recipe) {
                               ? "f32"
                               : recipe.parallel.gradientCompression,
           .gradientPredivisor = recipe.parallel.gradientPredivideFactor,
-          .parallel = {.data = recipe.parallel.data,
-                       .zero = recipe.parallel.zero,
-                       .shardRanks = recipe.parallel.shardRanks,
-                       .tensor = recipe.parallel.tensor,
-                       .expert = recipe.parallel.expert},
-          .recomputeAll = recipe.memory.recomputeAll,
+          .parallel = {.data = strategy.dataRanks,
+                       .zero = strategy.zeroStage,
+                       .shardRanks = strategy.shardRanks,
+                       .tensor = strategy.tensorRanks,
+                       .expert = strategy.expertRanks},
+          .recomputeAll = strategy.recompute == Strategy::Recompute::All,
           .recompute = recipe.memory.recompute,
           .recomputeChunks = recipe.memory.recomputeChunks,
-          .recomputeLevel = recipe.memory.recomputeAuto
-                                ? std::optional(recipe.memory.recomputeLevel.value_or(0))
+          .recomputeLevel = strategy.recompute == Strategy::Recompute::Auto
+                                ? std::optional(strategy.recomputeLevel)
                                 : std::nullopt,
-          .accumulate = recipe.train.accumulate.value_or(1),
-          .offloadOptimizer = recipe.memory.offloadOptimizer,
-          .offloadParameters = recipe.memory.offloadParameters,
-          .offloadActivations = recipe.memory.offloadActivations,
-          .overlapBytes = recipe.memory.overlap,
+          .accumulate = strategy.microBatches,
+          .offloadOptimizer = strategy.offloadsOptimizer,
+          .offloadParameters = strategy.offloadsParameters,
+          .offloadActivations = strategy.offloadsActivations,
+          .overlapBytes = strategy.overlapBytes,
           .chunkRows = recipe.memory.chunkRows};
 }
 
-CompileObserver observerOf(const std::string &dumpFolder, bool warns) {
+CompileObserver observerOf(const CompileListener &listener) {
   CompileObserver observer;
-  observer.warn = [warns](const std::string &text) {
-    if (warns)
-      fmt::print(stderr, "warning: {}\n", text);
+  observer.warn = [onMessage = listener.onMessage](const std::string &text) {
+    if (onMessage)
+      onMessage({CompileMessage::Kind::Warning, text});
   };
-  if (dumpFolder.empty())
-    return observer;
-  observer.afterPass = [dumpFolder](size_t number, llvm::StringRef pass, llvm::StringRef ir) {
-    std::error_code error;
-    std::filesystem::create_directories(dumpFolder, error);
-    if (error)
-      throw InputError("{}: cannot make the folder for --dump-ir: {}", dumpFolder, error.message());
-    writeFileAtomically(fmt::format("{}/{:02}-{}.mlir", dumpFolder, number, pass.str()), ir);
-  };
+  if (listener.afterPass)
+    observer.afterPass = listener.afterPass;
   return observer;
 }
 

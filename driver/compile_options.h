@@ -2,16 +2,16 @@
 #pragma once
 
 #include "compiler/pipeline.h"
-#include "formats/recipe/recipe.h"
+#include "driver/results.h"
+#include "driver/strategy.h"
 
 namespace dtc {
 
 /// Throws if the recipe's target is unknown.
-CompileOptions optionsOf(const Recipe &recipe);
+CompileOptions optionsOf(const Recipe &recipe, const Strategy &strategy);
 
-/// Prints warnings to stderr if it `warns`. Unless `dumpFolder` is empty, that gets one numbered
-/// file a pass.
-CompileObserver observerOf(const std::string &dumpFolder, bool warns);
+/// Passes the compiler's warnings and IR on to the listener. Its `warn` is never empty.
+CompileObserver observerOf(const CompileListener &listener);
 
 /// Throws unless `--emit` can take it.
 void checkStageName(const std::string &stage);

@@ -5,11 +5,10 @@
 #include "compiler/target/target.h"
 #include "driver/budget/fit.h"
 #include "driver/compile_options.h"
+#include "driver/data_shapes.h"
 #include "driver/micro_batches.h"
 #include "driver/model_files.h"
 #include "formats/recipe/provenance.h"
-#include "frontends/step/import.h"
-#include "frontends/step/inputs.h"
 #include "frontends/step/split_rules.h"
 #include "report/cost/slow_paths.h"
 #include "support/glob.h"
@@ -56,9 +55,9 @@ bool hasIdleShards(const Recipe &recipe) {
 
 /// An imported and checked recipe, ready for the compiler.
 struct Compilation {
-  Compilation(const Recipe &recipe, const std::string &dumpFolder, bool warns = true)
+  Compilation(const Recipe &recipe, const CompileListener &listener)
       : context(dialectRegistry(), mlir::MLIRContext::Threading::DISABLED),
-        options(optionsOf(recipe)), observer(observerOf(dumpFolder, warns)) {
+        options(optionsOf(recipe, Strategy::of(recipe))), observer(observerOf(listener)) {
     context.loadAllAvailableDialects();
     if (!Target::named(recipe.target).memory.isHost && !recipe.memory.offloadDir.empty())
       observer.warn(recipe.origin("memory.offload_dir") +
@@ -79,7 +78,7 @@ struct Compilation {
     checkModuleGlobs(recipe, "memory.recompute", recipe.memory.recompute, *imported.module,
                      /*lists=*/true);
     checkModuleGlobs(recipe, "train.keep_f32", recipe.train.keepF32, *imported.module);
-    applySplitRules(recipe, *imported.module);
+    applySplitRules(recipe.parallel, *imported.module);
   }
 
   mlir::MLIRContext context;
@@ -88,28 +87,28 @@ struct Compilation {
   ImportedRecipe imported;
 };
 
-/// The recipe with the choices that its budget calls for, which are printed to `report`.
-Recipe withinBudget(const Recipe &recipe, FILE *report) {
+/// The recipe with the choices that its budget calls for, of which the listener is told.
+Recipe withinBudget(const Recipe &recipe, const CompileListener &listener) {
   if (!recipe.memory.budget)
     return recipe;
-  Compilation job(recipe, /*dumpFolder=*/"", /*warns=*/false);
+  Compilation job(recipe, /*listener=*/{});
   mlir::ModuleOp module = *job.imported.module;
   budget::Fit fit = budget::fit(
       recipe,
-      [&](const Recipe &variant) {
+      [&](const Strategy &strategy) {
         mlir::OwningOpRef<mlir::ModuleOp> copy = module.clone();
-        return sketch(*copy, optionsOf(variant));
+        return sketch(*copy, optionsOf(recipe, strategy));
       },
       [&](int64_t microBatches) { return !findCoupling(module, microBatches); });
-  fmt::print(report, "{}", fit.report);
-  std::fflush(report);
+  if (listener.onMessage)
+    listener.onMessage({CompileMessage::Kind::Choices, fit.report});
   return std::move(fit.recipe);
 }
 
 /// The recipe with what it leaves to the data and to the budget decided.
-Recipe settle(const Recipe &recipe, FILE *report) {
+Recipe settle(const Recipe &recipe, const CompileListener &listener) {
   const Recipe sized = withSizesOfData(recipe);
-  Recipe settled = withinBudget(sized, report);
+  Recipe settled = withinBudget(sized, listener);
   settled.model.args = sized.model.args;
   return settled;
 }
@@ -121,7 +120,7 @@ std::string recordOf(const Recipe &settled) {
     if (const Setting *written = settled.find("model.args." + name);
         written && written->value.index() != argument.value.index())
       sizes.push_back(fmt::format("model.args.{}={}", name, argument.str()));
-  return sizes.empty() ? settled.toToml() : Recipe::parse(settled.toToml(), "", sizes).toToml();
+  return settled.with(sizes).toToml();
 }
 
 mlir::ModuleOp withJob(Compilation &job, const Recipe &given, const Recipe &settled) {
@@ -133,20 +132,22 @@ mlir::ModuleOp withJob(Compilation &job, const Recipe &given, const Recipe &sett
 
 } // namespace
 
-fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder, FILE *report) {
-  const Recipe settled = settle(recipe, report);
-  Compilation job(settled, dumpFolder);
-  fb::PlanT plan = compile(withJob(job, recipe, settled), job.options, job.observer);
-  for (const std::string &line : warnOfSlowPaths(plan))
+Compiled compileRecipe(const Recipe &recipe, const CompileListener &listener) {
+  Compiled result;
+  const CompileListener collector = listener.collectingIn(result.messages);
+  const Recipe settled = settle(recipe, collector);
+  Compilation job(settled, collector);
+  result.plan = compile(withJob(job, recipe, settled), job.options, job.observer);
+  for (const std::string &line : warnOfSlowPaths(result.plan))
     job.observer.warn(line);
-  return plan;
+  return result;
 }
 
 std::string printRecipeStage(const Recipe &recipe, const std::string &stage,
-                             const std::string &dumpFolder) {
+                             const CompileListener &listener) {
   checkStageName(stage);
-  const Recipe settled = settle(recipe, stderr);
-  Compilation job(settled, dumpFolder);
+  const Recipe settled = settle(recipe, listener);
+  Compilation job(settled, listener);
   return printStage(withJob(job, recipe, settled), job.options, stage, job.observer);
 }
 

@@ -1,17 +1,15 @@
-// Joins the front ends to the compiler.
+// Joins the front ends to the compiler. This header needs none of MLIR's.
 #pragma once
 
-#include "formats/plan/plan_generated.h"
+#include "driver/results.h"
 #include "formats/recipe/recipe.h"
-
-#include <cstdio>
 
 namespace dtc {
 
-/// Both print warnings to stderr. Unless `dumpFolder` is empty, it gets one numbered file a pass.
-/// The choices that a budget calls for go to `report`.
-fb::PlanT compileRecipe(const Recipe &recipe, const std::string &dumpFolder, FILE *report = stdout);
+Compiled compileRecipe(const Recipe &recipe, const CompileListener &listener = {});
+
+/// The IR as it stands after `stage`.
 std::string printRecipeStage(const Recipe &recipe, const std::string &stage,
-                             const std::string &dumpFolder);
+                             const CompileListener &listener = {});
 
 } // namespace dtc

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/pipeline.h"
-#include "frontends/step/import.h"
+#include "driver/import_recipe.h"
 
 namespace dtc {
 

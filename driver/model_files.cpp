@@ -1,9 +1,10 @@
 #include "driver/model_files.h"
 
+#include "formats/weights/blocks.h"
 #include "formats/weights/safetensors.h"
 #include "frontends/lang/syntax/lexer.h"
 #include "frontends/torch/archive/archive.h"
-#include "runtime/checkpoint/blocks.h"
+#include "support/checksum.h"
 #include "support/source_file.h"
 
 #include <algorithm>
@@ -125,11 +126,7 @@ std::string fingerprintOf(const torch::Archive &archive) {
 
 Fingerprints fingerprintSources(const Recipe &recipe) {
   Fingerprints fingerprints;
-  for (const auto &[key, path] : {std::pair{"model.source", recipe.model.source},
-                                  {"model.eval_source", recipe.model.evalSource},
-                                  {"optimizer.source", recipe.optimizer.source},
-                                  {"preconditioner.source", recipe.preconditioner.source},
-                                  {"schedule.source", recipe.schedule.source}}) {
+  for (const auto &[key, path] : recipe.sourceFiles()) {
     if (std::error_code absent; !fs::is_regular_file(path, absent))
       continue;
     if (hasExtension(path, ".pt2"))

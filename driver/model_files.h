@@ -1,8 +1,9 @@
 // What the files of a model hold, apart from compiling them.
 #pragma once
 
+#include "formats/recipe/provenance.h"
 #include "formats/recipe/recipe.h"
-#include "runtime/checkpoint/manifest.h"
+#include "formats/weights/stored_part.h"
 
 namespace dtc {
 

@@ -3,12 +3,13 @@ add_library(dtc_inspect STATIC
   cost/estimate.cpp
   cost/hardware.cpp
   cost/largest_buffers.cpp
+  cost/loader_bytes.cpp
   cost/slow_paths.cpp
   cost/work.cpp
   inspect.cpp
   profile/profile.cpp
 )
-target_link_libraries(dtc_inspect PUBLIC dtc_plan PRIVATE dtc_data nlohmann_json::nlohmann_json)
+target_link_libraries(dtc_inspect PUBLIC dtc_plan dtc_recipe PRIVATE nlohmann_json::nlohmann_json)
 
 # The page of `dtc inspect --html`. Its scripts are joined in this order.
 set(scripts format widgets plan summary memory schedule parameters modules layout graph main)

@@ -4,42 +4,50 @@
 #include "formats/plan/overhead.h"
 #include "report/cost/estimate.h"
 #include "report/cost/largest_buffers.h"
-#include "runtime/data/resources.h"
+#include "report/cost/loader_bytes.h"
 #include "support/text.h"
 
 #include <algorithm>
 #include <fmt/format.h>
+#include <functional>
 
 namespace dtc::budget {
 namespace {
 
+using Recompute = Strategy::Recompute;
+/// Gives one open setting one of its values.
+using Rung = std::function<void(Strategy &)>;
+/// The values of an open setting, from the one that should take the most memory.
+using Ladder = std::vector<Rung>;
 /// Each is "key = value".
 using Lines = std::vector<std::string>;
-/// The values of an open setting, from the one that should take the most memory.
-using Ladder = std::vector<Lines>;
 
-Ladder ladderOf(std::string_view key, std::initializer_list<std::string_view> values) {
+template <typename T>
+Ladder ladderOf(T Strategy::*member, const std::vector<std::type_identity_t<T>> &values) {
   Ladder ladder;
-  for (std::string_view value : values)
-    ladder.push_back({fmt::format("{} = {}", key, value)});
+  ladder.reserve(values.size());
+  for (const T &value : values)
+    ladder.emplace_back([member, value](Strategy &strategy) { strategy.*member = value; });
   return ladder;
 }
 
-Ladder recomputeLadder(const Recipe &recipe) {
-  Ladder levels = ladderOf("memory.recompute_level", {"0.0", "0.3", "0.6", "1.0"});
-  if (recipe.find("memory.recompute"))
-    return recipe.memory.recomputeAuto && !recipe.memory.recomputeLevel ? levels : Ladder();
-  Ladder ladder = ladderOf("memory.recompute", {R"("none")", R"("all")"});
-  for (Lines &level : levels)
-    level.insert(level.begin(), R"(memory.recompute = "auto")");
+Ladder recomputeLadder(const Recipe::Memory &memory) {
+  Ladder levels;
+  for (const double level : {0.0, 0.3, 0.6, 1.0})
+    levels.emplace_back([level](Strategy &strategy) {
+      strategy.recompute = Recompute::Auto;
+      strategy.recomputeLevel = level;
+    });
+  if (memory.find("memory.recompute"))
+    return memory.recomputeAuto && !memory.recomputeLevel ? levels : Ladder();
+  Ladder ladder = ladderOf(&Strategy::recompute, {Recompute::Listed, Recompute::All});
   ladder.insert(ladder.begin() + 1, levels.begin(), levels.end());
   return ladder;
 }
 
 /// About doubles from rung to rung, by divisors of a rank's rows where it has any near.
-Ladder accumulateLadder(const Recipe &recipe, FunctionRef<bool(int64_t)> isExact) {
-  const int64_t rows = (recipe.data.batchSize + recipe.parallel.data - 1) / recipe.parallel.data;
-  Ladder ladder = ladderOf("train.accumulate", {"1"});
+Ladder accumulateLadder(int64_t rows, FunctionRef<bool(int64_t)> isExact) {
+  std::vector<int64_t> counts = {1};
   for (int64_t count = 1; count < rows;) {
     int64_t next = 2 * count;
     while (next <= 3 * count && rows % next != 0)
@@ -47,40 +55,36 @@ Ladder accumulateLadder(const Recipe &recipe, FunctionRef<bool(int64_t)> isExact
     count = std::min(rows % next == 0 ? next : 2 * count, rows);
     if (!isExact(count))
       break;
-    ladder.push_back({fmt::format("train.accumulate = {}", count)});
+    counts.push_back(count);
   }
+  return ladderOf(&Strategy::microBatches, counts);
+}
+
+/// Nothing, then the optimizer's state, then the parameters too, and then the activations too.
+Ladder offloadLadder() {
+  Ladder ladder;
+  for (const int kinds : {0, 1, 2, 3})
+    ladder.emplace_back([kinds](Strategy &strategy) {
+      strategy.offloadsOptimizer = kinds > 0;
+      strategy.offloadsParameters = kinds > 1;
+      strategy.offloadsActivations = kinds > 2;
+    });
   return ladder;
 }
 
 std::vector<Ladder> openLadders(const Recipe &recipe, FunctionRef<bool(int64_t)> isExact) {
-  std::vector<Ladder> ladders = {recomputeLadder(recipe)};
-  if (!recipe.find("parallel.zero"))
-    ladders.push_back(recipe.parallel.data > 1 ? ladderOf("parallel.zero", {"0", "1", "2", "3"})
-                                               : ladderOf("parallel.zero", {"0"}));
+  const int64_t ranks = recipe.parallel.data;
+  std::vector<Ladder> ladders = {recomputeLadder(recipe.memory)};
+  if (!recipe.find("parallel.zero") && ranks > 1)
+    ladders.push_back(ladderOf(&Strategy::zeroStage, {0, 1, 2, 3}));
   if (!recipe.train.accumulate)
-    ladders.push_back(accumulateLadder(recipe, isExact));
+    ladders.push_back(accumulateLadder((recipe.data.batchSize + ranks - 1) / ranks, isExact));
   if (!recipe.find("memory.offload"))
-    ladders.push_back(
-        ladderOf("memory.offload", {"[]", R"(["optimizer"])", R"(["optimizer", "parameters"])",
-                                    R"(["optimizer", "parameters", "activations"])"}));
+    ladders.push_back(offloadLadder());
   if (!recipe.memory.overlap)
-    ladders.push_back({{}, {"memory.overlap = 0"}});
-  std::erase(ladders, Ladder());
+    ladders.push_back(ladderOf(&Strategy::overlapBytes, {std::nullopt, 0}));
+  std::erase_if(ladders, [](const Ladder &ladder) { return ladder.empty(); });
   return ladders;
-}
-
-Lines linesOf(const std::vector<Ladder> &ladders, const Choice &choice) {
-  Lines lines;
-  for (size_t i = 0; i < ladders.size(); ++i)
-    lines.insert(lines.end(), ladders[i][choice[i]].begin(), ladders[i][choice[i]].end());
-  std::ranges::sort(lines);
-  return lines;
-}
-
-Recipe withLines(const Recipe &recipe, Lines lines) {
-  for (std::string &line : lines)
-    line.replace(line.find(" = "), 3, "=");
-  return Recipe::parse(recipe.toToml(), recipe.origin(""), lines);
 }
 
 std::string refusal(int64_t budget, const Trial &smallest, const Lines &lines,
@@ -109,33 +113,41 @@ Hardware hardwareFor(std::string_view target) {
 } // namespace
 
 int64_t peakBytesOf(const Recipe &recipe, const fb::PlanT &plan) {
-  const int64_t loader = recipe.target.starts_with("cpu") ? data::loaderBytes(recipe, plan) : 0;
+  const int64_t loader = recipe.target.starts_with("cpu") ? loaderBytes(recipe.data, plan) : 0;
   return plan.arena_bytes + overheadBytes(recipe.target, plan) + loader;
 }
 
-Fit fit(const Recipe &recipe, FunctionRef<fb::PlanT(const Recipe &)> sketch,
+Fit fit(const Recipe &recipe, FunctionRef<fb::PlanT(const Strategy &)> sketch,
         FunctionRef<bool(int64_t)> isExact) {
   const int64_t budget = recipe.memory.budget.value_or(0);
   const Hardware hardware = hardwareFor(recipe.target);
   const std::vector<Ladder> ladders = openLadders(recipe, isExact);
   std::vector<size_t> lengths(ladders.size());
   std::ranges::transform(ladders, lengths.begin(), &Ladder::size);
+  auto strategyOf = [&](const Choice &choice) {
+    Strategy strategy = Strategy::of(recipe);
+    for (size_t i = 0; i < ladders.size(); ++i)
+      ladders[i][choice[i]](strategy);
+    return strategy;
+  };
 
   const Trial best = search(lengths, budget, [&](Trial &trial) {
-    const fb::PlanT plan = sketch(withLines(recipe, linesOf(ladders, trial.choice)));
+    const fb::PlanT plan = sketch(strategyOf(trial.choice));
     trial.bytes = peakBytesOf(recipe, plan);
     trial.seconds = StepEstimate::of(plan, hardware).seconds;
   });
-  const Lines lines = linesOf(ladders, best.choice);
-  Recipe settled = withLines(recipe, lines);
+  const Strategy chosen = strategyOf(best.choice);
+  Lines lines;
+  for (const auto &[key, value] : chosen.choicesFor(recipe))
+    lines.push_back(fmt::format("{} = {}", key, value.str()));
   if (best.bytes > budget)
-    throw recipe.error("memory.budget", refusal(budget, best, lines, sketch(settled)));
+    throw recipe.error("memory.budget", refusal(budget, best, lines, sketch(chosen)));
   std::string report =
       fmt::format("# Each rank takes at most {} of its budget of {}{}\n", formatBytes(best.bytes),
                   formatBytes(budget), lines.empty() ? "." : ", with these choices:");
   for (const std::string &line : lines)
     report += line + "\n";
-  return {std::move(settled), std::move(report)};
+  return {recipe.with(lines), std::move(report)};
 }
 
 } // namespace dtc::budget

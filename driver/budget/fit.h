@@ -1,8 +1,8 @@
 // Settles the keys that a recipe with a memory budget leaves open.
 #pragma once
 
+#include "driver/strategy.h"
 #include "formats/plan/plan_generated.h"
-#include "formats/recipe/recipe.h"
 #include "support/function_ref.h"
 
 namespace dtc::budget {
@@ -14,10 +14,10 @@ struct Fit {
   std::string report;
 };
 
-/// `sketch` compiles a variant of the recipe far enough to count its costs, and `isExact` tells
-/// whether so many micro-batches leave the mathematics as it is. Throws an InputError that names
-/// the smallest budget that works, if this one does not.
-Fit fit(const Recipe &recipe, FunctionRef<fb::PlanT(const Recipe &)> sketch,
+/// `sketch` compiles the recipe under a strategy, far enough to count its costs, and `isExact`
+/// tells whether so many micro-batches leave the mathematics as it is. Throws an InputError that
+/// names the smallest budget that works, if this one does not.
+Fit fit(const Recipe &recipe, FunctionRef<fb::PlanT(const Strategy &)> sketch,
         FunctionRef<bool(int64_t microBatches)> isExact);
 
 /// The most that a rank takes to run the plan, which is what a budget bounds.

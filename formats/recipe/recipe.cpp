@@ -392,6 +392,7 @@ Recipe Recipe::with(const std::vector<std::string> &further) const {
   // The paths are absolute by now, so the recipe's own place no longer matters.
   Recipe recipe = resolve(*settings, /*path=*/"", further);
   recipe.written = written;
+  recipe.eval.outputsOnly = eval.outputsOnly;
   for (const std::string &assignment : std::exchange(recipe.overrides, overrides))
     addOverride(recipe.overrides, assignment);
   return recipe;

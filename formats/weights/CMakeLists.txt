@@ -1,4 +1,5 @@
 add_library(dtc_weights STATIC
+  blocks.cpp
   experts.cpp
   file_tensor.cpp
   locate.cpp

@@ -46,18 +46,18 @@ std::optional<FileTensor> claim(const ModelTensor &wanted, FileTensors &file,
 
 } // namespace
 
-bool isFresh(const Recipe &recipe, const std::vector<std::string> &names) {
-  return std::ranges::any_of(recipe.model.fresh, [&](const std::string &glob) {
+bool isFresh(const Recipe::Model &table, const std::vector<std::string> &names) {
+  return std::ranges::any_of(table.fresh, [&](const std::string &glob) {
     return std::ranges::any_of(names, [&](const auto &name) { return matchesGlob(glob, name); });
   });
 }
 
-PiecesByState locate(const Recipe &recipe, const std::vector<ModelTensor> &model) {
+PiecesByState locate(const Recipe::Model &table, const std::vector<ModelTensor> &model) {
   Shapes shapes;
   for (const ModelTensor &tensor : model)
     for (const std::string &name : tensor.names)
       shapes[name] = tensor.spec.shape;
-  FileTensors file = applyRules(recipe, readWeightsFile(recipe.model.weights), shapes);
+  FileTensors file = applyRules(table, readWeightsFile(table.weights), shapes);
   stackExperts(file, shapes);
 
   PiecesByState pieces;
@@ -66,20 +66,20 @@ PiecesByState locate(const Recipe &recipe, const std::vector<ModelTensor> &model
     if (std::optional<FileTensor> found = claim(tensor, file, mismatches))
       pieces[tensor.names.front()] = std::move(found->pieces);
   for (const auto &[name, tensor] : file)
-    if (!isFresh(recipe, {name}))
+    if (!isFresh(table, {name}))
       mismatches.unexpected.push_back({name, tensor.spec, tensor.nameInFile});
   if (!mismatches.empty())
-    throw recipe.error("model.weights", fmt::format("{} does not fit the model{}",
-                                                    recipe.model.weights, mismatches.describe()));
+    throw table.error("model.weights", fmt::format("{} does not fit the model{}", table.weights,
+                                                   mismatches.describe()));
   return pieces;
 }
 
-PiecesByState relocate(const Recipe &recipe, const fb::PlanT &plan) {
+PiecesByState relocate(const Recipe::Model &table, const fb::PlanT &plan) {
   const std::string compiled = Recipe::parse(plan.recipe, "plan").model.weights;
-  bool isStale = recipe.model.weights != compiled;
-  if (compiled.empty() != recipe.model.weights.empty())
-    throw recipe.error("model.weights", "a compiled plan can only change which weights it loads; "
-                                        "recompile, giving this --set to `dtc compile`");
+  bool isStale = table.weights != compiled;
+  if (compiled.empty() != table.weights.empty())
+    throw table.error("model.weights", "a compiled plan can only change which weights it loads; "
+                                       "recompile, giving this --set to `dtc compile`");
   if (compiled.empty())
     return {};
   std::vector<ModelTensor> model;
@@ -91,14 +91,13 @@ PiecesByState relocate(const Recipe &recipe, const fb::PlanT &plan) {
                        .spec = specOf(*state->tensor),
                        .isParameter = state->role == fb::Role::Parameter};
     tensor.names.insert(tensor.names.end(), state->aliases.begin(), state->aliases.end());
-    const bool isInArchive =
-        !state->pieces.empty() && state->pieces.front()->path == recipe.model.source;
+    const bool isInArchive = !state->pieces.empty() && state->pieces.front()->path == table.source;
     tensor.isLoaded =
-        state->role != fb::Role::Constant && !isInArchive && !isFresh(recipe, tensor.names);
+        state->role != fb::Role::Constant && !isInArchive && !isFresh(table, tensor.names);
     isStale |= tensor.isLoaded && state->pieces.empty();
     model.push_back(std::move(tensor));
   }
-  return isStale ? locate(recipe, model) : PiecesByState();
+  return isStale ? locate(table, model) : PiecesByState();
 }
 
 } // namespace dtc::weights

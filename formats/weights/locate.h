@@ -18,13 +18,13 @@ struct ModelTensor {
 };
 
 /// Whether a glob of `model.fresh` matches one of the names.
-bool isFresh(const Recipe &recipe, const std::vector<std::string> &names);
+bool isFresh(const Recipe::Model &table, const std::vector<std::string> &names);
 
 /// The pieces of each tensor that is loaded. One InputError names all that does not fit.
-PiecesByState locate(const Recipe &recipe, const std::vector<ModelTensor> &model);
+PiecesByState locate(const Recipe::Model &table, const std::vector<ModelTensor> &model);
 
-/// For a run: the pieces that must stand in for the plan's, because `recipe` names other weights
+/// For a run: the pieces that must stand in for the plan's, because `table` names other weights
 /// than it was compiled with, or because those were absent then. Usually none.
-PiecesByState relocate(const Recipe &recipe, const fb::PlanT &plan);
+PiecesByState relocate(const Recipe::Model &table, const fb::PlanT &plan);
 
 } // namespace dtc::weights

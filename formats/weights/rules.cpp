@@ -50,8 +50,8 @@ std::vector<std::string> fill(const std::vector<std::string> &patterns, const Ca
 
 class Rewriter {
 public:
-  Rewriter(const Recipe &recipe, size_t index, const Shapes &model)
-      : recipe(recipe), rule(recipe.model.weightRules[index]), isFirst(index == 0),
+  Rewriter(const Recipe::Model &table, size_t index, const Shapes &model)
+      : table(table), rule(table.weightRules[index]), isFirst(index == 0),
         key(fmt::format("model.weight_rules.{}", index)), model(model) {}
 
   void apply(FileTensors &tensors) const {
@@ -65,9 +65,9 @@ public:
           rule.split ? split(source, *rule.split, names) : std::vector{source};
       for (size_t i = 0; i < names.size(); ++i)
         if (const auto [other, isNew] = tensors.try_emplace(names[i], parts[i]); !isNew)
-          throw recipe.error(key + ".to",
-                             fmt::format("the file's '{}' and '{}' would both be '{}'",
-                                         source.nameInFile, other->second.nameInFile, names[i]));
+          throw table.error(key + ".to",
+                            fmt::format("the file's '{}' and '{}' would both be '{}'",
+                                        source.nameInFile, other->second.nameInFile, names[i]));
     }
   }
 
@@ -83,10 +83,10 @@ private:
     }
     if (!matches.empty())
       return matches;
-    throw recipe.error(key + ".from",
-                       fmt::format("'{}' matches no tensor of {}{}{}", rule.from.front(),
-                                   recipe.model.weights,
-                                   isFirst ? "" : ", as the earlier rules name them", hint(names)));
+    throw table.error(key + ".from",
+                      fmt::format("'{}' matches no tensor of {}{}{}", rule.from.front(),
+                                  table.weights, isFirst ? "" : ", as the earlier rules name them",
+                                  hint(names)));
   }
 
   std::string hint(const std::vector<std::string> &names) const {
@@ -108,9 +108,9 @@ private:
     for (const std::string &name : names) {
       const auto node = tensors.extract(name);
       if (!node)
-        throw recipe.error(key + ".from",
-                           fmt::format("cannot join '{}': {} has no '{}'", fmt::join(names, "', '"),
-                                       recipe.model.weights, name));
+        throw table.error(key + ".from",
+                          fmt::format("cannot join '{}': {} has no '{}'", fmt::join(names, "', '"),
+                                      table.weights, name));
       parts.push_back(rule.transpose ? node.mapped().transposed() : node.mapped());
     }
     return rule.concat ? join(parts, *rule.concat) : parts.front();
@@ -119,8 +119,8 @@ private:
   size_t dimensionOf(const FileTensor &tensor, int64_t dim, const char *field) const {
     const int64_t rank = std::ssize(tensor.spec.shape);
     if (dim < -rank || dim >= rank)
-      throw recipe.error(key + field, fmt::format("'{}' is {}, which has no dimension {}",
-                                                  tensor.nameInFile, tensor.spec.str(), dim));
+      throw table.error(key + field, fmt::format("'{}' is {}, which has no dimension {}",
+                                                 tensor.nameInFile, tensor.spec.str(), dim));
     return dim < 0 ? dim + rank : dim;
   }
 
@@ -132,10 +132,10 @@ private:
       if (dim < shape.size())
         shape[dim] = first.spec.shape[dim];
       if (shape != first.spec.shape || isFloat(part.spec.dtype) != isFloat(first.spec.dtype))
-        throw recipe.error(key + ".concat",
-                           fmt::format("cannot join '{}', {}, and '{}', {}, along dimension {}",
-                                       first.nameInFile, first.spec.str(), part.nameInFile,
-                                       part.spec.str(), along));
+        throw table.error(key + ".concat",
+                          fmt::format("cannot join '{}', {}, and '{}', {}, along dimension {}",
+                                      first.nameInFile, first.spec.str(), part.nameInFile,
+                                      part.spec.str(), along));
     }
     return FileTensor::concat(parts, dim);
   }
@@ -150,7 +150,7 @@ private:
         sizes.push_back(shape->second[dim]);
     if (std::ssize(sizes) != count || std::reduce(sizes.begin(), sizes.end()) != length) {
       if (length % count != 0)
-        throw recipe.error(
+        throw table.error(
             key + ".split",
             fmt::format("'{}' is {}, and dimension {} holds neither {} equal parts nor the "
                         "model's '{}'",
@@ -165,7 +165,7 @@ private:
     return parts;
   }
 
-  const Recipe &recipe;
+  const Recipe::Model &table;
   const WeightRule &rule;
   bool isFirst;
   std::string key;
@@ -174,9 +174,9 @@ private:
 
 } // namespace
 
-FileTensors applyRules(const Recipe &recipe, FileTensors tensors, const Shapes &model) {
-  for (size_t index = 0; index < recipe.model.weightRules.size(); ++index)
-    Rewriter(recipe, index, model).apply(tensors);
+FileTensors applyRules(const Recipe::Model &table, FileTensors tensors, const Shapes &model) {
+  for (size_t index = 0; index < table.weightRules.size(); ++index)
+    Rewriter(table, index, model).apply(tensors);
   return tensors;
 }
 

@@ -10,6 +10,6 @@ using Shapes = std::map<std::string, std::vector<int64_t>>;
 
 /// Applies the rules in order, each to what the earlier ones left. `model` sizes the parts of a
 /// split that yields the model's own names.
-FileTensors applyRules(const Recipe &recipe, FileTensors tensors, const Shapes &model);
+FileTensors applyRules(const Recipe::Model &table, FileTensors tensors, const Shapes &model);
 
 } // namespace dtc::weights

@@ -25,10 +25,10 @@ std::string nameOfCarried(const State &state) {
 
 class LanguageModel : public Model {
 public:
-  LanguageModel(mlir::MLIRContext &context, const Recipe &recipe)
-      : interpreter(context), source(recipe.model.source) {
+  LanguageModel(mlir::MLIRContext &context, const Recipe::Model &table)
+      : interpreter(context), source(table.source) {
     interpreter.run(source, [&] {
-      model = instantiate(findModel(interpreter.load(source)), recipe);
+      model = instantiate(findModel(interpreter.load(source)), table);
       interpreter.moveTo(model->type->definition->position);
       const Value *forward = model->find("forward");
       if (!forward || !forward->is<Function>())
@@ -103,29 +103,28 @@ public:
   }
 
 private:
-  Module *instantiate(Value maker, const Recipe &recipe) {
+  Module *instantiate(Value maker, const Recipe::Model &table) {
     if (const Function *function = maker.as<Function>()) {
-      checkKeys(recipe, "model.args", recipe.model.args, function->definition->parameters,
-                function->name);
+      checkKeys(table, "model.args", table.args, function->definition->parameters, function->name);
       Arguments arguments;
-      for (const auto &[name, setting] : recipe.model.args)
+      for (const auto &[name, setting] : table.args)
         arguments.keywords.emplace_back(name, valueOf(interpreter.heap, setting));
       for (const auto &[parameter, fallback] :
            llvm::zip_equal(function->definition->parameters, function->defaults)) {
         const std::string key = "model.args." + parameter.name;
-        const auto given = recipe.model.args.find(parameter.name);
-        if (given == recipe.model.args.end()) {
+        const auto given = table.args.find(parameter.name);
+        if (given == table.args.end()) {
           if (isNamed(parameter) && !fallback)
-            throw recipe.error(key,
-                               fmt::format("missing; {} has no default for it", function->name));
+            throw table.error(key,
+                              fmt::format("missing; {} has no default for it", function->name));
         } else if (fallback && fallback->is<bool>() && given->second.as<std::string>()) {
           // "no" and "off" would count as true.
-          throw recipe.error(key, "expected true or false, but found " + given->second.str());
+          throw table.error(key, "expected true or false, but found " + given->second.str());
         }
       }
       maker = interpreter.call(maker, arguments);
-    } else if (!recipe.model.args.empty()) {
-      throw recipe.error("model.args", fmt::format("the Model of {} takes no arguments", source));
+    } else if (!table.args.empty()) {
+      throw table.error("model.args", fmt::format("the Model of {} takes no arguments", source));
     }
     if (!maker.is<Module>())
       throw wrongType("the model", "a module", maker);
@@ -163,8 +162,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Model> loadModel(mlir::MLIRContext &context, const Recipe &recipe) {
-  return std::make_unique<LanguageModel>(context, recipe);
+std::unique_ptr<Model> loadModel(mlir::MLIRContext &context, const Recipe::Model &table) {
+  return std::make_unique<LanguageModel>(context, table);
 }
 
 } // namespace dtc::lang

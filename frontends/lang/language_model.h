@@ -8,7 +8,7 @@
 namespace dtc::lang {
 
 /// Builds the model of the .dt file `model.source` from `model.args`. It must outlive neither the
-/// context nor the recipe.
-std::unique_ptr<Model> loadModel(mlir::MLIRContext &context, const Recipe &recipe);
+/// context nor the table.
+std::unique_ptr<Model> loadModel(mlir::MLIRContext &context, const Recipe::Model &table);
 
 } // namespace dtc::lang

@@ -52,7 +52,7 @@ Value valueOf(Heap &heap, const Setting &setting) {
       setting.value);
 }
 
-void checkKeys(const Recipe &recipe, const std::string &prefix, const Setting::Table &table,
+void checkKeys(const RecipeKeys &recipe, const std::string &prefix, const Setting::Table &table,
                llvm::ArrayRef<ast::Parameter> parameters, std::string_view owner) {
   std::vector<std::string> known;
   for (const ast::Parameter &parameter : parameters) {

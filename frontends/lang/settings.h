@@ -13,13 +13,13 @@ Value valueOf(Heap &heap, const Setting &setting);
 
 /// Refuses a key of `table`, whose dotted name is `prefix`, that none of `owner`'s parameters
 /// takes.
-void checkKeys(const Recipe &recipe, const std::string &prefix, const Setting::Table &table,
+void checkKeys(const RecipeKeys &recipe, const std::string &prefix, const Setting::Table &table,
                llvm::ArrayRef<ast::Parameter> parameters, std::string_view owner);
 
 /// Makes a recipe's numbers into numbers that one program reads at run time.
 class Hyperparameters {
 public:
-  Hyperparameters(const Recipe &recipe, Interpreter &interpreter)
+  Hyperparameters(const RecipeKeys &recipe, Interpreter &interpreter)
       : recipe(recipe), interpreter(interpreter) {}
 
   /// The argument for the recipe's `key`, which is `fallback` where the recipe is silent and must
@@ -35,7 +35,7 @@ private:
   Value number(const std::string &key, double value);
   Value readList(const std::string &key, const Setting::List *list, const Sequence *fallback);
 
-  const Recipe &recipe;
+  const RecipeKeys &recipe;
   Interpreter &interpreter;
   std::map<std::string, Hyperparameter> hyperparameters;
   std::set<std::string> chosenKeys;

@@ -4,7 +4,6 @@ dtc_mlir_library(dtc_step
     counters.cpp
     idle_keys.cpp
     import.cpp
-    inputs.cpp
     layers.cpp
     metrics.cpp
     optimizer_state.cpp
@@ -15,4 +14,4 @@ dtc_mlir_library(dtc_step
     rules.cpp
     split_rules.cpp
     update.cpp
-  LINKS dtc_data dtc_dist dtc_lang dtc_recipe dtc_torch dtc_weights)
+  LINKS dtc_dist dtc_lang dtc_recipe dtc_torch dtc_weights)

@@ -8,18 +8,19 @@ namespace dtc {
 
 using namespace graph;
 
-CarriedState::CarriedState(const Recipe &recipe, Model &model, Builder &b)
+CarriedState::CarriedState(const Recipe::Train &train, const Recipe::Data &data, Model &model,
+                           Builder &b)
     : b(b), program(mlir::cast<ProgramOp>(b.getBlock()->getParentOp())),
       trains(program.getKind() == ProgramKind::Train),
-      mayOverflow(trains && recipe.train.precision == "f16"), microBatches(microBatchesOf(program)),
+      mayOverflow(trains && train.precision == "f16"), microBatches(microBatchesOf(program)),
       firstValues(model.firstCarried(b)) {
   if (firstValues.empty())
     return;
-  if (!recipe.data.options->contiguous)
-    throw recipe.error("data.contiguous",
-                       fmt::format("must be true: the model carries '{}' from batch to batch, so "
-                                   "each row must continue that row of the batch before",
-                                   firstValues.front().first.substr(kCarriedPrefix.size())));
+  if (!data.options->contiguous)
+    throw data.error("data.contiguous",
+                     fmt::format("must be true: the model carries '{}' from batch to batch, so "
+                                 "each row must continue that row of the batch before",
+                                 firstValues.front().first.substr(kCarriedPrefix.size())));
 
   ProgramOp init = ProgramOp::find(program.getParentOp(), ProgramKind::Init);
   auto setter = Builder::atBlockEnd(b.getOrigin(), init.getBody());

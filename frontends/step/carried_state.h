@@ -10,7 +10,8 @@ namespace dtc {
 class CarriedState {
 public:
   /// Declares the state for the program that `b` builds. Throws if the data does not suit it.
-  CarriedState(const Recipe &recipe, Model &model, graph::Builder &b);
+  CarriedState(const Recipe::Train &train, const Recipe::Data &data, Model &model,
+               graph::Builder &b);
 
   /// Adds the values that the last batch left.
   void read(std::map<std::string, mlir::Value> &inputs);

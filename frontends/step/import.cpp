@@ -5,7 +5,6 @@
 #include "formats/plan/output_names.h"
 #include "frontends/lang/language_model.h"
 #include "frontends/step/carried_state.h"
-#include "frontends/step/inputs.h"
 #include "frontends/step/metrics.h"
 #include "frontends/step/parameters.h"
 #include "frontends/step/published_weights.h"
@@ -20,24 +19,12 @@ namespace {
 using graph::ProgramKind;
 using graph::ProgramOp;
 
-std::unique_ptr<Model> openModel(mlir::MLIRContext &context, const Recipe &recipe) {
-  if (hasExtension(recipe.model.source, ".pt2"))
-    return torch::importModel(recipe, context);
-  if (!hasExtension(recipe.model.source, ".dt"))
-    throw recipe.error("model.source", fmt::format("expected a .dt or a .pt2 file, but found {}",
-                                                   recipe.model.source));
-  if (!recipe.model.evalSource.empty())
-    throw recipe.error("model.eval_source",
-                       "only an archive takes this; a .dt model looks at the variable 'training'");
-  return lang::loadModel(context, recipe);
-}
-
 /// The pass `scale-loss` adds the code that reads them.
-std::vector<lang::Hyperparameter> lossScaleSettings(const Recipe &recipe) {
+std::vector<lang::Hyperparameter> lossScaleSettings(const Recipe::Train &train) {
   auto setting = [&](const std::string &key, double value) {
-    return lang::Hyperparameter{key, value, recipe.origin(key)};
+    return lang::Hyperparameter{key, value, train.origin(key)};
   };
-  const Recipe::Train::LossScale &scale = recipe.train.lossScale;
+  const Recipe::Train::LossScale &scale = train.lossScale;
   return {setting("train.loss_scale.init_scale", scale.initScale),
           setting("train.loss_scale.growth_factor", scale.growthFactor),
           setting("train.loss_scale.backoff_factor", scale.backoffFactor),
@@ -46,32 +33,33 @@ std::vector<lang::Hyperparameter> lossScaleSettings(const Recipe &recipe) {
 
 class Importer {
 public:
-  Importer(mlir::MLIRContext &context, const Recipe &recipe)
-      : recipe(recipe), module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context))),
-        model(openModel(context, recipe)), examples(resolveInputs(recipe, model->inputs())) {}
+  Importer(mlir::MLIRContext &context, Model &model, const StepTables &tables,
+           const std::map<std::string, TensorSpec> &examples)
+      : tables(tables), module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context))),
+        model(model), examples(examples) {}
 
   ImportedRecipe run(Traced traced) {
-    const int64_t count = recipe.train.accumulate.value_or(1), batch = recipe.data.batchSize;
+    const int64_t count = tables.train.accumulate.value_or(1), batch = tables.data.batchSize;
     const bool isMicro = count > 1 && batch % count == 0 &&
-                         (traced == Traced::MicroBatch || model->fixedBatch() == batch / count);
+                         (traced == Traced::MicroBatch || model.fixedBatch() == batch / count);
     const int64_t rows = isMicro ? batch / count : batch;
 
     graph::Builder init = addProgram(ProgramKind::Init, 0);
-    model->declareState(*module, init);
-    attachWeights(recipe, *module);
-    freezeParameters(recipe, *module);
+    model.declareState(*module, init);
+    attachWeights(tables.model, /*areShapesStated=*/!tables.data.shapes.empty(), *module);
+    freezeParameters(tables.model, *module);
 
     graph::Builder train = addProgram(ProgramKind::Train, rows);
     if (isMicro)
       graph::setMicroBatches(ProgramOp::find(*module, ProgramKind::Train), count);
     graph::OutputOp loss = buildForward(train, rows, /*training=*/true);
     std::vector<lang::Hyperparameter> hyperparameters =
-        buildUpdate(recipe, *module, train, buildGradient(train, loss));
-    if (recipe.train.precision == "f16")
-      llvm::append_range(hyperparameters, lossScaleSettings(recipe));
+        buildUpdate(tables, *module, train, buildGradient(train, loss));
+    if (tables.train.precision == "f16")
+      llvm::append_range(hyperparameters, lossScaleSettings(tables.train));
 
-    if (recipe.evaluates() || recipe.eval.batchSize) {
-      const int64_t evalRows = recipe.eval.batchSize.value_or(rows);
+    if (tables.data.validates() || !tables.data.test.empty() || tables.eval.batchSize) {
+      const int64_t evalRows = tables.eval.batchSize.value_or(rows);
       graph::Builder evaluate = addProgram(ProgramKind::Evaluate, evalRows);
       buildForward(evaluate, evalRows, /*training=*/false);
       graph::mergeReads(*evaluate.getBlock());
@@ -79,8 +67,8 @@ public:
     for (auto program : module->getOps<ProgramOp>())
       graph::eraseUnusedOps(*program.getBody());
     if (mlir::failed(mlir::verify(*module)))
-      throw RunError("{}: internal error: the imported graph does not verify", recipe.model.source);
-    return {std::move(module), std::move(hyperparameters), model->fixedBatch()};
+      throw RunError("{}: internal error: the imported graph does not verify", tables.model.source);
+    return {std::move(module), std::move(hyperparameters), model.fixedBatch()};
   }
 
 private:
@@ -97,7 +85,7 @@ private:
     try {
       return graph::InputOp::create(b, graph::tensorTypeOf(b.getContext(), spec), name);
     } catch (const graph::ShapeError &error) {
-      throw recipe.error("data", fmt::format("a batch of '{}': {}", name, error.what()));
+      throw tables.data.error("data", fmt::format("a batch of '{}': {}", name, error.what()));
     }
   }
 
@@ -107,19 +95,19 @@ private:
     for (const auto &[name, spec] : examples)
       inputs[name] = buildInput(b, name, spec, batchSize);
     graph::OutputOp loss;
-    CarriedState carried(recipe, *model, b);
+    CarriedState carried(tables.train, tables.data, model, b);
     carried.read(inputs);
-    Model::Outputs outputs = model->forward(b, inputs, training);
+    Model::Outputs outputs = model.forward(b, inputs, training);
     carried.write(outputs);
     if (!training)
-      buildEvalOutputs(recipe, b, outputs, inputs);
+      buildEvalOutputs(tables.eval, b, outputs, inputs);
     for (const auto &[name, value] : outputs) {
       graph::Tensor scalar(b, value);
-      if (scalar.rank() > 0 || (!training && recipe.eval.outputsOnly))
+      if (scalar.rank() > 0 || (!training && tables.eval.outputsOnly))
         continue;
       if (isReservedName(name))
         throw InputError("{}: a metric cannot be named '{}', which metrics.jsonl uses itself",
-                         recipe.model.source, name);
+                         tables.model.source, name);
       b.setOrigin(graph::originOf(value));
       if (!scalar.elementType().isF64())
         scalar = graph::convert(scalar, b.getF32Type());
@@ -147,9 +135,10 @@ private:
       }
     }
     if (parameters.empty())
-      throw recipe.error("model", "there is nothing to train: the loss depends on no parameter "
-                                  "that is not frozen");
-    std::vector<Layer> layers = findLayers(recipe, output);
+      throw tables.model.error("model",
+                               "there is nothing to train: the loss depends on no parameter "
+                               "that is not frozen");
+    std::vector<Layer> layers = findLayers(tables.preconditioner, output);
     loss = output.getValue();
     for (const Layer &layer : layers)
       for (const Layer::Call &call : layer.calls)
@@ -167,17 +156,30 @@ private:
     return {std::move(parameters), std::move(layers)};
   }
 
-  const Recipe &recipe;
+  const StepTables &tables;
   mlir::OwningOpRef<mlir::ModuleOp> module;
-  std::unique_ptr<Model> model;
-  std::map<std::string, TensorSpec> examples;
+  Model &model;
+  const std::map<std::string, TensorSpec> &examples;
 };
 
 } // namespace
 
-ImportedRecipe importRecipe(mlir::MLIRContext &context, const Recipe &recipe, Traced traced) {
+std::unique_ptr<Model> openModel(mlir::MLIRContext &context, const Recipe::Model &table) {
   context.loadDialect<graph::GraphDialect>();
-  return Importer(context, recipe).run(traced);
+  if (hasExtension(table.source, ".pt2"))
+    return torch::importModel(table, context);
+  if (!hasExtension(table.source, ".dt"))
+    throw table.error("model.source",
+                      fmt::format("expected a .dt or a .pt2 file, but found {}", table.source));
+  if (!table.evalSource.empty())
+    throw table.error("model.eval_source",
+                      "only an archive takes this; a .dt model looks at the variable 'training'");
+  return lang::loadModel(context, table);
+}
+
+ImportedRecipe importStep(mlir::MLIRContext &context, Model &model, const StepTables &tables,
+                          const std::map<std::string, TensorSpec> &examples, Traced traced) {
+  return Importer(context, model, tables, examples).run(traced);
 }
 
 } // namespace dtc

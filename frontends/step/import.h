@@ -1,8 +1,9 @@
-// From a recipe to the graph dialect.
+// From a model and its optimizer to the graph dialect.
 #pragma once
 
-#include "formats/recipe/recipe.h"
 #include "frontends/lang/hyperparameter.h"
+#include "frontends/step/model.h"
+#include "frontends/step/tables.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
@@ -27,8 +28,12 @@ enum class Traced : uint8_t {
   MicroBatch
 };
 
-/// Throws an InputError if the recipe, the model or the data's description is wrong.
-ImportedRecipe importRecipe(mlir::MLIRContext &context, const Recipe &recipe,
-                            Traced traced = Traced::WholeBatch);
+/// Reads `model.source`. Throws an InputError if it is wrong.
+std::unique_ptr<Model> openModel(mlir::MLIRContext &context, const Recipe::Model &table);
+
+/// Builds the step of a model that has just been opened. `examples` has the type of one example for
+/// each input that the model gets. Throws an InputError if a table or the model is wrong.
+ImportedRecipe importStep(mlir::MLIRContext &context, Model &model, const StepTables &tables,
+                          const std::map<std::string, TensorSpec> &examples, Traced traced);
 
 } // namespace dtc

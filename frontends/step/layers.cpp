@@ -90,9 +90,10 @@ llvm::DenseMap<mlir::Operation *, int64_t> liftMarks(graph::ProgramOp program) {
 
 class LayerFinder {
 public:
-  LayerFinder(const Recipe &recipe, graph::ProgramOp program)
-      : recipe(recipe), program(program), module(program->getParentOfType<mlir::ModuleOp>()),
-        states(module), depths(liftMarks(program)) {
+  LayerFinder(const Recipe::Preconditioner &preconditioner, graph::ProgramOp program)
+      : preconditioner(preconditioner), program(program),
+        module(program->getParentOfType<mlir::ModuleOp>()), states(module),
+        depths(liftMarks(program)) {
     program.walk([&](mlir::Operation *op) {
       if (ScopeAttr scope = graph::scopeOf(op))
         scopes.insert(scope);
@@ -108,9 +109,9 @@ public:
       if (reached.contains(mark.getInput()) && isWanted(mark))
         add(mark);
     auto isLstm = [&](LayerOp mark) { return mark.getKind() == "lstm" && isWanted(mark); };
-    if (recipe.preconditioner.includeLstm && llvm::none_of(program.getOps<LayerOp>(), isLstm))
+    if (preconditioner.includeLstm && llvm::none_of(program.getOps<LayerOp>(), isLstm))
       mlir::emitWarning(module.getLoc())
-          << recipe.origin("preconditioner.include_lstm")
+          << preconditioner.origin("preconditioner.include_lstm")
           << ": preconditioner.include_lstm: this has no effect without an LSTM to precondition";
 
     llvm::DenseMap<mlir::Operation *, int> owners;
@@ -122,15 +123,16 @@ public:
       if (owners[layer.weight] == 1 && (!layer.bias || owners[layer.bias] == 1))
         result.push_back(std::move(layer));
     if (result.empty())
-      throw recipe.error("preconditioner",
-                         "there is no layer to precondition: that needs a Linear or Conv2d module, "
-                         "or with include_lstm an LSTM, that is neither frozen nor skipped");
+      throw preconditioner.error(
+          "preconditioner",
+          "there is no layer to precondition: that needs a Linear or Conv2d module, "
+          "or with include_lstm an LSTM, that is neither frozen nor skipped");
     return result;
   }
 
 private:
   void findSkippedModules() {
-    const std::vector<std::string> &globs = recipe.preconditioner.skipLayers;
+    const std::vector<std::string> &globs = preconditioner.skipLayers;
     auto matches = [](const std::string &glob, const std::set<std::string> &names) {
       return llvm::any_of(names, [&](const std::string &name) { return matchesGlob(glob, name); });
     };
@@ -147,9 +149,9 @@ private:
           addPaths(name.rsplit('.').first, all);
     for (const std::string &glob : globs)
       if (!matches(glob, all))
-        throw recipe.error("preconditioner.skip_layers",
-                           fmt::format("'{}' matches no module's name or class{}", glob,
-                                       suggestGlob(glob, {all.begin(), all.end()})));
+        throw preconditioner.error("preconditioner.skip_layers",
+                                   fmt::format("'{}' matches no module's name or class{}", glob,
+                                               suggestGlob(glob, {all.begin(), all.end()})));
   }
 
   /// A layer that is written out as products has no mark, and would go unpreconditioned.
@@ -166,7 +168,7 @@ private:
       if (llvm::is_contained({kLinear, kConvolution}, scope.getClassName()) &&
           !marked.contains(path) && !skipped.contains(path) &&
           trained.contains((path + ".weight").str()))
-        throw recipe.error(
+        throw preconditioner.error(
             "preconditioner",
             fmt::format("the {} '{}' does not call linear or conv2d on its parameters, so its "
                         "inputs are unknown; export without decompositions, or add it to "
@@ -184,7 +186,7 @@ private:
         fromData.insert(&op);
       auto mark = mlir::dyn_cast<LayerOp>(op);
       if (mark && !isFromData(mark) && reached.contains(mark.getInput()) && isWanted(mark))
-        throw recipe.error(
+        throw preconditioner.error(
             "preconditioner",
             fmt::format("the layer '{}' sees no data, so its statistics do not add up over the "
                         "micro-batches of a model that couples examples; add it to skip_layers",
@@ -203,9 +205,9 @@ private:
         (bias && !bias.getTrainable()))
       return false;
     if (mark.getKind() == "lstm")
-      return recipe.preconditioner.includeLstm;
+      return preconditioner.includeLstm;
     if (mark.getKind() == "conv" && scope.getClassName() == kConvolution && depths.lookup(mark) > 0)
-      throw recipe.error(
+      throw preconditioner.error(
           "preconditioner",
           fmt::format("the Conv2d '{}' runs in the cell of a scan, where it cannot be "
                       "preconditioned; add it to skip_layers",
@@ -233,7 +235,7 @@ private:
          .convolution = mark.getKind() == "conv" ? convolutionOf(mark) : nullptr});
   }
 
-  const Recipe &recipe;
+  const Recipe::Preconditioner &preconditioner;
   graph::ProgramOp program;
   mlir::ModuleOp module;
   mlir::SymbolTable states;
@@ -248,10 +250,10 @@ private:
 
 } // namespace
 
-std::vector<Layer> findLayers(const Recipe &recipe, graph::OutputOp loss) {
-  if (recipe.preconditioner.name.empty())
+std::vector<Layer> findLayers(const Recipe::Preconditioner &preconditioner, graph::OutputOp loss) {
+  if (preconditioner.name.empty())
     return {};
-  LayerFinder finder(recipe, loss->getParentOfType<graph::ProgramOp>());
+  LayerFinder finder(preconditioner, loss->getParentOfType<graph::ProgramOp>());
   return finder.run(graph::reachedByGradient(loss.getValue()));
 }
 

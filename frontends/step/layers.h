@@ -28,6 +28,6 @@ struct Layer {
 
 /// None without a preconditioner, and otherwise at least one. The calls' gradients are left empty.
 /// The marks in the scans of the program of `loss` move out of them.
-std::vector<Layer> findLayers(const Recipe &recipe, graph::OutputOp loss);
+std::vector<Layer> findLayers(const Recipe::Preconditioner &preconditioner, graph::OutputOp loss);
 
 } // namespace dtc

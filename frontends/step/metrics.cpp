@@ -15,22 +15,22 @@ using Metric = Recipe::Eval::Metric;
 
 class EvalOutputBuilder {
 public:
-  EvalOutputBuilder(const Recipe &recipe, graph::Builder &b, const Model::Outputs &outputs,
+  EvalOutputBuilder(const Recipe::Eval &eval, graph::Builder &b, const Model::Outputs &outputs,
                     const std::map<std::string, mlir::Value> &inputs)
-      : recipe(recipe), b(b), values(outputs.begin(), outputs.end()) {
+      : eval(eval), b(b), values(outputs.begin(), outputs.end()) {
     values.insert(inputs.begin(), inputs.end());
   }
 
   void build() {
     std::set<std::string> listed;
-    for (const std::string &name : recipe.eval.outputs) {
+    for (const std::string &name : eval.outputs) {
       if (!listed.insert(name).second)
-        throw recipe.error("eval.outputs", fmt::format("'{}' is named twice", name));
+        throw eval.error("eval.outputs", fmt::format("'{}' is named twice", name));
       addRows("eval.outputs", name);
     }
-    if (recipe.eval.outputsOnly)
+    if (eval.outputsOnly)
       return dropChecksOfOtherInputs();
-    for (auto [index, metric] : llvm::enumerate(recipe.eval.metrics))
+    for (auto [index, metric] : llvm::enumerate(eval.metrics))
       addMetric(fmt::format("eval.metrics.{}.", index), metric);
   }
 
@@ -60,8 +60,8 @@ private:
     if (found == values.end()) {
       auto keys = llvm::make_first_range(values);
       std::vector<std::string> known(keys.begin(), keys.end());
-      throw recipe.error(key, fmt::format("the model has no output or input '{}'; it has {}{}",
-                                          name, fmt::join(known, ", "), didYouMean(name, known)));
+      throw eval.error(key, fmt::format("the model has no output or input '{}'; it has {}{}", name,
+                                        fmt::join(known, ", "), didYouMean(name, known)));
     }
     b.setOrigin(graph::originOf(found->second));
     return {b, found->second};
@@ -71,9 +71,9 @@ private:
     Tensor rows = find(key, name);
     const int64_t batch = mlir::cast<graph::ProgramOp>(b.getBlock()->getParentOp()).getBatchSize();
     if (rows.rank() == 0 || rows.shape()[0] != batch || rows.type().getNumElements() == 0)
-      throw recipe.error(key, fmt::format("'{}' is {}, but it needs a row for each of the batch's "
-                                          "{} examples",
-                                          name, rows.str(), batch));
+      throw eval.error(key, fmt::format("'{}' is {}, but it needs a row for each of the batch's "
+                                        "{} examples",
+                                        name, rows.str(), batch));
     if (!added.insert(name).second)
       return rows;
     graph::OutputOp::create(
@@ -85,33 +85,32 @@ private:
   void addMetric(const std::string &prefix, const Metric &metric) {
     for (const std::string &name : metric.names())
       if (isReservedName(name) || (values.contains(name) && Tensor(b, values[name]).rank() == 0))
-        throw recipe.error(prefix + "name", fmt::format("the name '{}' is taken already; give this "
-                                                        "metric another `prefix`",
-                                                        name));
+        throw eval.error(prefix + "name", fmt::format("the name '{}' is taken already; give this "
+                                                      "metric another `prefix`",
+                                                      name));
     const std::vector<std::string> &operands = metric.operands;
     switch (metric.kind) {
     case Metric::Kind::TopK:
       return addTopK(prefix, metric);
     case Metric::Kind::Perplexity:
       if (Tensor loss = find(prefix + "loss", operands[0]); loss.rank() > 0)
-        throw recipe.error(prefix + "loss",
-                           fmt::format("'{}' is {}, but perplexity needs the mean loss of a token",
-                                       operands[0], loss.str()));
+        throw eval.error(prefix + "loss",
+                         fmt::format("'{}' is {}, but perplexity needs the mean loss of a token",
+                                     operands[0], loss.str()));
       return;
     case Metric::Kind::Retrieval:
       Tensor queries = addRows(prefix + "queries", operands[0]);
       Tensor keys = addRows(prefix + "keys", operands[1]);
       if (queries.shape() != keys.shape())
-        throw recipe.error(prefix + "keys", fmt::format("the keys are {}, but the queries are {}",
-                                                        keys.str(), queries.str()));
+        throw eval.error(prefix + "keys", fmt::format("the keys are {}, but the queries are {}",
+                                                      keys.str(), queries.str()));
       if (operands.size() < 3)
         return;
       if (Tensor labels = addRows(prefix + "labels", operands[2]);
           labels.isFloat() || labels.rank() > 1)
-        throw recipe.error(
-            prefix + "labels",
-            fmt::format("'{}' is {}, but retrieval needs one integer for each example", operands[2],
-                        labels.str()));
+        throw eval.error(prefix + "labels",
+                         fmt::format("'{}' is {}, but retrieval needs one integer for each example",
+                                     operands[2], labels.str()));
     }
   }
 
@@ -122,10 +121,10 @@ private:
     Tensor logits = find(prefix + "logits", metric.operands[0]);
     if (!logits.isFloat() || labels.isFloat() || logits.rank() < 2 ||
         logits.shape().drop_back() != labels.shape())
-      throw recipe.error(prefix + "labels",
-                         fmt::format("the logits are {} and the labels {}, but top-k needs an "
-                                     "integer for each row of floats",
-                                     logits.str(), labels.str()));
+      throw eval.error(prefix + "labels",
+                       fmt::format("the logits are {} and the labels {}, but top-k needs an "
+                                   "integer for each row of floats",
+                                   logits.str(), labels.str()));
     const int64_t classDim = labels.rank();
     auto rowDims = llvm::to_vector(llvm::seq<int64_t>(classDim));
     auto spread = [&](Tensor x) { return graph::broadcast(x, logits.shape(), rowDims); };
@@ -155,7 +154,7 @@ private:
     }
   }
 
-  const Recipe &recipe;
+  const Recipe::Eval &eval;
   graph::Builder &b;
   /// The model's outputs, and the inputs whose names they leave free.
   std::map<std::string, mlir::Value> values;
@@ -164,9 +163,9 @@ private:
 
 } // namespace
 
-void buildEvalOutputs(const Recipe &recipe, graph::Builder &b, const Model::Outputs &outputs,
+void buildEvalOutputs(const Recipe::Eval &eval, graph::Builder &b, const Model::Outputs &outputs,
                       const std::map<std::string, mlir::Value> &inputs) {
-  EvalOutputBuilder(recipe, b, outputs, inputs).build();
+  EvalOutputBuilder(eval, b, outputs, inputs).build();
 }
 
 } // namespace dtc

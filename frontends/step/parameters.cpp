@@ -42,7 +42,7 @@ bool matchesAny(llvm::ArrayRef<std::string> globs, graph::StateOp state) {
   });
 }
 
-void checkGlobs(const Recipe &recipe, const std::string &key, llvm::ArrayRef<std::string> globs,
+void checkGlobs(const RecipeKeys &recipe, const std::string &key, llvm::ArrayRef<std::string> globs,
                 mlir::ModuleOp module) {
   std::vector<std::string> names;
   for (graph::StateOp parameter : parametersOf(module))
@@ -53,19 +53,18 @@ void checkGlobs(const Recipe &recipe, const std::string &key, llvm::ArrayRef<std
           key, fmt::format("'{}' matches no parameter{}", glob, suggestGlob(glob, names)));
 }
 
-void freezeParameters(const Recipe &recipe, mlir::ModuleOp module) {
-  const Recipe::Model &model = recipe.model;
+void freezeParameters(const Recipe::Model &model, mlir::ModuleOp module) {
   std::vector<graph::StateOp> parameters = parametersOf(module);
-  checkGlobs(recipe, "model.frozen", model.frozen, module);
+  checkGlobs(model, "model.frozen", model.frozen, module);
   for (const std::string &glob : model.trainable.value_or(std::vector<std::string>())) {
-    checkGlobs(recipe, "model.trainable", glob, module);
+    checkGlobs(model, "model.trainable", glob, module);
     if (llvm::none_of(parameters, [&](graph::StateOp parameter) {
           return parameter.getTrainable() && matchesAny(glob, parameter);
         }))
-      throw recipe.error("model.trainable",
-                         fmt::format("'{}' matches only parameters that the model itself freezes "
-                                     "with requires_grad = False",
-                                     glob));
+      throw model.error("model.trainable",
+                        fmt::format("'{}' matches only parameters that the model itself freezes "
+                                    "with requires_grad = False",
+                                    glob));
   }
   for (graph::StateOp parameter : parameters)
     if (model.trainable ? !matchesAny(*model.trainable, parameter)

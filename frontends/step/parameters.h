@@ -16,10 +16,10 @@ std::string suggestGlob(const std::string &glob, const std::vector<std::string> 
 bool matchesAny(llvm::ArrayRef<std::string> globs, graph::StateOp state);
 
 /// Refuses a glob of the recipe's `key` that matches no parameter.
-void checkGlobs(const Recipe &recipe, const std::string &key, llvm::ArrayRef<std::string> globs,
+void checkGlobs(const RecipeKeys &recipe, const std::string &key, llvm::ArrayRef<std::string> globs,
                 mlir::ModuleOp module);
 
 /// Takes the mark `trainable` away as `model.frozen` and `model.trainable` say.
-void freezeParameters(const Recipe &recipe, mlir::ModuleOp module);
+void freezeParameters(const Recipe::Model &model, mlir::ModuleOp module);
 
 } // namespace dtc

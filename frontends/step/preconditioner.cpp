@@ -16,16 +16,15 @@ constexpr std::pair<std::string_view, std::string_view> kOlderNames[] = {
     {"kfac_update_freq", "inv_update_freq"},
     {"TInv", "inv_update_freq"}};
 
-void checkKeys(const Recipe &recipe, const Rule &rule) {
-  const Recipe::Preconditioner &preconditioner = recipe.preconditioner;
+void checkKeys(const Recipe::Preconditioner &preconditioner, const Rule &rule) {
   for (auto [older, ours] : kOlderNames)
     if (preconditioner.keys.contains(older) && !rule.findKey(older) && rule.findKey(ours))
-      throw recipe.error(fmt::format("{}.{}", rule.table, older),
-                         fmt::format("unknown key for {}; it is an older name of '{}'",
-                                     preconditioner.name, ours));
+      throw preconditioner.error(fmt::format("{}.{}", rule.table, older),
+                                 fmt::format("unknown key for {}; it is an older name of '{}'",
+                                             preconditioner.name, ours));
   std::vector<lang::ast::Parameter> keys = rule.keys();
   llvm::append_range(keys, llvm::ArrayRef<lang::ast::Parameter>{{"skip_layers"}, {"include_lstm"}});
-  lang::checkKeys(recipe, rule.table, preconditioner.keys, keys, preconditioner.name);
+  lang::checkKeys(preconditioner, rule.table, preconditioner.keys, keys, preconditioner.name);
 }
 
 lang::File &makeRecord(lang::Heap &heap, std::string name) {
@@ -109,18 +108,17 @@ struct GradientMatrix {
 
 } // namespace
 
-void precondition(const Recipe &recipe, RuleRunner &runner, OptimizerState &state,
-                  llvm::ArrayRef<Layer> layers, const Value &rate,
+void precondition(const Recipe::Preconditioner &preconditioner, RuleRunner &runner,
+                  OptimizerState &state, llvm::ArrayRef<Layer> layers, const Value &rate,
                   llvm::MutableArrayRef<TrainedParameter> parameters) {
   llvm::DenseMap<mlir::Operation *, mlir::Value *> gradientOf;
   for (TrainedParameter &parameter : parameters)
     gradientOf[parameter.state] = &parameter.gradient;
 
   runner.run("preconditioner", "optimizer", [&](lang::Trace &trace) {
-    Rule rule =
-        runner.find("preconditioner", recipe.preconditioner.name, recipe.preconditioner.source,
-                    "kfac", lang::ast::Definition::Kind::Preconditioner, /*leading=*/3);
-    checkKeys(recipe, rule);
+    Rule rule = runner.find("preconditioner", preconditioner.name, preconditioner.source, "kfac",
+                            lang::ast::Definition::Kind::Preconditioner, /*leading=*/3);
+    checkKeys(preconditioner, rule);
 
     lang::Heap &heap = runner.interpreter.heap;
     std::vector<GradientMatrix> matrices;

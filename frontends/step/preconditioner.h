@@ -8,8 +8,8 @@ namespace dtc {
 
 /// Runs the recipe's preconditioner, which replaces the gradients of the layers' parameters. `rate`
 /// is that of a parameter in no group.
-void precondition(const Recipe &recipe, RuleRunner &runner, OptimizerState &state,
-                  llvm::ArrayRef<Layer> layers, const lang::Value &rate,
+void precondition(const Recipe::Preconditioner &preconditioner, RuleRunner &runner,
+                  OptimizerState &state, llvm::ArrayRef<Layer> layers, const lang::Value &rate,
                   llvm::MutableArrayRef<TrainedParameter> parameters);
 
 } // namespace dtc

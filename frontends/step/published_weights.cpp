@@ -12,36 +12,36 @@ namespace {
 using weights::ModelTensor;
 using Writes = llvm::StringMap<graph::WriteOp>;
 
-ModelTensor describe(const Recipe &recipe, graph::StateOp state, const Writes &writes) {
+ModelTensor describe(const Recipe::Model &table, graph::StateOp state, const Writes &writes) {
   ModelTensor tensor{.names = namesOf(state),
                      .spec = graph::specOf(state.getType()),
                      .isParameter = state.getRole() == graph::Role::Parameter,
                      .hasOwnValues = state.getPieces() || writes.contains(state.getSymName())};
   tensor.isLoaded =
-      state.getRole() != graph::Role::Constant && !weights::isFresh(recipe, tensor.names);
+      state.getRole() != graph::Role::Constant && !weights::isFresh(table, tensor.names);
   if (!tensor.isLoaded && !tensor.hasOwnValues)
-    throw recipe.error("model.fresh",
-                       fmt::format("'{}' has no values of its own in {}, as after an export on the "
-                                   "meta device; make that layer on the CPU, and export again",
-                                   tensor.names.front(), recipe.model.source));
+    throw table.error("model.fresh",
+                      fmt::format("'{}' has no values of its own in {}, as after an export on the "
+                                  "meta device; make that layer on the CPU, and export again",
+                                  tensor.names.front(), table.source));
   return tensor;
 }
 
-void checkFresh(const Recipe &recipe, const std::vector<ModelTensor> &model) {
+void checkFresh(const Recipe::Model &table, const std::vector<ModelTensor> &model) {
   std::vector<std::string> names;
   for (const ModelTensor &tensor : model)
     llvm::append_range(names, tensor.names);
-  for (const std::string &glob : recipe.model.fresh)
+  for (const std::string &glob : table.fresh)
     if (llvm::none_of(names, [&](const std::string &name) { return matchesGlob(glob, name); }))
-      throw recipe.error("model.fresh", fmt::format("'{}' matches no parameter or buffer{}", glob,
-                                                    suggestGlob(glob, names)));
+      throw table.error("model.fresh", fmt::format("'{}' matches no parameter or buffer{}", glob,
+                                                   suggestGlob(glob, names)));
 }
 
 /// A recipe that states its shapes compiles on a machine that has neither data nor weights.
-bool mayWaitForRun(const Recipe &recipe) {
+bool mayWaitForRun(const Recipe::Model &table, bool areShapesStated) {
   std::error_code ignored;
-  return hasExtension(recipe.model.source, ".dt") && !recipe.data.shapes.empty() &&
-         !std::filesystem::exists(recipe.model.weights, ignored);
+  return hasExtension(table.source, ".dt") && areShapesStated &&
+         !std::filesystem::exists(table.weights, ignored);
 }
 
 mlir::ArrayAttr toAttribute(mlir::Builder b, const std::vector<fb::PieceT> &pieces) {
@@ -55,11 +55,11 @@ mlir::ArrayAttr toAttribute(mlir::Builder b, const std::vector<fb::PieceT> &piec
 
 } // namespace
 
-void attachWeights(const Recipe &recipe, mlir::ModuleOp module) {
-  if (recipe.model.weights.empty()) {
-    if (!recipe.model.weightRules.empty() || !recipe.model.fresh.empty())
-      throw recipe.error(recipe.model.fresh.empty() ? "model.weight_rules" : "model.fresh",
-                         "this applies to model.weights, which is not set");
+void attachWeights(const Recipe::Model &table, bool areShapesStated, mlir::ModuleOp module) {
+  if (table.weights.empty()) {
+    if (!table.weightRules.empty() || !table.fresh.empty())
+      throw table.error(table.fresh.empty() ? "model.weight_rules" : "model.fresh",
+                        "this applies to model.weights, which is not set");
     return;
   }
   Writes writes;
@@ -69,16 +69,15 @@ void attachWeights(const Recipe &recipe, mlir::ModuleOp module) {
   auto states = llvm::to_vector(module.getOps<graph::StateOp>());
   std::vector<ModelTensor> model;
   for (graph::StateOp state : states)
-    model.push_back(describe(recipe, state, writes));
-  checkFresh(recipe, model);
+    model.push_back(describe(table, state, writes));
+  checkFresh(table, model);
 
   PiecesByState pieces;
-  if (mayWaitForRun(recipe))
-    mlir::emitWarning(module.getLoc())
-        << fmt::format("{}: model.weights is not here, so it is checked when the run starts",
-                       recipe.model.weights);
+  if (mayWaitForRun(table, areShapesStated))
+    mlir::emitWarning(module.getLoc()) << fmt::format(
+        "{}: model.weights is not here, so it is checked when the run starts", table.weights);
   else
-    pieces = weights::locate(recipe, model);
+    pieces = weights::locate(table, model);
 
   for (auto [state, tensor] : llvm::zip_equal(states, model)) {
     if (!tensor.isLoaded)

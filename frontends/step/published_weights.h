@@ -9,6 +9,7 @@ namespace dtc {
 /// Gives each parameter and buffer that is not fresh its pieces of the files, in place of the
 /// model's own first value. Call it before anything else uses those values. It leaves a state
 /// without pieces only where the weights may be absent until the run; see weights::relocate.
-void attachWeights(const Recipe &recipe, mlir::ModuleOp module);
+/// That takes a recipe that states the shapes of its data.
+void attachWeights(const Recipe::Model &table, bool areShapesStated, mlir::ModuleOp module);
 
 } // namespace dtc

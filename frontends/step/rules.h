@@ -32,7 +32,7 @@ struct BoundRule {
 
 class RuleRunner {
 public:
-  RuleRunner(const Recipe &recipe, graph::Builder &b)
+  RuleRunner(const RecipeKeys &recipe, graph::Builder &b)
       : interpreter(*b.getContext()), hyperparameters(recipe, interpreter), recipe(recipe), b(b) {}
 
   /// The methods below work inside `body` only. An error without a line of the user's is one about
@@ -54,7 +54,7 @@ private:
   /// The dotted key from which a rule bound to `table` takes `name`.
   std::string keyOf(const Rule &rule, const std::string &table, std::string_view name) const;
 
-  const Recipe &recipe;
+  const RecipeKeys &recipe;
   graph::Builder &b;
 };
 

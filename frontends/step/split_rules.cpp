@@ -17,21 +17,23 @@ std::vector<std::string> namesOf(StateOp state) {
   return names;
 }
 
-void pin(const Recipe &recipe, const std::string &key, const SplitRule &rule, StateOp state) {
+void pin(const Recipe::Parallel &parallel, const std::string &key, const SplitRule &rule,
+         StateOp state) {
   if (dist::pinnedDim(state, rule.axis))
     return;
   TensorSpec spec = graph::specOf(state.getType());
   int64_t rank = std::ssize(spec.shape);
   if (rule.dim && (*rule.dim < -rank || *rule.dim >= rank))
-    throw recipe.error(key + ".dim", fmt::format("'{}' is {}, which has no dimension {}",
-                                                 state.getSymName().str(), spec.str(), *rule.dim));
+    throw parallel.error(key + ".dim",
+                         fmt::format("'{}' is {}, which has no dimension {}",
+                                     state.getSymName().str(), spec.str(), *rule.dim));
   dist::pinDim(state, rule.axis, rule.dim ? (*rule.dim + rank) % rank : dist::kNoDim);
 }
 
 } // namespace
 
-void applySplitRules(const Recipe &recipe, mlir::ModuleOp module) {
-  for (auto [number, rule] : llvm::enumerate(recipe.parallel.split)) {
+void applySplitRules(const Recipe::Parallel &parallel, mlir::ModuleOp module) {
+  for (auto [number, rule] : llvm::enumerate(parallel.split)) {
     std::string key = fmt::format("parallel.split.{}", number);
     for (const std::string &glob : rule.match) {
       std::vector<std::string> known;
@@ -44,11 +46,11 @@ void applySplitRules(const Recipe &recipe, mlir::ModuleOp module) {
         if (llvm::none_of(names, [&](const std::string &name) { return matchesGlob(glob, name); }))
           continue;
         matches = true;
-        pin(recipe, key, rule, state);
+        pin(parallel, key, rule, state);
       }
       if (!matches)
-        throw recipe.error(key + ".match", fmt::format("'{}' matches no parameter{}", glob,
-                                                       didYouMean(glob, known)));
+        throw parallel.error(key + ".match", fmt::format("'{}' matches no parameter{}", glob,
+                                                         didYouMean(glob, known)));
     }
   }
 }

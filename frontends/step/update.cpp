@@ -20,9 +20,9 @@ constexpr llvm::StringLiteral kSumOverParameters = "sum_over_parameters";
 
 class UpdateBuilder {
 public:
-  UpdateBuilder(const Recipe &recipe, mlir::ModuleOp module, graph::Builder &b)
-      : recipe(recipe), module(module), b(b), runner(recipe, b), interpreter(runner.interpreter),
-        state(module, b) {}
+  UpdateBuilder(const UpdateTables &tables, mlir::ModuleOp module, graph::Builder &b)
+      : tables(tables), module(module), b(b), runner(tables.optimizer, b),
+        interpreter(runner.interpreter), state(module, b) {}
 
   std::vector<lang::Hyperparameter> build(std::vector<TrainedParameter> parameters,
                                           llvm::ArrayRef<Layer> layers) {
@@ -32,10 +32,10 @@ public:
       interpreter.setGlobal(name, runtimeNumber(name));
     runner.run("schedule", "schedule", [&](Trace &) { prepareSchedule(); });
     runner.run("optimizer", "optimizer", [&](Trace &) { prepareOptimizer(); });
-    if (recipe.train.clipGradNorm || recipe.log.gradNorm)
+    if (tables.train.clipGradNorm || tables.reportsGradNorm)
       runner.run("train.clip_grad_norm", "clip", [&](Trace &) { clip(parameters); });
     if (!layers.empty())
-      precondition(recipe, runner, state, layers, plainRate(), parameters);
+      precondition(tables.preconditioner, runner, state, layers, plainRate(), parameters);
 
     ParameterSums sums(interpreter, b, kSumOverParameters);
     for (const TrainedParameter &parameter : parameters)
@@ -61,13 +61,13 @@ private:
   }
 
   void prepareSchedule() {
-    Rule rule = runner.find("schedule", recipe.schedule.name, recipe.schedule.source, "schedules",
+    Rule rule = runner.find("schedule", tables.schedule.name, tables.schedule.source, "schedules",
                             DefinitionKind::Schedule, /*leading=*/3);
     Rule common = {runner.libraryFunction("schedules", "progress").as<lang::Function>(),
                    /*leading=*/3, "schedule"};
     std::vector<lang::ast::Parameter> keys = rule.keys();
     llvm::append_range(keys, common.keys());
-    lang::checkKeys(recipe, "schedule", recipe.schedule.keys, keys, recipe.schedule.name);
+    lang::checkKeys(tables.schedule, "schedule", tables.schedule.keys, keys, tables.schedule.name);
 
     progress =
         lang::iterate(interpreter, runner.call(runner.bind(common, "schedule"),
@@ -78,17 +78,17 @@ private:
 
   void prepareOptimizer() {
     defineCounters(runner, state);
-    Rule rule = runner.find("optimizer", recipe.optimizer.name, recipe.optimizer.source, "optim",
+    Rule rule = runner.find("optimizer", tables.optimizer.name, tables.optimizer.source, "optim",
                             DefinitionKind::Optimizer, /*leading=*/2);
     if (!rule.findKey("lr"))
       throw rule.function->definition->position.error(
           "an optimizer needs a parameter 'lr', after the weight and the gradient");
 
-    addGroup(rule, "optimizer", recipe.optimizer.keys);
+    addGroup(rule, "optimizer", tables.optimizer.keys);
     graph::OutputOp::create(b, "lr", plainRate().as<lang::Tensor>()->value);
-    for (auto [index, group] : llvm::enumerate(recipe.optimizer.groups)) {
+    for (auto [index, group] : llvm::enumerate(tables.optimizer.groups)) {
       std::string table = fmt::format("optimizer.groups.{}", index);
-      checkGlobs(recipe, table + ".match", group.match, module);
+      checkGlobs(tables.optimizer, table + ".match", group.match, module);
       addGroup(rule, table, group.keys);
     }
   }
@@ -98,18 +98,18 @@ private:
 
   void addGroup(const Rule &rule, const std::string &table, const Setting::Table &keys) {
     if (keys.contains("max_grad_norm") && !rule.findKey("max_grad_norm"))
-      throw recipe.error(
+      throw tables.optimizer.error(
           table + ".max_grad_norm",
-          fmt::format("not a key of {}; use train.clip_grad_norm", recipe.optimizer.name));
-    lang::checkKeys(recipe, table, keys, rule.keys(), recipe.optimizer.name);
+          fmt::format("not a key of {}; use train.clip_grad_norm", tables.optimizer.name));
+    lang::checkKeys(tables.optimizer, table, keys, rule.keys(), tables.optimizer.name);
     for (const std::string &key : llvm::make_first_range(keys))
       if (table != rule.table && rule.findKey(key)->kind == lang::ast::Parameter::Kind::KeywordOnly)
-        throw recipe.error(fmt::format("{}.{}", table, key),
-                           "a group cannot set this; it is the same for all parameters");
+        throw tables.optimizer.error(fmt::format("{}.{}", table, key),
+                                     "a group cannot set this; it is the same for all parameters");
 
     Value &rate = groups.emplace_back(runner.bind(rule, table)).optimizer.key("lr");
     if (!rate.is<lang::Tensor>())
-      throw recipe.error(table + ".lr", "expected a number, and a float as its default");
+      throw tables.optimizer.error(table + ".lr", "expected a number, and a float as its default");
     lang::require(
         *lang::conditionOf(interpreter.heap, lang::ast::Operator::GreaterEqual, rate, 0.0),
         "must not be negative");
@@ -131,7 +131,7 @@ private:
     Value list = interpreter.heap.list(gradients);
     Value norm = interpreter.call(runner.libraryFunction("optim", "joint_norm"), {{list}});
     graph::OutputOp::create(b, "grad_norm", norm.as<lang::Tensor>()->value);
-    if (!recipe.train.clipGradNorm)
+    if (!tables.train.clipGradNorm)
       return;
     Value limit = runner.hyperparameters.read("train.clip_grad_norm", std::nullopt);
     Value clipped =
@@ -141,7 +141,7 @@ private:
   }
 
   Group &groupOf(graph::StateOp parameter) {
-    for (auto [index, group] : llvm::enumerate(recipe.optimizer.groups))
+    for (auto [index, group] : llvm::enumerate(tables.optimizer.groups))
       if (matchesAny(group.match, parameter))
         return groups[1 + index];
     return groups.front();
@@ -218,13 +218,13 @@ private:
       mlir::emitWarning(module.getLoc())
           << fmt::format("{}: {}: this group is empty: what it matches is not trained, or belongs "
                          "to an earlier group",
-                         recipe.origin(table + ".match"), table);
+                         tables.optimizer.origin(table + ".match"), table);
       std::erase_if(chosen, [&](const auto &each) { return each.key.starts_with(table + "."); });
     }
     warnOfIdleKeys(module, chosen);
   }
 
-  const Recipe &recipe;
+  const UpdateTables &tables;
   mlir::ModuleOp module;
   graph::Builder &b;
   RuleRunner runner;
@@ -239,9 +239,9 @@ private:
 
 } // namespace
 
-std::vector<lang::Hyperparameter> buildUpdate(const Recipe &recipe, mlir::ModuleOp module,
+std::vector<lang::Hyperparameter> buildUpdate(const UpdateTables &tables, mlir::ModuleOp module,
                                               graph::Builder &b, const Gradients &gradients) {
-  return UpdateBuilder(recipe, module, b).build(gradients.parameters, gradients.layers);
+  return UpdateBuilder(tables, module, b).build(gradients.parameters, gradients.layers);
 }
 
 } // namespace dtc

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "dialects/graph/graph.h"
-#include "formats/recipe/recipe.h"
 #include "frontends/lang/hyperparameter.h"
 #include "frontends/step/layers.h"
+#include "frontends/step/tables.h"
 
 namespace dtc {
 
@@ -24,7 +24,7 @@ struct Gradients {
 
 /// Appends the update, its writes and the output "lr" to the program that `b` is building. Declares
 /// the optimizer's state, and writes its first values in "init".
-std::vector<lang::Hyperparameter> buildUpdate(const Recipe &recipe, mlir::ModuleOp module,
+std::vector<lang::Hyperparameter> buildUpdate(const UpdateTables &tables, mlir::ModuleOp module,
                                               graph::Builder &b, const Gradients &gradients);
 
 } // namespace dtc

@@ -30,9 +30,9 @@ bool dependsOnParameters(Value value, const StateUses &uses) {
 
 class TorchModel : public Model {
 public:
-  TorchModel(const Recipe &recipe, MLIRContext &context)
-      : context(context), trained(Archive::read(recipe.model.source)), library(context),
-        table(library), hasWeightsFile(!recipe.model.weights.empty()) {
+  TorchModel(const Recipe::Model &keys, MLIRContext &context)
+      : context(context), trained(Archive::read(keys.source)), library(context), table(library),
+        hasWeightsFile(!keys.weights.empty()) {
     requireSupported(trained, table);
     if (const auto &dropped = trained.program.droppedAssignment; dropped && !trained.isFromHelper)
       throw InputError("{}: {}: this computes a new value for the buffer '{}', and torch.export "
@@ -42,8 +42,8 @@ public:
     if (looksExportedInEvalMode(trained.program))
       warn(trained, "the model was exported in eval mode, so it trains without dropout and with "
                     "fixed batch norm statistics; export model.train() if that is not meant");
-    if (!recipe.model.evalSource.empty()) {
-      evaluated = Archive::read(recipe.model.evalSource);
+    if (!keys.evalSource.empty()) {
+      evaluated = Archive::read(keys.evalSource);
     } else if (trained.evaluation) {
       evaluated = Archive{.path = trained.path,
                           .fileBytes = trained.fileBytes,
@@ -234,8 +234,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Model> importModel(const Recipe &recipe, MLIRContext &context) {
-  return std::make_unique<TorchModel>(recipe, context);
+std::unique_ptr<Model> importModel(const Recipe::Model &keys, MLIRContext &context) {
+  return std::make_unique<TorchModel>(keys, context);
 }
 
 } // namespace dtc::torch

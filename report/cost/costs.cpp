@@ -3,8 +3,8 @@
 #include "formats/plan/inlined_program.h"
 #include "formats/plan/overhead.h"
 #include "formats/plan/shard.h"
+#include "report/cost/loader_bytes.h"
 #include "report/cost/work.h"
-#include "runtime/data/resources.h"
 
 #include <numeric>
 #include <set>
@@ -44,7 +44,7 @@ Costs Costs::of(const fb::PlanT &plan, const fb::ProgramT &program) {
               .offloadedBytes = plan.offloaded_bytes};
   // The loader's memory is the host's, which is not what a GPU's figures count.
   if (plan.target->kind == "cpu" && !plan.recipe.empty())
-    costs.overheadBytes += data::loaderBytes(Recipe::parse(plan.recipe, "plan"), plan);
+    costs.overheadBytes += loaderBytes(Recipe::parse(plan.recipe, "plan").data, plan);
   // States of different owners share their place.
   std::set<std::pair<bool, int64_t>> places;
   for (const auto &state : plan.state) {

@@ -59,7 +59,6 @@ add_library(dtc_data STATIC
   pipeline.cpp
   preview.cpp
   random.cpp
-  resources.cpp
   text/captions.cpp
   text/mask_tokens.cpp
   text/vocabulary.cpp

@@ -30,15 +30,15 @@ Batches::Batches(Catalog &catalog, Split split, Pipeline pipeline,
 }
 
 Random Batches::randomOf(int64_t epoch) const {
-  return training_ ? Random(catalog_.recipe().seed).fork(epoch) : Random(0);
+  return training_ ? Random(catalog_.seed()).fork(epoch) : Random(0);
 }
 
 std::optional<Batches::Batch> Batches::operator[](int64_t number) const {
-  const Recipe &recipe = catalog_.recipe();
   Batch batch{std::vector<int64_t>(batchSize_), batchSize_, randomOf(0)};
   if (training_) {
-    examples_.trainingBatch(number, recipe.data.shuffle ? std::optional(recipe.seed) : std::nullopt,
-                            batch.rows);
+    examples_.trainingBatch(
+        number, catalog_.table().shuffle ? std::optional(catalog_.seed()) : std::nullopt,
+        batch.rows);
     batch.random = randomOf(number / (examples_.size() / batchSize_));
     batch.mixWeight = pipeline_.drawMixWeight(batch.random.fork(kMixStream).fork(number));
   } else if (number * batchSize_ < examples_.size()) {
@@ -50,7 +50,7 @@ std::optional<Batches::Batch> Batches::operator[](int64_t number) const {
 }
 
 void Batches::dropDamaged(Group &ranks, int64_t threads) {
-  if (training_ || !pipeline_.decodes() || !catalog_.recipe().data.options->skipsDamage)
+  if (training_ || !pipeline_.decodes() || !catalog_.table().options->skipsDamage)
     return;
   std::string found;
   std::mutex mutex;
@@ -95,7 +95,7 @@ Batches::Maker::Example &Batches::Maker::fetch(const Batch &batch, int64_t row) 
       example.wanted = wanted;
       return example;
     } catch (const Damage &damage) {
-      if (!batches_.catalog_.recipe().data.options->skipsDamage)
+      if (!batches_.catalog_.table().options->skipsDamage)
         throw Damage("{}; data.on_damage = \"skip\" would leave it out", damage.what());
       if (!batches_.training_)
         throw;

@@ -6,19 +6,18 @@
 
 namespace dtc::data {
 
-Catalog::Catalog(const Recipe &recipe, const Options &options)
-    : recipe_(recipe), warns_(options.warns),
-      names_(*recipe.data.options, options.earlierRun, [this]() -> Dataset & {
+Catalog::Catalog(const Recipe::Data &data, const Options &options)
+    : data_(data), seed_(options.seed), warns_(options.warns),
+      names_(*data.options, options.earlierRun, [this]() -> Dataset & {
         return dataset(has(Split::Training)     ? Split::Training
                        : has(Split::Validation) ? Split::Validation
                                                 : Split::Test);
       }) {}
 
 const std::string &Catalog::pathOf(Split split) const {
-  const Recipe::Data &data = recipe_.data;
   if (split == Split::Test)
-    return data.test;
-  return split == Split::Training || data.validationFraction ? data.train : data.validation;
+    return data_.test;
+  return split == Split::Training || data_.validationFraction ? data_.train : data_.validation;
 }
 
 Dataset &Catalog::dataset(Split split) {
@@ -29,7 +28,7 @@ Dataset &Catalog::dataset(Split split) {
       {"tfrecord", openTfRecord}, {"image_text", openImageText},
       {"tokens", openTokens},     {"text", openText}};
 
-  if (split == Split::Validation && recipe_.data.validationFraction)
+  if (split == Split::Validation && data_.validationFraction)
     split = Split::Training;
   std::unique_ptr<Dataset> &dataset = datasets_[split];
   if (dataset)
@@ -38,32 +37,31 @@ Dataset &Catalog::dataset(Split split) {
     if (warns_)
       warn(message);
   };
-  Source source{pathOf(split), split == Split::Training, *recipe_.data.options, names_, warnOnce};
+  Source source{pathOf(split), split == Split::Training, *data_.options, names_, warnOnce};
   for (const Split other : {Split::Validation, Split::Test})
     if (source.isTraining && has(other) && pathOf(other) != source.path)
       source.heldOut.push_back(pathOf(other));
-  dataset = kFormats.at(recipe_.data.format)(source);
+  dataset = kFormats.at(data_.format)(source);
   return *dataset;
 }
 
 Pipeline Catalog::pipeline(Split split) {
-  return {recipe_, dataset(split), pathOf(split), split == Split::Training};
+  return {data_, dataset(split), pathOf(split), split == Split::Training};
 }
 
 Examples Catalog::examples(Split split, int64_t rows) const {
-  const Recipe::Data &data = recipe_.data;
-  const bool isStream = data.format == "tokens" || data.format == "text";
-  Examples all(rows, data.options->contiguous ? Examples::Kind::Streams
-                     : isStream               ? Examples::Kind::Consecutive
-                                              : Examples::Kind::Independent);
-  if (split == Split::Test || !data.validationFraction)
+  const bool isStream = data_.format == "tokens" || data_.format == "text";
+  Examples all(rows, data_.options->contiguous ? Examples::Kind::Streams
+                     : isStream                ? Examples::Kind::Consecutive
+                                               : Examples::Kind::Independent);
+  if (split == Split::Test || !data_.validationFraction)
     return all;
-  const int64_t count = std::llround(*data.validationFraction * static_cast<double>(rows));
+  const int64_t count = std::llround(*data_.validationFraction * static_cast<double>(rows));
   if (count == 0 || count == rows)
-    throw recipe_.error("data.validation",
-                        fmt::format("{} of the {} examples in {} leaves none for {}",
-                                    *data.validationFraction, rows, data.train,
-                                    count == 0 ? "validation" : "training"));
+    throw data_.error("data.validation",
+                      fmt::format("{} of the {} examples in {} leaves none for {}",
+                                  *data_.validationFraction, rows, data_.train,
+                                  count == 0 ? "validation" : "training"));
   const Examples held = all.holdOut(count);
   return split == Split::Training ? all : held;
 }

@@ -15,16 +15,19 @@ class Catalog {
 public:
   struct Options {
     EarlierRun earlierRun;
+    /// Decides the order of the training data and its transforms.
+    int64_t seed = 0;
     /// Whether to print what indexing finds. All ranks find the same.
     bool warns = false;
   };
 
-  /// `recipe` outlives the catalog.
-  Catalog(const Recipe &recipe, const Options &options);
+  /// `data` outlives the catalog.
+  Catalog(const Recipe::Data &data, const Options &options);
   Catalog(const Catalog &) = delete;
   Catalog &operator=(const Catalog &) = delete;
 
-  const Recipe &recipe() const { return recipe_; }
+  const Recipe::Data &table() const { return data_; }
+  int64_t seed() const { return seed_; }
   Names &names() { return names_; }
 
   bool has(Split split) const { return !pathOf(split).empty(); }
@@ -40,7 +43,8 @@ public:
 private:
   const std::string &pathOf(Split split) const;
 
-  const Recipe &recipe_;
+  const Recipe::Data &data_;
+  int64_t seed_;
   bool warns_;
   Names names_;
   std::map<Split, std::unique_ptr<Dataset>> datasets_;

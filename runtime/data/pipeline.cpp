@@ -40,8 +40,8 @@ void widenToI64(DType from, std::vector<std::byte> &bytes) {
 
 } // namespace
 
-Pipeline::Pipeline(const Recipe &recipe, Dataset &dataset, std::string path, bool training)
-    : recipe_(recipe), options_(*recipe.data.options),
+Pipeline::Pipeline(const Recipe::Data &data, Dataset &dataset, std::string path, bool training)
+    : data_(data), options_(*data.options),
       transforms_(training ? options_.training : options_.evaluation), dataset_(dataset),
       path_(std::move(path)), fields_(dataset.description().fields) {
   // Both lists decide, so that the model gets the same kinds of fields in evaluation.
@@ -62,16 +62,16 @@ std::string Pipeline::findArray(const std::string &role, const std::string &usua
   for (const auto &[name, spec] : dataset_.description().fields)
     if (suits(spec))
       suitable.push_back(name);
-  const bool usersNames = recipe_.data.format == "arrays";
+  const bool usersNames = data_.format == "arrays";
   const std::string name =
       !usersNames ? usual : options_.fieldOr(role, suitable.size() == 1 ? suitable[0] : usual);
   if (std::ranges::count(suitable, name) != 0)
     return name;
   if (suitable.empty() || !usersNames)
-    throw recipe_.error(transforms_.key, fmt::format("they need {}, and {} has none", what, path_));
-  throw recipe_.error("data.fields." + role,
-                      fmt::format("the transforms need {}; name one of those in {}: {}", what,
-                                  path_, fmt::join(suitable, ", ")));
+    throw data_.error(transforms_.key, fmt::format("they need {}, and {} has none", what, path_));
+  throw data_.error("data.fields." + role,
+                    fmt::format("the transforms need {}; name one of those in {}: {}", what, path_,
+                                fmt::join(suitable, ", ")));
 }
 
 bool Pipeline::hasChannelsFirst(const std::vector<int> &shape) const {
@@ -85,10 +85,10 @@ bool Pipeline::hasChannelsFirst(const std::vector<int> &shape) const {
   // Only with channels first would the image be square.
   if (options_.channels ? first : shape[1] == shape[2])
     return true;
-  throw recipe_.error("data.channels",
-                      fmt::format("an image of '{}' in {} is {}, with its channels first or last; "
-                                  "set this key to their number, {} or {}",
-                                  *image_, path_, fields_.at(*image_).str(), shape[0], shape[2]));
+  throw data_.error("data.channels",
+                    fmt::format("an image of '{}' in {} is {}, with its channels first or last; "
+                                "set this key to their number, {} or {}",
+                                *image_, path_, fields_.at(*image_).str(), shape[0], shape[2]));
 }
 
 void Pipeline::setUpImages() {
@@ -101,7 +101,7 @@ void Pipeline::setUpImages() {
     std::vector<int> shape(spec.shape.begin(), spec.shape.end());
     const bool isPlane = shape.size() == 2;
     if (isPlane && options_.channels.value_or(1) != 1)
-      throw recipe_.error("data.channels", fmt::format("the images in {} have one", path_));
+      throw data_.error("data.channels", fmt::format("the images in {} have one", path_));
     if (isPlane)
       shape.insert(shape.begin(), 1);
     array_ = {spec.dtype, isPlane || hasChannelsFirst(shape)};
@@ -109,18 +109,18 @@ void Pipeline::setUpImages() {
                                : Dataset::Images{shape[2], Extent{shape[0], shape[1]}};
     if (findStep<transform::RandAugment>(transforms_) &&
         (spec.dtype != DType::U8 || (stored_.channels != 1 && stored_.channels != 3)))
-      throw recipe_.error(transforms_.key,
-                          fmt::format("rand_augment needs grey or RGB bytes, but '{}' in {} is {}",
-                                      *image_, path_, spec.str()));
+      throw data_.error(transforms_.key,
+                        fmt::format("rand_augment needs grey or RGB bytes, but '{}' in {} is {}",
+                                    *image_, path_, spec.str()));
   }
   for (const transform::ImageStep &step : transforms_.image)
     if (const auto *normalize = std::get_if<transform::Normalize>(&step))
       for (const int64_t count : {std::ssize(normalize->mean), std::ssize(normalize->deviation)})
         if (count != 1 && count != stored_.channels)
-          throw recipe_.error(transforms_.key,
-                              fmt::format("normalize has values for {} channels, but the images "
-                                          "have {}",
-                                          count, stored_.channels));
+          throw data_.error(transforms_.key,
+                            fmt::format("normalize has values for {} channels, but the images "
+                                        "have {}",
+                                        count, stored_.channels));
   fields_[*image_] = {};
   if (const std::optional<Extent> size = sizeAfter(transforms_.image, stored_.size))
     setSize(*size);
@@ -140,7 +140,7 @@ void Pipeline::setUpMasking() {
     addField(name, spec, *tokens_);
   const Fields &stored = dataset_.description().fields;
   for (const std::string &input : {field::kAttentionMask, field::kSpecialTokensMask})
-    if (const auto found = stored.find(recipe_.data.fieldOf(input));
+    if (const auto found = stored.find(data_.fieldOf(input));
         found != stored.end() && found->first != *tokens_ &&
         found->second.shape == stored.at(*tokens_).shape)
       barringFields_[found->first] = input == field::kAttentionMask;
@@ -149,8 +149,8 @@ void Pipeline::setUpMasking() {
 void Pipeline::addField(const std::string &name, const TensorSpec &spec,
                         const std::string &origin) {
   if (!fields_.try_emplace(name, spec).second)
-    throw recipe_.error(transforms_.key,
-                        fmt::format("they make a field '{}', but {} has one", name, path_));
+    throw data_.error(transforms_.key,
+                      fmt::format("they make a field '{}', but {} has one", name, path_));
   origins_[name] = origin;
 }
 
@@ -196,7 +196,7 @@ void Pipeline::requireTargets(const std::set<std::string> &taken) const {
       taken.contains(*label_))
     for (const std::string &name : {field::kMixLabel, field::kMixWeight})
       if (!taken.contains(name))
-        throw recipe_.error(
+        throw data_.error(
             transforms_.key,
             fmt::format("mixup blends two images, but the model uses '{}' without '{}'; weigh the "
                         "losses of {} and {} by {}, or remove mixup",
@@ -207,7 +207,7 @@ void Pipeline::requireTargets(const std::set<std::string> &taken) const {
            name != field::kLength && name != "token_type_ids";
   };
   if (tokens_ && taken.contains(*tokens_) && std::ranges::none_of(taken, couldBeTarget))
-    throw recipe_.error(
+    throw data_.error(
         transforms_.key,
         fmt::format("mask_tokens hides tokens of '{}', but the model does not use '{}', which "
                     "holds them; give it that field, or remove mask_tokens",

@@ -9,9 +9,9 @@ namespace dtc::data {
 /// A data set behind its transforms: makes the examples that a model sees.
 class Pipeline {
 public:
-  /// Throws an InputError if the transforms do not suit the data. `path` is for messages. `recipe`
+  /// Throws an InputError if the transforms do not suit the data. `path` is for messages. `data`
   /// and `dataset` outlive the pipeline.
-  Pipeline(const Recipe &recipe, Dataset &dataset, std::string path, bool training);
+  Pipeline(const Recipe::Data &data, Dataset &dataset, std::string path, bool training);
 
   const std::string &path() const { return path_; }
   /// Whether examples are decoded, which takes time and may meet damage.
@@ -57,7 +57,7 @@ private:
   std::vector<bool> barredTokens(const Record &record) const;
   void makeImage(int64_t row, const Random &random, Record &record) const;
 
-  const Recipe &recipe_;
+  const Recipe::Data &data_;
   const DataOptions &options_;
   const Transforms &transforms_;
   Dataset &dataset_;

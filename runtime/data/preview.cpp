@@ -4,7 +4,6 @@
 #include "formats/weights/safetensors.h"
 #include "runtime/data/io/bytes.h"
 #include "runtime/data/loader.h"
-#include "runtime/data/resources.h"
 #include "support/nearest_name.h"
 
 #include <chrono>
@@ -100,18 +99,16 @@ std::vector<InputLoader> inputsFor(const Fields &fields, int64_t batchSize) {
   return inputs;
 }
 
-void load(Catalog &catalog, Split split, const PreviewOptions &options) {
-  const Recipe &recipe = catalog.recipe();
-  const int64_t batchSize =
-      split == Split::Training ? recipe.data.batchSize : recipe.evalBatchSize();
-  const int64_t workers = workersOf(recipe);
+void load(Catalog &catalog, Split split, int64_t batchSize, const PreviewOptions &options) {
+  const Recipe::Data &data = catalog.table();
+  const int64_t workers = data.options->workers;
   Pipeline pipeline = catalog.pipeline(split);
   const Fields fields = chooseFields(pipeline, options.fields);
   Batches batches(catalog, split, std::move(pipeline), namesOf(fields), batchSize,
                   /*feedsModel=*/false);
   SoloGroup alone;
   batches.dropDamaged(alone, workers);
-  Loader loader(batches, inputsFor(fields, batchSize), workers, recipe.data.options->prefetch);
+  Loader loader(batches, inputsFor(fields, batchSize), workers, data.options->prefetch);
   std::optional<Dump> dump;
   if (!options.output.empty())
     dump.emplace(options.output, fields);
@@ -137,9 +134,9 @@ void load(Catalog &catalog, Split split, const PreviewOptions &options) {
 }
 
 void writeCaptions(Catalog &catalog, const std::string &path) {
-  const Recipe &recipe = catalog.recipe();
-  if (recipe.data.format != "image_text")
-    throw recipe.error("data.format", "only \"image_text\" has captions for --captions");
+  const Recipe::Data &data = catalog.table();
+  if (data.format != "image_text")
+    throw data.error("data.format", "only \"image_text\" has captions for --captions");
   AtomicFile file(path);
   std::set<Dataset *> written;
   std::string pending;
@@ -157,28 +154,30 @@ void writeCaptions(Catalog &catalog, const std::string &path) {
 
 } // namespace
 
-void previewData(const Recipe &recipe, const PreviewOptions &options) {
+void previewData(const Recipe::Data &data, int64_t seed, int64_t evalBatchSize,
+                 const PreviewOptions &options) {
   if (!options.captions.empty()) {
     // The captions come first, so their tokens need not exist yet.
-    Recipe plain = recipe;
-    const auto keys = std::make_shared<DataOptions>(*recipe.data.options);
+    Recipe::Data plain = data;
+    const auto keys = std::make_shared<DataOptions>(*data.options);
     keys->captionTokens.clear();
-    plain.data.options = keys;
+    plain.options = keys;
     Catalog catalog(plain, {.warns = true});
     return writeCaptions(catalog, options.captions);
   }
-  Catalog catalog(recipe, {.warns = true});
+  Catalog catalog(data, {.seed = seed, .warns = true});
   bool found = false;
   for (const auto &[name, split] : kSplits) {
     if (!catalog.has(split) || options.split.value_or(std::string(name)) != name)
       continue;
     if (options.batches || options.step || !options.output.empty())
-      return load(catalog, split, options);
+      return load(catalog, split, split == Split::Training ? data.batchSize : evalBatchSize,
+                  options);
     describe(catalog, name, split, options);
     found = true;
   }
   if (!found)
-    throw recipe.error("data." + options.split.value_or("train"), "missing");
+    throw data.error("data." + options.split.value_or("train"), "missing");
   fmt::print("{}", catalog.names().summary());
 }
 

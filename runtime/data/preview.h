@@ -20,6 +20,7 @@ struct PreviewOptions {
   std::string captions;
 };
 
-void previewData(const Recipe &recipe, const PreviewOptions &options);
+void previewData(const Recipe::Data &data, int64_t seed, int64_t evalBatchSize,
+                 const PreviewOptions &options);
 
 } // namespace dtc::data

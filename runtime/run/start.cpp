@@ -138,7 +138,7 @@ void Starter::runInit(const Progress &progress) {
 }
 
 Start Starter::fromFirstValues(const DataOrder &data) {
-  const PiecesByState pieces = weights::relocate(recipe_, executor_.plan());
+  const PiecesByState pieces = weights::relocate(recipe_.model, executor_.plan());
   Start start{progressAt(0, data), referToFrozenWeights(executor_, pieces)};
   loadPieces(executor_, PiecesOf::AllState, pieces);
   runInit(start.progress);
@@ -151,7 +151,7 @@ void Starter::findFrozenWeights(Checkpoint &checkpoint) {
   const References references = checkpoint.references();
   if (references.empty())
     return;
-  const PiecesByState pieces = weights::relocate(recipe_, executor_.plan());
+  const PiecesByState pieces = weights::relocate(recipe_.model, executor_.plan());
   for (const auto &state : executor_.plan().state) {
     const auto found = references.find(state->tensor->name);
     if (found == references.end())
@@ -276,7 +276,7 @@ Start Starter::fromOther(const std::string &path, const DataOrder &data) {
 Progress Starter::forEvaluation(const std::string &path) {
   Progress progress{.totalSteps = 1, .data = {.seed = recipe_.seed, .batchSize = 1, .examples = 1}};
   if (path.empty()) {
-    loadPieces(executor_, PiecesOf::AllState, weights::relocate(recipe_, executor_.plan()));
+    loadPieces(executor_, PiecesOf::AllState, weights::relocate(recipe_.model, executor_.plan()));
     runInit(progress);
     return progress;
   }

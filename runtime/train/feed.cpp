@@ -3,7 +3,6 @@
 #include "formats/plan/programs.h"
 #include "runtime/data/fingerprint.h"
 #include "runtime/data/loader.h"
-#include "runtime/data/resources.h"
 #include "runtime/run/changes.h"
 
 #include <chrono>
@@ -42,21 +41,21 @@ const TensorSpec &matchField(const fb::TensorT &input, Pipeline &pipeline,
 
 Feed::Feed(const Executor &executor, const fb::ProgramT &program, Catalog &catalog, Split split)
     : program_(program) {
-  const Recipe &recipe = catalog.recipe();
+  const Recipe::Data &table = catalog.table();
   Pipeline pipeline = catalog.pipeline(split);
   std::vector<InputLoader> inputs;
   std::set<std::string> wanted;
   for (const auto &input : program.inputs) {
-    const std::string field = recipe.data.fieldOf(input->name);
+    const std::string field = table.fieldOf(input->name);
     inputs.emplace_back(*input, executor.mesh(), executor.ranks().rank(), program.batch_size, field,
                         matchField(*input, pipeline, field));
     wanted.insert(field);
   }
   batches_ =
       std::make_unique<Batches>(catalog, split, std::move(pipeline), wanted, program.batch_size);
-  batches_->dropDamaged(executor.ranks(), workersOf(recipe));
-  loader_ = std::make_unique<Loader>(*batches_, std::move(inputs), workersOf(recipe),
-                                     recipe.data.options->prefetch);
+  batches_->dropDamaged(executor.ranks(), table.options->workers);
+  loader_ = std::make_unique<Loader>(*batches_, std::move(inputs), table.options->workers,
+                                     table.options->prefetch);
 }
 
 Feed::~Feed() = default;
@@ -94,8 +93,9 @@ std::string Feed::placeOfBatch(int64_t step) const {
 }
 
 Feeds::Feeds(const Executor &executor, const Recipe &recipe, const Options &options)
-    : catalog_(std::make_unique<Catalog>(recipe,
+    : catalog_(std::make_unique<Catalog>(recipe.data,
                                          Catalog::Options{.earlierRun = options.earlierRun,
+                                                          .seed = recipe.seed,
                                                           .warns = executor.ranks().rank() == 0})) {
   const fb::PlanT &plan = executor.plan();
   if (options.training)

@@ -2,7 +2,7 @@
 
 #include "formats/plan/overhead.h"
 #include "formats/plan/programs.h"
-#include "runtime/data/resources.h"
+#include "report/cost/loader_bytes.h"
 #include "runtime/device/cpu/host.h"
 #include "runtime/run/evaluation.h"
 
@@ -24,9 +24,9 @@ bool hasRoomForCopy(const Executor &executor, const Recipe &recipe, int64_t copy
   if (plan.target->kind == "cpu") {
     const int64_t promised = plan.arena_bytes + kCpuOverheadBytes;
     const std::optional<int64_t> budget = recipe.memory.budget;
-    room = std::min(
-        room, budget ? *budget - std::max(measured, promised + data::loaderBytes(recipe, plan))
-                     : promised + plan.arena_bytes / 20 - measured);
+    room = std::min(room,
+                    budget ? *budget - std::max(measured, promised + loaderBytes(recipe.data, plan))
+                           : promised + plan.arena_bytes / 20 - measured);
   }
   return !executor.ranks().any(copyBytes > room);
 }

@@ -32,7 +32,7 @@ void tryInput(std::string_view input) {
   else
     pack(input, pathOf("model.pt2"));
   static const Recipe recipe = recipeOf("model.source = 'model.pt2'\ndata.batch_size = 12");
-  importStep(recipe);
+  importWholeStep(recipe);
 }
 
 } // namespace dtc::fuzz

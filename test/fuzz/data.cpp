@@ -54,9 +54,9 @@ void tryInput(std::string_view input) {
   const std::vector<std::string_view> contents = split(named[1], files.size());
   for (size_t i = 0; i < files.size(); ++i)
     writeFile(files[i], contents[i]);
-  data::previewData(
-      recipeOf("model.source = 'model.dt'\n[data]\nbatch_size = 1\nworkers = 1\n" + keys),
-      {.batches = 2});
+  const Recipe recipe =
+      recipeOf("model.source = 'model.dt'\n[data]\nbatch_size = 1\nworkers = 1\n" + keys);
+  data::previewData(recipe.data, recipe.seed, recipe.evalBatchSize(), {.batches = 2});
 }
 
 } // namespace dtc::fuzz

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "frontends/step/import.h"
+#include "driver/import_recipe.h"
 
 namespace dtc::fuzz {
 
 /// Builds and verifies the whole training step.
-inline void importStep(const Recipe &recipe) {
+inline void importWholeStep(const Recipe &recipe) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   importRecipe(context, recipe);
 }

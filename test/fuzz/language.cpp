@@ -11,5 +11,5 @@ void dtc::fuzz::tryInput(std::string_view input) {
   static const Recipe recipe = recipeOf(R"(
       model.source = "model.dt"
       data = { shapes = { x = "f32[2,4,4]", y = "i64[]" }, batch_size = 4 })");
-  importStep(recipe);
+  importWholeStep(recipe);
 }

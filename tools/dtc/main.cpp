@@ -17,6 +17,7 @@
 #include "tools/common/command_line.h"
 #include "tools/common/run_flags.h"
 #include "tools/dtc/init.h"
+#include "tools/dtc/listener.h"
 
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -61,6 +62,8 @@ struct RecipeFlags {
       all.push_back("target=" + *target);
     return all;
   }
+
+  CompileListener listener(FILE *choices) const { return listenerFor(choices, dumpFolder); }
 
   Recipe load() const { return recipeIn(path, allOverrides()); }
 
@@ -115,12 +118,12 @@ struct CompileCommand {
     guardOutput(output);
     const std::optional<Recipe> loaded = isDump ? std::nullopt : std::optional(recipe.load());
     if (stage)
-      fmt::print("{}", loaded ? printRecipeStage(*loaded, *stage, recipe.dumpFolder)
-                              : printDumpStage(recipe.path, *stage, recipe.dumpFolder));
+      fmt::print("{}", loaded ? printRecipeStage(*loaded, *stage, recipe.listener(stderr))
+                              : printDumpStage(recipe.path, *stage, recipe.listener(stderr)));
     if (stage && output.empty())
       return;
-    const fb::PlanT plan = loaded ? compileRecipe(*loaded, recipe.dumpFolder)
-                                  : compileDump(recipe.path, recipe.dumpFolder);
+    const fb::PlanT plan = loaded ? compileRecipe(*loaded, recipe.listener(stdout)).plan
+                                  : compileDump(recipe.path, recipe.listener(stdout)).plan;
     requireNotInRecipe(output, plan.recipe);
     if (!output.empty())
       writePlan(plan, output);
@@ -164,7 +167,7 @@ struct TrainCommand {
       if (const auto record =
               inPlan && options.resume ? RunRecord::read(options.out) : std::nullopt)
         loaded.written = record->provenance.written;
-      plan = compileRecipe(loaded, recipe.dumpFolder);
+      plan = compileRecipe(loaded, recipe.listener(stdout)).plan;
     });
     return plan;
   }
@@ -249,7 +252,7 @@ struct InferenceCommand {
       throw loaded.error("eval.outputs", "missing; name the model's tensors with --outputs");
     loaded.eval.outputsOnly = !options.evaluate;
     compileAndRun(resolved, [&] {
-      fb::PlanT plan = compileRecipe(loaded, recipe.dumpFolder, /*report=*/stderr);
+      fb::PlanT plan = compileRecipe(loaded, recipe.listener(stderr)).plan;
       // With a recipe and --from, the user has chosen the model. A run stands for its own.
       if (resolved.from != options.from) {
         Fingerprints model = Provenance::fromJson(plan.provenance, recipe.path).fingerprints;
@@ -364,7 +367,7 @@ struct DataCommand {
     guardOutput(output);
     const Recipe recipe = recipeIn(path, overrides);
     requireNotInRecipe(output, recipe.toToml());
-    data::previewData(recipe, options);
+    data::previewData(recipe.data, recipe.seed, recipe.evalBatchSize(), options);
   }
 
   CLI::App *command;

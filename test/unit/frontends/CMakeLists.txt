@@ -6,5 +6,5 @@ dtc_unit_test(frontends_test MLIR
     model_test.cpp
     project.cpp
     update_test.cpp
-  LINKS dtc_step)
+  LINKS dtc_import_recipe)
 target_compile_definitions(frontends_test PRIVATE "DTC_MODELS=\"${PROJECT_SOURCE_DIR}/models\"")

@@ -1,7 +1,7 @@
 // A scratch folder with a recipe and its model, as a user would write them.
 #pragma once
 
-#include "frontends/step/import.h"
+#include "driver/import_recipe.h"
 
 #include <filesystem>
 #include <gmock/gmock.h>

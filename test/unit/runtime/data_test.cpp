@@ -107,7 +107,7 @@ protected:
     const Recipe recipe = Recipe::parse(
         "model.source = 'm.dt'\ndata = {format = 'idx', train = 't-images-idx3-ubyte'}",
         scratch / "recipe.toml");
-    Catalog catalog(recipe, {});
+    Catalog catalog(recipe.data, {.seed = recipe.seed});
     Pipeline pipeline = catalog.pipeline(Split::Training);
     pipeline.prepare({"image", "label"});
     Record record;

@@ -1,13 +1,11 @@
-#include "runtime/data/resources.h"
+#include "report/cost/loader_bytes.h"
 
 #include "formats/plan/shard.h"
 #include "formats/recipe/data_options.h"
 
-namespace dtc::data {
+namespace dtc {
 
-int64_t workersOf(const Recipe &recipe) { return recipe.data.options->workers; }
-
-int64_t loaderBytes(const Recipe &recipe, const fb::PlanT &plan) {
+int64_t loaderBytes(const Recipe::Data &data, const fb::PlanT &plan) {
   // A file and its pixels, for images of up to about a million.
   constexpr int64_t kDecoderBytes = 4 << 20;
   // Mixup's pair, their mixture, and one on its way through the transforms.
@@ -17,14 +15,14 @@ int64_t loaderBytes(const Recipe &recipe, const fb::PlanT &plan) {
   for (const auto &program : plan.programs) {
     if (program->kind == fb::ProgramKind::Init)
       continue;
-    int64_t perWorker = recipe.data.options->decodesImages ? kDecoderBytes : 0;
+    int64_t perWorker = data.options->decodesImages ? kDecoderBytes : 0;
     for (const auto &input : program->inputs) {
-      bytes += recipe.data.options->prefetch * spanOf(*input, mesh).bytes();
+      bytes += data.options->prefetch * spanOf(*input, mesh).bytes();
       perWorker += kExamplesPerWorker * specOf(*input).bytes() / input->shape[0];
     }
-    bytes += workersOf(recipe) * perWorker;
+    bytes += data.options->workers * perWorker;
   }
   return bytes;
 }
 
-} // namespace dtc::data
+} // namespace dtc

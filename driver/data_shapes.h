@@ -1,3 +1,4 @@
+// Asks the data for the sizes and types that the front ends need.
 #pragma once
 
 #include "formats/recipe/recipe.h"
@@ -12,7 +13,7 @@ Recipe withSizesOfData(Recipe recipe);
 /// The type of one example for each input that the model gets. The model decides, or else
 /// `data.shapes`, or else the format and the transforms; the training data is opened only if they
 /// leave something open.
-std::map<std::string, TensorSpec> resolveInputs(const Recipe &recipe,
+std::map<std::string, TensorSpec> resolveInputs(const Recipe::Data &table,
                                                 const std::vector<Model::Input> &inputs);
 
 } // namespace dtc
