@@ -22,9 +22,11 @@ using namespace mlir;
 namespace dtc {
 namespace {
 
-std::string describe(Diagnostic &diagnostic) {
+std::string describe(Diagnostic &diagnostic, const CompileObserver &observer) {
   std::string source = graph::sourceOf(diagnostic.getLocation());
-  return (source.empty() ? "" : source + ": ") + diagnostic.str();
+  return (source.empty() ? "" : source + ": ") +
+         (observer.nameOption ? textWithOptions(diagnostic, observer.nameOption)
+                              : diagnostic.str());
 }
 
 /// Verifying after every pass would take half of a large model's time. Unless dumps are written, a
@@ -54,9 +56,9 @@ public:
                        named.str(), options.target);
     ScopedDiagnosticHandler handler(module.getContext(), [&](Diagnostic &diagnostic) {
       if (diagnostic.getSeverity() == DiagnosticSeverity::Warning && observer.warn)
-        observer.warn(describe(diagnostic));
+        observer.warn(describe(diagnostic, observer));
       if (diagnostic.getSeverity() == DiagnosticSeverity::Error && error.empty())
-        error = describe(diagnostic);
+        error = describe(diagnostic, observer);
     });
     if (done == 0)
       conclude(kImport);

@@ -1,6 +1,7 @@
 // The whole compiler: from an imported module to a plan.
 #pragma once
 
+#include "compiler/analysis/user_option.h"
 #include "compiler/sharding/mesh.h"
 #include "formats/plan/plan_generated.h"
 
@@ -48,12 +49,14 @@ struct CompileOptions {
   std::optional<int64_t> chunkRows;
 };
 
-/// Lets a caller watch the compiler work. Either member may be empty.
+/// Lets a caller watch the compiler work. Any member may be empty.
 struct CompileObserver {
   /// Takes the number and the name of a pass, and the IR that it left.
   std::function<void(size_t number, llvm::StringRef pass, llvm::StringRef ir)> afterPass;
   /// Takes "file:line:column: cause", or just a cause.
   std::function<void(const std::string &)> warn;
+  /// Gives what the user calls an option that a warning names.
+  std::function<std::string(UserOption)> nameOption;
 };
 
 /// The dialects that imported modules and all later stages use.

@@ -5,6 +5,31 @@
 #include <fmt/format.h>
 
 namespace dtc {
+namespace {
+
+std::string keyFor(UserOption option) {
+  switch (option) {
+  case UserOption::Precision:
+    return "train.precision";
+  case UserOption::GradientType:
+    return "parallel.gradient_compression";
+  case UserOption::GradientPredivisor:
+    return "parallel.gradient_predivide_factor";
+  case UserOption::Recompute:
+    return "memory.recompute";
+  case UserOption::TensorRanks:
+    return "parallel.tensor";
+  case UserOption::ExpertRanks:
+    return "parallel.expert";
+  case UserOption::SplitRules:
+    return "parallel.split";
+  case UserOption::EvaluationBatch:
+    return "eval.batch_size";
+  }
+  llvm_unreachable("an option without a key");
+}
+
+} // namespace
 
 CompileOptions optionsOf(const Recipe &recipe, const Strategy &strategy) {
   try {
@@ -47,6 +72,7 @@ CompileObserver observerOf(const CompileListener &listener) {
     if (onMessage)
       onMessage({CompileMessage::Kind::Warning, text});
   };
+  observer.nameOption = keyFor;
   if (listener.afterPass)
     observer.afterPass = listener.afterPass;
   return observer;

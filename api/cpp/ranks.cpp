@@ -1,8 +1,8 @@
 #include "api/cpp/ranks.h"
 
-#include "formats/plan/shard.h"
 #include "runtime/launch/job.h"
 #include "runtime/launch/launcher.h"
+#include "runtime/run/migration.h"
 
 #include <cstdlib>
 
@@ -28,8 +28,8 @@ World &world() {
 
 } // namespace
 
-Group &ranksFor(const fb::PlanT &plan, const std::string &path, SoloGroup &solo) {
-  const int ranks = Mesh::of(plan).ranks();
+Group &ranksFor(const std::string &path, SoloGroup &solo) {
+  const int ranks = ranksOfPlan(path);
   if (ranks == 1)
     return solo;
   if (!launcherRank())

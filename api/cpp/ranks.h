@@ -1,12 +1,11 @@
 #pragma once
 
-#include "formats/plan/plan_generated.h"
 #include "runtime/comm/group.h"
 
 namespace dtc::api {
 
-/// The ranks that run `plan`, which messages call `path`: `solo` if it has only one. Otherwise this
+/// The ranks that run the plan in the file `path`: `solo` if it has only one. Otherwise this
 /// process joins its launcher's job, and stays in it until it exits.
-Group &ranksFor(const fb::PlanT &plan, const std::string &path, SoloGroup &solo);
+Group &ranksFor(const std::string &path, SoloGroup &solo);
 
 } // namespace dtc::api

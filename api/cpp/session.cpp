@@ -2,8 +2,8 @@
 #include "api/cpp/errors.h"
 #include "api/cpp/ranks.h"
 #include "formats/plan/element_types.h"
-#include "formats/plan/plan_file.h"
 #include "formats/plan/programs.h"
+#include "runtime/run/migration.h"
 #include "runtime/run/run.h"
 
 #include <algorithm>
@@ -104,13 +104,17 @@ Options &Options::stepsPerEpoch(int64_t steps) {
 }
 
 class Session::State {
-  fb::PlanT plan_;
   SoloGroup solo_;
+  Group &ranks_;
+  OpenedPlan opened_;
+  const fb::PlanT &plan_ = opened_.plan;
 
 public:
   explicit State(const SessionOptions &options)
-      : plan_(readPlan(options.plan)),
-        run(plan_, options, settingsOf(plan_, options), api::ranksFor(plan_, options.plan, solo_)) {
+      : ranks_(api::ranksFor(options.plan, solo_)), opened_(openPlan(options, ranks_)),
+        run(plan_, options, settingsOf(plan_, options), ranks_) {
+    if (opened_.warning)
+      warn(*opened_.warning);
     for (const std::string &warning : run.begin(run.load({dataOrder(options.stepsPerEpoch)})))
       warn(warning);
   }

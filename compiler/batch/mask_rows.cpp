@@ -1,4 +1,5 @@
 #include "compiler/analysis/row_analysis.h"
+#include "compiler/analysis/user_option.h"
 #include "compiler/batch/draws.h"
 #include "compiler/batch/passes.h"
 
@@ -103,7 +104,8 @@ void maskEvaluation(ProgramOp program) {
   if (firstLoss)
     emitWarning(firstLoss->getLoc())
         << "this mixes the rows of a batch in a way that evaluation cannot mask, so the rows that "
-           "fill up its last batch may count; an eval.batch_size that divides the data avoids that";
+           "fill up its last batch may count; an "
+        << UserOption::EvaluationBatch << " that divides the data avoids that";
 
   for (auto [operand, rows, reduction] : masks) {
     Builder b(originOf(operand->getOwner()), operand->getOwner());

@@ -1,4 +1,5 @@
 #include "compiler/analysis/inlined_view.h"
+#include "compiler/analysis/user_option.h"
 #include "compiler/precision/passes.h"
 #include "dialects/graph/carried.h"
 #include "dialects/graph/casts.h"
@@ -90,8 +91,8 @@ struct CompressGradients : impl::CompressGradientsBase<CompressGradients> {
       compress(sum, sent, ranks / predivisor);
     if (sums.empty())
       emitWarning(getOperation().getLoc())
-          << "parallel.gradient_compression and parallel.gradient_predivide_factor change "
-             "nothing: no gradient travels between ranks";
+          << UserOption::GradientType << " and " << UserOption::GradientPredivisor
+          << " change nothing: no gradient travels between ranks";
   }
 };
 

@@ -1,3 +1,4 @@
+#include "compiler/analysis/user_option.h"
 #include "compiler/precision/passes.h"
 #include "compiler/precision/rounding.h"
 #include "dialects/graph/casts.h"
@@ -169,7 +170,7 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
     }
     if (!Rounder(getOperation(), type == "f16" ? b.getF16Type() : b.getBF16Type(), keep).run())
       emitWarning(getOperation().getLoc())
-          << "train.precision = \"" << type.getValue()
+          << UserOption::Precision << " = \"" << type.getValue()
           << "\" rounds nothing: the model has no product or lookup that can do with 16 bits";
   }
 };

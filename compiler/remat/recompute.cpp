@@ -6,6 +6,7 @@
 //              %y = dot %a, %w2                 %a' = gelu %h'           outlive the
 //                                               %g2 = dot %a', %dy       forward pass.
 #include "compiler/analysis/op_cost.h"
+#include "compiler/analysis/user_option.h"
 #include "compiler/remat/passes.h"
 #include "compiler/remat/recompute_choice.h"
 #include "compiler/structure/specialize.h"
@@ -165,7 +166,7 @@ struct Recompute : impl::RecomputeBase<Recompute> {
         savesAnything |= Recomputer(*code, segments, dropped).run();
       if (!savesAnything)
         emitWarning(program.getLoc())
-            << "memory.recompute saves nothing: the backward pass needs "
+            << UserOption::Recompute << " saves nothing: the backward pass needs "
             << (isAutomatic ? "nothing that is cheap enough to compute again"
                             : "only what enters and leaves the chosen modules");
     }

@@ -1,5 +1,6 @@
 #include "compiler/analysis/layer_analysis.h"
 #include "compiler/analysis/parts.h"
+#include "compiler/analysis/user_option.h"
 #include "compiler/sharding/passes.h"
 #include "compiler/sharding/propagate/state_placements.h"
 #include "dialects/graph/calls.h"
@@ -78,10 +79,11 @@ struct FindExperts : impl::FindExpertsBase<FindExperts> {
         if (phaseOf(op) == Phase::Forward && layers.contractsWeight(op))
           pinExperts(cast<Shardable>(op), layers, states);
     }
-    if (!setting.empty() && llvm::none_of(states.all(), holdsExperts))
+    if (warns && llvm::none_of(states.all(), holdsExperts))
       emitWarning(getOperation().getLoc())
-          << setting << " splits nothing: no product of the model takes a stack of weights, and "
-          << "no parameter is pinned as one";
+          << UserOption::ExpertRanks
+          << " splits nothing: no product of the model takes a stack of weights, and "
+          << "no rule of " << UserOption::SplitRules << " names one";
   }
 };
 

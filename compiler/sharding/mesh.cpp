@@ -33,7 +33,7 @@ llvm::SmallVector<Axis, 0> axesOf(const Parallelism &parallel) {
            .inputDim = dist::kNoDim,
            .pins = {tensor},
            .seeds = {"layers", "pins", "zero", "gradients", "sequence"},
-           .setting = "parallel.tensor"},
+           .warns = true},
           {.axisName = expert,
            .ranks = both,
            .zero = parallel.zero,
@@ -57,7 +57,7 @@ llvm::SmallVector<Axis, 0> axesOf(const Parallelism &parallel) {
 
 void addShardingPasses(PassList &passes, const Parallelism &parallel) {
   if (parallel.expert > 1)
-    passes.addPass(createFindExperts({.setting = "parallel.expert"}));
+    passes.addPass(createFindExperts({.warns = true}));
   for (const Axis &axis : axesOf(parallel)) {
     // Every mesh has a data axis, if only of one rank.
     if (axis.ranks == 1 && axis.axisName != dist::kDataAxis)

@@ -27,7 +27,7 @@ def AssignOwners : ModulePass<"assign-owners"> {
 def FindExperts : ModulePass<"find-experts"> {
   let summary = "Pins the parameters that are stacks of experts, unless the user has pinned some";
   let description = "They are those with a dimension that a layer's input and output have too.";
-  let options = [Option<"setting", "setting", "std::string", "", "Named in a warning if there are none">];
+  let options = [Option<"warns", "warns", "bool", "false", "Warns if there are none">];
   let dependentDialects = ["dist::DistDialect"];
 }
 
@@ -69,7 +69,7 @@ def PropagatePlacements : ModulePass<"propagate-placements"> {
     Option<"zero", "zero", "int64_t", "0", "The ZeRO stage of its ranks">,
     ListOption<"pins", "pins", "std::string", "The kinds of pins that it honours, the strongest first">,
     ListOption<"seeds", "seeds", "std::string", "Its seeds, the strongest first">,
-    Option<"setting", "setting", "std::string", "", "Named in a warning if no weight is split">,
+    Option<"warns", "warns", "bool", "false", "Warns if no weight is split">,
   ];
   let dependentDialects = ["dist::DistDialect"];
 }

@@ -4,6 +4,7 @@ add_library(dtc_run STATIC
   checkpointer.cpp
   evaluation.cpp
   folder_claim.cpp
+  migration.cpp
   retrieval.cpp
   run.cpp
   run_folder.cpp

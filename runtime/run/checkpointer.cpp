@@ -1,6 +1,7 @@
 #include "runtime/run/checkpointer.h"
 
 #include "formats/plan/plan_file.h"
+#include "runtime/run/migration.h"
 
 namespace dtc {
 
@@ -65,8 +66,14 @@ void Checkpointer::begin(Start &start) {
   record.awaitsMending = false;
   folder_->begin();
   start.progress.run = record.id;
-  if (options_.keepsPlan)
-    writePlan(executor_.plan(), RunFolder::planPathIn(options_.out));
+  if (options_.keepsPlan) {
+    const std::string path = RunFolder::planPathIn(options_.out);
+    if (const std::optional<std::string> kept = keepOlderPlan(path))
+      start.warnings.push_back(fmt::format(
+          "{}: this plan had an older format, and a new one replaces it; the old one is now {}",
+          path, *kept));
+    writePlan(executor_.plan(), path);
+  }
   for (const auto &[name, contents] : data_.names)
     writeFileAtomically(folder_->pathOf(name), contents);
   for (const auto &[step, damage] : start.damaged)

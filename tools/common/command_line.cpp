@@ -1,5 +1,6 @@
 #include "tools/common/command_line.h"
 
+#include "runtime/launch/compiler_process.h"
 #include "support/installation.h"
 #include "support/nearest_name.h"
 #include "support/outcome.h"
@@ -43,6 +44,26 @@ int parseAndRun(CLI::App &app, int argc, const char *const *argv, FunctionRef<in
   return body();
 }
 
+Outcome outcomeOfCommand(CLI::App &app, int argc, const char *const *argv,
+                         FunctionRef<int()> body) {
+  try {
+    const int status = parseAndRun(app, argc, argv, body);
+    if (status == 0)
+      requireStandardOutputWritten();
+    return {static_cast<ExitStatus>(status)};
+  } catch (const CLI::ParseError &error) {
+    std::string command = app.get_name();
+    for (const CLI::App *subcommand : app.get_subcommands())
+      command += " " + subcommand->get_name();
+    const bool lacksCommand = app.get_require_subcommand_min() > app.get_subcommands().size();
+    const std::string cause =
+        lacksCommand ? describeMissingCommand(app, argc > 1 ? argv[1] : "") : error.what();
+    return {ExitStatus::BadInput, cause + "; see `" + command + " --help`"};
+  } catch (const std::exception &exception) {
+    return Outcome::of(exception);
+  }
+}
+
 } // namespace
 
 void addExamples(CLI::App &command, const std::vector<std::string> &examples) {
@@ -56,22 +77,13 @@ void addExamples(CLI::App &command, const std::vector<std::string> &examples) {
 int runCommandLine(CLI::App &app, int argc, const char *const *argv, FunctionRef<int()> body) {
   app.set_version_flag("--version", versionText(app.get_name()));
   app.footer(app.get_footer() + generalHelp());
-  try {
-    const int status = parseAndRun(app, argc, argv, body);
-    if (status == 0)
-      requireStandardOutputWritten();
-    return status;
-  } catch (const CLI::ParseError &error) {
-    std::string command = app.get_name();
-    for (const CLI::App *subcommand : app.get_subcommands())
-      command += " " + subcommand->get_name();
-    const bool lacksCommand = app.get_require_subcommand_min() > app.get_subcommands().size();
-    const std::string cause =
-        lacksCommand ? describeMissingCommand(app, argc > 1 ? argv[1] : "") : error.what();
-    return Outcome{ExitStatus::BadInput, cause + "; see `" + command + " --help`"}.report();
-  } catch (const std::exception &exception) {
-    return Outcome::of(exception).report();
-  }
+  int outcomeTo = -1;
+  app.add_option(kOutcomeFlag, outcomeTo)->group("");
+  const Outcome outcome = outcomeOfCommand(app, argc, argv, body);
+  if (outcomeTo < 0)
+    return outcome.report();
+  sendOutcome(outcomeTo, outcome);
+  return static_cast<int>(outcome.status);
 }
 
 } // namespace dtc

@@ -1,5 +1,4 @@
-#include "formats/plan/plan_file.h"
-#include "formats/plan/shard.h"
+#include "runtime/run/migration.h"
 #include "runtime/run/run_folder.h"
 #include "runtime/train/inference.h"
 #include "runtime/train/outputs.h"
@@ -31,7 +30,9 @@ void addFlags(CLI::App &app, RunOptions &options) {
 }
 
 ExitStatus runRank(RunOptions options, const Rank &rank) {
-  const fb::PlanT plan = readPlan(options.plan);
+  const auto [plan, warning] = openPlan(options, rank.ranks);
+  if (warning && rank.ranks.rank() == 0)
+    fmt::print(stderr, "warning: {}\n", *warning);
   if (options.keepsPlan) {
     // The plan takes its place in the folder only once the run has accepted it.
     rank.ranks.barrier();
@@ -67,7 +68,7 @@ int run(const RunOptions &options) {
   const Restarts restarts{options.maxRestarts.value_or(0), runArguments(again)};
 
   return runJob(
-      runArguments(first), [&] { return Mesh::of(readPlan(options.plan)).ranks(); },
+      runArguments(first), [&] { return ranksOfPlan(options.plan); },
       [&](const Rank &rank) { return runRank(options, rank); }, restarts);
 }
 

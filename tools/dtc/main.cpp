@@ -10,6 +10,7 @@
 #include "runtime/checkpoint/store.h"
 #include "runtime/data/preview.h"
 #include "runtime/run/changes.h"
+#include "runtime/run/migration.h"
 #include "runtime/run/run_record.h"
 #include "runtime/run/settings.h"
 #include "runtime/train/outputs.h"
@@ -40,6 +41,25 @@ Recipe recipeIn(const std::string &path, const std::vector<std::string> &overrid
   return text ? Recipe::parse(*text, path, overrides) : Recipe::load(path, overrides);
 }
 
+/// The same, for a command that will compile it.
+Recipe recipeToCompile(const std::string &path, const std::vector<std::string> &overrides) {
+  Recipe recipe = recipeIn(path, overrides);
+  if (recipeOfPlan(path))
+    requireSourceFiles(recipe);
+  return recipe;
+}
+
+/// Reads a plan, or compiles one of an earlier format again.
+fb::PlanT planIn(const std::string &path) {
+  const std::optional<std::string> text = recipeOfOlderPlan(path);
+  if (!text)
+    return readPlan(path);
+  const Recipe recipe = Recipe::parse(*text, path);
+  requireSourceFiles(recipe, path);
+  fmt::print(stderr, "warning: {}\n", describeMigration(path));
+  return compileRecipe(recipe, listenerFor(stderr)).plan;
+}
+
 /// What the commands that compile share.
 struct RecipeFlags {
   void addTo(
@@ -65,7 +85,7 @@ struct RecipeFlags {
 
   CompileListener listener(FILE *choices) const { return listenerFor(choices, dumpFolder); }
 
-  Recipe load() const { return recipeIn(path, allOverrides()); }
+  Recipe load() const { return recipeToCompile(path, allOverrides()); }
 
   std::string path;
   std::vector<std::string> overrides;
@@ -161,7 +181,7 @@ struct TrainCommand {
     all.insert(all.end(), given.overrides.begin(), given.overrides.end());
     fb::PlanT plan;
     explainingOverrides(standing, [&] {
-      Recipe loaded = recipeIn(recipe.path, all);
+      Recipe loaded = recipeToCompile(recipe.path, all);
       loaded.checkRunnable();
       // A plan does not tell whether the recipe's file has been edited since the run last read it.
       if (const auto record =
@@ -232,13 +252,15 @@ struct InferenceCommand {
       // The training data gives the inputs their types.
       if (!data.empty() && recipe.load().data.train.empty())
         overrides.push_back("data.train=" + quoted(data));
-      return recipeIn(recipe.path, overrides);
+      return recipeToCompile(recipe.path, overrides);
     }
     if (!run.from.empty())
       throw InputError("--from: {} is a run already; --from goes with a recipe", recipe.path);
     run.from = findCheckpoint(recipe.path);
-    return Recipe::parse(Manifest::read(run.from).progress.recipe, Manifest::pathIn(run.from),
-                         overrides);
+    Recipe saved = Recipe::parse(Manifest::read(run.from).progress.recipe,
+                                 Manifest::pathIn(run.from), overrides);
+    requireSourceFiles(saved);
+    return saved;
   }
 
   void run() const {
@@ -290,7 +312,7 @@ struct InspectCommand {
 
   void run() const {
     guardOutput(page);
-    fb::PlanT plan = readPlan(path);
+    const fb::PlanT plan = planIn(path);
     if (page.empty()) {
       fmt::print("{}", asJson ? inspectAsJson(plan, assumed) : inspectAsText(plan, assumed));
       return;

@@ -1,4 +1,5 @@
 // The pass that places a module along one axis. propagation.h explains how.
+#include "compiler/analysis/user_option.h"
 #include "compiler/sharding/passes.h"
 #include "compiler/sharding/propagate/propagation.h"
 #include "compiler/sharding/seeds/seeds.h"
@@ -59,11 +60,12 @@ struct PropagatePlacements : impl::PropagatePlacementsBase<PropagatePlacements> 
       if (inputDim == 0 && program.getKind() == ProgramKind::Train)
         warnOfIdleRanks(program);
     }
-    if (!setting.empty() && llvm::none_of(states.all(), [&](StateOp state) {
+    if (warns && llvm::none_of(states.all(), [&](StateOp state) {
           return holdsWeights(state) && isa<SplitAttr>(placementOf(state));
         }))
       emitWarning(UnknownLoc::get(&getContext()))
-          << setting << " splits nothing: the model has no layer or table whose weight can be "
+          << UserOption::TensorRanks
+          << " splits nothing: the model has no layer or table whose weight can be "
           << "split, so each group of " << ranks.getValue() << " ranks does the work of one";
   }
 

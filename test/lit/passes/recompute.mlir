@@ -8,7 +8,7 @@
 #in_tanh = #graph.origin<forward, #graph.scope<"blocks.0.act", "Tanh", 0 in #block>>
 #backward = #graph.origin<backward, #block>
 
-// NOTHING: warning: memory.recompute saves nothing
+// NOTHING: warning: recomputation saves nothing
 // NOTHING-NOT: graph.barrier
 graph.program "train" batch 4 {
   // CHECK: %[[X:.*]] = graph.input
