@@ -10,7 +10,9 @@ find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
 find_package(GIF REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
-find_package(TIFF 4.5 REQUIRED)
+# The shared libtiff loads libjbig, which is under the GPL. image/tiff.cpp leaves that codec out.
+find_library(STATIC_TIFF_LIBRARY libtiff.a REQUIRED)
+find_library(DEFLATE_LIBRARY deflate REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 add_library(dtc_data STATIC
@@ -65,7 +67,8 @@ add_library(dtc_data STATIC
 )
 target_include_directories(dtc_data SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(dtc_data PUBLIC dtc_comm dtc_plan dtc_recipe dtc_weights
-                               PRIVATE GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF ${STB_LIBRARY}
+                               PRIVATE ${STATIC_TIFF_LIBRARY} ${DEFLATE_LIBRARY}
+                                       GIF::GIF JPEG::JPEG PNG::PNG ${STB_LIBRARY}
                                        ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY}
                                        ${STATIC_ARCHIVE_LIBRARY} BZip2::BZip2 LibLZMA::LibLZMA
                                        ${ZSTD_LIBRARY} ZLIB::ZLIB

@@ -61,7 +61,7 @@ def test_the_runtime_tarball_runs_where_there_is_only_the_c_library(project):
     call("tar", "-xf", make_package("runtime", project.path), "-C", root)
     (runtime,) = root.glob("dtc-runtime-*")
     runtime = runtime.rename(root / "moved é")
-    assert not re.search("LLVM|MLIR|/dtc-ml", " ".join(map(str, runtime.rglob("*"))))
+    assert not re.search("LLVM|MLIR|/dtc-ml|jbig", " ".join(map(str, runtime.rglob("*"))))
     for path in re.findall(r"/\S+", call("ldd", runtime / "lib/fallback/libstdc++.so.6").stdout):
         if "libgcc" not in path:
             (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)

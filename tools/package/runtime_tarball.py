@@ -33,7 +33,7 @@ def copy_licences(libraries: list[Path], folder: Path) -> None:
     # dpkg knows some files under /lib and others under /usr/lib.
     patterns = [f"*{str(path).removeprefix('/usr')}" for path in libraries]
     owners = re.findall(r"^([^\s:]+):", output_of("dpkg-query", "--search", *patterns), re.M)
-    owners.append("libarchive13")  # It is linked statically.
+    owners += ["libarchive13", "libtiff6"]  # They are linked statically.
     # Debian's copyright files refer to these.
     shutil.copytree("/usr/share/common-licenses", folder / "common-licenses")
     for package in set(owners):

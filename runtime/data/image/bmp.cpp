@@ -25,6 +25,32 @@ struct Input {
   static int atEnd(void *self) { return static_cast<Input *>(self)->rest.empty() ? 1 : 0; }
 };
 
+/// Copies the usual kind of file, with three bytes for each pixel, on which stb is slow. Returns
+/// false for any other. stb has checked the header.
+bool copyPlainRows(std::string_view file, ByteRaster &pixels) {
+  constexpr size_t kStartAt = 10, kHeaderSizeAt = 14, kHeightAt = 22, kBitsAt = 28;
+  constexpr int32_t kLeastHeader = 40;
+  auto field = [&](size_t at) {
+    int32_t value = 0;
+    file.copy(reinterpret_cast<char *>(&value), sizeof value, std::min(at, file.size()));
+    return value;
+  };
+  const auto [height, width] = pixels.size;
+  const int64_t start = field(kStartAt), stride = (int64_t{3} * width + 3) / 4 * 4;
+  // The 16 bits after the depth are 0 without compression.
+  if (field(kHeaderSizeAt) < kLeastHeader || field(kBitsAt) != 24 || start < kLeastHeader ||
+      start + stride * height > std::ssize(file))
+    return false;
+  const bool isFromTop = field(kHeightAt) < 0;
+  for (int y = 0; y < height; ++y) {
+    const char *bgr = &file[start + stride * (isFromTop ? y : height - 1 - y)];
+    uint8_t *rgb = pixels.at(y, 0);
+    for (int x = 0; x < width; ++x, bgr += 3, rgb += 3)
+      std::reverse_copy(bgr, bgr + 3, rgb);
+  }
+  return true;
+}
+
 } // namespace
 
 ByteRaster decodeBmp(std::string_view bytes) {
@@ -34,6 +60,8 @@ ByteRaster decodeBmp(std::string_view bytes) {
     throw Damage("the BMP image is damaged or compressed; save it as PNG");
   // A negative height says that the rows run from the top.
   ByteRaster pixels(checkedSize(std::abs(int64_t{height}), width), 3);
+  if (copyPlainRows(bytes, pixels))
+    return pixels;
   Input input{bytes};
   const stbi_io_callbacks callbacks{Input::read, Input::skip, Input::atEnd};
   const std::unique_ptr<stbi_uc, void (*)(void *)> rgb(

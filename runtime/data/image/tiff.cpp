@@ -4,6 +4,16 @@
 #include <cstdio>
 #include <tiffio.h>
 
+// libtiff is linked statically, so these take the place of two of its codecs. That keeps their
+// libraries out of dtc; JBIG's is under the GPL.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" int TIFFInitJBIG(TIFF *file, int /*scheme*/) {
+  TIFFErrorExtR(file, nullptr, "JBIG and LERC compression are not supported; save it as PNG");
+  return 0;
+}
+extern "C" int TIFFInitLERC(TIFF *file, int scheme) { return TIFFInitJBIG(file, scheme); }
+// NOLINTEND(readability-identifier-naming)
+
 namespace dtc::data {
 namespace {
 
