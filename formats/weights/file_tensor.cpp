@@ -85,18 +85,20 @@ FileTensor FileTensor::slice(size_t dim, int64_t start, int64_t length) const {
   return result;
 }
 
-bool FileTensor::seemsEqual(const FileTensor &other) const {
+bool FileTensor::hasValuesOf(const FileTensor &other) const {
   constexpr int64_t kBlockElements = int64_t{1} << 16;
-  std::vector<int64_t> block = spec.shape, lastStart(block.size());
-  int64_t room = kBlockElements;
-  for (size_t dim = block.size(); dim-- > 0;) {
-    block[dim] = std::min(block[dim], room);
-    room /= block[dim];
-    lastStart[dim] = spec.shape[dim] - block[dim];
+  auto agreeIn = [&](const Shard &box) { return readBits(*this, box) == readBits(other, box); };
+  if (spec.elements() <= kBlockElements)
+    return agreeIn(Shard::whole(spec.shape));
+  const int64_t rows = spec.shape[0];
+  const int64_t step = std::max<int64_t>(kBlockElements / (spec.elements() / rows), 1);
+  std::vector<int64_t> block = spec.shape;
+  for (std::vector<int64_t> start(block.size()); start[0] < rows; start[0] += step) {
+    block[0] = std::min(step, rows - start[0]);
+    if (!agreeIn(Shard::box(start, block)))
+      return false;
   }
-  return std::ranges::all_of(
-      std::array{Shard::whole(block), Shard::box(lastStart, block)},
-      [&](const Shard &box) { return readBits(*this, box) == readBits(other, box); });
+  return true;
 }
 
 } // namespace dtc::weights

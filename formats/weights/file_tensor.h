@@ -19,8 +19,8 @@ struct FileTensor {
   FileTensor unsqueezed() const;
   FileTensor slice(size_t dim, int64_t start, int64_t length) const;
 
-  /// Compares a block at each end, which is all of a small tensor. The shapes must be equal.
-  bool seemsEqual(const FileTensor &other) const;
+  /// Compares all elements, a block at a time. The shapes must be equal.
+  bool hasValuesOf(const FileTensor &other) const;
 
   TensorSpec spec;
   /// Boxes that cover it.

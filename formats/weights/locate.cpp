@@ -34,7 +34,7 @@ std::optional<FileTensor> claim(const ModelTensor &wanted, FileTensors &file,
       mismatches.misfits.push_back({{name, found.spec, found.nameInFile}, wanted.spec});
     else if (!chosen)
       chosen = found;
-    else if (!chosen->seemsEqual(found))
+    else if (!chosen->hasValuesOf(found))
       mismatches.untied.emplace_back(found.nameInFile, chosen->nameInFile);
   }
   if (wanted.isLoaded && !isPresent) {

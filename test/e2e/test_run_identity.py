@@ -119,6 +119,18 @@ def test_data_that_has_changed_is_refused_but_data_that_has_moved_is_not(job, ke
     assert f"{key} has other contents" in resume(run, "--accept", "data")
 
 
+def test_one_changed_example_of_many_is_found(project):
+    model = "module Net():\n    w = Parameter(ones(()))\n    def forward(x):\n"
+    project.write("model.dt", model + "        return (w * x).mean()\n")
+    project.write("recipe.toml", "model.source = 'model.dt'\ndata.train = 'train.safetensors'")
+    x = np.zeros(50_000)
+    project.arrays(x=x)
+    run = project.train({"train.steps": 2}, "--stop-after", 1)
+    x[-1] = 1
+    project.arrays(x=x)
+    assert "data.train has changed" in refused_resume(run)
+
+
 def test_classes_and_pictures_must_stay(project):
     model = "module Net():\n    w = Parameter(ones(1))\n    def forward(image, label):\n"
     project.write("model.dt", model + "        return (w * image).mean() + label.float().mean()\n")

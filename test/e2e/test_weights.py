@@ -202,7 +202,7 @@ def test_any_name_loads_a_tied_tensor(project, names):
 def test_tied_names_must_not_differ_in_the_file(project, shape):
     file = {"table": values(*shape)}
     file["twin"] = file["table"].copy()
-    file["twin"][-1, -1] += 1
+    file["twin"][shape[0] // 2, -1] += 1
     prepare(project, {"table": shape}, file, body=TIED)
     message = refusal(project)
     assert "tied in the model, but not in the file" in message
