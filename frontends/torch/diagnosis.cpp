@@ -74,6 +74,15 @@ void requireSupported(const Archive &archive, const OperatorTable &table) {
     throw InputError("{}: {}", archive.path, findings.substr(1));
 }
 
+void requireSameInBothModes(const Archive &archive) {
+  for (auto [graph, node] : archive.program.graph.allNodes())
+    if (node->choosesByMode)
+      throw InputError("{}: {}: this depends on self.training, and the archive has the graph of "
+                       "only one mode, so it cannot be evaluated; export with dtc_torch.export, or "
+                       "name an export of model.eval() as model.eval_source",
+                       archive.path, node->place());
+}
+
 bool seemsFromAutogradFunction(const Node &node) {
   // Autograd takes `x.view_as(x)` when a function or a backward hook returns its input.
   if (node.name == "view_as" && node.inputs.size() == 2) {

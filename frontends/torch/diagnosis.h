@@ -9,6 +9,9 @@ namespace dtc::torch {
 /// Throws one InputError that lists every op that dtc lacks and every shape that depends on data.
 void requireSupported(const Archive &archive, const OperatorTable &table);
 
+/// For an archive that has no graph of evaluation: throws if it shows that one would differ.
+void requireSameInBothModes(const Archive &archive);
+
 /// Whether the node is a trace of a custom autograd.Function, whose backward pass the export lost.
 bool seemsFromAutogradFunction(const Node &node);
 

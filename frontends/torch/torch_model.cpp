@@ -121,6 +121,8 @@ private:
       throw InputError("{}: the model cannot be evaluated, because its export in eval mode failed "
                        "with {}; export it with a `loss` that also works after model.eval()",
                        trained.path, trained.obstacleToEvaluation);
+    else
+      requireSameInBothModes(trained);
     return evaluated ? *evaluated : trained;
   }
 

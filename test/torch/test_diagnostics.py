@@ -297,6 +297,15 @@ def test_tensors_that_share_part_of_their_memory(project, view, kind):
     assert "share memory, but are laid out differently" in refusal(project)
 
 
+def test_a_plain_archive_that_shows_a_choice_by_mode_trains_but_is_not_evaluated(project):
+    def forward(self, x):
+        return self.fc(x).mean() - (0.5 if self.training else 0)
+
+    prepare(project, Custom(forward), batch())
+    assert not warnings_of(project)
+    assert "this depends on self.training" in refusal(project, EVALUATION)
+
+
 def test_an_index_out_of_range_ends_the_run_at_its_line(project):
     model = Custom(lambda self, x: self.table(x).mean(), table=nn.Embedding(3, 2))
     prepare(project, model, {"x": torch.tensor([0, 1, 2, 7])})

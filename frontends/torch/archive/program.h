@@ -102,6 +102,8 @@ struct Node {
   std::string file;
   int64_t line = 0;
   InFunction inFunction = InFunction::No;
+  /// Whether a line of its traceback chooses by `self.training`, in a way that dtc cannot undo.
+  bool choosesByMode = false;
 
   /// The input of that name, or null.
   const Argument *find(std::string_view input) const;

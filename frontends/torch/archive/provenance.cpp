@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <ranges>
 
 namespace dtc::torch {
 namespace {
@@ -105,6 +106,19 @@ std::pair<std::string, int64_t> parseStackTrace(std::string_view trace) {
       place = {std::string(file), leadingNumber(trace.substr(end + kLine.size()))};
   }
   return place;
+}
+
+bool choosesByMode(std::string_view trace) {
+  constexpr std::array<std::string_view, 6> kHarmless = {
+      "drop", "scaled_dot_product_attention", "running_", "checkpoint", "detach", "self.training_"};
+  return std::ranges::any_of(std::views::split(trace, std::string_view("File \"")), [&](auto part) {
+    // A frame is a line with its place, and then its code.
+    const std::string_view frame(part.begin(), part.end());
+    const std::string_view code = frame.substr(std::min(frame.find('\n'), frame.size()));
+    auto has = [&](std::string_view text) { return countIn(code, text) > 0; };
+    return (has("if self.training") || has("if not self.training")) &&
+           std::ranges::none_of(kHarmless, has);
+  });
 }
 
 void markFunctions(std::vector<Node> &nodes, const std::vector<std::string> &traces) {

@@ -11,6 +11,10 @@ std::vector<ModuleCall> parseModuleStack(std::string_view stack);
 /// The file and the line of a traceback's innermost frame, passing over PyTorch's own if it can.
 std::pair<std::string, int64_t> parseStackTrace(std::string_view trace);
 
+/// Whether a traceback shows a line such as `margin if self.training else 0`. Choices about
+/// dropout, running statistics or gradients do not count, since evaluation is right despite them.
+bool choosesByMode(std::string_view trace);
+
 /// Sets each node's `inFunction` from its traceback.
 ///
 /// A traceback has a frame for each running function named `forward`. Each of the node's modules

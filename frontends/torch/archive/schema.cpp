@@ -180,6 +180,7 @@ Node readNode(const Json &json, int depth) {
   const Json &metadata = optionalAt(json, "metadata");
   node.modules = parseModuleStack(textAt(metadata, "nn_module_stack"));
   std::tie(node.file, node.line) = parseStackTrace(textAt(metadata, "stack_trace"));
+  node.choosesByMode = choosesByMode(textAt(metadata, "stack_trace"));
   return node;
 }
 
