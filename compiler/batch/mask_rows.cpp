@@ -1,7 +1,15 @@
+// The last batch of a set is filled up with rows that must not count. With 3 real rows of 4,
+//
+//     x.mean()    becomes    where(row < 3, x, 0).sum() / 3
+//
+// That covers every op that keeps rows apart or reduces over them. An op that moves values between
+// rows cannot be masked, and the graph does not show whether it does harm: x.roll(1) brings filler
+// into a real row, while a mixture of experts sorts its tokens and puts them back. So the pass only
+// notes the first such op on the program, and the runtime tests whether the filler has an effect.
 #include "compiler/analysis/row_analysis.h"
-#include "compiler/analysis/user_option.h"
 #include "compiler/batch/draws.h"
 #include "compiler/batch/passes.h"
+#include "dialects/graph/mixes_rows.h"
 
 using namespace mlir;
 
@@ -55,18 +63,15 @@ void foldCount(CountOp count, const Counted &counted, int64_t batchSize) {
   count.erase();
 }
 
-/// Whether rows enter `op` and come out neither as rows nor reduced. A mean within each group loses
-/// them too, and so does a reshape into groups of another size.
-bool losesRows(Operation *op, const RowAnalysis &analysis) {
-  if (auto count = dyn_cast<CountOp>(op))
-    return !Counted(count, analysis).members.empty();
-  if (isa<ReshapeOp>(op))
-    for (DimPart part : analysis.rowsOf(op->getOperand(0)))
-      if (!cutThrough(op, 0, part) && analysis.membersOf(op->getResult(0)).empty())
-        return true;
-  auto hasRows = [&](Value tensor) { return !analysis.rowsOf(tensor).empty(); };
-  return isa<Shardable>(op) && llvm::any_of(op->getOperands(), hasRows) &&
-         llvm::none_of(op->getResults(), hasRows) && analysis.reductionsOverRows(op).empty();
+/// Whether `op` neither keeps the rows of its operands apart nor reduces over them.
+bool mixesRows(Operation *op, const RowAnalysis &analysis) {
+  if (op->getNumResults() == 0 || isa<CountOp>(op) || isOpTriviallyDead(op))
+    return false;
+  return llvm::any_of(op->getOpOperands(), [&](OpOperand &operand) {
+    auto isLost = [&](DimPart part) { return !cutThrough(op, operand.getOperandNumber(), part); };
+    return llvm::any_of(analysis.rowsOf(operand.get()), isLost) ||
+           llvm::any_of(analysis.membersOf(operand.get()), isLost);
+  });
 }
 
 /// An operand of a reduction, with the row of each of its elements.
@@ -76,7 +81,8 @@ struct Mask {
   Reduction reduction;
 };
 
-void findMasks(Operation *op, const RowAnalysis &analysis, SmallVectorImpl<Mask> &masks) {
+void findMasks(Operation *op, const RowAnalysis &analysis, bool withinGroups,
+               SmallVectorImpl<Mask> &masks) {
   Builder b(originOf(op), op);
   auto add = [&](ArrayRef<Cut> cuts, auto rowsBy) {
     for (const Cut &cut : cuts)
@@ -85,27 +91,32 @@ void findMasks(Operation *op, const RowAnalysis &analysis, SmallVectorImpl<Mask>
           masks.push_back({&operand, (analysis.*rowsBy)(b, operand.get(), *part), *cut.reduction});
   };
   add(analysis.reductionsOverRows(op), &RowAnalysis::rowAt);
-  add(analysis.reductionsOverMembers(op), &RowAnalysis::rowOfMember);
+  if (withinGroups)
+    add(analysis.reductionsOverMembers(op), &RowAnalysis::rowOfMember);
 }
 
 void maskEvaluation(ProgramOp program) {
   RowAnalysis analysis(program);
   // The analysis knows nothing of new values, so all questions come before any operand changes.
-  SmallVector<Mask> masks;
   SmallVector<std::pair<CountOp, Counted>> counts;
-  Operation *firstLoss = nullptr;
+  Operation *meanOfGroup = nullptr;
+  for (CountOp count : program.getOps<CountOp>())
+    if (!counts.emplace_back(count, Counted(count, analysis)).second.members.empty())
+      meanOfGroup = count;
+  Operation *mixer = meanOfGroup;
+  SmallVector<Mask> masks;
   for (Operation &op : *program.getBody()) {
-    if (auto count = dyn_cast<CountOp>(op))
-      counts.emplace_back(count, Counted(count, analysis));
-    findMasks(&op, analysis, masks);
-    if (!firstLoss && !isOpTriviallyDead(&op) && losesRows(&op, analysis))
-      firstLoss = &op;
+    // A mean within groups has one divisor for all of them, so it is wrong for a group that is
+    // partly filler. Masking its sum would only hide that from the runtime's test.
+    findMasks(&op, analysis, /*withinGroups=*/!meanOfGroup, masks);
+    if (!mixer && mixesRows(&op, analysis))
+      mixer = &op;
   }
-  if (firstLoss)
-    emitWarning(firstLoss->getLoc())
-        << "this mixes the rows of a batch in a way that evaluation cannot mask, so the rows that "
-           "fill up its last batch may count; an "
-        << UserOption::EvaluationBatch << " that divides the data avoids that";
+  if (mixer) {
+    const std::string place = sourceOf(mixer->getLoc());
+    program->setAttr(kMixesRows,
+                     StringAttr::get(program.getContext(), place.empty() ? "the model" : place));
+  }
 
   for (auto [operand, rows, reduction] : masks) {
     Builder b(originOf(operand->getOwner()), operand->getOwner());

@@ -38,6 +38,9 @@ def MaskRows : ModulePass<"mask-rows"> {
     Every reduction over the rows sees its identity in place of those past the scalar `rows`.
     Afterwards no program has a `graph.count`. Evaluation's random draws are also given the
     positions that their rows have in the whole set.
+
+    An op that moves values between rows, such as a slice of the batch, cannot be masked. The
+    program gets the place of the first as `mixes_rows`, and the runtime tests whether it does harm.
   }];
 }
 

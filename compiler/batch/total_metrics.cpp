@@ -54,14 +54,32 @@ public:
   explicit MetricTotaller(ProgramOp program)
       : program(program), batchSize(program.getBatchSize()), rows(program),
         draws(drawnPositionsIn(program)), b(originOf(program), program.getContext()) {
-    for (Operation &op : *program.getBody())
+    for (Operation &op : *program.getBody()) {
       kinds[&op] = classify(&op);
+      if (batchSize > 1 && dividesByRows(&op) && Tensor(b, op.getResult(0)).isFloat())
+        quotients.push_back(&op);
+    }
   }
 
   void rewrite(OutputOp output) {
     b.setOrigin(originOf(output));
     b.setInsertionPoint(output);
     output.getValueMutable().set(wholeOf(output.getValue()).value());
+  }
+
+  /// Makes the constant in total / x.shape[0] follow the real rows wherever the batch's own
+  /// quotient is still used, as in x - x.sum(0) / x.shape[0]. Call it after all of `rewrite`.
+  void divideByRealRows() {
+    for (Operation *op : quotients) {
+      const auto uses = llvm::to_vector(llvm::make_pointer_range(op->getUses()));
+      b.setOrigin(originOf(op));
+      b.setInsertionPointAfter(op);
+      const Tensor quotient(b, op->getResult(0));
+      const Tensor share = convert(realRows(b), b.getF64Type()) / static_cast<double>(batchSize);
+      const Value corrected = quotient / convert(share, quotient.elementType());
+      for (OpOperand *use : uses)
+        use->set(corrected);
+    }
   }
 
 private:
@@ -184,6 +202,8 @@ private:
   SmallVector<IotaOp> draws;
   Builder b;
   DenseMap<Operation *, Kind> kinds;
+  /// The ops for which `dividesByRows` holds.
+  SmallVector<Operation *> quotients;
   DenseMap<Value, Tensor> wholes;
   Tensor rowsSoFar;
   int states = 0;
@@ -196,6 +216,7 @@ struct TotalMetrics : impl::TotalMetricsBase<TotalMetrics> {
       for (OutputOp output : program.getOps<OutputOp>())
         if (shapeOf(output.getValue()).empty())
           totaller.rewrite(output);
+      totaller.divideByRealRows();
     }
   }
 };

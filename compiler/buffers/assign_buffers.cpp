@@ -3,6 +3,7 @@
 #include "compiler/buffers/arena.h"
 #include "compiler/buffers/passes.h"
 #include "compiler/buffers/transfer_commands.h"
+#include "dialects/graph/mixes_rows.h"
 #include "dialects/graph/scan.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -24,6 +25,8 @@ public:
       : b(graph::originOf(source), source), memory(memory), symbols(symbols) {
     auto program = plan::ProgramOp::create(b, source.getName(), source.getKind(),
                                            source.getBatchSize(), graph::microBatchesOf(source));
+    if (Attribute place = source->getAttr(graph::kMixesRows))
+      program->setAttr(graph::kMixesRows, place);
     b.setInsertionPointToEnd(&program.getCode().emplaceBlock());
     b.setListener(this);
     frames.emplace_back(program, nullptr);

@@ -5,6 +5,7 @@
 #include "compiler/emit/form_procedures.h"
 #include "compiler/emit/members.h"
 #include "compiler/target/slow_paths.h"
+#include "dialects/graph/mixes_rows.h"
 #include "dialects/graph/origin.h"
 #include "dialects/kernel/kernel.h"
 #include "dialects/plan/plan.h"
@@ -154,6 +155,8 @@ public:
     program->kind = sameAs<fb::ProgramKind>(op.getKind());
     program->batch_size = op.getBatchSize();
     program->micro_batches = op.getMicroBatches();
+    if (auto place = op->getAttrOfType<StringAttr>(graph::kMixesRows))
+      program->mixes_rows = place.str();
     for (auto input : op.getOps<plan::InputOp>())
       program->inputs.push_back(boundTensor(input));
     for (auto output : op.getOps<plan::OutputOp>())

@@ -24,6 +24,8 @@ public:
   ~Loader() { stop(); }
 
   const std::vector<InputLoader> &inputs() const { return inputs_; }
+  /// The rows of a batch that any input needs on this rank, in ascending order.
+  const std::vector<int64_t> &rows() const { return rows_; }
 
   /// Waits for a batch, which is quick if it follows the last. Throws what the first of its rows to
   /// fail did, so an error surfaces when its batch is due and no sooner.
@@ -50,7 +52,6 @@ private:
   std::vector<InputLoader> inputs_;
   int64_t workers_;
   int64_t depth_;
-  /// The rows of a batch that any input needs here, in ascending order.
   std::vector<int64_t> rows_;
   int64_t rowsPerTask_;
 

@@ -3,6 +3,7 @@ add_library(dtc_run STATIC
   changes.cpp
   checkpointer.cpp
   evaluation.cpp
+  filler_rows.cpp
   folder_claim.cpp
   migration.cpp
   retrieval.cpp

@@ -48,14 +48,20 @@ int64_t ArrayBatches::firstExampleOf(int64_t batch) const {
   return batch % batches * size;
 }
 
+void ArrayBatches::prepareFilled(int64_t batch, std::optional<int64_t> filler) {
+  first_ = firstExampleOf(batch);
+  filler_ = filler;
+}
+
 void ArrayBatches::load(size_t input, std::byte *part) {
   const auto &[loader, data, exampleBytes] = inputs_[input];
   std::vector<int64_t> own = loader.batchRows();
   own.erase(std::ranges::unique(own).begin(), own.end());
   for (const int64_t row : own) {
-    // A batch that is not full is filled up with a real example.
-    const int64_t example = first_ + row < examples() ? first_ + row : first_;
-    loader.place(row, std::span(data + example * exampleBytes, exampleBytes), part);
+    if (const std::optional<int64_t> example = first_ + row < examples() ? first_ + row : filler_)
+      loader.place(row, std::span(data + *example * exampleBytes, exampleBytes), part);
+    else
+      loader.place(row, std::vector<std::byte>(exampleBytes), part);
   }
 }
 

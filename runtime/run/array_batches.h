@@ -27,7 +27,8 @@ public:
   const fb::ProgramT &program() const override { return program_; }
   /// One batch, if the program reads no input.
   int64_t examples() const override { return examples_.value_or(program_.batch_size); }
-  void prepare(int64_t batch) override { first_ = firstExampleOf(batch); }
+  void prepare(int64_t batch) override { prepareFilled(batch, firstExampleOf(batch)); }
+  void prepareFilled(int64_t batch, std::optional<int64_t> filler) override;
   void load(size_t input, std::byte *part) override;
   std::optional<std::string> placeOfRow(int64_t batch, int64_t row,
                                         const std::string &input) const override;
@@ -49,6 +50,7 @@ private:
   std::optional<int64_t> examples_;
   /// Of the batch that is prepared.
   int64_t first_ = 0;
+  std::optional<int64_t> filler_;
 };
 
 } // namespace dtc

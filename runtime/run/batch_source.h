@@ -37,6 +37,9 @@ public:
 
   /// Makes a batch ready for `load`. Throws an InputError if this rank cannot read its rows.
   virtual void prepare(int64_t batch) = 0;
+  /// Likewise for the last batch of an evaluation, but the rows that fill it up are copies of the
+  /// example at position `filler`, or zeros.
+  virtual void prepareFilled(int64_t batch, std::optional<int64_t> filler) = 0;
   /// Writes this rank's part of one of the program's inputs. It is called once for each.
   virtual void load(size_t input, std::byte *part) = 0;
 

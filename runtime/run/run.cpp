@@ -2,6 +2,7 @@
 
 #include "runtime/executor/tensors.h"
 #include "runtime/run/evaluation.h"
+#include "runtime/run/filler_rows.h"
 #include "support/nearest_name.h"
 
 #include <bit>
@@ -159,15 +160,33 @@ void Run::recover(BatchSource &batches, const StopFlag &stop) {
     progress_ = good;
 }
 
+// One test is not enough for a run, since first values of zero may hide the filler's effect.
+void Run::testFiller(BatchSource &batches, const Progress &progress) {
+  constexpr int64_t kFirstTrials = 8, kLaterTrials = 2;
+  const int64_t trials = testedSizes_.contains(batches.examples()) ? kLaterTrials : kFirstTrials;
+  requireHarmlessFiller(batches, recipe(), trials, [&](BatchSource &last) {
+    Outputs found;
+    launchAll(last, progress, [&](const Outputs &outputs, int64_t) { found = outputs; }, {});
+    return found;
+  });
+  testedSizes_.insert(batches.examples());
+}
+
 bool Run::forEachBatch(BatchSource &batches, BatchVisitor visit, const StopFlag &stop) {
+  testFiller(batches, progress_);
+  return launchAll(batches, progress_, visit, stop);
+}
+
+bool Run::launchAll(BatchSource &batches, const Progress &progress, BatchVisitor visit,
+                    const StopFlag &stop) {
   const int64_t examples = batches.examples(), size = batches.program().batch_size;
   auto rowsOf = [&](int64_t batch) { return std::min(size, examples - batch * size); };
   auto finishOne = [&] {
     const int64_t rows = rowsOf(unfinished_.front().batch);
     visit(finishLaunch(), rows);
   };
-  Scalars scalars = scalarsAt(progress_);
-  scalars.step = std::max<int64_t>(weightsStep_.value_or(progress_.step), 1);
+  Scalars scalars = scalarsAt(progress);
+  scalars.step = std::max<int64_t>(weightsStep_.value_or(progress.step), 1);
   try {
     for (; rowsOf(scalars.batchIndex) > 0 && !ranks().any(stop); ++scalars.batchIndex) {
       scalars.rows = rowsOf(scalars.batchIndex);

@@ -6,6 +6,7 @@
 #include "runtime/run/step_report.h"
 
 #include <atomic>
+#include <set>
 
 namespace dtc {
 
@@ -76,6 +77,10 @@ public:
   /// is stopped, the run is at an earlier step.
   void recover(BatchSource &batches, const StopFlag &stop);
 
+  /// Throws a BadBatch if the rows that fill up the last of `batches` change the results of the
+  /// state at `progress`. Each evaluation begins with this, but it may be called right after
+  /// `load`.
+  void testFiller(BatchSource &batches, const Progress &progress);
   /// Runs the evaluation program of `batches` over all examples. Returns false if it was stopped.
   bool forEachBatch(BatchSource &batches, BatchVisitor visit, const StopFlag &stop = {});
   /// The loss, the model's metrics and those of [eval]; nothing if it was stopped. Each example
@@ -109,6 +114,8 @@ private:
 
   void launch(BatchSource &batches, const Scalars &scalars, int64_t batch);
   Outputs finishLaunch();
+  bool launchAll(BatchSource &batches, const Progress &progress, BatchVisitor visit,
+                 const StopFlag &stop);
   void dropLaunches();
   void thinOutWarnings(StepReport &report);
   void addOverrides(const std::map<std::string, double> &hyperparameters);
@@ -127,6 +134,8 @@ private:
   bool isWritten_ = false;
   /// Hyperparameters that the executor has, and `settings_` does not yet.
   std::map<std::string, double> unrecorded_;
+  /// The sizes of the sets that have passed `testFiller`.
+  std::set<int64_t> testedSizes_;
   /// How often each kind of warning has come up.
   std::map<std::string, uint64_t> warningCounts_;
 };

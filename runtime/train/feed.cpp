@@ -71,10 +71,34 @@ void Feed::prepare(int64_t batch) {
     loader_->release();
 }
 
+void Feed::prepareFilled(int64_t number, std::optional<int64_t> filler) {
+  Batches::Batch batch = *(*batches_)[number];
+  if (filler)
+    std::fill(batch.rows.begin() + batch.count, batch.rows.end(), order().rowAt(*filler));
+  const std::vector<InputLoader> &inputs = loader_->inputs();
+  filled_.clear();
+  for (const InputLoader &input : inputs)
+    filled_.emplace_back(input.bytes());
+  Batches::Maker maker(*batches_);
+  for (const int64_t row : loader_->rows()) {
+    if (row >= batch.count && !filler)
+      break;
+    const Record &record = maker.make(batch, row);
+    for (size_t i = 0; i < inputs.size(); ++i)
+      inputs[i].place(row, record.fields.at(inputs[i].field()), filled_[i].data());
+  }
+  parts_ = &filled_;
+  partsLeft_ = filled_.size();
+}
+
 void Feed::load(size_t input, std::byte *part) {
   std::ranges::copy((*parts_)[input], part);
   // The CPU runs the whole step next, during which the buffers can be filled again.
-  if (--partsLeft_ == 0)
+  if (--partsLeft_ > 0)
+    return;
+  if (parts_ == &filled_)
+    filled_.clear();
+  else
     loader_->release();
 }
 

@@ -28,6 +28,7 @@ public:
   const fb::ProgramT &program() const override { return program_; }
   int64_t examples() const override { return order().size(); }
   void prepare(int64_t batch) override;
+  void prepareFilled(int64_t number, std::optional<int64_t> filler) override;
   void load(size_t input, std::byte *part) override;
   std::optional<std::string> placeOfRow(int64_t batch, int64_t row,
                                         const std::string &input) const override;
@@ -45,6 +46,8 @@ private:
   /// This rank's part of each input of the prepared batch, and how many have not been loaded yet.
   const std::vector<std::vector<std::byte>> *parts_ = nullptr;
   size_t partsLeft_ = 0;
+  /// The parts that `prepareFilled` makes, without the loader.
+  std::vector<std::vector<std::byte>> filled_;
   double waitSeconds_ = 0;
 };
 

@@ -64,6 +64,9 @@ private:
     const bool isFirst = rank_.ranks.rank() == 0;
     Start start = run_.load({orderOf(*feeds_.training, recipe_),
                              isFirst ? feeds_.fingerprints() : Fingerprints(), feeds_.names()});
+    for (std::optional<Feed> *set : {&feeds_.validation, &feeds_.test})
+      if (*set)
+        run_.testFiller(**set, start.progress);
     const int64_t total = start.progress.totalSteps;
     lastStep_ = std::min(total, run_.options().stopAfter.value_or(total));
     timing_.begin(run_.executor(), start.progress.step, lastStep_);

@@ -150,7 +150,11 @@ def test_evaluation_masks_the_rows_that_fill_up_a_group(project, ranks):
     assert "all_gather" not in project.run("dtc", "compile", "model.dt", *flags).stdout
 
 
-def test_a_mean_within_groups_cannot_be_masked_and_says_so(project):
-    flags = set_flags(grouped(project, np.ones((9, 2))) | {"model.args.careless": True})
-    stderr = project.run("dtc", "compile", "model.dt", "--emit", "rows", *flags).stderr
-    assert re.search(r"model.dt:7:\d+: this mixes the rows of a batch", stderr)
+def test_a_mean_within_groups_is_refused_only_if_the_last_group_is_not_whole(project):
+    x = RANDOM.normal(size=(12, 2))
+    settings = grouped(project, x) | {"model.args.careless": True, "optimizer.lr": 0}
+    (line,) = project.train(settings, recipe="model.dt").lines("test")
+    assert line["loss"] == pytest.approx(x.reshape(3, 4, 2).var(1).mean(), rel=1e-5)
+    grouped(project, x[:10])
+    message = project.error("dtc", "evaluate", "model.dt", *set_flags(settings))
+    assert re.search(r"model.dt:7:\d+: this mixes the rows of a batch", message)

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import json
 import dataclasses
 
 import numpy as np
@@ -313,3 +314,15 @@ def test_random_ops_follow_their_distributions(project):
         assert line[f"mean of {name}"] == pytest.approx(mean, abs=0.06 * variance**0.5), name
         assert line[f"variance of {name}"] == pytest.approx(variance, rel=0.08), name
         assert sharded[f"mean of {name}"] == pytest.approx(line[f"mean of {name}"], abs=1e-5), name
+
+
+def test_a_loop_over_the_examples_of_a_fixed_batch_evaluates_a_short_last_one(project):
+    def forward(self, x):
+        return (torch.stack([self.fc(row) for row in x.unbind()]) - x).square().mean()
+
+    model, data = Custom(forward), batch()
+    prepare(project, model, data, export(model, data, dynamic=False))
+    x = torch.randn(ROWS + 2, 4)
+    project.arrays("other.safetensors", x=x.numpy())
+    stdout = project.run("dtc", "evaluate", "recipe.toml", "--data", "other.safetensors").stdout
+    assert json.loads(stdout)["loss"] == pytest.approx(model(x).item(), rel=1e-5)

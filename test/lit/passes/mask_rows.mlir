@@ -2,6 +2,7 @@
 // RUN:   | FileCheck %s --implicit-check-not=graph.count
 
 // CHECK-LABEL: graph.program "evaluate"
+// CHECK-NOT: mixes_rows
 graph.program "evaluate" batch 4 {
   // CHECK: %[[X:.*]] = graph.input
   %x = graph.input "x" : tensor<4x3xf32>
@@ -33,9 +34,10 @@ graph.program "train" batch 4 {
 
 // -----
 
+// A slice of the batch cannot be masked, so its place is left for the runtime to test.
+// CHECK: graph.program {{.*}}mixes_rows = "{{.*}}:{{[0-9]+}}:11"
 graph.program "evaluate" batch 4 {
   %x = graph.input "x" : tensor<4xf32>
-  // expected-warning @+1 {{this mixes the rows of a batch in a way that evaluation cannot mask}}
   %tail = graph.slice %x from [1] by [1] : tensor<4xf32> -> tensor<3xf32>
   graph.output "tail", %tail : tensor<3xf32>
 }
