@@ -73,6 +73,8 @@ void hoistConditions(Block &code, SymbolTableCollection &symbols) {
     condition->set(barrier);
     hoisted.insert(barrier.getDefiningOp());
   }
+  if (hoisted.empty())
+    return;
   const SmallVector<Operation *> order(llvm::make_pointer_range(code));
   for (Operation *op : llvm::reverse(order))
     if (hoisted.contains(op) && op != &code.front())

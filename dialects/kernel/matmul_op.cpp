@@ -1,4 +1,5 @@
 #include "dialects/kernel/kernel.h"
+#include "formats/plan/matrix_layout.h"
 
 using namespace mlir;
 
@@ -8,7 +9,7 @@ using graph::Dims;
 using graph::DimsRef;
 
 bool isMatrixLayout(int64_t rows, int64_t columns, int64_t rowStride, int64_t columnStride) {
-  return (columnStride == 1 && rowStride >= columns) || (rowStride == 1 && columnStride >= rows);
+  return dtc::isMatrixLayout(rows, columns, rowStride, columnStride);
 }
 
 int64_t reachOf(DimsRef layout, DimsRef batch, int64_t rows, int64_t columns) {

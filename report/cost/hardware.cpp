@@ -1,5 +1,6 @@
 #include "report/cost/hardware.h"
 
+#include "formats/plan/launch_cost.h"
 #include "support/error.h"
 
 #include <algorithm>
@@ -16,17 +17,19 @@ constexpr Link kPcie4 = {"PCIe 4", 32e9, 1e-5}, kPcie5 = {"PCIe 5", 64e9, 1e-5};
 constexpr Link kNvlink3 = {"NVLink 3", 300e9, 3e-6}, kNvlink4 = {"NVLink 4", 450e9, 3e-6};
 constexpr Link kNvlink5 = {"NVLink 5", 900e9, 3e-6};
 
+constexpr double kCpu = kCpuLaunch.seconds, kCuda = kCudaLaunch.seconds;
+
 // clang-format off
 constexpr DeviceModel kDevices[] = {
-  // name     default for f32     tf32     16 bits  memory   launch ranks
-  {"cpu",     "cpu",    90e9,    90e9,    90e9,    15e9,    1e-6, 64, kSharedMemory, kDisk, "ethernet-25"},
-  {"a10",     "sm_86",  31.2e12, 62.5e12, 125e12,  600e9,   3e-6, 8,  kPcie4,   kPcie4, "ethernet-100"},
-  {"l40s",    "sm_89",  91.6e12, 183e12,  362e12,  864e9,   3e-6, 8,  kPcie4,   kPcie4, "ethernet-100"},
-  {"rtx4090", "",       82.6e12, 82.6e12, 165e12,  1008e9,  3e-6, 4,  kPcie4,   kPcie4, "ethernet-10"},
-  {"rtx5090", "sm_120", 105e12,  105e12,  210e12,  1792e9,  3e-6, 4,  kPcie5,   kPcie5, "ethernet-10"},
-  {"a100",    "sm_80",  19.5e12, 156e12,  312e12,  2039e9,  3e-6, 8,  kNvlink3, kPcie4, "infiniband-200"},
-  {"h100",    "sm_90",  67e12,   495e12,  989e12,  3350e9,  3e-6, 8,  kNvlink4, kPcie5, "infiniband-400"},
-  {"b200",    "sm_100", 75e12,   1100e12, 2250e12, 7700e9,  3e-6, 8,  kNvlink5, kPcie5, "infiniband-400"},
+  // name     default for f32     tf32     16 bits  memory   launch  ranks
+  {"cpu",     "cpu",    90e9,    90e9,    90e9,    15e9,    kCpu,   64, kSharedMemory, kDisk, "ethernet-25"},
+  {"a10",     "sm_86",  31.2e12, 62.5e12, 125e12,  600e9,   kCuda,  8,  kPcie4,   kPcie4, "ethernet-100"},
+  {"l40s",    "sm_89",  91.6e12, 183e12,  362e12,  864e9,   kCuda,  8,  kPcie4,   kPcie4, "ethernet-100"},
+  {"rtx4090", "",       82.6e12, 82.6e12, 165e12,  1008e9,  kCuda,  4,  kPcie4,   kPcie4, "ethernet-10"},
+  {"rtx5090", "sm_120", 105e12,  105e12,  210e12,  1792e9,  kCuda,  4,  kPcie5,   kPcie5, "ethernet-10"},
+  {"a100",    "sm_80",  19.5e12, 156e12,  312e12,  2039e9,  kCuda,  8,  kNvlink3, kPcie4, "infiniband-200"},
+  {"h100",    "sm_90",  67e12,   495e12,  989e12,  3350e9,  kCuda,  8,  kNvlink4, kPcie5, "infiniband-400"},
+  {"b200",    "sm_100", 75e12,   1100e12, 2250e12, 7700e9,  kCuda,  8,  kNvlink5, kPcie5, "infiniband-400"},
 };
 // clang-format on
 
