@@ -275,3 +275,31 @@ def test_a_factor_that_overflows_ends_the_run_at_once(project, target):
 def test_a_value_out_of_range_names_its_key(project, settings, key):
     Job(project, {"w": [[1, 2]]}, settings)
     assert f"optimizer.{key}" in project.error("dtc", "compile", "recipe.toml", "-o", "plan")
+
+
+OWN_OPTIMIZER = """
+    from owners import deal
+
+    optimizer own(weights, gradients, lr=1.0):
+        names = list(weights.keys())
+        for stack in deal(names, [0] * len(names), [1] * len(names), copies=2):
+            members = [names[item] for item in stack.items]
+            total = stack.recall("total", zeros(2)) + stack.pack([gradients[n] for n in members])
+            stack.keep("total", total)
+            # Both the running sum and the sum mix the entries, and must count each once.
+            steps = stack.unpack(graph.cumsum(total, 0) + total.sum())
+            for name, p in zip(members, steps):
+                weights[name] = weights[name] - lr * p / ranks
+"""
+
+
+@pytest.mark.parametrize("ranks", [1, 4])
+def test_an_optimizer_of_your_own_may_mix_the_entries_of_a_stack(project, ranks):
+    gradients = {"a": [[1, 2], [1, 0]], "b": [[3, 4], [0, 1]], "c": [[5, 6], [2, 2]]}
+    Job(project, gradients, {})
+    project.write("own.dt", OWN_OPTIMIZER)
+    own = {"optimizer.name": "own", "optimizer.source": "own.dt"}
+    weights = project.train(layout(ranks) | own).weights()
+    totals = np.cumsum(list(gradients.values()), 1)
+    steps = (np.cumsum(totals, 0) + totals.sum((0, 2), keepdims=True)).sum(1)
+    np.testing.assert_allclose([weights[name] for name in gradients], 0.5 - steps / ranks)
