@@ -1,5 +1,6 @@
 #include "compiler/emit/emit.h"
 
+#include "compiler/analysis/blocks.h"
 #include "compiler/buffers/arena.h"
 #include "compiler/emit/dataflow.h"
 #include "compiler/emit/form_procedures.h"
@@ -344,7 +345,7 @@ private:
 /// first call.
 class ModuleLister {
 public:
-  explicit ModuleLister(fb::PlanT &plan) : plan(plan) {}
+  ModuleLister(ModuleOp module, fb::PlanT &plan) : plan(plan), blocks(module) {}
 
   void add(Operation *code) {
     code->walk<WalkOrder::PreOrder>([&](Operation *op) {
@@ -352,9 +353,12 @@ public:
       graph::ScopeAttr scope = graph::scopeOf(op);
       for (; scope && known.insert(scope.getPath()).second; scope = scope.getParent())
         added.push_back(scope);
-      for (graph::ScopeAttr call : llvm::reverse(added))
+      for (graph::ScopeAttr call : llvm::reverse(added)) {
         append(plan.modules) = {.path = call.getPath().str(),
                                 .class_name = call.getClassName().str()};
+        if (blocks.contains(call))
+          blockPaths.insert(call.getPath().str());
+      }
       if (auto call = dyn_cast<plan::CallOp>(op))
         if (firstCalls.try_emplace(call.getProcedureAttr().getAttr(), call).second)
           add(symbols.lookupNearestSymbolFrom(call, call.getProcedureAttr()));
@@ -363,9 +367,11 @@ public:
 
   /// By the name of the procedure.
   DenseMap<StringAttr, plan::CallOp> firstCalls;
+  std::set<std::string, std::less<>> blockPaths;
 
 private:
   fb::PlanT &plan;
+  Blocks blocks;
   SymbolTableCollection symbols;
   DenseSet<StringRef> known;
 };
@@ -383,14 +389,14 @@ void emitPlan(ModuleOp module, fb::PlanT &plan) {
   Emitter emitter(module, plan);
   for (graph::StateOp state : module.getOps<graph::StateOp>())
     emitter.emit(state);
-  ModuleLister modules(plan);
+  ModuleLister modules(module, plan);
   for (plan::ProgramOp program : module.getOps<plan::ProgramOp>())
     modules.add(program);
   for (plan::ProcedureOp procedure : module.getOps<plan::ProcedureOp>())
     emitter.emit(procedure, modules.firstCalls.lookup(procedure.getSymNameAttr()));
   for (plan::ProgramOp program : module.getOps<plan::ProgramOp>())
     emitter.emit(program);
-  formProcedures(plan, {});
+  formProcedures(plan, modules.blockPaths);
   for (const SlowPath &path : slowPathsOf(module))
     append(plan.slow_paths) = {.cause = path.cause,
                                .module_ = path.module,

@@ -77,7 +77,12 @@ TEST(Collectives, StayOnTheirAxis) {
     HostCollectives collectives(group, {{2, 3}});
     auto gatherRanks = [&](int axis, int size) {
       std::vector<int32_t> arena(1 + size, group.rank());
-      collectives.run({{}, Kind::AllGather, axis, fb::DType::I32, {}, {{0, 4, 1}}},
+      collectives.run({{},
+                       Kind::AllGather,
+                       axis,
+                       fb::DType::I32,
+                       {},
+                       {{{0, 4, 0}, {4, int64_t{4} * size, 0}, 1}}},
                       reinterpret_cast<std::byte *>(arena.data()), fb::Stream::Compute);
       return std::vector(arena.begin() + 1, arena.end());
     };
