@@ -29,6 +29,13 @@ inline bool isPreset(mlir::Operation *op) {
   return isGiven(op) || mlir::isa<graph::ConstantOp>(op);
 }
 
+/// Moves those ops to the start of their block.
+inline void hoistPresets(mlir::Block &code) {
+  const auto presets = llvm::filter_to_vector(llvm::make_pointer_range(code), isPreset);
+  for (mlir::Operation *op : llvm::reverse(presets))
+    op->moveBefore(&code, code.begin());
+}
+
 /// Whether the op hands its operands over when its block ends, wherever it stands.
 inline bool isHandOver(mlir::Operation *op) {
   return mlir::isa<graph::WriteOp, graph::OutputOp, graph::StatusOp, graph::YieldOp>(op);

@@ -1,3 +1,4 @@
+#include "compiler/analysis/aliases.h"
 #include "compiler/structure/passes.h"
 #include "compiler/structure/specialize.h"
 #include "dialects/graph/tidy.h"
@@ -19,6 +20,7 @@ struct InlineCalls : impl::InlineCallsBase<InlineCalls> {
       llvm::for_each(functions, inlineCalls);
       // What each block derives from the same inputs, such as a mask, is computed and kept once.
       graph::mergeEqualOps(*program.getBody(), graph::Merging::WithinPhases);
+      hoistPresets(*program.getBody());
       // The first block may have computed a gradient that only the others pass on.
       graph::eraseUnusedOps(*program.getBody());
     }

@@ -1,7 +1,5 @@
 #include "compiler/structure/specialize.h"
 
-#include "compiler/analysis/aliases.h"
-
 using namespace mlir;
 
 namespace dtc {
@@ -68,9 +66,8 @@ void inlineCalls(FuncOp function) {
     for (auto [stage, code] : llvm::zip_equal(stages, ops)) {
       graph::CallOp call = stage.calls[block];
       values.map(stage.entry->getResults().drop_front(), call.getInputs());
-      // What is there from the start stands at the start, as it does in a program without calls.
       for (Operation *op : code)
-        binding.apply(OpBuilder(isPreset(op) ? function.getOperation() : call).clone(*op, values));
+        binding.apply(OpBuilder(call).clone(*op, values));
       for (auto [result, output] :
            llvm::zip_equal(call.getOutputs(), stage.exit->getOperands().drop_front()))
         result.replaceAllUsesWith(values.lookup(output));

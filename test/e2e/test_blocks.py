@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from harness import layout, set_flags
+from simulator import needs_simulator
 
 DEPTH = 10
 
@@ -136,3 +137,27 @@ def commands(project, model, settings):
 @pytest.mark.parametrize("model", ["joined", "words"])
 def test_renaming_modules_changes_only_names_and_random_draws(models, model, settings):
     assert commands(models, model, settings) == commands(models, "equal", settings)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"train.precision": "f16", **layout(2, zero=1)},
+        {"train.precision": "bf16", "memory.recompute": "auto"},
+    ],
+    ids=str,
+)
+def test_functions_round_as_flat_code_does(models, settings):
+    flat, called = (models.train(settings, recipe=f"{model}.toml") for model in ("flat", "equal"))
+    np.testing.assert_allclose(called.losses(), flat.losses(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("target", ["cpu", pytest.param("cuda:sm_90", marks=needs_simulator)])
+def test_functions_cost_a_step_nothing(models, target):
+    settings = {"target": target, "train.precision": "bf16", "data.batch_size": 512}
+    flat, called = (
+        models.inspect(models.compile(settings, recipe=f"{model}.toml"))
+        for model in ("flat", "equal")
+    )
+    for key in ("planned_bytes", "flops_per_step", "bytes_outside_libraries"):
+        assert called[key] == pytest.approx(flat[key], rel=0.01), key

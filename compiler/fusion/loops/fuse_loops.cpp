@@ -28,14 +28,6 @@ void callKernels(const Grouping &grouping, KernelTable &table) {
     IRRewriter(call).replaceAllUsesWith(group.outputs, call.getResults());
 }
 
-/// A call may now stand before an input or a reshape that it reads, so the block is sorted again.
-void restoreOrder(Block &program) {
-  auto sources = llvm::filter_to_vector(llvm::make_pointer_range(program), isPreset);
-  for (Operation *source : llvm::reverse(sources))
-    source->moveBefore(&program, program.begin());
-  graph::restoreDataflowOrder(program);
-}
-
 struct FuseLoops : impl::FuseLoopsBase<FuseLoops> {
   void runOnOperation() override {
     KernelTable table(getOperation());
@@ -44,7 +36,9 @@ struct FuseLoops : impl::FuseLoopsBase<FuseLoops> {
       Block &body = *code;
       graph::eraseUnusedOps(body);
       callKernels(findGroups(body, target), table);
-      restoreOrder(body);
+      // A call may now stand before an input or a reshape that it reads.
+      hoistPresets(body);
+      graph::restoreDataflowOrder(body);
       graph::eraseUnusedOps(body);
     }
   }

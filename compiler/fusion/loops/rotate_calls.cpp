@@ -14,6 +14,7 @@
 #include "compiler/fusion/loops/grouping.h"
 #include "compiler/fusion/passes.h"
 #include "compiler/structure/specialize.h"
+#include "dialects/dist/dist.h"
 #include "dialects/graph/tidy.h"
 
 using namespace mlir;
@@ -47,6 +48,23 @@ ResultRange appendResults(Op &op, TypeRange types) {
 
 void appendOperands(Operation *op, ValueRange values) {
   op->insertOperands(op->getNumOperands(), values);
+}
+
+/// Whether the value is a state or a number, perhaps viewed or gathered from other ranks.
+bool isAtHand(Value value) {
+  Operation *op = value.getDefiningOp();
+  return isPreset(op) ||
+         (isa<View, dist::CollectiveOp>(op) && llvm::all_of(op->getOperands(), isAtHand));
+}
+
+/// Copies such a value of a function to the caller, for the block of `binding`.
+Value copyToCaller(Value value, OpBuilder &b, Binding &binding) {
+  Operation *op = value.getDefiningOp();
+  IRMapping operands;
+  for (Value operand : op->getOperands())
+    operands.map(operand, copyToCaller(operand, b, binding));
+  binding.apply(b.clone(*op, operands));
+  return operands.lookup(value);
 }
 
 /// The largest tensor that each call of a stage takes from the call before it.
@@ -120,7 +138,7 @@ private:
   bool isKnownEarly(Value value) const {
     Operation *op = value.getDefiningOp();
     if (op != entry)
-      return isPreset(op) || (number > 0 && op->isBeforeInBlock(entry));
+      return isAtHand(value) || (number > 0 && op->isBeforeInBlock(entry));
     return llvm::all_of(llvm::seq<size_t>(1, calls.size()), [&](size_t k) {
       Value operand = calls[k]->getOperand(cast<OpResult>(value).getResultNumber());
       return operand.getDefiningOp()->isBeforeInBlock(calls[k - 1]);
@@ -157,12 +175,13 @@ private:
   std::vector<SmallVector<Value>> leavesInCaller() {
     std::vector<SmallVector<Value>> all;
     auto isSaved = [&](Value leaf) {
-      return leaf.getDefiningOp() != entry && !isPreset(leaf.getDefiningOp());
+      Operation *op = leaf.getDefiningOp();
+      return number > 0 && !isPreset(op) && op->isBeforeInBlock(entry);
     };
     const auto saved = llvm::filter_to_vector(prologue.leaves, isSaved);
     if (!saved.empty())
       appendOperands(entry, saved);
-    for (graph::CallOp call : calls) {
+    for (auto [k, call] : llvm::enumerate(calls)) {
       auto before = call.getHandle().getDefiningOp<graph::CallOp>();
       const ValueRange handed =
           saved.empty() ? ValueRange()
@@ -175,9 +194,8 @@ private:
         } else if (leaf.getDefiningOp() == entry) {
           values.push_back(call->getOperand(cast<OpResult>(leaf).getResultNumber()));
         } else {
-          Operation *copy = OpBuilder(function).clone(*leaf.getDefiningOp());
-          binding.apply(copy);
-          values.push_back(copy->getResult(0));
+          OpBuilder b(calls[k > 0 ? k - 1 : 0]);
+          values.push_back(copyToCaller(leaf, b, binding));
         }
       }
     }

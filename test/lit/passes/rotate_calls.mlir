@@ -6,9 +6,6 @@ graph.state @w2 parameter : tensor<4x8xf32>
 
 // The barrier stands for a product. Each call ends with its successor's power, and so takes that
 // block's weight. The caller computes the first power, and has the last call inlined.
-// CHECK:      graph.read @w0
-// CHECK-NEXT: %[[W1:.*]] = graph.read @w1
-// CHECK-NEXT: %[[W2:.*]] = graph.read @w2
 // CHECK:      %[[F:.*]] = graph.func
 // CHECK-NEXT:   %[[H:.*]], %[[IN:.*]]:3 = graph.enter
 // CHECK-NEXT:   %[[T:.*]] = graph.barrier %[[IN]]#1
@@ -16,8 +13,11 @@ graph.state @w2 parameter : tensor<4x8xf32>
 // CHECK-NEXT:   %[[P:.*]] = graph.map pow(%[[Y]], %[[IN]]#2)
 // CHECK-NEXT:   graph.suspend %[[H]] (%[[Y]], %[[P]])
 // CHECK:      %[[X:.*]] = graph.input
-// CHECK-NEXT: %[[P0:.*]] = graph.map pow(%[[X]],
+// CHECK-NEXT: %[[W0:.*]] = graph.read @w0
+// CHECK-NEXT: %[[W1:.*]] = graph.read @w1
+// CHECK-NEXT: %[[P0:.*]] = graph.map pow(%[[X]], %[[W0]])
 // CHECK-NEXT: %{{.*}}, %[[A:.*]]:2 = graph.call %[[F]] (%[[X]], %[[P0]], %[[W1]]) states [@w0]
+// CHECK-NEXT: %[[W2:.*]] = graph.read @w2
 // CHECK-NEXT: %{{.*}}, %[[B:.*]]:2 = graph.call %[[F]] (%[[A]]#0, %[[A]]#1, %[[W2]]) states [@w1]
 // CHECK:      %[[T2:.*]] = graph.barrier %[[B]]#1
 // CHECK-NEXT: graph.map add(%[[B]]#0, %[[T2]])
