@@ -23,8 +23,6 @@ std::string keyFor(UserOption option) {
     return "parallel.expert";
   case UserOption::SplitRules:
     return "parallel.split";
-  case UserOption::EvaluationBatch:
-    return "eval.batch_size";
   }
   llvm_unreachable("an option without a key");
 }

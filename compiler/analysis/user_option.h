@@ -18,7 +18,6 @@ enum class UserOption : uint8_t {
   TensorRanks,
   ExpertRanks,
   SplitRules,
-  EvaluationBatch,
 };
 
 /// Appends plain words for the option, and notes in the metadata which argument they are.

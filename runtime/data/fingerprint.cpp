@@ -9,7 +9,7 @@ namespace dtc::data {
 namespace {
 
 // Checkpoints keep the checksums, so these numbers must stay the same between releases. Costs are
-// in bytes of reading, and kMostCost takes about half a second.
+// in bytes of reading, and kMostCost takes about a second.
 constexpr int64_t kMostCost = int64_t{1} << 29, kCostOfExample = 2048, kCostOfDecodedPixel = 8;
 
 int64_t sampleSizeOf(const Dataset::Description &description) {
