@@ -167,6 +167,19 @@ private:
       replaceResult(index, [&] { return stackFor(scan.yields()[index]); });
     for (int64_t carried : range(0, scan.numCarried()))
       sinkSum(carried);
+    mergeEqualSums();
+  }
+
+  /// The two biases of an LSTM have one gradient, for example.
+  void mergeEqualSums() {
+    DenseMap<Value, Value> totals;
+    for (int64_t carried : range(0, scan.numCarried())) {
+      const SmallVector<Value> terms = termsAddedTo(carried);
+      Value total = scan.results()[carried];
+      if (terms.size() == 1 && matchSplat(scan.inputs()[carried]) == Number())
+        if (const auto [known, isNew] = totals.try_emplace(terms.front(), total); !isNew)
+          total.replaceAllUsesWith(known->second);
+    }
   }
 
   /// `build` may use the old result.
@@ -220,7 +233,7 @@ private:
       b.setOrigin(originOf(op));
       return contractSteps(b, op, operands);
     }
-    if (!movable.contains(op) && !isOutside(term))
+    if (!movable.contains(op))
       return nullptr;
     const Value stack = stackFor(term);
     b.setOrigin(originOf(op));
