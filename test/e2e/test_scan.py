@@ -197,8 +197,8 @@ def test_an_lstm_has_the_same_kernels_at_any_length(project, settings):
 
     (short, around_short), (long, around_long) = kernels(32), kernels(512)
     assert short and long == short
-    # A long sum outside the loops, such as the gradient of a bias, may take another stage.
-    assert around_long <= around_short + 6
+    # Outside the loops, sizes decide how sums are staged and which kernels happen to be equal.
+    assert around_long <= around_short + 4
 
 
 @needs_simulator
@@ -219,8 +219,9 @@ def test_a_gpu_runs_steps_whose_slices_are_not_aligned(project, kind):
         ("scan(lambda h, now: (h, None), x, (x, x[1:]))", "has 6 steps, but dimension 0"),
         ("scan(lambda h, now: (h, None), x, x.sum())", "along dimension 0 of each input"),
         ("scan(lambda h, now: (h, None), x)", "needs its length"),
-        ("scan(lambda h, now: (h, None), x, length=0)", "at least one step"),
-        ("scan(lambda h, now: (h, None), x, length=2**60)", "more than 2^48 elements"),
+        ("scan(lambda h, now: (h, None), x, length=0)", "from 1 to 4194304 steps, but this has 0"),
+        ("scan(lambda h, now: (h, None), x, length=2**60)", "from 1 to 4194304 steps"),
+        ("scan(lambda h, now: (h, None), ones(2**40), length=999)", "more than 2^48 elements"),
         ("scan(lambda h, now: (h, seen.copy_(h.sum())), x, x)", "cannot change a"),
         ("scan(lambda h, now: (h, kept.append(h + 1)), x, x), kept[0] + 1", "one step of a scan"),
     ],

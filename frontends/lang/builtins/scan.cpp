@@ -38,8 +38,10 @@ int64_t countSteps(llvm::ArrayRef<graph::Tensor> xs, const Value &length) {
   }
   if (!steps)
     throw Refusal("a scan without inputs needs its length");
-  if (*steps < 1)
-    throw Refusal("a scan needs at least one step, but its length is {}", *steps);
+  // The runtime checks where the slices of every step lie, and bounds that work.
+  constexpr int64_t kMostSteps = 1 << 22;
+  if (*steps < 1 || *steps > kMostSteps)
+    throw Refusal("a scan has from 1 to {} steps, but this has {}", kMostSteps, *steps);
   return *steps;
 }
 
