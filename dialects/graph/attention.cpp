@@ -85,7 +85,7 @@ Tensor Attention::build(Builder &b, Value stream) const {
     wholeMask = broadcastTo(given, join({rows, {keys()}}));
   }
   if (dropout > 0) {
-    rowCounters = iota(b, rows) * integer(b, keys()) + Tensor(b, stream);
+    rowCounters = drawnPositions(b, rows) * integer(b, keys()) + Tensor(b, stream);
     streamKey = keyOf({b, stream});
   }
   auto op = AttentionOp::create(

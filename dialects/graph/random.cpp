@@ -15,9 +15,7 @@ Tensor shiftRight(Tensor x, int64_t bits) {
 }
 
 Tensor randomBits(Tensor stream, DimsRef shape) {
-  Tensor positions = iota(stream.builder(), shape);
-  positions.value().getDefiningOp<IotaOp>().setRandom(true);
-  return map(Function::Philox, {positions + stream, keyOf(stream)});
+  return map(Function::Philox, {drawnPositions(stream.builder(), shape) + stream, keyOf(stream)});
 }
 
 /// The fraction that the low bits of `bits` spell.
@@ -44,6 +42,12 @@ Tensor randomStream(Builder &b, llvm::StringRef key, bool dependsOnStep) {
 Tensor streamsOfSteps(Tensor stream, int64_t steps) {
   Builder &b = stream.builder();
   return map(Function::Philox, {stream + iota(b, {steps}), integer(b, 3)});
+}
+
+Tensor drawnPositions(Builder &b, DimsRef shape) {
+  Tensor positions = iota(b, shape);
+  positions.value().getDefiningOp<IotaOp>().setRandom(true);
+  return positions;
 }
 
 Tensor keyOf(Tensor stream) { return shiftRight(stream, 32); }

@@ -18,6 +18,8 @@ Tensor uniform(Tensor stream, DimsRef shape);
 /// f32 with mean 0 and deviation 1.
 Tensor normal(Tensor stream, DimsRef shape);
 
+/// Each element's position, as the counter of a draw. Micro-batches go on counting from each other.
+Tensor drawnPositions(Builder &b, DimsRef shape);
 /// Element i of `uniform(stream, shape)` is `uniformAt(stream + i, keyOf(stream))`.
 Tensor keyOf(Tensor stream);
 Tensor uniformAt(Tensor counters, Tensor key);

@@ -113,6 +113,28 @@ def test_a_model_with_batch_norm_draws_the_masks_of_the_whole_batch(project):
     assert cut == whole
 
 
+ATTENTION_DROPOUT = """
+    from nn import BatchNorm1d, scaled_dot_product_attention
+
+    module Model():
+        norm = BatchNorm1d(1)
+
+        def forward(x):
+            same = ones([x.shape[0], 2, 8, 4])
+            kept = scaled_dot_product_attention(same, same, same, dropout_p=0.5).mean([1, 2, 3])
+            return {"loss": square(norm(x)).mean(), "kept": (kept * x[:, 0]).mean()}
+"""
+
+
+def test_attention_drops_other_weights_in_each_micro_batch(project):
+    prepare(project, ATTENTION_DROPOUT, x=np.c_[0.0:16.0])
+    whole, cut = (
+        project.train({"data.batch_size": 16, "train.accumulate": count}).lines()[0]["kept"]
+        for count in (1, 4)
+    )
+    assert cut == pytest.approx(whole)
+
+
 # Both the model language and NumPy evaluate these.
 LOSSES = [
     "sqrt(masked(h * h))",

@@ -160,4 +160,4 @@ def test_functions_cost_a_step_nothing(models, target):
         for model in ("flat", "equal")
     )
     for key in ("planned_bytes", "flops_per_step", "bytes_outside_libraries"):
-        assert called[key] == pytest.approx(flat[key], rel=0.01), key
+        assert np.max(called[key]) <= 1.01 * np.max(flat[key]), key

@@ -10,10 +10,10 @@ graph.state @w1 parameter : tensor<4xf32>
 // The copies name their own block's module and state. Both blocks take the exponential of one mask.
 // CHECK:       #graph.scope<"blocks.1.scale", "Scale", 0 in
 // CHECK-LABEL: graph.program "train"
-// CHECK-NEXT:  %[[W0:.*]] = graph.read @w0
-// CHECK-NEXT:  %[[W1:.*]] = graph.read @w1
 // CHECK-NEXT:  %[[X:.*]] = graph.input "x"
 // CHECK-NEXT:  %[[MASK:.*]] = graph.input "mask"
+// CHECK-NEXT:  %[[W1:.*]] = graph.read @w1
+// CHECK-NEXT:  %[[W0:.*]] = graph.read @w0
 // CHECK-NEXT:  %[[E:.*]] = graph.map exp(%[[MASK]])
 // CHECK-NEXT:  %[[Y0:.*]] = graph.map mul(%[[X]], %[[E]])
 // CHECK-NEXT:  %[[Y1:.*]] = graph.map mul(%[[Y0]], %[[E]])

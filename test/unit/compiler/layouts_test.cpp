@@ -12,8 +12,8 @@ namespace {
 using namespace graph;
 
 /// On one device, with nothing recomputed.
-Interpreter::Arrays reference(uint64_t seed) {
-  RandomStep step(seed);
+Interpreter::Arrays reference(uint64_t seed, RandomStep::Form form = RandomStep::Mixed) {
+  RandomStep step(seed, form);
   lowerThrough(*step.module, {}, "autodiff");
   return interpretTwoSteps(*step.module, step.inputs);
 }
@@ -91,6 +91,33 @@ TEST_P(Compiled, EqualsTheInterpreter) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Compiled, testing::Range<uint64_t>(1000, 1080));
+
+class Stacks : public testing::TestWithParam<uint64_t> {};
+
+TEST_P(Stacks, EqualFlatCodeOnOneDevice) {
+  const Interpreter::Arrays expected = reference(GetParam(), RandomStep::FlatStack);
+  RandomStep partitioned(GetParam(), RandomStep::Stack), compiled(GetParam(), RandomStep::Stack);
+  const CompileOptions options = randomLayout(GetParam());
+  lowerThrough(*partitioned.module, options, "control");
+  EXPECT_TRUE(
+      areClose(interpretTwoSteps(*partitioned.module, partitioned.inputs), expected, 1e-10));
+  if (GetParam() % 3 == 0)
+    EXPECT_TRUE(areClose(executeTwoSteps(compile(*compiled.module, options), compiled.inputs),
+                         expected, 1e-4));
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, Stacks, testing::Range<uint64_t>(3000, 3036));
+
+// Some random blocks stay flat, such as those with a convolution.
+TEST(RandomStacks, MostlyBecomeFunctions) {
+  int outlined = 0;
+  for (uint64_t seed = 3000; seed < 3020; ++seed) {
+    RandomStep step(seed, RandomStep::Stack);
+    lowerThrough(*step.module, {}, "autodiff");
+    outlined += !ProgramOp::find(*step.module, ProgramKind::Train).getOps<FuncOp>().empty();
+  }
+  EXPECT_GT(outlined, 10);
+}
 
 } // namespace
 } // namespace dtc::test

@@ -17,8 +17,8 @@ using namespace graph;
 
 class Generator {
 public:
-  explicit Generator(uint64_t seed)
-      : random(seed), batch(random.between(1, 9)), step(batch), b(step.train) {}
+  Generator(uint64_t seed, RandomStep::Form form)
+      : form(form), random(seed), batch(random.between(1, 9)), step(batch), b(step.train) {}
 
   void generate(RandomStep &result) {
     Dims shape = {batch, random.between(1, 6), random.between(2, 12)};
@@ -27,25 +27,58 @@ public:
     result.inputs = {{"x", random.array(pool[0].type())}, {"labels", random.array(labels.type())}};
 
     pool.push_back(withWeight(pool.back()));
-    for (int64_t block : range(0, 3)) {
-      auto scope = ScopeAttr::get(&context(), fmt::format("blocks.{}", block), "Block", 0, nullptr);
-      b.setOrigin(Origin(b.getUnknownLoc(), Phase::Forward, scope));
-      for (int64_t ops = random.between(2, 5); ops > 0; --ops) {
-        Tensor y = randomOp(random.below(4) ? pool.back() : pool[random.below(std::ssize(pool))]);
-        if (y.rank() > 0 && y.rank() <= 4 && product(y.shape()) <= 800)
-          pool.push_back(y);
-      }
-    }
+    if (form == RandomStep::Mixed)
+      addBlocks();
+    else
+      addStack();
     b.setOrigin(Origin(b.getUnknownLoc()));
     Tensor loss = energy(pool.back()) + energy(pool[random.between(1, std::ssize(pool) - 1)]);
     OutputOp::create(b, "loss", loss.value());
     update(loss);
-    pinSomeParameters();
+    if (form == RandomStep::Mixed)
+      pinSomeParameters();
     result.module = std::move(step.module);
   }
 
 private:
   static Tensor energy(Tensor x) { return mean(map(Function::Sin, {x + 1}), range(0, x.rank())); }
+
+  void addRandomOps() {
+    for (int64_t ops = random.between(2, 5); ops > 0; --ops) {
+      Tensor y = randomOp(random.below(4) ? pool.back() : pool[random.below(std::ssize(pool))]);
+      if (y.rank() > 0 && y.rank() <= 4 && product(y.shape()) <= 800)
+        pool.push_back(y);
+    }
+  }
+
+  static ScopeAttr scopeOfBlock(int64_t block) {
+    return ScopeAttr::get(&context(), fmt::format("blocks.{}", block), "Block", 0, nullptr);
+  }
+
+  void addBlocks() {
+    for (int64_t block : range(0, 3)) {
+      b.setOrigin(Origin(b.getUnknownLoc(), Phase::Forward, scopeOfBlock(block)));
+      addRandomOps();
+    }
+  }
+
+  void addStack() {
+    const Random choices = random;
+    const Tensor shared = map(Function::Sin, {pool.back()});
+    for (int64_t block : range(0, 8)) {
+      const std::string path = fmt::format("blocks.{}.layer", block);
+      auto scope = ScopeAttr::get(&context(), path, "Layer", 0, scopeOfBlock(block));
+      b.setOrigin(
+          Origin(b.getUnknownLoc(), Phase::Forward, form == RandomStep::Stack ? scope : nullptr));
+      random = choices;
+      const Tensor x = pool.back();
+      pool = {shared, x};
+      addRandomOps();
+      const Tensor y = pool.back().shape() == x.shape() ? pool.back() : energy(pool.back());
+      const Tensor noise = uniform(randomStream(b, path, true), x.shape());
+      pool.push_back(x + map(Function::Tanh, {y * parameter({x.shape().back()}) + noise}) * 0.25);
+    }
+  }
 
   Tensor parameter(DimsRef shape) {
     std::string name = fmt::format("w{}", parameters.size());
@@ -253,7 +286,8 @@ private:
 
   /// Most writes are guarded, as they are in a step that may be dropped.
   void write(StringRef name, Tensor value, Tensor old) {
-    WriteOp::create(b, name, (random.below(8) ? select(isKept, value, old) : value).value());
+    const bool isGuarded = form != RandomStep::Mixed || random.below(8) > 0;
+    WriteOp::create(b, name, (isGuarded ? select(isKept, value, old) : value).value());
   }
 
   /// Keeps a statistic of an activation, as a preconditioner does.
@@ -276,7 +310,8 @@ private:
                                  range(0, typeOf(gradient).getRank()));
     OutputOp::create(b, "norm", squares.value());
     isKept = random.below(4) ? squares > 0 : isStep(1);
-    observe(pool[random.below(std::ssize(pool))]);
+    if (form == RandomStep::Mixed)
+      observe(pool[random.below(std::ssize(pool))]);
     for (auto [weight, gradient] : llvm::zip_equal(parameters, gradients.getResults())) {
       StringRef name = weight.value().getDefiningOp<ReadOp>().getState();
       std::string slot = fmt::format("optimizer/{}/momentum", name.str());
@@ -285,7 +320,7 @@ private:
       WriteOp::create(step.init, slot, fullLike({step.init, old}, 0).value());
       WriteOp::create(b, slot, momentum.value());
       Tensor direction = momentum;
-      if (random.below(2))
+      if (form == RandomStep::Mixed && random.below(2))
         direction = direction * refreshed(slot + "_scale", weight.shape(), [&](Tensor scale) {
                       return map(Function::Cos,
                                  {scale + momentum + mean(momentum, range(0, momentum.rank()))});
@@ -303,6 +338,7 @@ private:
               random.between(dist::kNoDim, cast<ShapedType>(state.getType()).getRank() - 1));
   }
 
+  RandomStep::Form form;
   Random random;
   int64_t batch;
   Step step;
@@ -313,7 +349,7 @@ private:
 
 } // namespace
 
-RandomStep::RandomStep(uint64_t seed) { Generator(seed).generate(*this); }
+RandomStep::RandomStep(uint64_t seed, Form form) { Generator(seed, form).generate(*this); }
 
 CompileOptions randomLayout(uint64_t seed) {
   Random random(~seed);

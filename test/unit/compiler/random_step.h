@@ -10,7 +10,11 @@ namespace dtc::test {
 /// no regard to the batch: they fold it into other dimensions, cut it, and mix its rows. Some
 /// of its parameters are pinned to splits that suit nothing.
 struct RandomStep {
-  explicit RandomStep(uint64_t seed);
+  /// A stack has one random block many times over, each time with parameters of its own. Unless its
+  /// ops name their modules, the compiler cannot tell that, and leaves it flat.
+  enum Form : unsigned char { Mixed, Stack, FlatStack };
+
+  explicit RandomStep(uint64_t seed, Form form = Mixed);
 
   mlir::OwningOpRef<mlir::ModuleOp> module;
   Interpreter::Arrays inputs;
