@@ -3,6 +3,7 @@ dtc_pass_library(dtc_buffers
     arena.cpp
     assign_buffers.cpp
     assign_streams.cpp
+    dataflow.cpp
     local_search.cpp
     occupancy.cpp
     packing.cpp

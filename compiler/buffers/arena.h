@@ -65,6 +65,11 @@ public:
   /// The temporaries, each with the type of its first value. Their offsets count from the arena's
   /// start.
   llvm::SmallVector<std::pair<LiveRange, mlir::Type>, 0> temporaries() const;
+  /// Which of those holds a root value, if any does.
+  std::optional<size_t> temporaryOf(mlir::Value root) const {
+    const Allocation allocation = allocations.at(root);
+    return allocation.key ? std::nullopt : std::optional(allocation.temporary);
+  }
   /// When an op begins and ends, as live ranges count.
   int64_t startTimeOf(mlir::Operation *op) const { return intervals.at(op).first; }
   int64_t endTimeOf(mlir::Operation *op) const { return intervals.at(op).last; }

@@ -1,6 +1,7 @@
 #include "compiler/analysis/aliases.h"
 #include "compiler/analysis/op_cost.h"
 #include "compiler/buffers/arena.h"
+#include "compiler/buffers/dataflow.h"
 #include "compiler/buffers/passes.h"
 #include "compiler/buffers/transfer_commands.h"
 #include "dialects/graph/mixes_rows.h"
@@ -43,14 +44,9 @@ public:
   }
 
   /// Follows the program's code.
-  void writeTemporaries() {
+  void describe(graph::ProgramOp source) {
     b.setOrigin(graph::Origin(b.getUnknownLoc()));
-    for (auto [range, type] : memory.temporaries()) {
-      int64_t first = llvm::lower_bound(commandTimes, range.first) - commandTimes.begin();
-      int64_t end = llvm::upper_bound(commandTimes, range.last) - commandTimes.begin();
-      if (first < end)
-        plan::TemporaryOp::create(b, range.offset, first, end - 1, cast<RankedTensorType>(type));
-    }
+    writeDataflow(source, memory, commandTimes, symbols, b);
   }
 
 private:
@@ -262,7 +258,7 @@ struct AssignBuffers : impl::AssignBuffersBase<AssignBuffers> {
       if (failed(writer.writeCodeOf(program)))
         return signalPassFailure();
       if (program.getKind() == graph::ProgramKind::Train)
-        writer.writeTemporaries();
+        writer.describe(program);
       program.erase();
     }
     int64_t lostBytes = arenaBytes - liveBytes;

@@ -1,3 +1,3 @@
 dtc_mlir_library(dtc_emit
-  SOURCES dataflow.cpp emit.cpp form_procedures.cpp job.cpp members.cpp
+  SOURCES emit.cpp form_procedures.cpp job.cpp members.cpp
   LINKS dtc_buffers dtc_plan)

@@ -2,7 +2,6 @@
 
 #include "compiler/analysis/blocks.h"
 #include "compiler/buffers/arena.h"
-#include "compiler/emit/dataflow.h"
 #include "compiler/emit/form_procedures.h"
 #include "compiler/emit/members.h"
 #include "compiler/target/slow_paths.h"
@@ -43,6 +42,7 @@ static_assert(endsWith<fb::Role>(graph::Role::Transient, graph::getMaxEnumValFor
 static_assert(endsWith<fb::Phase>(graph::Phase::Update, graph::getMaxEnumValForPhase()));
 static_assert(endsWith<fb::ProgramKind>(graph::ProgramKind::Evaluate,
                                         graph::getMaxEnumValForProgramKind()));
+static_assert(endsWith<fb::ValueKind>(plan::ValueKind::Update, plan::getMaxEnumValForValueKind()));
 static_assert(endsWith<fb::Stream>(plan::Stream::CopyBack, plan::getMaxEnumValForStream()));
 
 fb::DType dtypeOf(Type shaped) { return toPlanType(graph::specOf(shaped).dtype); }
@@ -109,6 +109,8 @@ public:
   }
 
   void emit(graph::StateOp op) {
+    // Reads of a stack of states count as reads of its first member.
+    states[op.getSymNameAttr()] = static_cast<int>(plan.state.size());
     fb::StateT &state = append(plan.state);
     state.tensor = tensor(op, op.getSymName(), op.getType(),
                           op->getAttrOfType<IntegerAttr>(plan::PlanDialect::kOffset).getInt());
@@ -132,9 +134,9 @@ public:
     if (ArrayAttr members = op.getMembersAttr()) {
       std::vector<std::string> names(members.getAsValueRange<StringAttr>().begin(),
                                      members.getAsValueRange<StringAttr>().end());
-      auto states = membersOf(state, names, Mesh::of(plan));
+      auto parts = membersOf(state, names, Mesh::of(plan));
       plan.state.pop_back();
-      llvm::move(states, std::back_inserter(plan.state));
+      llvm::move(parts, std::back_inserter(plan.state));
     }
   }
 
@@ -175,19 +177,40 @@ public:
         append(plan.literals) = {.offset = offsetOf(literal.getBuffer()),
                                  .data = bytesOf(cast<DenseElementsAttr>(literal.getValue()))};
     program->commands = commandsOf(*op.getBody());
-    if (program->kind != fb::ProgramKind::Train)
-      return;
-    std::vector<Temporary> temporaries;
-    for (auto temporary : op.getOps<plan::TemporaryOp>())
-      temporaries.push_back({.offset = temporary.getOffset(),
-                             .bytes = memory.bytesFor(temporary.getType()),
-                             .spec = graph::specOf(temporary.getType()),
-                             .first = temporary.getFirst(),
-                             .last = temporary.getLast()});
-    program->dataflow = traceDataflow(plan, *program, temporaries);
+    if (program->kind == fb::ProgramKind::Train)
+      program->dataflow = dataflowOf(op, *program);
   }
 
 private:
+  std::unique_ptr<fb::DataflowT> dataflowOf(plan::ProgramOp op, const fb::ProgramT &program) const {
+    auto flow = std::make_unique<fb::DataflowT>();
+    flow->offset = plan.arena_bytes;
+    DenseMap<Type, int> types;
+    for (auto temporary : op.getOps<plan::TemporaryOp>()) {
+      const RankedTensorType type = temporary.getType();
+      const auto [number, isNew] = types.try_emplace(type, static_cast<int>(types.size()));
+      if (isNew)
+        append(flow->types) = {
+            .dtype = dtypeOf(type), .shape = type.getShape(), .bytes = memory.bytesFor(type)};
+      flow->offset = std::min(flow->offset, temporary.getOffset());
+      flow->values.emplace_back(number->second, temporary.getFirst(), temporary.getLast(),
+                                temporary.getProducer(),
+                                sameAs<fb::ValueKind>(temporary.getKind()));
+    }
+    for (auto reads : op.getOps<plan::ReadsOp>()) {
+      const int64_t command = reads.getCommand();
+      for (const int64_t producer : reads.getProducers())
+        flow->result_reads.emplace_back(command, producer);
+      for (auto state : reads.getStates().getAsRange<StringAttr>())
+        if (const auto found = states.find(state); found != states.end())
+          flow->state_reads.emplace_back(command, found->second);
+      for (auto [index, input] : llvm::enumerate(program.inputs))
+        if (llvm::is_contained(reads.getInputs().getAsValueRange<StringAttr>(), input->name))
+          flow->input_reads.emplace_back(command, index);
+    }
+    return flow;
+  }
+
   int indexOf(dist::AxisAttr axis) const {
     return static_cast<int>(llvm::find(mesh, axis) - mesh.begin());
   }
@@ -328,7 +351,7 @@ private:
   fb::PlanT &plan;
   Target::Memory memory;
   SmallVector<dist::AxisAttr> mesh;
-  DenseMap<StringAttr, int> kernels;
+  DenseMap<StringAttr, int> kernels, states;
   struct Procedure {
     int number = 0;
     /// The modules of its commands are relative to that of a call.

@@ -89,17 +89,34 @@ def Plan_BufferOp : Plan_Op<"buffer", [Pure]> {
   let extraClassDeclaration = "int64_t getBytes();";
 }
 
+//===--- Dataflow, for reports ---===//
+
 def Plan_TemporaryOp : Plan_Op<"temporary", [HasParent<"ProgramOp">]> {
-  let summary = "Says, for reports, during which commands a part of the arena is taken";
+  let summary = "Says during which commands a value takes a part of the arena";
   let description = [{
-    The commands are numbered as `Dataflow` in the plan's schema says.
+    The commands that do work are numbered from 0, with each call inlined. The `producer` is the one
+    that computes the value, or -1.
 
     ```mlir
-    plan.temporary 128 from 3 to 17 : tensor<4x8xf32>
+    plan.temporary activation 128 from 3 to 17 producer 3 : tensor<4x8xf32>
     ```
   }];
-  let arguments = (ins Count:$offset, Count:$first, Count:$last, TypeAttrOf<Graph_Tensor>:$type);
-  let assemblyFormat = "$offset `from` $first `to` $last attr-dict `:` $type";
+  let arguments = (ins Plan_ValueKind:$kind, Count:$offset, Count:$first, Count:$last,
+                       SI64Attr:$producer, TypeAttrOf<Graph_Tensor>:$type);
+  let assemblyFormat =
+      "$kind $offset `from` $first `to` $last `producer` $producer attr-dict `:` $type";
+}
+
+def Plan_ReadsOp : Plan_Op<"reads", [HasParent<"ProgramOp">]> {
+  let summary = "Says which results of other commands, which state and which inputs a command reads";
+  let description = [{
+    ```mlir
+    plan.reads 5 results [3, 4] states ["fc.weight"] inputs []
+    ```
+  }];
+  let arguments = (ins Count:$command, DenseI64ArrayAttr:$producers, StrArrayAttr:$states,
+                       StrArrayAttr:$inputs);
+  let assemblyFormat = "$command `results` $producers `states` $states `inputs` $inputs attr-dict";
 }
 
 //===--- Bindings ---===//

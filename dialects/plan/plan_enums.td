@@ -10,4 +10,13 @@ def Plan_Stream : I32EnumAttr<"Stream", "stream", [
   let cppNamespace = "::dtc::plan";
 }
 
+def Plan_ValueKind : I32EnumAttr<"ValueKind", "kind of value", [
+    I32EnumAttrCase<"Batch", 0, "batch">, I32EnumAttrCase<"WorkingWeight", 1, "working_weight">,
+    I32EnumAttrCase<"Gradient", 2, "gradient">, I32EnumAttrCase<"Activation", 3, "activation">,
+    I32EnumAttrCase<"Recomputed", 4, "recomputed">,
+    I32EnumAttrCase<"ActivationGradient", 5, "activation_gradient">,
+    I32EnumAttrCase<"Update", 6, "update">]> {
+  let cppNamespace = "::dtc::plan";
+}
+
 #endif

@@ -77,7 +77,11 @@ def set_up(project):
 def plan(project):
     set_up(project)
     loops = {"train.accumulate": 2, "memory.offload": ["optimizer"], "optimizer.name": "shampoo"}
-    return [project.compile(settings).read_bytes() for settings in ({}, layout(2, 3), loops)]
+    for settings in {}, layout(2, 3), loops:
+        yield project.compile(settings).read_bytes()
+    # A scan calls a procedure with strides. Of an older version, only the recipe is read.
+    yield project.compile(recipe=CASES / "model-gru" / "recipe.toml").read_bytes()
+    yield (CASES.parents[1] / "compatibility" / "0.1" / "job.plan").read_bytes()
 
 
 def checkpoint(project):

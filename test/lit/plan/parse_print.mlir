@@ -50,5 +50,9 @@ module attributes {plan.arena_bytes = 256} {
     plan.output "y", %y : memref<2x2xf32>
     // CHECK-NEXT: plan.check %{{.*}} "{} is wrong" input "x" : memref<i64>
     plan.check %n "{} is wrong" input "x" : memref<i64>
+    // CHECK-NEXT: plan.temporary activation 64 from 0 to 2 producer 0 : tensor<2x2xf32>
+    plan.temporary activation 64 from 0 to 2 producer 0 : tensor<2x2xf32>
+    // CHECK-NEXT: plan.reads 1 results [0] states ["w"] inputs ["x"]
+    plan.reads 1 results [0] states ["w"] inputs ["x"]
   }
 }
