@@ -115,7 +115,7 @@ public:
   Group &ranks() override { return ranks_; }
   void raiseAlarm() override { memory_.header->alarm = true; }
 
-  Verdict conclude(const Outcome *own) override {
+  Conclusion conclude(const Outcome *own) override {
     Ending &ending = memory_.endings[ranks_.rank()];
     ending.status = own ? own->status : ExitStatus::Failed;
     ending.standing = !own                 ? Ending::SawOtherFail
@@ -128,27 +128,27 @@ public:
         raiseAlarm();
       if (!deadline && memory_.header->alarm)
         deadline = waited.elapsed() + gracePeriod(memory_.timeout);
-      if (Verdict verdict = callRoll();
-          verdict.absent.empty() || (deadline && waited.elapsed() > *deadline))
-        return verdict;
+      if (Conclusion conclusion = callRoll();
+          conclusion.absent.empty() || (deadline && waited.elapsed() > *deadline))
+        return conclusion;
     }
   }
 
 private:
-  Verdict callRoll() const {
-    Verdict verdict{};
+  Conclusion callRoll() const {
+    Conclusion conclusion{};
     std::optional<Ending::Standing> least;
     for (int rank = 0; rank < ranks_.size(); ++rank) {
       const Ending::Standing standing = memory_.endings[rank].standing;
       if (standing == Ending::NotYet) {
-        verdict.absent.push_back(rank);
+        conclusion.absent.push_back(rank);
       } else if (!least || standing < *least) {
         least = standing;
-        verdict.speaker = rank;
-        verdict.status = memory_.endings[rank].status;
+        conclusion.speaker = rank;
+        conclusion.status = memory_.endings[rank].status;
       }
     }
-    return verdict;
+    return conclusion;
   }
 
   Memory memory_;

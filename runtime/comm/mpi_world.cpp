@@ -142,67 +142,68 @@ private:
 class MpiWorld final : public World {
 public:
   explicit MpiWorld(Seconds timeout) : timeout_(timeout) {
-    MPI_Comm_dup(MPI_COMM_WORLD, &verdicts_);
+    MPI_Comm_dup(MPI_COMM_WORLD, &conclusions_);
   }
 
   ~MpiWorld() override {
     alarm_.stopListening();
-    MPI_Barrier(verdicts_);
+    MPI_Barrier(conclusions_);
     MPI_Finalize();
   }
 
   Group &ranks() override { return ranks_; }
   void raiseAlarm() override { alarm_.raise(); }
 
-  Verdict conclude(const Outcome *own) override {
-    // The least of these numbers, compared from the left, is the verdict.
+  Conclusion conclude(const Outcome *own) override {
+    // The least of these numbers, compared from the left, is the conclusion.
     const int64_t standing = !own ? 2 : static_cast<int64_t>(own->error.empty());
     const int64_t status = static_cast<int64_t>(own ? own->status : ExitStatus::Failed);
-    verdict_ = standing << 48 | int64_t{ranks_.rank()} << 8 | status;
+    conclusion_ = standing << 48 | int64_t{ranks_.rank()} << 8 | status;
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Iallreduce(MPI_IN_PLACE, &verdict_, 1, MPI_INT64_T, MPI_MIN, verdicts_, &request);
+    MPI_Iallreduce(MPI_IN_PLACE, &conclusion_, 1, MPI_INT64_T, MPI_MIN, conclusions_, &request);
     // Once a rank has failed, all that are still alive come soon, and each answers a roll call.
     std::optional<Seconds> deadline;
     auto isOverdue = [&](Seconds waited) {
       if (!deadline && waited > timeout_)
         alarm_.raise();
       if (!deadline && (waited > timeout_ || alarm_.isRaised())) {
-        tellAll(verdicts_, static_cast<int>(standing));
+        tellAll(conclusions_, static_cast<int>(standing));
         deadline = waited + gracePeriod(timeout_);
       }
       return deadline && waited > *deadline;
     };
     while (!await(request, isOverdue))
-      if (Verdict partial = callRoll(); !partial.absent.empty())
+      if (Conclusion partial = callRoll(); !partial.absent.empty())
         return partial;
-    return {static_cast<ExitStatus>(verdict_ & 0xFF), static_cast<int>(verdict_ >> 8 & 0xFFFFFFFF)};
+    return {static_cast<ExitStatus>(conclusion_ & 0xFF),
+            static_cast<int>(conclusion_ >> 8 & 0xFFFFFFFF)};
   }
 
 private:
   /// Each rank that is present has sent its standing as a message's tag.
-  Verdict callRoll() {
-    Verdict verdict{ExitStatus::Failed, ranks_.rank()};
+  Conclusion callRoll() {
+    Conclusion conclusion{ExitStatus::Failed, ranks_.rank()};
     int best = std::numeric_limits<int>::max();
     for (int rank = 0; rank < ranks_.size(); ++rank) {
       int isPresent = 0;
       MPI_Status message{};
-      MPI_Iprobe(rank, MPI_ANY_TAG, verdicts_, &isPresent, &message);
+      MPI_Iprobe(rank, MPI_ANY_TAG, conclusions_, &isPresent, &message);
       if (isPresent == 0) {
-        verdict.absent.push_back(rank);
+        conclusion.absent.push_back(rank);
       } else if (message.MPI_TAG < best) {
         best = message.MPI_TAG;
-        verdict.speaker = rank;
+        conclusion.speaker = rank;
       }
     }
-    return verdict;
+    return conclusion;
   }
 
   Seconds timeout_;
   Alarm alarm_;
   MpiGroup ranks_{MPI_COMM_WORLD, alarm_, timeout_};
   /// A member, since MPI may write it after `conclude` has given up.
-  int64_t verdict_ = 0;
-  MPI_Comm verdicts_ = MPI_COMM_NULL;
+  int64_t conclusion_ = 0;
+  MPI_Comm conclusions_ = MPI_COMM_NULL;
 };
 
 } // namespace

@@ -19,7 +19,7 @@ public:
   virtual Group &ranks() = 0;
   virtual void raiseAlarm() = 0;
 
-  struct Verdict {
+  struct Conclusion {
     ExitStatus status;
     /// The rank that speaks for the job.
     int speaker;
@@ -29,7 +29,7 @@ public:
   };
   /// Every rank gives its own outcome, or null if it only saw another fail. The lowest rank with an
   /// error decides, or else the lowest rank.
-  virtual Verdict conclude(const Outcome *own) = 0;
+  virtual Conclusion conclude(const Outcome *own) = 0;
 };
 
 /// Loads MPI and joins the job. A wait for other ranks ends with Stalled after `timeout`.

@@ -36,19 +36,19 @@ void occupyStandardDescriptors() {
 std::atomic<Mailbox *> supervisorsMailbox;
 
 /// Ends a job that some ranks no longer take part in.
-[[noreturn]] void leaveAbsentRanks(const World::Verdict &verdict, int rank, const Outcome *cause,
-                                   Seconds timeout) {
-  if (rank != verdict.speaker) {
+[[noreturn]] void leaveAbsentRanks(const World::Conclusion &conclusion, int rank,
+                                   const Outcome *cause, Seconds timeout) {
+  if (rank != conclusion.speaker) {
     // All ranks are ended when the first has gone, and that must be the speaker.
     std::this_thread::sleep_for(gracePeriod(timeout));
     exitAtOnce(static_cast<int>(ExitStatus::Failed));
   }
-  const bool several = verdict.absent.size() > 1;
+  const bool several = conclusion.absent.size() > 1;
   abandonJob(cause
                  ? *cause
                  : Outcome{ExitStatus::Failed,
                            fmt::format("rank{} {} {} stalled: no answer within {} s (DTC_TIMEOUT)",
-                                       several ? "s" : "", fmt::join(verdict.absent, ", "),
+                                       several ? "s" : "", fmt::join(conclusion.absent, ", "),
                                        several ? "have" : "has", timeout.count())});
 }
 
@@ -96,18 +96,18 @@ int runAmongOthers(std::atomic<bool> &stopRequested, FunctionRef<ExitStatus(cons
     world->raiseAlarm();
   }
 
-  const World::Verdict verdict = world->conclude(own ? &*own : nullptr);
-  if (!verdict.absent.empty())
-    leaveAbsentRanks(verdict, world->ranks().rank(),
+  const World::Conclusion conclusion = world->conclude(own ? &*own : nullptr);
+  if (!conclusion.absent.empty())
+    leaveAbsentRanks(conclusion, world->ranks().rank(),
                      own && !own->error.empty() && !hasStalled ? &*own : nullptr, timeout);
-  if (own && verdict.speaker == world->ranks().rank()) {
+  if (own && conclusion.speaker == world->ranks().rank()) {
     if (mailbox)
       mailbox->post(*own);
     else
       own->report();
   }
   // The supervisor has the status, and would take any other than 0 for a rank that has died.
-  return mailbox ? 0 : static_cast<int>(verdict.status);
+  return mailbox ? 0 : static_cast<int>(conclusion.status);
 }
 
 } // namespace

@@ -160,10 +160,10 @@ private:
   }
 
   void log(StepReport &report) {
-    const Clock::time_point start = std::exchange(stepStart_, Clock::now());
-    report.seconds = secondsSince(start);
+    report.seconds = secondsSince(stepStart_);
     report.dataSeconds = feeds_.training->takeWaitSeconds();
-    timing_.add(report, start);
+    timing_.add(report, stepStart_);
+    stepStart_ = Clock::now();
     if (reporter_)
       reporter_->trained(report);
   }

@@ -112,6 +112,17 @@ TEST_F(Api, ABadBatchChangesNothing) {
   EXPECT_THAT(session.read("w").values, ElementsAre(0.125, 0.25));
 }
 
+TEST_F(Api, CompilesAPlanOfAnOlderFormatAgain) {
+  constexpr size_t kVersionByte = 8;
+  std::string contents = test::contentsOf(plan);
+  contents[kVersionByte] = 1;
+  const std::string old = scratch.write("old.plan", contents);
+  Session session(old);
+  session.step(batch);
+  EXPECT_THAT(session.read("w").values, ElementsAre(0.125, 0.25));
+  EXPECT_EQ(test::contentsOf(old), contents);
+}
+
 TEST_F(Api, RefusesWhatItCannotHonour) {
   auto open = [](const Options &options) { return [options] { const Session s(plan, options); }; };
   EXPECT_THAT(open(Options().set("save.every=1")), isRefused("save.every"));
