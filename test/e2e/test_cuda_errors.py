@@ -145,9 +145,10 @@ def test_a_bad_label_is_named_though_the_next_step_has_started(job, plans, ranks
     settings = spoiled(job, "y", 3)
     message, run = failure(job, plans[ranks], settings, 2, CUDA_SIM_REPORT=report.path)
     assert "row 26 of 'y'" in message
-    assert (len(run.lines()), saved_steps(run)) == (2, [])
-    # Steps 2, 3 and 4: the host did not wait for step 3 before it issued the next.
-    assert [rank["graph_launches"] for rank in report.totals()] == [3] * ranks
+    assert (len(run.lines()), saved_steps(run)) == (2, [2])
+    # Steps 2, 3 and 4: the host did not wait for step 3 before it issued the next. To save the
+    # state after step 2, it then initialises again and repeats steps 1 and 2.
+    assert [rank["graph_launches"] for rank in report.totals()] == [3 + 3] * ranks
 
 
 @pytest.mark.parametrize(("every", "saved"), [(1, [1, 2]), (2, [2]), (3, []), (4, [])])
