@@ -1,6 +1,7 @@
 #include "report/inspect.h"
 
 #include "formats/plan/programs.h"
+#include "formats/plan/target_kind.h"
 #include "report/cost/costs.h"
 #include "report/cost/estimate.h"
 #include "report/cost/slow_paths.h"
@@ -97,7 +98,7 @@ std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
   axes.reserve(plan.mesh.size());
   for (const auto &axis : plan.mesh)
     axes.push_back(fmt::format("{} = {}", axis->name, axis->size));
-  row("Target", fmt::format("{} ({})", plan.target->kind, plan.target->architecture));
+  row("Target", fmt::format("{} ({})", nameOf(plan.target->kind), plan.target->architecture));
   row("Ranks", axes.empty() ? "1" : fmt::format("{} ({})", costs.ranks, fmt::join(axes, ", ")));
   row("Batch size", train.batch_size);
   if (train.micro_batches > 1)
@@ -162,7 +163,7 @@ std::string inspectAsText(const fb::PlanT &plan, const HardwareNames &assumed) {
   if (costs.offloadedBytes > 0)
     row("  exposed offload", formatSeconds(step.exposedOffload));
   row("Bytes sent per rank", formatManyBytes(step.bytesSent));
-  if (plan.target->kind == "cuda") {
+  if (plan.target->kind == fb::TargetKind::Cuda) {
     const std::vector<SlowPathCost> paths = SlowPathCost::of(plan, hardware);
     row("Slow paths", paths.size());
     for (const SlowPathCost &path : paths)
@@ -196,7 +197,7 @@ std::string inspectAsJson(const fb::PlanT &plan, const HardwareNames &assumed) {
   }
   const ordered_json report = {
       {"compiler_version", plan.compiler_version},
-      {"target", plan.target->kind},
+      {"target", nameOf(plan.target->kind)},
       {"architecture", plan.target->architecture},
       {"ranks", costs.ranks},
       {"mesh", mesh},

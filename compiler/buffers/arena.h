@@ -54,7 +54,7 @@ public:
                 mlir::SymbolTableCollection &symbols);
 
   Address addressOf(mlir::Value value) const;
-  /// Where the value is once the final copies are done, for the runtime to fetch.
+  /// Where the value is once the final copies are done, for the runtime to read.
   Address finalAddressOf(mlir::Value value) const;
   Address counterAddressOf(graph::LoopOp loop) const { return addressOf(counters.at(loop)); }
   Slice sliceOf(mlir::Attribute key) const { return slices.at(key); }

@@ -65,7 +65,7 @@ private:
   };
 
   void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
-    if (isa<plan::LaunchOp, plan::CopyOp, plan::CollectiveOp, plan::FetchOp, plan::StashOp>(op))
+    if (isa<plan::LaunchOp, plan::CopyOp, plan::CollectiveOp, plan::SwapInOp, plan::SwapOutOp>(op))
       commandTimes.push_back(now);
   }
 

@@ -42,8 +42,8 @@ struct Command {
 
 bool isWritten(OpOperand &operand, SymbolTableCollection &symbols) {
   Operation *op = operand.getOwner();
-  if (isa<FetchOp, StashOp>(op))
-    return isa<FetchOp>(op);
+  if (isa<SwapInOp, SwapOutOp>(op))
+    return isa<SwapInOp>(op);
   int64_t index = operand.getOperandNumber(), operands = op->getNumOperands();
   auto launch = dyn_cast<LaunchOp>(op);
   if (!launch)
@@ -67,10 +67,10 @@ Command commandOf(Operation *op, SymbolTableCollection &symbols) {
     command.accesses.push_back(
         {offset, offset + own.end - own.begin, !own.writes, /*isOffloaded=*/true});
   };
-  if (auto fetch = dyn_cast<FetchOp>(op))
-    addOffloaded(fetch.getSource());
-  if (auto stash = dyn_cast<StashOp>(op))
-    addOffloaded(stash.getTarget());
+  if (auto swapIn = dyn_cast<SwapInOp>(op))
+    addOffloaded(swapIn.getSource());
+  if (auto swapOut = dyn_cast<SwapOutOp>(op))
+    addOffloaded(swapOut.getTarget());
   return command;
 }
 
@@ -102,10 +102,10 @@ Stream assignStream(Operation *op) {
   };
   if (auto collective = dyn_cast<CollectiveOp>(op))
     return put(collective, Stream::Communication);
-  if (auto fetch = dyn_cast<FetchOp>(op))
-    return put(fetch, Stream::Copy);
-  if (auto stash = dyn_cast<StashOp>(op))
-    return put(stash, Stream::CopyBack);
+  if (auto swapIn = dyn_cast<SwapInOp>(op))
+    return put(swapIn, Stream::Copy);
+  if (auto swapOut = dyn_cast<SwapOutOp>(op))
+    return put(swapOut, Stream::CopyBack);
   return Stream::Compute;
 }
 
@@ -177,7 +177,7 @@ void assignStreams(Block &code, int64_t &events, SymbolTableCollection &symbols)
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(code))) {
     if (!segment)
       segment.emplace(op, events);
-    if (isa<LaunchOp, CopyOp, CollectiveOp, FetchOp, StashOp>(op)) {
+    if (isa<LaunchOp, CopyOp, CollectiveOp, SwapInOp, SwapOutOp>(op)) {
       segment->add(commandOf(op, symbols), assignStream(op));
     } else if (Command scan{op};
                isa<RepeatOp>(op) && addComputeAccesses(op, scan.accesses, symbols)) {

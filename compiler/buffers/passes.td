@@ -25,7 +25,7 @@ def AssignBuffers : ModulePass<"assign-buffers"> {
 }
 
 def AssignStreams : ModulePass<"assign-streams"> {
-  let summary = "Moves collectives, fetches and stashes to streams of their own";
+  let summary = "Moves collectives, swap-ins and swap-outs to streams of their own";
   let description = [{
     One stream waits for another only where they touch the same bytes and one of them writes.
     All streams meet at the end of a block, and before a loop or a conditional.

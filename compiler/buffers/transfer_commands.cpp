@@ -24,16 +24,16 @@ public:
 
   void write() {
     const int64_t pieces = llvm::divideCeilSigned(op.getExtent(), op.getPiece());
-    SmallVector<Value> next = fetch(0);
+    SmallVector<Value> next = swapIn(0);
     for (int64_t piece = 0; piece < pieces; ++piece) {
       SmallVector<Value> buffers = next;
       if (piece + 1 < pieces)
-        next = fetch(piece + 1);
+        next = swapIn(piece + 1);
       plan::LaunchOp::create(b, op.getKernel(), buffers, graph::Dims{sizeOf(piece)},
                              loops.getFlops(sizeOf(piece)));
       for (size_t i = loops.getInputs(); i < buffers.size(); ++i)
         if (!inArena[i])
-          plan::StashOp::create(b, buffers[i], placeOf(i, piece));
+          plan::SwapOutOp::create(b, buffers[i], placeOf(i, piece));
     }
   }
 
@@ -52,7 +52,7 @@ private:
   }
 
   /// Returns the buffers of the piece's launch.
-  SmallVector<Value> fetch(int64_t piece) {
+  SmallVector<Value> swapIn(int64_t piece) {
     SmallVector<Value> buffers;
     for (auto [i, whole] : llvm::enumerate(inArena)) {
       if (whole && cast<MemRefType>(whole.getType()).getNumElements() == 1) {
@@ -65,7 +65,7 @@ private:
       auto type = MemRefType::get({sizeOf(piece)}, Scratch::elementTypeOf(loops, i));
       buffers.push_back(plan::BufferOp::create(b, type, offset));
       if (!whole && static_cast<int64_t>(i) < loops.getInputs())
-        plan::FetchOp::create(b, placeOf(i, piece), buffers.back());
+        plan::SwapInOp::create(b, placeOf(i, piece), buffers.back());
     }
     return buffers;
   }
@@ -83,10 +83,10 @@ private:
 
 bool writeCommands(Operation *op, ImplicitLocOpBuilder &b, function_ref<Value(Value)> bufferOf,
                    SymbolTableCollection &symbols) {
-  if (auto fetch = dyn_cast<transfer::SwapInOp>(op))
-    plan::FetchOp::create(b, fetch.getOffset(), bufferOf(fetch));
-  else if (auto stash = dyn_cast<transfer::SwapOutOp>(op))
-    plan::StashOp::create(b, bufferOf(stash.getValue()), stash.getOffset());
+  if (auto swapIn = dyn_cast<transfer::SwapInOp>(op))
+    plan::SwapInOp::create(b, swapIn.getOffset(), bufferOf(swapIn));
+  else if (auto swapOut = dyn_cast<transfer::SwapOutOp>(op))
+    plan::SwapOutOp::create(b, bufferOf(swapOut.getValue()), swapOut.getOffset());
   else if (auto stream = dyn_cast<StreamOp>(op))
     StreamWriter(stream, b, bufferOf, stream.getDefinition(symbols)).write();
   return isa<transfer::TransferDialect>(op->getDialect());

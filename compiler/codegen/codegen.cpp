@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/common/generator.h"
 #include "compiler/codegen/describe_kernels.h"
+#include "formats/plan/target_kind.h"
 #include "support/error.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -13,7 +14,7 @@ namespace {
 
 std::array<Generator, 2> generators() { return {cpu::generator(), cuda::generator()}; }
 
-Generator generatorFor(StringRef kind) {
+Generator generatorFor(fb::TargetKind kind) {
   const auto all = generators();
   return *std::ranges::find(all, kind, &Generator::kind);
 }
@@ -22,14 +23,14 @@ Generator generatorFor(StringRef kind) {
 
 void listKernels(ModuleOp module, fb::PlanT &plan) {
   plan.target = std::make_unique<fb::TargetT>();
-  plan.target->kind = Target::of(module).kind.str();
+  plan.target->kind = targetKindNamed(Target::of(module).kind);
   plan.kernels = describeKernels(module);
 }
 
 void generate(ModuleOp module, fb::PlanT &plan, bool keepsCode) {
   const Target target = Target::of(module);
-  const Generator generator = generatorFor(target.kind);
   listKernels(module, plan);
+  const Generator generator = generatorFor(plan.target->kind);
   plan.target->architecture = target.architecture;
   GeneratedKernels generated;
   for (auto [definition, entry] : llvm::zip_equal(kernel::definitionsOf(module), plan.kernels))

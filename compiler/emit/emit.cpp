@@ -257,12 +257,12 @@ private:
     return {.source = bufferOf(op.getSource()), .target = bufferOf(op.getTarget())};
   }
 
-  static fb::FetchT action(plan::FetchOp op) {
+  static fb::SwapInT action(plan::SwapInOp op) {
     const fb::Buffer target = bufferOf(op.getTarget());
     return {.source = {op.getSource(), target.bytes(), 0}, .target = target};
   }
 
-  static fb::StashT action(plan::StashOp op) {
+  static fb::SwapOutT action(plan::SwapOutOp op) {
     const fb::Buffer source = bufferOf(op.getSource());
     return {.source = source, .target = {op.getTarget(), source.bytes(), 0}};
   }
@@ -319,7 +319,7 @@ private:
     Commands commands;
     for (Operation &op : code) {
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<plan::LaunchOp, plan::CopyOp, plan::FetchOp, plan::StashOp, plan::CollectiveOp,
+          .Case<plan::LaunchOp, plan::CopyOp, plan::SwapInOp, plan::SwapOutOp, plan::CollectiveOp,
                 plan::SignalOp, plan::WaitOp, plan::RepeatOp, plan::IfOp, plan::CallOp>(
               [&](auto known) {
                 fb::CommandT &command = append(commands);

@@ -46,7 +46,7 @@ std::vector<std::string> usefulOf(const llvm::StringMap<bool> &available) {
 /// Each thread that works on a call needs scratch memory of its own.
 int64_t scratchOfAllThreads(int64_t batch, int64_t size) {
   constexpr int64_t kMostThreads = 8;
-  return std::min(batch, kMostThreads) * decompositionScratchBytes(size, /*isGpu=*/false);
+  return std::min(batch, kMostThreads) * lapackScratchBytes(size);
 }
 
 } // namespace

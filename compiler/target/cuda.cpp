@@ -20,9 +20,7 @@ constexpr std::pair<StringLiteral, int> kArchitectures[] = {
     {"sm_100", 86}, {"sm_103", 88}, {"sm_110", 90}, {"sm_120", 87}, {"sm_121", 88}};
 
 /// cuSOLVER takes the matrices of a call one after another.
-int64_t scratchOfOneMatrix(int64_t /*batch*/, int64_t size) {
-  return decompositionScratchBytes(size, /*isGpu=*/true);
-}
+int64_t scratchOfOneMatrix(int64_t /*batch*/, int64_t size) { return cusolverScratchBytes(size); }
 
 int64_t workspaceBytes(ModuleOp module, int64_t tensorBytes) {
   // This is what NVIDIA recommends for cuBLASLt on Hopper and later.

@@ -15,8 +15,6 @@ namespace dtc::kernel {
 /// The module's kernels, in the order in which a plan numbers them.
 llvm::SmallVector<mlir::Operation *> definitionsOf(mlir::ModuleOp module);
 
-/// Whether a library can take a matrix with these strides; see kernel.matmul.
-bool isMatrixLayout(int64_t rows, int64_t columns, int64_t rowStride, int64_t columnStride);
 /// How many elements a buffer needs to hold a batch of matrices with this layout.
 int64_t reachOf(graph::DimsRef layout, graph::DimsRef batch, int64_t rows, int64_t columns);
 

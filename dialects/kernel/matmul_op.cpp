@@ -8,10 +8,6 @@ namespace dtc::kernel {
 using graph::Dims;
 using graph::DimsRef;
 
-bool isMatrixLayout(int64_t rows, int64_t columns, int64_t rowStride, int64_t columnStride) {
-  return dtc::isMatrixLayout(rows, columns, rowStride, columnStride);
-}
-
 int64_t reachOf(DimsRef layout, DimsRef batch, int64_t rows, int64_t columns) {
   int64_t elements = layout.front() + 1;
   for (auto [stride, size] : llvm::zip(layout.drop_front(), graph::join({batch, {rows, columns}})))

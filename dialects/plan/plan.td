@@ -176,14 +176,14 @@ def Plan_CopyOp : Plan_Op<"copy", [AllTypesMatch<["source", "target"]>]> {
   let assemblyFormat = "$source `to` $target attr-dict `:` type($source)";
 }
 
-def Plan_FetchOp : Plan_Op<"fetch"> {
+def Plan_SwapInOp : Plan_Op<"swap_in"> {
   let summary = "Fills a buffer from an offset in offload memory";
   let arguments = (ins Count:$source, Buffer:$target,
                        DefaultValuedAttr<Plan_Stream, "Stream::Compute">:$stream);
   let assemblyFormat = "$source `to` $target (`on` $stream^)? attr-dict `:` type($target)";
 }
 
-def Plan_StashOp : Plan_Op<"stash"> {
+def Plan_SwapOutOp : Plan_Op<"swap_out"> {
   let summary = "Copies a buffer to an offset in offload memory";
   let arguments = (ins Buffer:$source, Count:$target,
                        DefaultValuedAttr<Plan_Stream, "Stream::Compute">:$stream);

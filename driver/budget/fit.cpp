@@ -2,6 +2,7 @@
 
 #include "driver/budget/search.h"
 #include "formats/plan/overhead.h"
+#include "formats/plan/target_kind.h"
 #include "report/cost/estimate.h"
 #include "report/cost/largest_buffers.h"
 #include "report/cost/loader_bytes.h"
@@ -106,15 +107,16 @@ std::string refusal(int64_t budget, const Trial &smallest, const Lines &lines,
 
 Hardware hardwareFor(std::string_view target) {
   const size_t colon = std::min(target.find(':'), target.size());
-  return Hardware::choose(target.substr(0, colon),
+  return Hardware::choose(targetKindNamed(target.substr(0, colon)),
                           target.substr(std::min(colon + 1, target.size())));
 }
 
 } // namespace
 
 int64_t peakBytesOf(const Recipe &recipe, const fb::PlanT &plan) {
-  const int64_t loader = recipe.target.starts_with("cpu") ? loaderBytes(recipe.data, plan) : 0;
-  return plan.arena_bytes + overheadBytes(recipe.target, plan) + loader;
+  const int64_t loader =
+      plan.target->kind == fb::TargetKind::Cpu ? loaderBytes(recipe.data, plan) : 0;
+  return plan.arena_bytes + overheadBytes(plan) + loader;
 }
 
 Fit fit(const Recipe &recipe, FunctionRef<fb::PlanT(const Strategy &)> sketch,

@@ -6,7 +6,7 @@
 
 namespace dtc {
 
-inline AttentionShape shapeOf(const fb::AttentionT &attention, bool isCuda) {
+inline AttentionShape shapeOf(const fb::AttentionT &attention, fb::TargetKind target) {
   return {.dtype = toDType(attention.dtype),
           .isGradient = attention.gradient,
           .queries = attention.queries,
@@ -20,7 +20,7 @@ inline AttentionShape shapeOf(const fb::AttentionT &attention, bool isCuda) {
           .drops = attention.dropout > 0,
           .group = attention.group,
           .joinsGradients = attention.joined,
-          .isCudnn = isCuda};
+          .isCudnn = target == fb::TargetKind::Cuda};
 }
 
 /// The element at which the matrix with this row-major `index` in the batch starts.
@@ -33,8 +33,8 @@ inline int64_t startOf(const fb::MatrixLayoutT &layout, const std::vector<int64_
 }
 
 /// For each buffer of an invocation, the bytes that it reads or writes, leaving out scratch memory.
-inline std::vector<int64_t> touchedBytes(const fb::AttentionT &attention, bool isCuda) {
-  const AttentionShape shape = shapeOf(attention, isCuda);
+inline std::vector<int64_t> touchedBytes(const fb::AttentionT &attention, fb::TargetKind target) {
+  const AttentionShape shape = shapeOf(attention, target);
   const std::vector<AttentionBuffer> buffers = shape.buffers();
   std::vector<int64_t> bytes(buffers.size() + 1);
   for (size_t i = 0; i < buffers.size(); ++i) {

@@ -105,10 +105,10 @@ CommandChecker::Expansion CommandChecker::checkCommand(const fb::CommandT &comma
     own.bytes += kBufferBytes * static_cast<double>(launch->invocations.size());
   } else if (const auto *copy = action.AsCopy()) {
     checkCopy(*copy);
-  } else if (const auto *fetch = action.AsFetch()) {
-    checkCopy(*fetch);
-  } else if (const auto *stash = action.AsStash()) {
-    checkCopy(*stash);
+  } else if (const auto *swapIn = action.AsSwapIn()) {
+    checkCopy(*swapIn);
+  } else if (const auto *swapOut = action.AsSwapOut()) {
+    checkCopy(*swapOut);
   } else if (const auto *collective = action.AsCollective()) {
     checkCollective(*collective);
   } else if (const auto *signal = action.AsSignal()) {

@@ -159,7 +159,7 @@ private:
     require(TensorSpec{.shape = work}.isValid() && std::ranges::min(work) > 0 &&
                 std::min(attention.key_width, attention.value_width) > 0,
             "a size is empty or too large");
-    const AttentionShape shape = shapeOf(attention, isCuda());
+    const AttentionShape shape = shapeOf(attention, plan_.target->kind);
     const std::vector<AttentionBuffer> buffers = shape.buffers();
     require(attention.layouts.size() == buffers.size(), "it needs {} layouts", buffers.size());
     std::vector<int64_t> bytes(shape.slotOf(buffers.size() - 1, buffers.size()) + 1);
@@ -188,7 +188,7 @@ private:
             "its matrices are empty or too large");
     const int64_t row = multiply(decomposition.batch, size * elementBytes(decomposition.dtype));
     return {multiply(row, size), multiply(row, size + 2),
-            decompositionScratchBytes(size, isCuda())};
+            isCuda() ? cusolverScratchBytes(size) : lapackScratchBytes(size)};
   }
 
   std::vector<int64_t> bufferBytes(const fb::BlockedConvolutionT &c) const {

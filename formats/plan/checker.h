@@ -70,7 +70,7 @@ protected:
     return bytesOf(toDType(dtype));
   }
 
-  bool isCuda() const { return plan_.target->kind == "cuda"; }
+  bool isCuda() const { return plan_.target->kind == fb::TargetKind::Cuda; }
 
   static constexpr double kMostForReports = 0x1p61;
 

@@ -7,7 +7,7 @@ namespace dtc {
 bool doesWork(const fb::CommandT &command) {
   using enum fb::Action;
   const fb::Action type = command.action.type;
-  return type == Launch || type == Copy || type == Fetch || type == Stash || type == Collective;
+  return type == Launch || type == Copy || type == SwapIn || type == SwapOut || type == Collective;
 }
 
 const Commands *bodyOf(const fb::CommandT &command) {
@@ -41,12 +41,12 @@ void forEachBuffer(const fb::CommandT &command,
   } else if (const auto *copy = action.AsCopy()) {
     visit(copy->source, kRead);
     visit(copy->target, kWritten);
-  } else if (const auto *fetch = action.AsFetch()) {
-    visit(fetch->source, {.isOffloaded = true});
-    visit(fetch->target, kWritten);
-  } else if (const auto *stash = action.AsStash()) {
-    visit(stash->source, kRead);
-    visit(stash->target, {.isWritten = true, .isOffloaded = true});
+  } else if (const auto *swapIn = action.AsSwapIn()) {
+    visit(swapIn->source, {.isOffloaded = true});
+    visit(swapIn->target, kWritten);
+  } else if (const auto *swapOut = action.AsSwapOut()) {
+    visit(swapOut->source, kRead);
+    visit(swapOut->target, {.isWritten = true, .isOffloaded = true});
   } else if (const auto *collective = action.AsCollective()) {
     for (const fb::Transfer &transfer : collective->transfers) {
       visit(transfer.source(), kRead);

@@ -17,7 +17,7 @@ inline bool overlap(const fb::Buffer &a, const fb::Buffer &b) {
   return a.offset() < b.offset() + b.bytes() && b.offset() < a.offset() + a.bytes();
 }
 
-/// Whether the command is a Launch, a Copy, a Fetch, a Stash or a Collective.
+/// Whether the command is a Launch, a Copy, a SwapIn, a SwapOut or a Collective.
 bool doesWork(const fb::CommandT &command);
 
 /// The body of a Repeat or an If, and otherwise null.

@@ -8,12 +8,17 @@ namespace dtc {
 /// The libraries count their workspace in 32 bits.
 inline constexpr int64_t kLargestDecomposition = 20000;
 
-/// What one matrix needs while it is decomposed in f64, as a multiple of 256 bytes.
-constexpr int64_t decompositionScratchBytes(int64_t size, bool isGpu) {
-  // LAPACK documents its needs. cuSOLVER tells them only at run time, so its share is generous.
-  const int64_t numbers =
-      isGpu ? 6 * size * size + 1024 * size + (1 << 20) : 3 * size * size + 96 * size + 64;
-  return (numbers + 31) / 32 * 256;
+/// The bytes of that many f64, rounded up to a multiple of 256.
+constexpr int64_t scratchBytesFor(int64_t numbers) { return (numbers + 31) / 32 * 256; }
+
+/// What LAPACK documents that it needs while it decomposes one matrix in f64.
+constexpr int64_t lapackScratchBytes(int64_t size) {
+  return scratchBytesFor(3 * size * size + 96 * size + 64);
+}
+
+/// The same for cuSOLVER, which tells its needs only at run time, so this bound is generous.
+constexpr int64_t cusolverScratchBytes(int64_t size) {
+  return scratchBytesFor(6 * size * size + 1024 * size + (1 << 20));
 }
 
 } // namespace dtc

@@ -4,7 +4,6 @@
 #include "formats/plan/plan_generated.h"
 
 #include <algorithm>
-#include <string_view>
 
 namespace dtc {
 
@@ -15,10 +14,9 @@ constexpr int64_t kCudaOverheadBytes = int64_t{1024} << 20;
 /// The buffers of one of NCCL's communicators. An estimate too.
 constexpr int64_t kCommunicatorBytes = int64_t{512} << 20;
 
-/// The most by which a rank's measured peak exceeds its arena. `target` is the recipe's or the
-/// plan's.
-inline int64_t overheadBytes(std::string_view target, const fb::PlanT &plan) {
-  if (!target.starts_with("cuda"))
+/// The most by which a rank's measured peak exceeds its arena.
+inline int64_t overheadBytes(const fb::PlanT &plan) {
+  if (plan.target->kind == fb::TargetKind::Cpu)
     return kCpuOverheadBytes;
   // Each axis with several ranks has a communicator of its own.
   const int64_t communicators =

@@ -20,6 +20,7 @@ public:
     require(plan_.target && findProgram(plan_, fb::ProgramKind::Init) &&
                 findProgram(plan_, fb::ProgramKind::Train),
             "it lacks its target or a program");
+    require(plan_.target->kind <= fb::TargetKind::MAX, "its target is unknown to this runtime");
     require(plan_.arena_bytes >= 0, "the arena has a negative size");
     require(plan_.offloaded_bytes >= 0, "offload memory has a negative size");
     count(plan_.arena_bytes);

@@ -40,10 +40,10 @@ Costs Costs::of(const fb::PlanT &plan, const fb::ProgramT &program) {
   const Mesh mesh = Mesh::of(plan);
   Costs costs{.ranks = mesh.ranks(),
               .plannedBytes = plan.arena_bytes,
-              .overheadBytes = dtc::overheadBytes(plan.target->kind, plan),
+              .overheadBytes = dtc::overheadBytes(plan),
               .offloadedBytes = plan.offloaded_bytes};
   // The loader's memory is the host's, which is not what a GPU's figures count.
-  if (plan.target->kind == "cpu" && !plan.recipe.empty())
+  if (plan.target->kind == fb::TargetKind::Cpu && !plan.recipe.empty())
     costs.overheadBytes += loaderBytes(Recipe::parse(plan.recipe, "plan").data, plan);
   // States of different owners share their place.
   std::set<std::pair<bool, int64_t>> places;

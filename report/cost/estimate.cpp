@@ -74,10 +74,10 @@ private:
         occupy(stream, fb::Stream::Compute, secondsOf(*command, device_.f32));
       else if (const auto *collective = action.AsCollective())
         communicate(*collective, stream);
-      else if (const auto *fetch = action.AsFetch())
-        offload(fetch->target.bytes(), stream);
-      else if (const auto *stash = action.AsStash())
-        offload(stash->source.bytes(), stream);
+      else if (const auto *swapIn = action.AsSwapIn())
+        offload(swapIn->target.bytes(), stream);
+      else if (const auto *swapOut = action.AsSwapOut())
+        offload(swapOut->source.bytes(), stream);
       else if (const auto *signal = action.AsSignal())
         events_[signal->event] = clockOf(stream);
       else if (const auto *wait = action.AsWait())
@@ -111,8 +111,8 @@ private:
 
   double secondsOf(const fb::CommandT &command, double arithmeticRate) const {
     const double bytes = real(Work::of(command, plan_).bytes);
-    return device_.launch + std::max(real(command.flops) / (arithmeticRate * kArithmeticShare),
-                                     bytes / (device_.memoryBytesPerSecond * kMemoryShare));
+    return device_.launch() + std::max(real(command.flops) / (arithmeticRate * kArithmeticShare),
+                                       bytes / (device_.memoryBytesPerSecond * kMemoryShare));
   }
 
   void communicate(const fb::CollectiveT &collective, fb::Stream stream) {

@@ -1,6 +1,8 @@
 // The devices and links that estimates assume.
 #pragma once
 
+#include "formats/plan/plan_generated.h"
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,17 +20,19 @@ struct Link {
 /// What one rank has. Rates are the makers' peaks, without sparsity.
 struct DeviceModel {
   std::string_view name;
-  /// The target that assumes it by default: "cpu", or a GPU's architecture.
+  fb::TargetKind kind;
+  /// The architecture for which it is assumed by default, if any.
   std::string_view architecture;
   /// In operations per second.
   double f32, tf32, half;
   double memoryBytesPerSecond;
-  /// In seconds, for each kernel.
-  double launch;
   int ranksPerHost;
   /// To the other ranks of the host, and to offload memory.
   Link local, offload;
   std::string_view usualNetwork;
+
+  /// In seconds, for each kernel.
+  double launch() const;
 };
 
 /// What is not named is what is usual for the target.
@@ -41,7 +45,7 @@ std::optional<std::string> deviceSoldAs(std::string_view product);
 
 struct Hardware {
   /// Throws an InputError for an unknown name.
-  static Hardware choose(std::string_view targetKind, std::string_view architecture,
+  static Hardware choose(fb::TargetKind kind, std::string_view architecture,
                          const HardwareNames &names = {});
 
   DeviceModel device;

@@ -64,8 +64,8 @@ std::vector<SlowPathCost> SlowPathCost::of(const fb::PlanT &plan, const Hardware
     all.push_back({path->cause, path->module_, path->source,
                    static_cast<double>(path->bytes) / device.memoryBytesPerSecond +
                        static_cast<double>(path->flops) / device.half +
-                       static_cast<double>(path->launches) * device.launch});
-  if (plan.target->kind == "cuda")
+                       static_cast<double>(path->launches) * device.launch()});
+  if (plan.target->kind == fb::TargetKind::Cuda)
     for (const fb::ProgramT *program : programsOf(plan, fb::ProgramKind::Train))
       SlowProducts(plan, *program, device).appendTo(all);
   std::ranges::stable_sort(all, std::greater(), &SlowPathCost::seconds);

@@ -66,7 +66,7 @@ std::string describe(const fb::KernelBodyUnion &body) {
 
 /// For each of the first buffers, the most bytes that an invocation touches. A kernel may get a
 /// whole tensor and use a slice, as of chunked attention.
-Sizes touchedBy(const fb::KernelBodyUnion &body, bool isCuda) {
+Sizes touchedBy(const fb::KernelBodyUnion &body, fb::TargetKind target) {
   if (const auto *generated = body.AsGenerated())
     return generated->touched;
   Sizes bytes;
@@ -74,7 +74,7 @@ Sizes touchedBy(const fb::KernelBodyUnion &body, bool isCuda) {
     const int64_t unit = productOf(p->batch) * bytesOf(toDType(p->dtype));
     bytes = {unit * p->m * p->k, unit * p->k * p->n};
   } else if (const auto *a = body.AsAttention()) {
-    bytes = touchedBytes(*a, isCuda);
+    bytes = touchedBytes(*a, target);
   }
   return bytes;
 }
@@ -84,7 +84,7 @@ Work workOf(const fb::LaunchT &launch, const fb::PlanT &plan) {
   Work work{.kind = body.AsBlockedConvolution() ? "convolution"
                                                 : snakeCase(fb::EnumNameKernelBody(body.type)),
             .shape = describe(body)};
-  const Sizes touched = touchedBy(body, plan.target->kind == "cuda");
+  const Sizes touched = touchedBy(body, plan.target->kind);
   for (const auto &invocation : launch.invocations)
     for (size_t i = 0; i < invocation->buffers.size(); ++i) {
       const int64_t whole = invocation->buffers[i].bytes();
@@ -135,10 +135,10 @@ Work Work::of(const fb::CommandT &command, const fb::PlanT &plan) {
     return workOf(*collective);
   if (const auto *copy = action.AsCopy())
     return {.kind = "copy", .bytes = 2 * copy->source.bytes()};
-  if (const auto *fetch = action.AsFetch())
-    return {.kind = "offload", .bytes = fetch->target.bytes()};
-  if (const auto *stash = action.AsStash())
-    return {.kind = "offload", .bytes = stash->source.bytes()};
+  if (const auto *swapIn = action.AsSwapIn())
+    return {.kind = "offload", .bytes = swapIn->target.bytes()};
+  if (const auto *swapOut = action.AsSwapOut())
+    return {.kind = "offload", .bytes = swapOut->source.bytes()};
   return {};
 }
 

@@ -3,6 +3,7 @@
 
 #include "formats/plan/programs.h"
 #include "formats/plan/shard.h"
+#include "formats/plan/target_kind.h"
 #include "report/cost/costs.h"
 #include "report/cost/estimate.h"
 #include "report/cost/work.h"
@@ -39,7 +40,7 @@ json summaryOf(const fb::PlanT &plan, const fb::ProgramT &program, const Costs &
     mesh.push_back({{"name", axis->name}, {"size", axis->size}});
   const StepEstimate step = StepEstimate::of(plan, program, hardware);
   return {{"version", plan.compiler_version},
-          {"target", plan.target->kind},
+          {"target", dtc::nameOf(plan.target->kind)},
           {"architecture", plan.target->architecture},
           {"device", hardware.device.name},
           {"network", costs.ranks > hardware.device.ranksPerHost ? hardware.network.name : ""},

@@ -3,8 +3,8 @@
 const STREAMS = [
   ["compute", "Compute"],
   ["communication", "Communication"],
-  ["copy", "Fetch"],
-  ["copy_back", "Stash"],
+  ["copy", "Swap in"],
+  ["copy_back", "Swap out"],
 ];
 const MOST_ITERATIONS = 8;
 

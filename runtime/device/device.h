@@ -62,8 +62,8 @@ public:
   virtual void label(const std::string &module) = 0;
   virtual void launch(const fb::LaunchT &launch, fb::Stream stream) = 0;
   virtual void copy(const fb::CopyT &copy, fb::Stream stream) = 0;
-  virtual void fetch(const fb::FetchT &fetch, fb::Stream stream) = 0;
-  virtual void stash(const fb::StashT &stash, fb::Stream stream) = 0;
+  virtual void swapIn(const fb::SwapInT &swapIn, fb::Stream stream) = 0;
+  virtual void swapOut(const fb::SwapOutT &swapOut, fb::Stream stream) = 0;
   virtual void signal(int event, fb::Stream stream) = 0;
   virtual void wait(int event, fb::Stream stream) = 0;
 

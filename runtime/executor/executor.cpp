@@ -17,13 +17,14 @@ namespace {
 
 std::unique_ptr<Device> openDevice(const fb::PlanT &plan, Group &ranks,
                                    const ExecutorOptions &options) {
-  if (plan.target->kind == "cpu")
+  switch (plan.target->kind) {
+  case fb::TargetKind::Cpu:
     return cpu::openDevice(plan, options.path, ranks, options.threads,
                            options.offloadFolder.empty() ? "." : options.offloadFolder);
-  if (plan.target->kind == "cuda")
+  case fb::TargetKind::Cuda:
     return cuda::openDevice(plan, options.path, ranks);
-  throw InputError("{}: target: this runtime cannot run a plan for '{}'", options.path,
-                   plan.target->kind);
+  }
+  throw InputError("{}: target: its kind is unknown to this runtime", options.path);
 }
 
 std::optional<FailedCheck> failureOf(const fb::CheckT &check, int64_t status) {
@@ -250,10 +251,10 @@ void Executor::runWork(const fb::CommandT &command) {
     device_->launch(*launch, command.stream);
   else if (const auto *copy = action.AsCopy())
     device_->copy(*copy, command.stream);
-  else if (const auto *fetch = action.AsFetch())
-    device_->fetch(*fetch, command.stream);
-  else if (const auto *stash = action.AsStash())
-    device_->stash(*stash, command.stream);
+  else if (const auto *swapIn = action.AsSwapIn())
+    device_->swapIn(*swapIn, command.stream);
+  else if (const auto *swapOut = action.AsSwapOut())
+    device_->swapOut(*swapOut, command.stream);
   else
     device_->collectives().run(*action.AsCollective(), device_->arena(), command.stream);
 }

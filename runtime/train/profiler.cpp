@@ -33,7 +33,7 @@ DeviceModel measureCpu(Group &ranks, std::optional<int> threads, std::optional<i
 
 Profiler::Profiler(const fb::PlanT &plan, Group &ranks, std::optional<int> threads,
                    bool hasBudget) {
-  if (plan.target->kind == "cpu")
+  if (plan.target->kind == fb::TargetKind::Cpu)
     profile_.ceilings =
         measureCpu(ranks, threads, hasBudget ? std::optional(plan.arena_bytes) : std::nullopt);
 }
@@ -41,7 +41,7 @@ Profiler::Profiler(const fb::PlanT &plan, Group &ranks, std::optional<int> threa
 void Profiler::begin(Executor &executor) {
   executor_ = &executor;
   profile_.device = executor.device().description();
-  if (const fb::TargetT &target = *executor.plan().target; target.kind != "cpu")
+  if (const fb::TargetT &target = *executor.plan().target; target.kind != fb::TargetKind::Cpu)
     profile_.ceilings = Hardware::choose(target.kind, target.architecture,
                                          {.device = deviceSoldAs(profile_.device)})
                             .device;

@@ -51,7 +51,7 @@ void Reporter::describeMachine(Run &run) {
                    course_.start.totalSteps, course_.start.data.batchSize, ranks,
                    ranks == 1 ? "" : "s", run.executor().device().description(),
                    formatBytes(plan.arena_bytes)));
-  if (plan.target->kind == "cuda")
+  if (plan.target->kind == fb::TargetKind::Cuda)
     for (const cuda::LoadedLibrary &library : cuda::loadedLibraries())
       note(fmt::format("Using {} {} ({})", library.name, library.version, library.path));
   else if (const std::optional<std::string> gpu = cuda::findGpu())

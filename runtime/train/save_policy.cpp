@@ -21,7 +21,7 @@ bool hasRoomForCopy(const Executor &executor, const Recipe &recipe, int64_t copy
   // The rest is for the page cache, through which the copy goes, and for other programs.
   int64_t room = cpu::HostShare::among(executor.ranks()).memoryBytes / 4 * 3 - measured;
   // What a plan promises, and what a budget bounds, is the memory of its device.
-  if (plan.target->kind == "cpu") {
+  if (plan.target->kind == fb::TargetKind::Cpu) {
     const int64_t promised = plan.arena_bytes + kCpuOverheadBytes;
     const std::optional<int64_t> budget = recipe.memory.budget;
     room = std::min(room,

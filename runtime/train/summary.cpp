@@ -32,7 +32,7 @@ void writeSummary(const std::string &path, const Summary &summary, const Executo
       {"devices", devices},
       {"planned_bytes", std::vector<int64_t>(ranks.size(), plan.arena_bytes)},
       {"peak_bytes", peaks}};
-  if (plan.target->kind == "cuda")
+  if (plan.target->kind == fb::TargetKind::Cuda)
     for (const cuda::LoadedLibrary &library : cuda::loadedLibraries())
       report["libraries"][library.name] = {{"version", library.version}, {"path", library.path}};
   if (const std::optional<Progress::Best> &best = summary.best)

@@ -185,7 +185,7 @@ def test_a_page_of_vit_l_stays_small(project):
     assert page.stat().st_size < 8 << 20
     assert max(seen["elements"], seen["updateElements"]) < 5000
     assert seen["peak"] == project.inspect(plan)["live_bytes"][0]
-    assert seen["lanes"] == ["Compute", "Communication", "Fetch", "Stash"]
+    assert seen["lanes"] == ["Compute", "Communication", "Swap in", "Swap out"]
     assert "encoder.layers.encoder_layer_{0\u201323}.mlp.0.weight" in seen["parameters"]
 
 

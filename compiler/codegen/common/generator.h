@@ -12,8 +12,7 @@ namespace dtc::codegen {
 using GeneratedKernels = llvm::MapVector<kernel::LoopsOp, fb::GeneratedT *>;
 
 struct Generator {
-  /// The `kind` of the targets that it serves.
-  llvm::StringRef kind;
+  fb::TargetKind kind;
   /// Adds the dialects in which it builds code.
   void (*registerDialects)(mlir::DialectRegistry &registry);
   /// Completes the kernels' records, and stores their code in `result`.

@@ -25,6 +25,8 @@ void generate(ModuleOp module, const Target &target, const GeneratedKernels &ker
 
 } // namespace
 
-Generator generator() { return {"cpu", registerDialects, generate, /*givesText=*/false}; }
+Generator generator() {
+  return {fb::TargetKind::Cpu, registerDialects, generate, /*givesText=*/false};
+}
 
 } // namespace dtc::codegen::cpu

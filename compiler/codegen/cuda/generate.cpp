@@ -31,6 +31,8 @@ void generate(ModuleOp module, const Target &target, const GeneratedKernels &ker
 
 } // namespace
 
-Generator generator() { return {"cuda", registerDialects, generate, /*givesText=*/true}; }
+Generator generator() {
+  return {fb::TargetKind::Cuda, registerDialects, generate, /*givesText=*/true};
+}
 
 } // namespace dtc::codegen::cuda

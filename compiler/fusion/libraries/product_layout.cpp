@@ -2,6 +2,7 @@
 
 #include "dialects/graph/casts.h"
 #include "dialects/kernel/kernel.h"
+#include "formats/plan/matrix_layout.h"
 
 using namespace mlir;
 
@@ -33,8 +34,7 @@ SmallVector<Loop> joinLoops(SmallVector<Loop> loops, Matrix major) {
 }
 
 bool suits(Matrix matrix, const Loop &rows, const Loop &columns) {
-  return kernel::isMatrixLayout(rows.size, columns.size, rows.strides[matrix],
-                                columns.strides[matrix]);
+  return isMatrixLayout(rows.size, columns.size, rows.strides[matrix], columns.strides[matrix]);
 }
 
 bool isLongEnough(const Loop &side, ArrayRef<Loop> all) {

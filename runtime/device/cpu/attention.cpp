@@ -17,7 +17,7 @@ class AttentionKernel final : public Kernel {
 public:
   AttentionKernel(const fb::AttentionT &attention, const fb::TargetT &target)
       : attention_(attention), kernels_(VectorKernels::of(target)),
-        head_{shapeOf(attention, /*isCuda=*/false), static_cast<float>(attention.scale),
+        head_{shapeOf(attention, fb::TargetKind::Cpu), static_cast<float>(attention.scale),
               attention.dropout},
         buffers_(head_.shape.buffers()), heads_(TensorSpec{.shape = attention.batch}.elements()) {}
 

@@ -138,13 +138,14 @@ public:
         std::memcpy(target + begin, source + begin, bytes);
       });
   }
-  void fetch(const fb::FetchT &fetch, fb::Stream stream) override {
+  void swapIn(const fb::SwapInT &swapIn, fb::Stream stream) override {
     streams_.enqueue(
-        stream, [this, fetch] { readOffloaded(fetch.source.offset(), bytesAt(fetch.target)); });
+        stream, [this, swapIn] { readOffloaded(swapIn.source.offset(), bytesAt(swapIn.target)); });
   }
-  void stash(const fb::StashT &stash, fb::Stream stream) override {
-    streams_.enqueue(
-        stream, [this, stash] { writeOffloaded(stash.target.offset(), bytesAt(stash.source)); });
+  void swapOut(const fb::SwapOutT &swapOut, fb::Stream stream) override {
+    streams_.enqueue(stream, [this, swapOut] {
+      writeOffloaded(swapOut.target.offset(), bytesAt(swapOut.source));
+    });
   }
   void signal(int event, fb::Stream stream) override { streams_.signal(event, stream); }
   void wait(int event, fb::Stream stream) override { streams_.wait(event, stream); }

@@ -72,11 +72,11 @@ template <typename Real>
 class DecompositionKernel final : public Kernel {
 public:
   explicit DecompositionKernel(const fb::DecompositionT &kernel)
-      : kernel_(kernel), laneBytes_(decompositionScratchBytes(kernel.size, /*isGpu=*/false)) {
+      : kernel_(kernel), laneBytes_(lapackScratchBytes(kernel.size)) {
     // OpenBLAS takes its buffers on first use, which should not be in the middle of a run.
     constexpr int kSize = 32;
     std::vector<Real> matrix(size_t{kSize} * (kSize + 1), 1);
-    std::vector<std::byte> scratch(decompositionScratchBytes(kSize, /*isGpu=*/false));
+    std::vector<std::byte> scratch(lapackScratchBytes(kSize));
     std::get<Routines<Real>>(routines_).solve(fb::DecompositionKind::Qr, kSize, matrix.data(),
                                               &matrix[size_t{kSize} * kSize], scratch);
   }

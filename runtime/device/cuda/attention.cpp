@@ -27,7 +27,7 @@ struct Turn {
 class AttentionKernel final : public Kernel {
 public:
   AttentionKernel(const CudnnDevice &device, const fb::AttentionT &attention, const Memory &memory)
-      : device_(device), attention_(attention), shape_(shapeOf(attention, /*isCuda=*/true)),
+      : device_(device), attention_(attention), shape_(shapeOf(attention, fb::TargetKind::Cuda)),
         buffers_(shape_.buffers()), heads_(TensorSpec{.shape = attention.batch}.elements()),
         arena_(memory.arena) {
     if (const size_t version = dnn().cudnnGetVersion.unchecked(); version < kOldestVersion)

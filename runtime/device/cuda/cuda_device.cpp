@@ -168,13 +168,14 @@ public:
       done += bytes;
     }
   }
-  void fetch(const fb::FetchT &fetch, fb::Stream stream) override {
-    driver().cuMemcpyHtoDAsync(at(fetch.target.offset()), own_->offload.at(fetch.source.offset()),
-                               fetch.target.bytes(), own_->streams.use(stream));
+  void swapIn(const fb::SwapInT &swapIn, fb::Stream stream) override {
+    driver().cuMemcpyHtoDAsync(at(swapIn.target.offset()), own_->offload.at(swapIn.source.offset()),
+                               swapIn.target.bytes(), own_->streams.use(stream));
   }
-  void stash(const fb::StashT &stash, fb::Stream stream) override {
-    driver().cuMemcpyDtoHAsync(own_->offload.at(stash.target.offset()), at(stash.source.offset()),
-                               stash.source.bytes(), own_->streams.use(stream));
+  void swapOut(const fb::SwapOutT &swapOut, fb::Stream stream) override {
+    driver().cuMemcpyDtoHAsync(own_->offload.at(swapOut.target.offset()),
+                               at(swapOut.source.offset()), swapOut.source.bytes(),
+                               own_->streams.use(stream));
   }
   void signal(int event, fb::Stream stream) override { own_->streams.signal(event, stream); }
   void wait(int event, fb::Stream stream) override { own_->streams.wait(event, stream); }

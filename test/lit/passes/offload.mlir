@@ -35,13 +35,13 @@ graph.state @rare optimizer : tensor<4xf32>
 graph.program "train" batch 200 {
   // 200 elements are three pieces of 64 and one of 8. The scratch memory holds three.
   // CHECK: transfer.stream @add(%{{[0-9]+}}) extent 200 piece 64 places [0, -1, 0] {{.*}} tensor<768xi8>
-  // PLAN: plan.fetch 0 to %[[FIRST:[0-9]+]] on copy : memref<64xf32>
-  // PLAN: plan.fetch 256 to
+  // PLAN: plan.swap_in 0 to %[[FIRST:[0-9]+]] on copy : memref<64xf32>
+  // PLAN: plan.swap_in 256 to
   // PLAN: plan.launch @add(%[[FIRST]], {{.*}} extents [64]
-  // PLAN: plan.stash {{.*}} to 0 on copy_back
-  // PLAN: plan.fetch 768 to {{.*}} memref<8xf32>
+  // PLAN: plan.swap_out {{.*}} to 0 on copy_back
+  // PLAN: plan.swap_in 768 to {{.*}} memref<8xf32>
   // PLAN: plan.launch {{.*}} extents [8]
-  // PLAN: plan.stash {{.*}} to 768 on copy_back
+  // PLAN: plan.swap_out {{.*}} to 768 on copy_back
   %x = graph.input "x" : tensor<200xf32>
   %large = graph.read @large : tensor<200xf32>
   %sum = kernel.call @add(%large, %x) extents [200] : (tensor<200xf32>, tensor<200xf32>) -> tensor<200xf32>

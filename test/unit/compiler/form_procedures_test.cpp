@@ -96,7 +96,7 @@ TEST_F(FormProcedures, KeepsAnyCommandsExactly) {
         if (const int kind = below(4); kind == 0)
           add(list, fb::WaitT{.event = below(3)});
         else if (kind == 1)
-          add(list, fb::FetchT{.source = {64 * below(2), 64, 0}, .target = {64 * below(2), 64, 0}},
+          add(list, fb::SwapInT{.source = {64 * below(2), 64, 0}, .target = {64 * below(2), 64, 0}},
               module);
         else
           add(list, copy(64 * below(3), 64 * below(3)), module);

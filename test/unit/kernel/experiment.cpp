@@ -107,7 +107,7 @@ public:
   Machine(ModuleOp module, std::mt19937_64 &random) : random(random) {
     codegen::generate(module, plan);
 #ifdef DTC_HAS_CUDA
-    if (plan.target->kind == "cuda") {
+    if (plan.target->kind == fb::TargetKind::Cuda) {
       plan.arena_bytes = 1 << 20;
       plan.workspace = std::make_unique<fb::Span>(0, plan.arena_bytes);
       gpu = std::make_shared<GpuMachine>(plan);

@@ -135,18 +135,18 @@ TEST_F(OnTarget, StridesMoveConditionsToo) {
 }
 
 TEST_F(OnTarget, StreamsNeedNotMeetBetweenIterations) {
-  // The loop stashes the rows in reverse order, and nothing waits for that until it has ended.
+  // The loop swaps the rows out in reverse order, and nothing waits for that until it has ended.
   const fb::TensorT &rows = addState(DType::I64, 3);
   plan.offloaded_bytes = 24;
   Commands &cell = twins.addProcedure("cell", {8, 8});
   plan.procedures[0]->slots[1] = {8, /*offloaded=*/true};
-  add(cell, fb::StashT{.source = {0, 8, 1}, .target = {0, 8, 2}});
+  add(cell, fb::SwapOutT{.source = {0, 8, 1}, .target = {0, 8, 2}});
   add(cell, fb::SignalT{.event = 0});
   cell[0]->stream = cell[1]->stream = fb::Stream::CopyBack;
   add(addRepeat(commands, 3),
       fb::CallT{.offsets = {rows.offset, 16}, .strides = {8, -8}, .events = {4}});
   add(commands, fb::WaitT{.event = 4});
-  add(commands, fb::FetchT{.source = {0, 24, 0}, .target = toBuffer(twins.spanOf(rows))});
+  add(commands, fb::SwapInT{.source = {0, 24, 0}, .target = toBuffer(twins.spanOf(rows))});
   Executor executor = start();
   for (const double first : {1, 4, 7}) {
     writeValues(executor, rows, counting(3, first));

@@ -10,7 +10,7 @@ PlanBuilder::PlanBuilder(const std::vector<int64_t> &mesh) {
   for (int64_t size : mesh)
     plan.mesh.push_back(std::make_unique<fb::MeshAxisT>(
         fb::MeshAxisT{{}, plan.mesh.empty() ? "data" : "tensor", size}));
-  plan.target = std::make_unique<fb::TargetT>(fb::TargetT{{}, "cpu", "x86-64"});
+  plan.target = std::make_unique<fb::TargetT>(fb::TargetT{{}, fb::TargetKind::Cpu, "x86-64"});
   const InputFile code(DTC_SAMPLE_KERNELS);
   plan.target->code.resize(code.size());
   code.read(0, code.size(), plan.target->code.data());

@@ -135,7 +135,7 @@ TEST(Validate, ChecksWhatAGpuNeeds) {
     return [=] {
       PlanBuilder builder;
       fb::PlanT &plan = builder.plan;
-      plan.target->kind = "cuda";
+      plan.target->kind = fb::TargetKind::Cuda;
       builder.allocate(1024);
       addInvocation(add(trainOf(plan).commands, builder.launchOf("generated", 1)), {{0, 4}});
       plan.kernels[0]->body.Set(
@@ -168,7 +168,10 @@ TEST(Validate, ChecksWhatAGpuNeeds) {
   EXPECT_THAT(after([&](auto &plan) { buffer(plan) = {4, 4, 0}; }), refuses("not aligned"));
   EXPECT_THAT(after([](auto &plan) { plan.workspace = std::make_unique<fb::Span>(64, 64); }),
               refuses("workspace", "not aligned"));
-  EXPECT_THAT(after([](auto &plan) { plan.target->kind = "cpu"; }), refuses("needs a GPU"));
+  EXPECT_THAT(after([](auto &plan) { plan.target->kind = fb::TargetKind::Cpu; }),
+              refuses("needs a GPU"));
+  EXPECT_THAT(after([](auto &plan) { plan.target->kind = fb::TargetKind{9}; }),
+              refuses("its target is unknown"));
   EXPECT_THAT(after([&](auto &plan) { convolution(plan)->groups = 0; }), refuses("groups"));
   EXPECT_THAT(after([&](auto &plan) { convolution(plan)->strides[1] = 1; }), refuses("strides"));
   EXPECT_THAT(

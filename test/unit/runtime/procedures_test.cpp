@@ -121,7 +121,7 @@ TEST_F(Procedures, MustStayInsideTheirSlots) {
 TEST_F(Procedures, MustBeAlignedOnAGpu) {
   call->strides[0] = 40;
   EXPECT_NO_THROW(validating()());
-  plan.target->kind = "cuda";
+  plan.target->kind = fb::TargetKind::Cuda;
   plan.kernels[0]->body.Set(
       fb::GeneratedT{.grain = 1, .threads = 32, .buffers = 2, .max_invocations = 1});
   EXPECT_THAT(validating(), refuses("not aligned"));

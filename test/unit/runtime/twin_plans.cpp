@@ -21,7 +21,7 @@ fb::Span TwinPlans::addBuffer(DType dtype, int64_t elements) {
 }
 
 void TwinPlans::retarget(int64_t workspaceBytes) {
-  plan.target = std::make_unique<fb::TargetT>(fb::TargetT{{}, "cuda", "sm_80"});
+  plan.target = std::make_unique<fb::TargetT>(fb::TargetT{{}, fb::TargetKind::Cuda, "sm_80"});
   padTo(256, plan);
   plan.workspace = std::make_unique<fb::Span>(allocate(workspaceBytes));
   padTo(256, plan);
