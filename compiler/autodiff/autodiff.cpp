@@ -47,13 +47,19 @@ void expand(ArrayRef<GradientOp> gradients) {
   first.erase();
 }
 
-/// For a program whose parameters are all in functions: a gradient of no sources, before the calls
-/// of their updates.
-GradientOp markBackwardPass(ProgramOp program, Value loss, GradientOp like) {
-  auto update = llvm::find_if(program.getOps<graph::CallOp>(),
-                              [](graph::CallOp call) { return !call.getStates(); });
-  Builder b(originOf(like), *update);
-  return GradientOp::create(b, TypeRange(), loss, ValueRange());
+/// The backward pass must come before any call of an update. If no gradient of the program stands
+/// that early, as when all its parameters are in functions, one of no sources is put first.
+void markBackwardPass(ProgramOp program, Value loss, SmallVector<GradientOp> &gradients) {
+  GradientOp first = gradients.front();
+  for (graph::CallOp call : program.getOps<graph::CallOp>()) {
+    if (call.getStates())
+      continue;
+    if (first->getParentOp() != program || call->isBeforeInBlock(first)) {
+      Builder b(originOf(first), call);
+      gradients.insert(gradients.begin(), GradientOp::create(b, TypeRange(), loss, ValueRange()));
+    }
+    return;
+  }
 }
 
 /// Removes the ops that only speak to autodiff.
@@ -77,8 +83,7 @@ struct Autodiff : impl::AutodiffBase<Autodiff> {
         for (GradientOp gradient : code->getOps<GradientOp>())
           byLoss[sourcesOf(gradient.getLoss()).front()].push_back(gradient);
       for (auto &[loss, gradients] : byLoss) {
-        if (gradients.front()->getParentOp() != program)
-          gradients.insert(gradients.begin(), markBackwardPass(program, loss, gradients.front()));
+        markBackwardPass(program, loss, gradients);
         expand(gradients);
       }
       llvm::for_each(program.getOps<FuncOp>(), dropUnusedInputs);

@@ -65,15 +65,6 @@ Tensor ReverseSweep::Sum::joinTiles(Builder &b) {
   return concat(parts, dim);
 }
 
-void spreadVaried(ArrayRef<Operation *> ops, DenseSet<Value> &varied) {
-  for (Operation *op : ops)
-    for (OpOperand &operand : op->getOpOperands())
-      if (varied.contains(operand.get()) && carriesGradient(operand))
-        for (Value result : op->getResults())
-          if (isa<FloatType>(typeOf(result).getElementType()))
-            varied.insert(result);
-}
-
 void ReverseSweep::add(Value value, Value term) { sums[value].add({b, term}); }
 
 Value ReverseSweep::gradientOf(Value value) {

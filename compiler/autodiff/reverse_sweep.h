@@ -7,9 +7,6 @@
 
 namespace dtc {
 
-/// Adds to `varied` the values of `ops` that depend differentiably on those in it.
-void spreadVaried(llvm::ArrayRef<mlir::Operation *> ops, llvm::DenseSet<mlir::Value> &varied);
-
 /// Visits ops from the last to the first. By the time that it reaches one, all the users of its
 /// results have added their terms to those results' gradients, and the op's `vjp` hands them on:
 ///

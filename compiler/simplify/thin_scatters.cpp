@@ -71,7 +71,7 @@ bool exchangeEntries(ScatterOp own) {
     return false;
   // A region cannot ask for its rank.
   bool takesShard = sum.getKind() == dist::CollectiveKind::ReduceScatter;
-  if (takesShard && !isa<ProgramOp>(own->getParentOp()))
+  if (takesShard && !isa<ProgramOp, FuncOp>(own->getParentOp()))
     return false;
 
   Builder b(originOf(own), own);

@@ -9,6 +9,7 @@ dtc_pass_library(dtc_structure
     lower_conditional_writes.cpp
     lower_scans.cpp
     outline_blocks.cpp
+    outline_policy.cpp
     region_body.cpp
     specialize.cpp
     unroll_scans.cpp

@@ -2,10 +2,9 @@
 // Whatever an instance takes from outside becomes an input, and so does a number that differs from
 // block to block, such as the key of a random draw.
 #include "compiler/analysis/op_cost.h"
-#include "compiler/structure/block_instances.h"
+#include "compiler/structure/outline_policy.h"
 #include "compiler/structure/passes.h"
 #include "dialects/graph/calls.h"
-#include "dialects/graph/casts.h"
 #include "dialects/graph/control.h"
 #include "dialects/graph/tidy.h"
 
@@ -36,7 +35,7 @@ bool isNumber(Operation *op) {
 
 /// An instance, in terms that do not depend on which block it is.
 struct Candidate : BlockInstance {
-  Candidate(BlockInstance instance, const SymbolTable &table);
+  Candidate(BlockInstance instance, const SymbolTable &table, const OutlinePolicy &policy);
 
   bool owns(Operation *op) const { return positions.contains(op); }
   bool isLike(const Candidate &other) const;
@@ -62,7 +61,7 @@ llvm::hash_code hashOfPath(ScopeAttr scope, ScopeAttr block) {
   return llvm::hash_combine(hash, block.getClassName());
 }
 
-Candidate::Candidate(BlockInstance instance, const SymbolTable &table)
+Candidate::Candidate(BlockInstance instance, const SymbolTable &table, const OutlinePolicy &policy)
     : BlockInstance(std::move(instance)) {
   for (auto [op, stage] : llvm::zip_equal(ops, stages)) {
     wiring.insert(wiring.end(), {stage, static_cast<intptr_t>(phaseOf(op)), op->getNumOperands()});
@@ -84,6 +83,12 @@ Candidate::Candidate(BlockInstance instance, const SymbolTable &table)
     }
     positions.try_emplace(op, positions.size());
   }
+  // A call would give zeros to an output that has no gradient, and zero times infinity is NaN.
+  for (Operation *op : ops)
+    for (Value result : op->getResults())
+      wiring.push_back(policy.isLoss(result) || llvm::any_of(result.getUses(), [&](OpOperand &use) {
+                         return !owns(use.getOwner()) && policy.getsGradient(use);
+                       }));
 }
 
 bool Candidate::isLike(const Candidate &other) const {
@@ -99,35 +104,6 @@ bool Candidate::isLike(const Candidate &other) const {
   };
   return wiring == other.wiring && modules == other.modules &&
          llvm::equal(states, other.states, areAlike) && llvm::equal(ops, other.ops, doTheSame);
-}
-
-/// Whether the value is a weight, perhaps widened or viewed.
-bool isWeight(Value value, const SymbolTable &states) {
-  Operation *op = value.getDefiningOp();
-  if (isa<View>(op) || isCast(op))
-    return isWeight(op->getOperand(0), states);
-  auto read = dyn_cast<ReadOp>(op);
-  return read && !shapeOf(read).empty() &&
-         llvm::is_contained({Role::Parameter, Role::Copy},
-                            states.lookup<StateOp>(read.getStateAttr().getAttr()).getRole());
-}
-
-/// Whether a function would give the block as good a plan as flat code does.
-bool suitsFunction(const Candidate &block, const SymbolTable &states) {
-  return llvm::all_of(block.ops, [&](Operation *op) {
-    // Images keep their layout from block to block, all blocks share one branch, and observers move
-    // into the backward pass.
-    if (isa<ConvolveOp, WhenOp, DistributeOp, LayerOp>(op) || op->getNumRegions() > 0 ||
-        (phaseOf(op) == Phase::Backward && !isa<GradientOp>(op)))
-      return false;
-    // A weight that blocks share would be gathered once, and kept whole for all of them.
-    for (Value operand : op->getOperands())
-      if (!block.owns(operand.getDefiningOp()) && isWeight(operand, states))
-        return false;
-    // A view that leaves would have to be stored.
-    return !isFree(op) || isa<ReshapeOp, ConstantOp>(op) ||
-           llvm::all_of(op->getUsers(), [&](Operation *user) { return block.owns(user); });
-  });
 }
 
 /// Makes one function of equal instances, and replaces each with calls.
@@ -302,11 +278,12 @@ struct OutlineBlocks : impl::OutlineBlocksBase<OutlineBlocks> {
     if (instances.empty())
       return;
     const SymbolTable states(getOperation());
+    const OutlinePolicy policy(program, instances, states);
     std::deque<Candidate> candidates;
     std::vector<SmallVector<const Candidate *>> families;
     for (BlockInstance &instance : instances) {
-      const Candidate &block = candidates.emplace_back(std::move(instance), states);
-      if (!suitsFunction(block, states))
+      const Candidate &block = candidates.emplace_back(std::move(instance), states, policy);
+      if (!policy.suitsFunction(block))
         continue;
       auto family =
           llvm::find_if(families, [&](auto &known) { return block.isLike(*known.front()); });

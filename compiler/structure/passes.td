@@ -17,8 +17,8 @@ def OutlineBlocks : ModulePass<"outline-blocks"> {
     %h1, %z = graph.call %f (%y) states [@blocks.1.w] ...
     ```
 
-    Blocks stay flat where that gives a better plan: those that run side by side, share weights, or
-    have convolutions, branches or regions.
+    Blocks stay flat where that gives a better plan: those that run side by side, share weights,
+    take several large activations, or have logits, convolutions, branches or regions.
   }];
   let options = [
     Option<"leastCalls", "least-calls", "int64_t", "8", "Fewer equal blocks than this stay flat">

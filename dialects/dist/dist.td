@@ -58,8 +58,9 @@ def Dist_JobsAttr : Dist_Attr<"Jobs", "jobs"> {
   let summary = "Equal pieces of work that need not run on every rank; see `dist.stack`";
   let description = [{
     `cost` is the work of one job, in any unit that all groups share. Each job runs on the
-    `fraction` of the ranks, rounded to a number from one to all. Stacks of one `group` hold the
-    same jobs, and if those run on equally many ranks, they run on the same ones.
+    `fraction` of the ranks, rounded to a number from one to all; above 1 it is that number itself.
+    Stacks of one `group` hold the same jobs, and if those run on equally many ranks, they run on
+    the same ones.
 
     ```mlir
     #dist.jobs<group 0, cost 4096, fraction 0.25>

@@ -41,16 +41,13 @@ def Graph_AccumulateOp : Graph_Op<"accumulate", [Pure, AllTypesMatch<["term", "r
     DeclareOpInterfaceMethods<Graph_Shardable, ["carriesPendingSum"]>]> {
   let summary = "Reduces the values that `term` has for the micro-batches; the result does not vary";
   let description = [{
-    A `sharded` sum is split over the ranks as the update that takes it is, so each term is
-    reduce-scattered as soon as it is there. That is stage 2 of ZeRO.
-
     ```mlir
     %gradient = graph.accumulate sum %term : tensor<4xf32>
     ```
   }];
-  let arguments = (ins Graph_Reduction:$reduction, Graph_Tensor:$term, UnitAttr:$sharded);
+  let arguments = (ins Graph_Reduction:$reduction, Graph_Tensor:$term);
   let results = (outs Graph_Tensor:$result);
-  let assemblyFormat = "$reduction $term (`sharded` $sharded^)? attr-dict `:` type($result)";
+  let assemblyFormat = "$reduction $term attr-dict `:` type($result)";
 }
 
 def Graph_CarriedOp : Graph_Op<"carried", [Pure, AllTypesMatch<["first", "result"]>]> {

@@ -43,6 +43,8 @@ llvm::SmallVector<mlir::Value> forEachWanted(llvm::ArrayRef<bool> wanted,
 
 /// Whether the gradients of its owner's results flow to this operand.
 bool carriesGradient(mlir::OpOperand &operand);
+/// Adds to `varied` the values of `ops` that depend differentiably on those in it.
+void spreadVaried(llvm::ArrayRef<mlir::Operation *> ops, llvm::DenseSet<mlir::Value> &varied);
 /// The values that the gradient of `loss` reaches, `loss` included.
 llvm::DenseSet<mlir::Value> reachedByGradient(mlir::Value loss);
 

@@ -152,7 +152,7 @@ def Graph_CheckOp : Graph_Op<"check", [AllShapesMatch<["condition", "value"]>]> 
 }
 
 def Graph_StatusOp : Graph_Op<"status"> {
-  let summary = "Hands the verdict of a check to the runtime";
+  let summary = "Hands the outcome of a check to the runtime";
   let description = "The encoding is that of `Check` in the plan's schema.";
   let arguments = (ins 0DTensorOf<[I64]>:$value, StrAttr:$message, StrAttr:$input);
   let assemblyFormat = "$value $message `input` $input attr-dict `:` type($value)";

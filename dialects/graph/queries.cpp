@@ -39,6 +39,15 @@ bool carriesGradient(OpOperand &operand) {
          op.passesGradientTo(operand.getOperandNumber());
 }
 
+void spreadVaried(ArrayRef<Operation *> ops, DenseSet<Value> &varied) {
+  for (Operation *op : ops)
+    for (OpOperand &operand : op->getOpOperands())
+      if (varied.contains(operand.get()) && carriesGradient(operand))
+        for (Value result : op->getResults())
+          if (isa<FloatType>(typeOf(result).getElementType()))
+            varied.insert(result);
+}
+
 DenseSet<Value> reachedByGradient(Value loss) {
   DenseSet<Value> reached = {loss};
   SmallVector<Value> pending = {loss};

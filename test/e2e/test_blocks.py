@@ -161,3 +161,94 @@ def test_functions_cost_a_step_nothing(models, target):
     )
     for key in ("planned_bytes", "flops_per_step", "bytes_outside_libraries"):
         assert np.max(called[key]) <= 1.01 * np.max(flat[key]), key
+
+
+ODD = """
+from nn import Embedding, Linear, cross_entropy
+{classes}
+module Model(width=8):
+    stem = Linear(4, width)
+    blocks = [{blocks}]
+
+    def forward(x, labels):
+        x, extra = stem(x), 0
+        for i, block in enumerate(blocks):
+            x, own = block(x, labels, float(i == 0))
+            if i < {counted}:
+                extra = extra + own
+        return square(x).mean() + extra
+"""
+
+ODD_BLOCK = """
+module {name}(width):
+    up, down, gate = Linear(width, 13), Linear(13, width), Parameter(ones([]))
+    {members}
+
+    def forward(x, labels, first):
+        x = x + gate * down(tanh(up(x)))
+        return x, {own}
+"""
+
+
+def write_odd_models(project, own="square(x).mean()", members="", counted=20):
+    """As "equal.toml" and as "flat.toml". Each block has a loss of its own, and a scalar weight."""
+    random = np.random.default_rng(0)
+    project.arrays(x=random.normal(size=(16, 4)), labels=random.integers(9, size=16))
+    for model, names in ("equal", ["Block"] * 20), ("flat", [f"Block{i}" for i in range(20)]):
+        classes = (ODD_BLOCK.format(name=n, own=own, members=members) for n in dict.fromkeys(names))
+        blocks = ", ".join(f"{name}(width)" for name in names)
+        project.write(
+            f"{model}.dt", ODD.format(classes="".join(classes), blocks=blocks, counted=counted)
+        )
+        project.write(f"{model}.toml", RECIPE.format(model=model))
+
+
+def assert_equal_losses(project, settings=None):
+    called, flat = (project.train(settings, recipe=f"{m}.toml").losses() for m in ("equal", "flat"))
+    assert np.isfinite(flat).all()
+    np.testing.assert_allclose(called, flat, rtol=1e-5)
+
+
+def test_a_result_that_misses_the_loss_gets_no_gradient(project):
+    """Only block 0's root counts. The others are roots of 0, where the slope is infinite."""
+    write_odd_models(project, "sqrt(square(x).mean() * first)", counted=1)
+    assert "graph.func" in emit(project, "equal", "autodiff")
+    assert_equal_losses(project)
+
+
+def test_only_scalars_are_trained(project):
+    write_odd_models(project)
+    assert_equal_losses(project, {"model.trainable": ["*.gate"]})
+
+
+@pytest.mark.parametrize(
+    ("members", "own", "settings"),
+    [
+        (
+            "head = Linear(width, 30000)",
+            "cross_entropy(head(x), labels)",
+            {"data.batch_size": 2048},
+        ),
+        ("table = Embedding(5000, width)", "(table(labels) * x).mean()", layout(2, zero=2)),
+        pytest.param(
+            "",
+            "x.mean()",
+            {"target": "cuda:sm_90", "train.precision": "bf16"},
+            marks=needs_simulator,
+        ),
+    ],
+    ids=["logits", "embeddings", "unaligned-products"],
+)
+def test_an_odd_block_plans_as_flat_code_does(project, members, own, settings):
+    write_odd_models(project, own, members)
+    settings = {
+        "data.batch_size": 8,
+        "data.shapes.x": "f32[4]",
+        "data.shapes.labels": "i64[]",
+        **settings,
+    }
+    called, flat = (
+        project.inspect(project.compile(settings, recipe=f"{m}.toml")) for m in ("equal", "flat")
+    )
+    assert called["planned_bytes"][0] <= 1.03 * flat["planned_bytes"][0]
+    assert called["collective_bytes"] == flat["collective_bytes"]

@@ -22,14 +22,14 @@ def bert():
     return build_hf(hf.BertForMaskedLM, **ENCODER | TOKENS | DEEP), text()
 
 
-def t5_decoder():
-    """Each layer reads the encoder's output, and the first layer's position bias."""
-    settings = {"vocab_size": WORDS, "num_layers": 1, "num_decoder_layers": 9}
+def t5_encoder():
+    """Each layer reads the first layer's position bias."""
+    settings = {"vocab_size": WORDS, "num_layers": 9, "num_decoder_layers": 1}
     model = build_hf(hf.T5ForConditionalGeneration, **T5 | settings, decoder_start_token_id=1)
     return model, translation()
 
 
-@pytest.mark.parametrize("build", [llama_with_frozen_layers, bert, t5_decoder])
+@pytest.mark.parametrize("build", [llama_with_frozen_layers, bert, t5_encoder])
 def test_a_deep_model(project, build):
     torch.manual_seed(0)
     model, batch = build()

@@ -52,8 +52,8 @@ void LinkedDims::visit(Block &code, function_ref<bool(DotOp)> isPaddable) {
   for (Operation &op : llvm::reverse(code)) {
     if (auto loop = dyn_cast<LoopOp>(op))
       addCarried(loop);
-    if (auto control = dyn_cast<Control>(op))
-      visit(bodyOf(control), isPaddable);
+    if (isa<Control, FuncOp>(op))
+      visit(op.getRegion(0).front(), isPaddable);
     else if (auto argument = dyn_cast<ArgumentOp>(op))
       addArgument(argument);
     else if (auto reshape = dyn_cast<ReshapeOp>(op); reshape && sparesCopy(reshape))

@@ -200,8 +200,8 @@ private:
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(code))) {
       Builder b(originOf(op), op);
       const bool readsOnlyZeros = padOperands(b, op);
-      if (auto control = dyn_cast<Control>(op))
-        rewrite(bodyOf(control));
+      if (isa<Control, FuncOp>(op))
+        rewrite(op->getRegion(0).front());
       b.setInsertionPointAfter(op);
       for (Value result : op->getResults())
         if (Dims shape = paddedShape(result, links.axesOf(result));

@@ -64,7 +64,7 @@ private:
 
   void addStack() {
     const Random choices = random;
-    const Tensor shared = map(Function::Sin, {pool.back()});
+    const Tensor shared = map(Function::Detach, {pool.back()}), gain = energy(pool.back());
     for (int64_t block : range(0, 8)) {
       const std::string path = fmt::format("blocks.{}.layer", block);
       auto scope = ScopeAttr::get(&context(), path, "Layer", 0, scopeOfBlock(block));
@@ -76,7 +76,7 @@ private:
       addRandomOps();
       const Tensor y = pool.back().shape() == x.shape() ? pool.back() : energy(pool.back());
       const Tensor noise = uniform(randomStream(b, path, true), x.shape());
-      pool.push_back(x + map(Function::Tanh, {y * parameter({x.shape().back()}) + noise}) * 0.25);
+      pool.push_back(x + map(Function::Tanh, {y * parameter({x.shape().back()}) + noise}) * gain);
     }
   }
 
