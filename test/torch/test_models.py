@@ -274,7 +274,7 @@ def test_modules_become_scopes_and_layers_are_marked(project):
     check(project, model, data, {"memory.recompute": ["Sequential"]})
     for pattern in ("Sequential", "blocks.0"):
         assert project.inspect(project.compile({"memory.recompute": [pattern]}))["recomputed_flops"]
-    assert imported(project).count("bias = @fc.bias, weight = @fc.weight") == 2
+    assert len(re.findall(r"bias = @fc.bias, .*weight = @fc.weight", imported(project))) == 2
 
 
 def test_random_ops_follow_their_distributions(project):
