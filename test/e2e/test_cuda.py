@@ -122,7 +122,8 @@ def test_an_ordinary_step_is_one_graph_and_never_drains_the_gpu(job, ranks):
     each = {name: n / 10 / ranks for name, n in (long - short).items() if name not in polls}
     # Inputs move to their places and results come back, in as many copies as there are of them.
     assert each.pop("cuMemcpyDtoDAsync") and each.pop("cuMemcpyDtoHAsync")
-    # The events are those of the arrival, the free staging buffer and the results. A drain needs another.
+    # The events are those of the arrival, the free staging buffer and the results. A drain needs
+    # another.
     assert each == {
         "cuMemcpyHtoDAsync": 1,
         "cuGraphLaunch": 1,

@@ -2,8 +2,9 @@
 
 import collections
 import copy
-import json
 import dataclasses
+import json
+import re
 
 import numpy as np
 import pytest
