@@ -137,8 +137,8 @@ SmallVector<Operation *> ScanBuilder::dependentsOf(ValueRange values) const {
           found.insert(user);
   };
   addUsers(values);
-  for (size_t i = 0; i < found.size(); ++i)
-    addUsers(found[i]->getResults());
+  for (size_t visited = 0; visited < found.size();)
+    addUsers(found[visited++]->getResults());
   SmallVector<Operation *> ops(found.begin(), found.end());
   llvm::sort(ops, [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
   return ops;

@@ -55,7 +55,8 @@ std::string_view usualDevice(fb::TargetKind kind, std::string_view architecture)
   if (kind == Cpu)
     return "cpu";
   const auto *found = std::ranges::find(kDevices, architecture, &DeviceModel::architecture);
-  return found != std::end(kDevices) ? found->name : "a100";
+  // A target that names no architecture is for sm_80.
+  return !architecture.empty() && found != std::end(kDevices) ? found->name : "a100";
 }
 
 } // namespace

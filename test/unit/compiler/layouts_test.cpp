@@ -108,7 +108,7 @@ TEST_P(Stacks, EqualFlatCodeOnOneDevice) {
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Stacks, testing::Range<uint64_t>(3000, 3036));
 
-// Some random blocks stay flat, such as those with a convolution.
+// Some random blocks stay flat, such as those that hand a view on.
 TEST(RandomStacks, MostlyBecomeFunctions) {
   int outlined = 0;
   for (uint64_t seed = 3000; seed < 3020; ++seed) {

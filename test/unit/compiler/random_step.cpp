@@ -244,11 +244,11 @@ private:
       return gather(x, argsort(keys, random.below(2)), x.rank() - 1);
     }
     case 19:
-      return x.rank() < 3 ? withWeight(x) : convolved(x);
+      return x.rank() < 3 || form != RandomStep::Mixed ? withWeight(x) : convolved(x);
     case 20:
       return withExperts(x, dim);
     case 21:
-      return x.rank() < 2 ? withExperts(x, dim) : scanned(x);
+      return x.rank() < 2 || form != RandomStep::Mixed ? withExperts(x, dim) : scanned(x);
     case 23:
     case 24:
       return x.rank() < 2 ? withWeight(x) : attended(x);

@@ -10,8 +10,8 @@ namespace dtc::test {
 /// no regard to the batch: they fold it into other dimensions, cut it, and mix its rows. Some
 /// of its parameters are pinned to splits that suit nothing.
 struct RandomStep {
-  /// A stack has one random block many times over, each time with parameters of its own. Unless its
-  /// ops name their modules, the compiler cannot tell that, and leaves it flat.
+  /// A stack has one random block many times over, without the convolutions and scans that would
+  /// keep it out of a function. In a flat stack the ops name no module, so none is outlined.
   enum Form : unsigned char { Mixed, Stack, FlatStack };
 
   explicit RandomStep(uint64_t seed, Form form = Mixed);
