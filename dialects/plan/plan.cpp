@@ -4,8 +4,10 @@
 #include "formats/plan/ranges.h"
 
 using namespace mlir;
+// NOLINTBEGIN(misc-unused-using-decls): the generated parser and printer call them.
 using dtc::graph::parseNameAndKind;
 using dtc::graph::printNameAndKind;
+// NOLINTEND(misc-unused-using-decls)
 
 #include "dialects/plan/plan_dialect.cpp.inc"
 #include "dialects/plan/plan_enums.cpp.inc"
