@@ -88,7 +88,7 @@ public:
     interpreter.run(trace, source, [&] {
       Arguments arguments;
       for (const auto &[name, value] : inputs)
-        if (!name.starts_with(kCarriedPrefix.data()))
+        if (!llvm::StringRef(name).starts_with(kCarriedPrefix))
           arguments.keywords.emplace_back(name, Tensor{value});
       for (State *state : carried)
         trace.receive(*state, inputs.at(nameOfCarried(*state)));

@@ -68,11 +68,14 @@ def test_the_arena_is_hardly_larger_than_what_is_live(project, model, args, shap
     assert live <= arena <= 1.05 * live
 
 
-def test_kernels_do_not_grow_with_depth(project):
-    write_recipe(project, "{ depth = 3 }")
-    shallow = project.inspect(project.compile())["kernels"]
-    write_recipe(project, "{ depth = 12 }")
-    assert project.inspect(project.compile())["kernels"] == shallow
+# From eight blocks on they are a function, which has kernels of its own for the update's scalars.
+@pytest.mark.parametrize("depths", [(3, 7), (8, 32)], ids=["flat", "function"])
+def test_kernels_do_not_grow_with_depth(project, depths):
+    def kernels(depth):
+        write_recipe(project, f"{{ depth = {depth} }}")
+        return project.inspect(project.compile())["kernels"]
+
+    assert kernels(depths[1]) == kernels(depths[0])
 
 
 def test_dumps_show_where_each_technique_comes_in(project):

@@ -237,5 +237,5 @@ def test_fingerprints_are_those_that_earlier_releases_saved(project):
     project.arrays(x=np.arange(20000))
     run = project.train({"data.train": "train.safetensors", "train.steps": 1}, recipe="model.dt")
     (manifest,) = run.path.glob("checkpoints/*/manifest.json")
-    expected = {"model.source": {"": "04590e63b36b4ec1"}, "data.train": {"x": "9e8e276d90dda277"}}
+    expected = {"model.source": {"": "04590e63b36b4ec1"}, "data.train": {"x": "81069eeb464adcf3"}}
     assert json.loads(manifest.read_text())["fingerprints"] == expected

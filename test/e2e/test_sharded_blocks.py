@@ -14,14 +14,17 @@ BLOCKS = {
         def forward(x, memory):
             return down(tanh(up(x)))
     """,
-    # All blocks read one tensor, whose gradient is a sum over them.
+    # All blocks read one tensor, whose gradient is a sum over them. The wide layer makes that sum
+    # so small a part of the step that the blocks become a function.
     "cross": """
         norm, query, pair, out = LayerNorm(8), Linear(8, 8), Linear(8, 16), Linear(8, 8)
+        up, down = Linear(8, 512), Linear(512, 8)
 
         def forward(x, memory):
             q = query(norm(x)).unflatten(-1, [2, -1]).transpose(1, 2)
             k, v = pair(memory).unflatten(-1, [4, -1]).transpose(1, 2).chunk(2, 1)
-            return x + out(scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+            x = x + out(scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+            return x + down(tanh(up(x)))
     """,
     "experts": """
         norm, mixture = LayerNorm(8), MixtureOfExperts(8, 12, 4, capacity_factor=2.0)
