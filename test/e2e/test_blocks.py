@@ -132,7 +132,15 @@ def commands(project, model, settings):
 
 
 @pytest.mark.parametrize(
-    "settings", [layout(1, recompute="all"), layout(4, zero=3, recompute="auto")], ids=str
+    "settings",
+    [
+        layout(1, recompute="all"),
+        layout(4, zero=3, recompute="auto"),
+        pytest.param(
+            {**layout(2, zero=3, recompute="all"), "target": "cuda"}, marks=needs_simulator
+        ),
+    ],
+    ids=str,
 )
 @pytest.mark.parametrize("model", ["joined", "words"])
 def test_renaming_modules_changes_only_names_and_random_draws(models, model, settings):
